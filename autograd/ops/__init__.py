@@ -1,0 +1,27 @@
+"""The built-in operations, a family to a file. Importing a family registers it."""
+
+from autograd.ops import (
+    activations,
+    elementwise,
+    indexing,
+    linalg,
+    plain,
+    products,
+    reductions,
+    selection,
+    shape,
+    softmax,
+)
+
+__all__ = [
+    "activations",
+    "elementwise",
+    "indexing",
+    "linalg",
+    "plain",
+    "products",
+    "reductions",
+    "selection",
+    "shape",
+    "softmax",
+]

@@ -1,0 +1,54 @@
+"""The non-linearities of neural networks, stable for any input."""
+
+from typing import Any
+
+import numpy as np
+
+from autograd.graph import Array
+from autograd.ops.declare import operation, ufunc
+from autograd.ops.selection import keep
+
+
+@operation(lambda g, out, x: keep(g, out > 0), kind="elementwise", inline=True)
+def relu(x: Array) -> Any:
+    """max(x, 0). The gradient at 0 is 0."""
+    return np.maximum(x, 0)
+
+
+@operation(lambda g, out, x: g * out * one_minus_sigmoid(x), kind="elementwise")
+def sigmoid(x: Array) -> Any:
+    """1 / (1 + exp(-x))."""
+    with np.errstate(over="ignore", under="ignore"):
+        return 1 / (1 + np.exp(-1.0 * x))
+
+
+@operation(lambda g, out, x: -g * out * sigmoid(x), kind="elementwise")
+def one_minus_sigmoid(x: Array) -> Any:
+    """1 - sigmoid(x), without the subtraction that loses every digit for large x."""
+    with np.errstate(over="ignore", under="ignore"):
+        return 1 / (1 + np.exp(x))
+
+
+@operation(lambda g, out, x: g * sigmoid(x), kind="elementwise")
+def softplus(x: Array) -> Any:
+    """log(1 + exp(x))."""
+    with np.errstate(under="ignore"):
+        return np.logaddexp(0.0, x)
+
+
+@operation(
+    lambda g, out, a, b: g * out * exp_share(b, a),
+    lambda g, out, a, b: -g * out * exp_share(b, a),
+    kind="elementwise",
+)
+def exp_share(a: Array, b: Array) -> Any:
+    """exp(a) / (exp(a) + exp(b)), and 0 where a is -inf."""
+    with np.errstate(all="ignore"):
+        return np.where(a == -np.inf, 0, 1 / (1 + np.exp(np.where(a == b, 0, b - a))))
+
+
+ufunc(
+    np.logaddexp,
+    lambda g, out, a, b: g * exp_share(a, b),
+    lambda g, out, a, b: g * exp_share(b, a),
+)

@@ -1,0 +1,152 @@
+"""Operations that treat each entry alone. Each rule is g times the derivative.
+
+The rules are arranged so that no square underflows and no difference cancels.
+"""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from autograd.graph import Array, Value, primitive
+from autograd.ops.declare import implements, operation, ufunc
+from autograd.tensor import REGISTRY
+
+# Python's operators mean the same as the ufuncs, and are ten times as fast on single numbers.
+ufunc(np.add, lambda g, out, a, b: g, lambda g, out, a, b: g, forward=operator.add)
+ufunc(np.subtract, lambda g, out, a, b: g, lambda g, out, a, b: -g, forward=operator.sub)
+ufunc(np.multiply, lambda g, out, a, b: g * b, lambda g, out, a, b: g * a, forward=operator.mul)
+ufunc(
+    np.divide,
+    lambda g, out, a, b: g / b,
+    lambda g, out, a, b: -g * out / b,
+    forward=operator.truediv,
+)
+ufunc(np.negative, lambda g, out, x: -g, forward=operator.neg)
+ufunc(np.positive, lambda g, out, x: g)
+ufunc(np.remainder, lambda g, out, a, b: g, lambda g, out, a, b: -g * (a // b))
+ufunc(np.absolute, lambda g, out, x: g * np.sign(x))
+ufunc(np.fabs, lambda g, out, x: g * np.sign(x))
+ufunc(np.square, lambda g, out, x: g * 2 * x)
+ufunc(np.sqrt, lambda g, out, x: g / (2 * out))
+ufunc(np.cbrt, lambda g, out, x: g / (3 * out**2))
+ufunc(np.reciprocal, lambda g, out, x: -g * out * out)
+ufunc(
+    np.power,
+    lambda g, out, x, p: g * p * x ** _one_less(p, x),
+    lambda g, out, x, p: g * out * log_or_zero(x),
+    forward=operator.pow,
+)
+
+ufunc(np.exp, lambda g, out, x: g * out)
+ufunc(np.exp2, lambda g, out, x: g * out * math.log(2))
+ufunc(np.expm1, lambda g, out, x: g * np.exp(x))
+ufunc(np.log, lambda g, out, x: g / x)
+ufunc(np.log2, lambda g, out, x: g / x / math.log(2))
+ufunc(np.log10, lambda g, out, x: g / x / math.log(10))
+ufunc(np.log1p, lambda g, out, x: g / (1 + x))
+
+ufunc(np.sin, lambda g, out, x: g * np.cos(x))
+ufunc(np.cos, lambda g, out, x: -g * np.sin(x))
+ufunc(np.tan, lambda g, out, x: g * (1 + out**2))
+ufunc(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)))
+ufunc(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)))
+ufunc(np.arctan, lambda g, out, x: g / (1 + x**2))
+ufunc(np.sinh, lambda g, out, x: g * np.cosh(x))
+ufunc(np.cosh, lambda g, out, x: g * np.sinh(x))
+ufunc(np.tanh, lambda g, out, x: g * sech_squared(x))
+ufunc(np.arcsinh, lambda g, out, x: g / np.hypot(x, 1))
+ufunc(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+ufunc(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
+ufunc(np.deg2rad, lambda g, out, x: np.deg2rad(g))
+ufunc(np.rad2deg, lambda g, out, x: np.rad2deg(g))
+REGISTRY[np.radians], REGISTRY[np.degrees] = REGISTRY[np.deg2rad], REGISTRY[np.rad2deg]
+ufunc(np.hypot, lambda g, out, a, b: g * ratio(a, out), lambda g, out, a, b: g * ratio(b, out))
+ufunc(
+    np.arctan2,
+    lambda g, out, y, x: g * _over_squared_radius(x, y),
+    lambda g, out, y, x: -g * _over_squared_radius(y, x),
+)
+
+identity = primitive("identity", np.asarray, lambda g, out, x: g, kind="elementwise")
+
+
+@operation(lambda g, out, x, dtype: g, kind="elementwise")  # the engine casts the gradient back
+def cast(x: Array, dtype: DTypeLike) -> Array:
+    return np.array(x, dtype)
+
+
+@implements(np.astype)
+def _astype(x: Value, dtype: DTypeLike, *, copy: bool = True) -> Value:
+    return cast(x, dtype=np.dtype(dtype))
+
+
+@implements(np.copy)
+def _copy(a: Value) -> Value:
+    return cast(a, dtype=a.dtype)
+
+
+# The careful pieces that the rules above are made of
+
+
+@operation(
+    lambda g, out, a, b: ratio(g, b), lambda g, out, a, b: -ratio(g * out, b), kind="elementwise"
+)
+def ratio(a: Array, b: Array) -> Any:
+    """a / b, but 0 where b is 0."""
+    return np.where(b == 0, 0, a / np.where(b == 0, 1, b))
+
+
+@operation(lambda g, out, x: ratio(g, x), kind="elementwise")
+def log_or_zero(x: Array) -> Any:
+    """log x, but 0 at 0, where 0**p does not depend on p."""
+    return np.log(np.where(x == 0, 1.0, x))
+
+
+@operation(lambda g, out, w, x: g * x, lambda g, out, w, x: weigh(w, g), kind="elementwise")
+def weigh(w: Array, x: Array) -> Any:
+    """w * x, where a weight of 0 gives 0 even if x is infinite."""
+    return w * np.where(w == 0, 0, x)
+
+
+@operation(
+    lambda g, out, x, y: g * np.log(y), lambda g, out, x, y: g * quotient(x, y), kind="elementwise"
+)
+def xlogy(x: Array, y: Array) -> Any:
+    """x log y, where 0 log 0 is 0."""
+    with np.errstate(divide="ignore"):
+        return x * np.log(np.where(x == 0, 1, y))
+
+
+@operation(
+    lambda g, out, a, b: g / b, lambda g, out, a, b: -quotient(g * out, b), kind="elementwise"
+)
+def quotient(a: Array, b: Array) -> Any:
+    """a / b, but 0 where a is 0."""
+    return a / np.where(a == 0, 1, b)
+
+
+@operation(lambda g, out, p, x: g, None, kind="elementwise")
+def lowered(p: Array, x: Array) -> Any:
+    """p - 1, but 0 for 0**0, whose derivative is 0 and not 0 times infinity."""
+    return p - 1.0 + ((p == 0) & (x == 0))
+
+
+def _one_less(p: Value, x: Value) -> Value:
+    if isinstance(p, int | float):
+        return p - 1 if p else 0
+    return lowered(p, x)
+
+
+@operation(lambda g, out, x: -2 * g * out * np.tanh(x), kind="elementwise")
+def sech_squared(x: Array) -> Any:
+    """1 - tanh(x)**2, without the subtraction that loses every digit in the tails."""
+    with np.errstate(over="ignore", under="ignore"):
+        return (1 / np.cosh(x)) ** 2
+
+
+def _over_squared_radius(a: Value, b: Value) -> Value:
+    radius = np.hypot(a, b)
+    return ratio(ratio(a, radius), radius)

@@ -1,0 +1,43 @@
+"""Functions with no gradient. They accept tracked Tensors and return plain NumPy results."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autograd.graph import Value, primitive
+from autograd.ops.shape import blank
+from autograd.tensor import REGISTRY, Tensor
+
+PIECEWISE_CONSTANT = (
+    *(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),
+    *(np.logical_and, np.logical_or, np.logical_xor, np.logical_not),
+    *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert),
+    *(np.sign, np.signbit, np.floor, np.ceil, np.trunc, np.rint, np.round, np.around),
+    *(np.floor_divide, np.isnan, np.isinf, np.isfinite, np.isposinf, np.isneginf),
+    *(np.argmax, np.argmin, np.argsort, np.any, np.all, np.count_nonzero, np.searchsorted),
+    *(np.isclose, np.allclose, np.array_equal),
+)
+FINDING = (np.nonzero, np.flatnonzero, np.argwhere)  # the result's shape depends on the values
+SHAPE_ONLY = (np.shape, np.ndim, np.size, np.zeros_like, np.ones_like, np.empty_like, np.full_like)
+
+
+def _piecewise_constant(function: Any) -> Callable[..., Value]:
+    op = primitive(function.__name__, function, None)
+
+    def call(*args: Any, **kwargs: Any) -> Value:
+        kwargs = {k: v.data if isinstance(v, Tensor) else v for k, v in kwargs.items()}
+        if len(args) > 1 and function in (np.any, np.all, np.count_nonzero):
+            args, kwargs["axis"] = (args[0], *args[2:]), args[1]  # a tuple here is no array
+        return op(*args, **kwargs)
+
+    return op if isinstance(function, np.ufunc) else call
+
+
+def _on_stand_in(function: Any, stand_in: Callable[[Value], Any]) -> Callable[..., Value]:
+    return lambda a, *args, **kwargs: function(stand_in(a), *args, **kwargs)
+
+
+REGISTRY.update({f: _piecewise_constant(f) for f in PIECEWISE_CONSTANT})
+REGISTRY.update({f: _on_stand_in(f, lambda a: a.data) for f in FINDING})
+REGISTRY.update({f: _on_stand_in(f, blank) for f in SHAPE_ONLY})

@@ -1,0 +1,153 @@
+"""Operations that rearrange entries. Each rule moves the gradient back the way the entries came."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from autograd.graph import Array, Node, Value, describe, primitive
+from autograd.ops.declare import implements, operation
+from autograd.tensor import REGISTRY, unsupported
+
+
+def with_shape(x: Value) -> Value:
+    """Tensors as they are; numbers and lists as arrays."""
+    return x if isinstance(x, Node) else np.asarray(x)
+
+
+def blank(x: Value) -> Array:
+    """A stand-in for x, on which NumPy can work out a shape and check the arguments."""
+    return np.empty(x.shape, x.dtype)
+
+
+def along(axis: int, ndim: int, key: Any) -> tuple[Any, ...]:
+    """An index that applies key to one axis."""
+    return (*(slice(None),) * normalize_axis_index(axis, ndim), key)
+
+
+@operation(lambda g, out, x, shape: g.reshape(x.shape), kind="routing")
+def reshape(x: Array, shape: Any) -> Any:
+    return x.reshape(shape)
+
+
+transpose = primitive(
+    "transpose",
+    np.transpose,
+    lambda g, out, x, axes: g.transpose(tuple(axes.index(i) for i in range(len(axes)))),
+    kind="routing",
+)
+# The engine already sums over broadcast axes.
+broadcast_to = primitive(
+    "broadcast_to", np.broadcast_to, lambda g, out, x, shape: g, kind="routing"
+)
+flip = primitive("flip", np.flip, lambda g, out, x, axis: np.flip(g, axis), kind="routing")
+roll = primitive(
+    "roll",
+    np.roll,
+    lambda g, out, x, shift, axis: np.roll(g, np.negative(shift).tolist(), axis),
+    kind="routing",
+)
+tril = primitive("tril", np.tril, lambda g, out, x, k: np.tril(g, k), kind="routing")
+triu = primitive("triu", np.triu, lambda g, out, x, k: np.triu(g, k), kind="routing")
+
+REGISTRY[np.broadcast_to] = lambda array, shape: broadcast_to(array, shape=shape)
+REGISTRY[np.flip] = lambda m, axis=None: flip(m, axis=axis)
+REGISTRY[np.roll] = lambda a, shift, axis=None: roll(a, shift=np.asarray(shift).tolist(), axis=axis)
+REGISTRY[np.tril] = lambda m, k=0: tril(m, k=k)
+REGISTRY[np.triu] = lambda m, k=0: triu(m, k=k)
+
+
+@implements(np.reshape)
+def _reshape(a: Value, shape: Any, order: str = "C") -> Value:
+    if order == "F":
+        return reshape(a.T, shape=blank(a).reshape(shape).shape[::-1]).T
+    if order != "C":
+        raise unsupported(f"reshape or ravel with order={order!r}")
+    return reshape(a, shape=shape)
+
+
+@implements(np.transpose)
+def _transpose(a: Value, axes: Any = None) -> Value:
+    order = range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
+    return transpose(a, axes=tuple(order))
+
+
+def _as_reshape(function: Callable[..., Any]) -> Callable[..., Value]:
+    return lambda a, *args, **kwargs: reshape(a, shape=function(blank(a), *args, **kwargs).shape)
+
+
+def _as_transpose(function: Callable[..., Any]) -> Callable[..., Value]:
+    # When axis i has length i, the shape that NumPy returns spells out the permutation.
+    return lambda a, *args, **kwargs: transpose(
+        a, axes=function(np.empty(tuple(range(a.ndim))), *args, **kwargs).shape
+    )
+
+
+REGISTRY[np.ravel] = lambda a, order="C": _reshape(a, -1, order)
+REGISTRY.update({f: _as_reshape(f) for f in (np.squeeze, np.expand_dims)})
+REGISTRY.update({f: _as_transpose(f) for f in (np.swapaxes, np.moveaxis, np.matrix_transpose)})
+REGISTRY[np.atleast_1d] = lambda a: reshape(a, shape=np.atleast_1d(blank(a)).shape)
+REGISTRY[np.atleast_2d] = lambda a: reshape(a, shape=np.atleast_2d(blank(a)).shape)
+
+
+def _concatenate_rule(i: int, g: Value, out: Value, *parts: Value, axis: int, edges: Any) -> Value:
+    return g[along(axis, g.ndim, slice(edges[i], edges[i + 1]))]
+
+
+@operation(_concatenate_rule, kind="routing", variadic=True)
+def concatenate(*parts: Array, axis: int, edges: Any) -> Any:
+    return np.concatenate(parts, axis=axis)
+
+
+@implements(np.concatenate)
+def _concatenate(arrays: Sequence[Value], axis: int | None = 0) -> Value:
+    parts = [with_shape(a) if axis is not None else np.ravel(a) for a in arrays]
+    axis = axis or 0
+    if any(part.ndim != parts[0].ndim or not part.ndim for part in parts):
+        raise ValueError(
+            f"concatenate needs the same number of axes, at least 1, in {describe(parts)}. "
+            "To join single numbers, use np.stack."
+        )
+    axis = normalize_axis_index(axis, parts[0].ndim)
+    edges = tuple(itertools.accumulate((part.shape[axis] for part in parts), initial=0))
+    return concatenate(*parts, axis=axis, edges=edges)
+
+
+@implements(np.stack)
+def _stack(arrays: Sequence[Value], axis: int = 0) -> Value:
+    parts = [with_shape(a) for a in arrays]
+    for part in parts:
+        if part.shape != parts[0].shape:
+            raise ValueError(f"stack needs equal shapes, not {describe([parts[0], part])}")
+    shape = np.expand_dims(blank(parts[0]), axis).shape
+    return _concatenate([part.reshape(shape) for part in parts], axis)
+
+
+@implements(np.hstack)
+def _hstack(tup: Sequence[Value]) -> Value:
+    parts = [np.atleast_1d(a) for a in tup]
+    return _concatenate(parts, 0 if parts[0].ndim == 1 else 1)
+
+
+@implements(np.vstack)
+def _vstack(tup: Sequence[Value]) -> Value:
+    return _concatenate([np.atleast_2d(a) for a in tup])
+
+
+@implements(np.column_stack)
+def _column_stack(tup: Sequence[Value]) -> Value:
+    return _concatenate([a if np.ndim(a) > 1 else np.reshape(a, (-1, 1)) for a in tup], 1)
+
+
+def _as_slices(function: Callable[..., Any]) -> Callable[..., list[Value]]:
+    def split(ary: Value, indices_or_sections: Any, axis: int = 0) -> list[Value]:
+        runs = function(np.arange(ary.shape[axis]), np.asarray(indices_or_sections)[()])
+        spans = [slice(int(run[0]), int(run[-1]) + 1) if len(run) else slice(0) for run in runs]
+        return [ary[along(axis, ary.ndim, span)] for span in spans]
+
+    return split
+
+
+REGISTRY.update({f: _as_slices(f) for f in (np.split, np.array_split)})

@@ -1,0 +1,95 @@
+"""From scores to probabilities. Subtracting the largest score first keeps exp from overflowing."""
+
+from typing import Any
+
+import numpy as np
+
+from autograd.graph import Array, Value, primitive
+from autograd.ops.declare import operation
+from autograd.ops.reductions import Axis, restore_axes
+from autograd.ops.selection import keep
+
+
+def _softmax_rule(g: Value, out: Value, x: Value, axis: Axis) -> Value:
+    return out * (g - (g * out).sum(axis=axis, keepdims=True))
+
+
+def _shifted(x: Array, axis: Axis) -> Any:
+    x = x if x.dtype.kind == "f" else x.astype(float)
+    return x - x.max(axis=axis, keepdims=True) if x.size else x
+
+
+def _softmax(x: Array, axis: Axis) -> Any:
+    weights = np.exp(_shifted(x, axis))
+    return weights / weights.sum(axis=axis, keepdims=True)
+
+
+def _log_softmax(x: Array, axis: Axis) -> Any:
+    shifted = _shifted(x, axis)
+    return shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
+
+
+def _logsumexp(x: Array, axis: Axis, keepdims: bool) -> Any:
+    x = x if x.dtype.kind == "f" else x.astype(float)
+    top = x.max(axis=axis, keepdims=True, initial=-np.inf)
+    top = np.where(np.isfinite(top), top, 0)
+    with np.errstate(all="ignore"):
+        total = top + np.log(np.exp(x - top).sum(axis=axis, keepdims=True))
+    return total if keepdims else np.squeeze(total, axis)
+
+
+@operation(_softmax_rule)
+def softmax_or_zero(x: Array, axis: Axis) -> Any:
+    """softmax, carried to its limits: scores of -inf get 0 even if there are no others."""
+    top = x.max(axis=axis, keepdims=True, initial=-np.inf)
+    with np.errstate(all="ignore"):
+        weights = np.exp(np.where(x == top, 0, x - top))
+        return np.where(x == -np.inf, 0, weights / weights.sum(axis=axis, keepdims=True))
+
+
+softmax_op = primitive("softmax", _softmax, _softmax_rule, inline=True)
+log_softmax_op = primitive(
+    "log_softmax",
+    _log_softmax,
+    lambda g, out, x, axis: g - softmax(x, axis) * g.sum(axis=axis, keepdims=True),
+    inline=True,
+)
+logsumexp_op = primitive(
+    "logsumexp",
+    _logsumexp,
+    lambda g, out, x, axis, keepdims: restore_axes(g, x, axis) * softmax_or_zero(x, axis=axis),
+)
+
+
+def softmax(x: Value, axis: Axis = -1) -> Value:
+    """exp(x) / sum(exp(x)) along an axis."""
+    return softmax_op(x, axis=axis)
+
+
+def log_softmax(x: Value, axis: Axis = -1) -> Value:
+    """log(softmax(x)), exact even where softmax rounds to 0."""
+    return log_softmax_op(x, axis=axis)
+
+
+def logsumexp(x: Value, axis: Axis = None, keepdims: bool = False) -> Value:
+    """log(sum(exp(x))), over all entries unless an axis is given."""
+    return logsumexp_op(
+        x if np.ndim(x) or hasattr(x, "dtype") else np.asarray(x), axis=axis, keepdims=keepdims
+    )
+
+
+@operation(None)
+def one_hot(labels: Array, classes: int, dtype: Any = float) -> Array:
+    """For each class number, a row that is 1 at that class and 0 elsewhere."""
+    return np.equal.outer(labels, np.arange(classes)).astype(dtype)
+
+
+@operation(
+    lambda g, out, x, labels: keep(g[..., None], one_hot(labels, classes=x.shape[-1], dtype=bool)),
+    None,
+    kind="routing",
+)
+def pick(x: Array, labels: Array) -> Any:
+    """From each row of x, the entry at that row's class number."""
+    rows = x.reshape(np.size(labels), x.shape[-1])
+    return rows[np.arange(len(rows)), np.ravel(labels)].reshape(x.shape[:-1])
