@@ -1,0 +1,69 @@
+"""From a recording to a function that runs: the passes in order, then the source."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autograd.compiler.buffers import makes_new_array, reuse_buffers, update_in_place
+from autograd.compiler.calls import choose_calls, view
+from autograd.compiler.passes import drop_dead_code, scale_smaller_factor, share_repeats, tidy
+from autograd.compiler.program import Program, Step
+from autograd.compiler.source import Writer, function_source, identifier
+
+LONGEST_LITERAL = 16  # entries; a larger constant is handed to the code by name
+
+
+def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
+    """A function from the program's inputs to a list of its outputs, and its source."""
+    program = drop_dead_code(scale_smaller_factor(tidy(program)))
+    program = drop_dead_code(share_repeats(choose_calls(program)))
+    places = reuse_buffers(program, update_in_place(program))
+
+    name = identifier(name)
+    writer = Writer(program, reserved=[name])
+    body = writer.lines(places, may_nest=lambda step: step.function in (np.transpose, view))
+    body += _ending(program, places, writer)
+
+    namespace: dict[str, Any] = {}
+    header = ["import numpy as np", ""]
+    for key, thing in writer.outside.items():
+        if isinstance(thing, Step):
+            header.append(f"{key} = np.empty({thing.shape}, {writer.literal(thing.dtype)})")
+        elif isinstance(thing, np.ndarray | np.generic) and (
+            thing.size <= LONGEST_LITERAL or thing.min() == thing.max()
+        ):
+            header.append(f"{key} = {writer.array(thing)}")
+        else:
+            namespace[key] = thing
+    if namespace:
+        header.append(f"# Given by name: {', '.join(namespace)}")
+    quiet = '@np.errstate(all="ignore")\n'  # as in the sweep: unselected branches may overflow
+    source = "\n".join([*header, "", "", quiet + function_source(name, writer.parameters, body)])
+    exec(compile(source, f"<compiled {name}>", "exec"), namespace)
+    return namespace[name], source
+
+
+def _ending(program: Program, places: dict[Step, Step], writer: Writer) -> list[str]:
+    """Copy out what a later call could overwrite, finish the writes, and return."""
+    lines = []
+
+    def copied(step: Step) -> str:
+        copy = writer.fresh("result", numbered=True)
+        lines.append(f"{copy} = np.array({writer.operand(step)})")
+        return copy
+
+    returned: list[str] = []
+    for step in program.outputs:
+        text = writer.operand(step)
+        is_own = makes_new_array(step) and step not in places and text not in returned
+        returned.append(
+            text if is_own or not isinstance(step.example, np.ndarray) else copied(step)
+        )
+    late = {
+        target: value for target, value in program.writes.items() if places.get(value) is not target
+    }
+    # A new value may be a view of another input, as when two are swapped.
+    values = [writer.operand(x) if makes_new_array(x) else copied(x) for x in late.values()]
+    lines += [f"{writer.operand(target)}[...] = {value}" for target, value in zip(late, values)]
+    return [*lines, f"return [{', '.join(returned)}]"]

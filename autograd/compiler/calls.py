@@ -1,0 +1,102 @@
+"""Choose the fastest NumPy call for each step, from its shapes and dtypes."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from autograd.compiler.program import Program, Step, call, constant
+from autograd.ops.reductions import reduced_axes
+from autograd.ops.selection import keep
+from autograd.ops.shape import reshape
+
+SMALL_PRODUCT = 2**20  # multiplications; above it, dot loses by clearing its output first
+SHORT_SUM = 1024  # terms; above it, keep the accuracy of NumPy's pairwise sum
+FITS_IN_CACHE = 2**18  # entries
+
+dot, view = np.ndarray.dot, np.ndarray.view
+
+
+def choose_calls(program: Program) -> Program:
+    choices = (product_as_dot, sum_as_dot, bare_reduction, keep_by_bits, square, typed_number)
+    return program.rewrite(lambda step: next(filter(None, (c(step) for c in choices)), None))
+
+
+def _suits_blas(step: Step) -> bool:
+    return step.dtype in (np.float32, np.float64) and all(
+        x.dtype == step.dtype and 1 <= len(x.shape) <= 2 and x.size for x in step.operands
+    )
+
+
+def _reshaped(step: Step, shape: tuple[int, ...]) -> Step:
+    return step if step.shape == shape else call(reshape.forward, step, shape=shape)
+
+
+def product_as_dot(step: Step) -> Step | None:
+    """dot starts sooner than matmul, and is seven times as fast on an outer product."""
+    if step.function not in (np.matmul, np.outer) or not _suits_blas(step):
+        return None
+    a, b = step.args
+    if step.function is np.outer:
+        a, b = _reshaped(a, (a.size, 1)), _reshaped(b, (1, b.size))
+    inner = a.shape[-1]
+    if inner > 1 and step.size * inner > SMALL_PRODUCT:
+        return None
+    return replace(step, function=dot, args=(a, b))
+
+
+def sum_as_dot(step: Step) -> Step | None:
+    """A short sum is quicker as a product with ones, and a mean as one with 1/n."""
+    if step.function not in (np.sum, np.mean) or not _suits_blas(step):
+        return None
+    (x,) = step.args
+    axes = reduced_axes(x.example, step.options["axis"])
+    if len(axes) != 1 or x.shape[axes[0]] > SHORT_SUM:
+        return None
+    n = x.shape[axes[0]]
+    weights = np.full(n, 1 / n if step.function is np.mean else 1, x.dtype)
+    keepdims = step.options["keepdims"]
+    if axes[0] == len(x.shape) - 1:
+        return call(dot, x, constant(weights[:, None] if keepdims else weights))
+    return call(dot, constant(weights[None] if keepdims else weights), x)
+
+
+def bare_reduction(step: Step) -> Step | None:
+    """np.sum and its like spend microseconds in Python before they reach the ufunc."""
+    ufuncs = {np.sum: np.add, np.prod: np.multiply, np.max: np.maximum, np.min: np.minimum}
+    if step.function not in ufuncs or not step.args[0].shape:
+        return None
+    return replace(step, function=ufuncs[step.function].reduce)
+
+
+def keep_by_bits(step: Step) -> Step | None:
+    """Write out the integer trick in `keep`, so that its result can have a buffer."""
+    if step.function is not keep.forward or not step.same_form(step.args[0]) or not step.shape:
+        return None
+    x, mask = step.args
+    if getattr(mask, "dtype", None) != np.bool_ or step.dtype.itemsize > 8:
+        return None
+    bits = call(view, x, np.dtype(f"i{step.dtype.itemsize}"))
+    return call(view, call(np.multiply, bits, mask), step.dtype)
+
+
+def square(step: Step) -> Step | None:
+    if step.function is np.power and step.args[1] == 2 and step.same_form(step.args[0]):
+        return replace(step, function=np.multiply, args=(step.args[0], step.args[0]))
+    return None
+
+
+def typed_number(step: Step) -> Step | None:
+    """Convert a Python number once, not at each call. Only whole arrays get maximum's fast loop."""
+    if not isinstance(step.function, np.ufunc) or len(step.args) != 2 or len(step.operands) != 1:
+        return None
+    (x,) = step.operands
+    if not x.shape or x.dtype.kind != "f" or step.function in (np.power, np.ldexp):
+        return None
+    spread = step.function in (np.maximum, np.minimum) and math.prod(x.shape) <= FITS_IN_CACHE
+    with np.errstate(over="ignore"):
+        args = [
+            arg if arg is x else constant(np.full(x.shape if spread else (), arg, x.dtype))
+            for arg in step.args
+        ]
+    return replace(step, args=tuple(args))

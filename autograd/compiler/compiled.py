@@ -1,0 +1,173 @@
+"""`compile`: keep a recording for each kind of call, and use one only while it is still true."""
+
+import functools
+import inspect
+import threading
+import warnings
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from autograd.compiler.build import build
+from autograd.compiler.recorder import Recorder
+from autograd.graph import Node, mode, writes
+from autograd.trees import leaves, map_leaves, rebuild
+
+MOST_RECORDINGS = 16
+
+
+def compile(f: Callable[..., Any]) -> "Compiled":
+    """A faster f: it runs f once for each kind of call, and from then on generated NumPy.
+
+    Arrays, floats and Tensors among the arguments, and Tensors that f closes over, are read at
+    every call. All else that f uses is a constant. Results are plain arrays; `.source` is the code.
+    """
+    if not callable(f):
+        raise TypeError(f"compile takes a function, not {type(f).__name__}")
+    return Compiled(f)
+
+
+def _is_input(value: Any) -> bool:
+    return type(value) is float or hasattr(value, "__array__") and not isinstance(value, type)
+
+
+def _signature(value: Any, inputs: list[Any]) -> Hashable:
+    """What a recording depends on in an argument. The values that may vary go into inputs."""
+    if type(value) is np.ndarray:
+        inputs.append(value)
+        return value.shape, value.dtype
+    if type(value) is float:
+        inputs.append(value)
+        return float
+    if isinstance(value, list | tuple):
+        return type(value), *[_signature(item, inputs) for item in value]
+    if isinstance(value, dict):
+        return dict, *[(key, _signature(item, inputs)) for key, item in value.items()]
+    if isinstance(value, Node) and value._tracked and mode.recording:
+        raise _NeedsGraph
+    if _is_input(value):
+        return type(value), _signature(
+            value.data if isinstance(value, Node) else np.asarray(value), inputs
+        )  # type: ignore[attr-defined]
+    if not isinstance(value, Hashable):
+        raise TypeError(f"a compiled function cannot take a {type(value).__name__}: close over it")
+    return type(value), value
+
+
+class _NeedsGraph(Exception):
+    """An argument is tracked, so the caller may want to differentiate the call."""
+
+
+class Compiled:
+    def __init__(self, f: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, f, updated=())
+        self.f = f
+        self.recordings: list[Recording] = []  # the most recently used first
+        self._lock = threading.RLock()  # calls share their buffers
+
+    @property
+    def source(self) -> str:
+        """The code that the latest call ran."""
+        if not self.recordings:
+            raise RuntimeError("there is no source until the function has been called once")
+        return self.recordings[0].source
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        inputs: list[Any] = []
+        if mode.watcher is not None or mode.nesting:
+            return self.f(*args, **kwargs)  # someone needs to see the operations
+        try:
+            key = (
+                mode.recording,
+                _signature((args, kwargs) if kwargs else args, inputs),
+                bool(kwargs),
+            )
+        except _NeedsGraph:
+            key = None
+        if key is None:
+            return self.f(*args, **kwargs)
+        with self._lock:
+            for recording in self.recordings:
+                if recording.key == key and recording.is_current():
+                    break
+            else:
+                recording = Recording(key, self.f, args, kwargs, inputs)
+            if not self.recordings or recording is not self.recordings[0]:
+                others = [other for other in self.recordings if other is not recording]
+                self.recordings = [recording, *others][:MOST_RECORDINGS]
+            return recording.run(inputs)
+
+
+class Recording:
+    """The code for one kind of call, and the conditions under which it holds."""
+
+    def __init__(
+        self, key: Hashable, f: Callable[..., Any], args: Any, kwargs: Any, inputs: list[Any]
+    ) -> None:
+        self.key = key
+        recorder = Recorder()
+        examples = iter(inputs)
+
+        def stand_in(name: str, tree: Any) -> Any:
+            def one(value: Any) -> Any:
+                if not _is_input(value):
+                    return value
+                example = next(examples)
+                return recorder.argument(
+                    example[()] if isinstance(value, np.generic) else example, name
+                )
+
+            return map_leaves(one, tree)
+
+        args = [stand_in(name, arg) for name, arg in zip(_argument_names(f, len(args)), args)]
+        kwargs = {name: stand_in(name, arg) for name, arg in kwargs.items()}
+        with recorder.recording():
+            result = f(*args, **kwargs)
+            program = recorder.program(outputs := leaves(result))
+        for output in outputs:
+            if not _is_input(output) and not isinstance(output, int | str):
+                raise TypeError(
+                    f"a compiled function cannot return a {type(output).__name__}: return arrays "
+                    "and numbers, or lists, tuples and dicts of them"
+                )
+        if any(isinstance(output, Node) and output._tracked for output in outputs):
+            warnings.warn(
+                "f uses Tensors that require a gradient, but compiled code returns plain results, "
+                "which backward() cannot go through. Take gradients inside f, or make this call "
+                "under no_grad().",
+                stacklevel=3,
+            )
+
+        self.nesting = map_leaves(lambda _: 0, result)
+        self.tensors = recorder.closed_over
+        self.forms = self._forms()
+        self.settings = list(recorder.settings.values())
+        self.written = [i for i, step in enumerate(program.inputs) if step in program.writes]
+        for tensor in self.tensors:
+            if recorder.original[tensor] in program.writes and tensor._data.base is not None:
+                tensor._data = tensor._data.copy()  # an update must not reach the array it viewed
+        name = getattr(f, "__name__", type(f).__name__)
+        self.code, self.source = build(program, name.strip("<>"))
+
+    def _forms(self) -> list[Any]:
+        return [(t._data.shape, t._data.dtype, t._tracked) for t in self.tensors]
+
+    def is_current(self) -> bool:
+        for owner, name, value in self.settings:
+            if getattr(owner, name) != value:
+                return False
+        return self._forms() == self.forms
+
+    def run(self, inputs: list[Any]) -> Any:
+        inputs += [tensor._data for tensor in self.tensors]
+        outputs = self.code(*inputs)
+        if self.written:
+            writes.note(*[inputs[i] for i in self.written])
+        return outputs[0] if self.nesting == 0 else rebuild(self.nesting, outputs)
+
+
+def _argument_names(f: Callable[..., Any], count: int) -> list[str]:
+    code = getattr(inspect.unwrap(f), "__code__", None)
+    names = code.co_varnames[inspect.ismethod(f) : code.co_argcount] if code else ()
+    return [*names, *["x"] * count][:count]

@@ -1,0 +1,126 @@
+"""Passes that remove work. Each takes a program and returns one with the same results."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from autograd.compiler.program import Program, Step, call, constant, example_of
+from autograd.ops.elementwise import cast
+from autograd.ops.indexing import index
+from autograd.ops.shape import reshape
+
+
+def drop_dead_code(program: Program) -> Program:
+    """Keep the steps that a result needs, and those that check or draw."""
+    needed = set(program.results)
+    for step in reversed(program.steps):
+        if step in needed or step.has_effect:
+            needed.update([step, *step.operands])
+    return replace(program, steps=[step for step in program.steps if step in needed])
+
+
+def fold_constants(program: Program) -> Program:
+    """A step on constants is a constant: the recording has already computed it."""
+
+    def fold(step: Step) -> Step | None:
+        if step.function and not step.has_effect and all(x.is_constant for x in step.operands):
+            return constant(step.example)
+        return None
+
+    return program.rewrite(fold)
+
+
+def share_repeats(program: Program) -> Program:
+    """Compute each distinct expression once."""
+    seen: dict[Hashable, Step] = {}
+
+    def share(step: Step) -> Step | None:
+        if step.has_effect:
+            return None
+        parts = step.example if step.is_constant else (step.args, step.options)
+        return seen.setdefault((id(step.function), _fingerprint(parts)), step)
+
+    return program.rewrite(share)
+
+
+def _fingerprint(value: Any) -> Hashable:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype, value.shape, value.tobytes()
+    if isinstance(value, dict):
+        return _fingerprint(sorted(value.items(), key=lambda item: item[0]))
+    if isinstance(value, list | tuple):
+        return type(value), *map(_fingerprint, value)
+    if isinstance(value, int | float | str | slice | np.dtype):
+        return type(value), repr(value)  # tells 1 from 1.0 and 0.0 from -0.0
+    return id(value)
+
+
+def is_all(arg: Any, number: float) -> bool:
+    """Whether an argument is fixed, with every entry equal to the number."""
+    is_fixed = arg.is_constant if isinstance(arg, Step) else isinstance(arg, int | float)
+    return is_fixed and bool(np.all(example_of(arg) == number))
+
+
+def drop_identities(program: Program) -> Program:
+    """Remove steps that hand their argument on unchanged, like x * 1 or x.T.T."""
+
+    def unchanged(step: Step) -> Any:
+        function, args = step.function, step.args
+        if function in (np.asarray, np.positive, cast.forward, reshape.forward, np.broadcast_to):
+            return args[0]
+        if function is index.forward and all(part is Ellipsis for part in args[1:]):
+            return args[0]
+        if function in (np.multiply, np.divide, np.power) and is_all(args[1], 1):
+            return args[0]
+        if function is np.multiply and is_all(args[0], 1):
+            return args[1]
+        if function is np.negative and args[0].function is np.negative:
+            return args[0].args[0]
+        if function is np.transpose:
+            source, axes = args[0], list(step.options["axes"])
+            if source.function is np.transpose and axes != sorted(axes):
+                source, axes = source.args[0], [source.options["axes"][i] for i in axes]
+            return source if axes == sorted(axes) else None
+        return None
+
+    return program.rewrite(lambda step: x if step.same_form(x := unchanged(step)) else None)
+
+
+def scale_smaller_factor(program: Program) -> Program:
+    """Turn c * (a @ b) into (c * a) @ b when a is smaller than the product.
+
+    That saves gradient descent a pass over each weight matrix.
+    """
+    uses = program.uses()
+    used_once = {id(step.example) for step in program.steps if uses[step] == 1}
+
+    def move(step: Step) -> Step | None:
+        if step.function is not np.multiply:
+            return None
+        scale, product = sorted(step.args, key=lambda arg: np.ndim(example_of(arg)))
+        if np.ndim(example_of(scale)) or not step.same_form(product):
+            return None
+        if product.function not in (np.matmul, np.outer) or id(product.example) not in used_once:
+            return None
+        factors = list(product.args)
+        i = int(factors[1].size < factors[0].size)
+        if 4 * factors[i].size > product.size or factors[i].dtype != product.dtype:
+            return None
+        if factors[i].function is np.transpose:  # scale it as it lies in memory
+            factors[i] = replace(
+                factors[i], args=(call(np.multiply, scale, *factors[i].args),), name=None
+            )
+        else:
+            factors[i] = call(np.multiply, scale, factors[i])
+        return replace(product, args=tuple(factors), name=None)
+
+    return program.rewrite(move)
+
+
+def tidy(program: Program) -> Program:
+    """The passes that make a program both faster and easier to read."""
+    for improve in (drop_dead_code, fold_constants, drop_identities, share_repeats, drop_dead_code):
+        program = improve(program)
+    return program

@@ -1,0 +1,218 @@
+"""Write a program as NumPy source. Both `compile` and `explain(...).numpy()` print through it."""
+
+import builtins
+import keyword
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from autograd.compiler.calls import dot, view
+from autograd.compiler.program import Program, Step
+from autograd.ops.elementwise import cast
+from autograd.ops.indexing import index
+from autograd.ops.products import einsum
+from autograd.ops.selection import keep
+from autograd.ops.shape import concatenate, reshape
+
+COMPARE, OR, AND, SUM, PRODUCT, UNARY, POWER, ATOM = range(8)  # Python's precedence
+INFIX: dict[Any, tuple[str, int]] = {
+    np.equal: ("==", COMPARE),
+    np.not_equal: ("!=", COMPARE),
+    np.less: ("<", COMPARE),
+    np.less_equal: ("<=", COMPARE),
+    np.greater: (">", COMPARE),
+    np.greater_equal: (">=", COMPARE),
+    np.bitwise_or: ("|", OR),
+    np.bitwise_and: ("&", AND),
+    np.add: ("+", SUM),
+    np.subtract: ("-", SUM),
+    np.multiply: ("*", PRODUCT),
+    np.divide: ("/", PRODUCT),
+    np.matmul: ("@", PRODUCT),
+    np.power: ("**", POWER),
+}
+LONGEST_NESTED = 50  # characters; a longer expression gets a line of its own
+
+
+def identifier(text: str) -> str:
+    """Any text as a Python name, so that a user's name can never become code."""
+    letters = "".join(
+        c if f"_{c}".isidentifier() else "_" for c in unicodedata.normalize("NFKC", text)
+    )
+    name = re.sub("__+", "_", letters)
+    name = name if name.isidentifier() else f"_{name}"
+    return f"{name}_" if keyword.iskeyword(name) or name == "np" else name
+
+
+def numpy_name(function: Any) -> str | None:
+    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
+        return f"{numpy_name(owner)}.{function.__name__}"
+    name = getattr(function, "__name__", "")
+    for module, prefix in ((np, "np"), (np.linalg, "np.linalg")):
+        if vars(module).get(name) is function:
+            return f"{prefix}.{name}"
+    return None
+
+
+class Writer:
+    """Turns steps into lines. `outside` collects the named things that the lines refer to."""
+
+    def __init__(self, program: Program, reserved: Iterable[str] = ()) -> None:
+        self.program = program
+        self.taken = dict.fromkeys(reserved, 1)
+        self.code: dict[Step, tuple[str, int]] = {}
+        self.outside: dict[str, Any] = {}
+        self._outside_names: dict[int, str] = {}
+        for step in program.inputs:
+            self.code[step] = self.fresh(step.name or "input"), ATOM
+        self.parameters = [self.code[step][0] for step in program.inputs]
+
+    def fresh(self, wish: str, numbered: bool = False) -> str:
+        name = stem = identifier(wish)
+        if numbered:
+            self.taken.setdefault(stem, 1)
+        while name in self.taken:
+            name = f"{stem}{'_' * stem[-1].isdigit()}{self.taken[stem]}"
+            self.taken[stem] += 1
+        self.taken[name] = 1
+        return name
+
+    def refer_to(self, thing: Any, wish: str, numbered: bool = False) -> str:
+        if id(thing) not in self._outside_names:
+            wish += "_" * hasattr(builtins, wish)
+            name = self._outside_names[id(thing)] = self.fresh(wish, numbered)
+            self.outside[name] = thing
+        return self._outside_names[id(thing)]
+
+    def lines(self, places: dict[Step, Step], may_nest: Callable[[Step], bool]) -> list[str]:
+        """One statement for each step, except those used once that may go inside another."""
+        uses, lines = self.program.uses(), []
+        for step in self.program.steps:
+            if step.is_constant:
+                self.code[step] = self.constant(step)
+                continue
+            text, precedence = self.expression(step, places.get(step))
+            if uses[step] == 1 and may_nest(step) and len(text) <= LONGEST_NESTED:
+                self.code[step] = text, precedence
+            elif not uses[step]:
+                lines.append(text)
+            elif places.get(step) in self.program.writes:
+                self.code[step] = self.code[places[step]]
+                lines.append(text)
+            else:
+                self.code[step] = self.fresh(step.name or "t", not step.name), ATOM
+                lines.append(f"{self.code[step][0]} = {text}")
+        return lines
+
+    def constant(self, step: Step) -> tuple[str, int]:
+        if isinstance(step.example, np.ndarray | np.generic):
+            return self.refer_to(step.example, step.name or "constant", not step.name), ATOM
+        return self.operand(step.example, UNARY + 1), ATOM
+
+    def operand(self, arg: Any, at_least: int = COMPARE) -> str:
+        if isinstance(arg, Step):
+            text, precedence = self.code[arg]
+        else:
+            text = self.literal(arg)
+            precedence = UNARY if text.startswith("-") else ATOM
+        return text if precedence >= at_least else f"({text})"
+
+    def literal(self, value: Any) -> str:
+        if type(value) is float and not math.isfinite(value):
+            return repr(value).replace("inf", "np.inf").replace("nan", "np.nan")
+        if value is None or type(value) in (bool, int, float, str):
+            return repr(value)
+        if value is Ellipsis:
+            return "..."
+        if isinstance(value, slice):
+            return f"np.s_[{self.subscript(value)}]"
+        if isinstance(value, np.integer):
+            return repr(int(value))
+        if isinstance(value, np.dtype) or value is bool or value is float:
+            return f"np.{np.dtype(value).type.__name__}"
+        if type(value) in (list, tuple):
+            items = ", ".join(map(self.literal, value))
+            return f"[{items}]" if type(value) is list else f"({items}{',' * (len(value) == 1)})"
+        return numpy_name(value) or self.refer_to(value, type(value).__name__.lower())
+
+    def subscript(self, part: Any) -> str:
+        if not isinstance(part, slice):
+            return self.operand(part)
+        bounds = (part.start, part.stop, part.step)[: 2 if part.step is None else 3]
+        return ":".join("" if bound is None else repr(int(bound)) for bound in bounds)
+
+    def expression(self, step: Step, place: Step | None = None) -> tuple[str, int]:
+        function, args = step.function, step.args
+        if place is None and function in INFIX:
+            symbol, precedence = INFIX[function]
+            left = self.operand(args[0], precedence + (precedence in (COMPARE, POWER)))
+            return f"{left} {symbol} {self.operand(args[1], precedence + 1)}", precedence
+        if place is None and function is np.negative:
+            return f"-{self.operand(args[0], POWER)}", UNARY
+        if special := self.special_form(step):
+            return special, ATOM
+
+        defaults = (
+            {"axis": None, "keepdims": False} if function in (np.sum, np.mean, np.max) else {}
+        )
+        arguments = [self.operand(arg) for arg in args]
+        for key, value in step.options.items():
+            if key not in defaults or value is not defaults[key]:
+                is_name = identifier(key) == key
+                text = self.literal(value)
+                arguments.append(f"{key}={text}" if is_name else f"**{{{key!r}: {text}}}")
+        if place is not None:
+            if place not in self.code:
+                self.code[place] = self.refer_to(place, "buffer", numbered=True), ATOM
+            arguments.append(f"out={self.code[place][0]}")
+        if function in (dot, view):
+            return (
+                f"{self.operand(args[0], ATOM)}.{function.__name__}({', '.join(arguments[1:])})",
+                ATOM,
+            )
+        name = numpy_name(function) or self.refer_to(function, step.label)
+        return f"{name}({', '.join(arguments)})", ATOM
+
+    def special_form(self, step: Step) -> str | None:
+        """The usual spelling of operations whose forward function is only a thin wrapper."""
+        function, options = step.function, step.options
+        first, *rest = step.args
+        if function is reshape.forward:
+            return f"{self.operand(first, ATOM)}.reshape({self.literal(options['shape'])})"
+        if function is np.transpose:
+            axes = options["axes"]
+            is_reversal = list(axes) == sorted(axes, reverse=True)
+            return self.operand(first, ATOM) + (".T" if is_reversal else f".transpose({axes})")
+        if function is index.forward:
+            return f"{self.operand(first, ATOM)}[{', '.join(map(self.subscript, rest)) or '()'}]"
+        if function is cast.forward:
+            return f"np.array({self.operand(first)}, {self.literal(options['dtype'])})"
+        if function is keep.forward and getattr(rest[0], "dtype", None) == np.bool_:
+            return f"np.where({self.operand(rest[0])}, {self.operand(first)}, 0)"
+        if function not in (concatenate.forward, einsum.forward):
+            return None
+        operands = ", ".join(map(self.operand, step.args))
+        if function is concatenate.forward:
+            return f"np.concatenate([{operands}], axis={options['axis']})"
+        return f"np.einsum({options['spec']!r}, {operands}{', optimize=True' * bool(options['optimize'])})"
+
+    def array(self, value: Any) -> str:
+        """Source that makes this very array again."""
+        dtype = self.literal(value.dtype)
+        if value.size == 0 or (value.size > 1 and len(set(map(repr, np.unique(value)))) == 1):
+            fill = self.literal(value.flat[0].item()) if value.size else 0
+            return f"np.full({value.shape}, {fill}, {dtype})"
+        # str gives the shortest digits that read back to the same number in this dtype.
+        numbers = value.astype(str).astype(float) if value.dtype.kind == "f" else value
+        if not np.array_equal(numbers.astype(value.dtype), value, equal_nan=True):
+            numbers = value
+        text = self.literal(numbers.tolist())
+        return f"{dtype}({text})" if isinstance(value, np.generic) else f"np.array({text}, {dtype})"
+
+
+def function_source(name: str, parameters: Iterable[str], body: Iterable[str]) -> str:
+    return "\n    ".join([f"def {name}({', '.join(parameters)}):", *body]) + "\n"
