@@ -1,0 +1,180 @@
+"""The layers of a multilayer perceptron."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import autograd
+from autograd import Array, Value, primitive, setting
+from nn.inputs import as_numbers, in_dtype
+from nn.module import Module, Parameter
+
+Seed: TypeAlias = int | np.random.Generator | None
+
+
+class Linear(Module):
+    """W x + b, for one example or a batch. The weight has shape (out_features, in_features)."""
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        dtype: DTypeLike = np.float32,
+        rng: Seed = None,
+    ) -> None:
+        for size in (in_features, out_features):
+            if not isinstance(size, Integral) or size < 1:
+                raise ValueError(f"a layer's size must be a whole number from 1 up, not {size!r}")
+        self.in_features, self.out_features = in_features, out_features
+        rng, bound = np.random.default_rng(rng), 1 / math.sqrt(in_features)
+        weight = rng.uniform(-bound, bound, (out_features, in_features))
+        self.weight = Parameter(weight, dtype=dtype, name="W")
+        self.bias = Parameter(np.zeros(out_features), dtype=dtype, name="b") if bias else None
+
+    def forward(self, x: Value) -> Value:
+        x = in_dtype(x, self.weight.dtype, "the input")
+        if x.shape[-1:] != (self.in_features,):
+            raise ValueError(
+                f"{self!r} takes {self.in_features} features for each example, but the input has "
+                f"shape {x.shape}. Give it one row for each example, as in x.reshape(len(x), -1)."
+            )
+        return autograd.linear(x, self.weight, self.bias)
+
+    def __repr__(self) -> str:
+        return f"Linear({self.in_features}, {self.out_features})"
+
+
+class Activation(Module):
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+
+class ReLU(Activation):
+    def forward(self, x: Value) -> Value:
+        return autograd.relu(x)
+
+
+class Sigmoid(Activation):
+    def forward(self, x: Value) -> Value:
+        return autograd.sigmoid(x)
+
+
+class Tanh(Activation):
+    def forward(self, x: Value) -> Value:
+        return np.tanh(x)
+
+
+class Softplus(Activation):
+    def forward(self, x: Value) -> Value:
+        return autograd.softplus(x)
+
+
+class Softmax(Activation):
+    def __init__(self, axis: int = -1) -> None:
+        self.axis = axis
+
+    def forward(self, x: Value) -> Value:
+        return autograd.softmax(x, self.axis)
+
+
+def _dropout_mask(x: Array, p: float, rng: np.random.Generator) -> Any:
+    kept = rng.random(x.shape, np.float32) >= p
+    return kept * np.result_type(x, 1.0).type(1 / (1 - p) if p < 1 else 0)
+
+
+# An operation, so that compiled code draws a new mask at every call.
+dropout_mask = primitive("dropout_mask", _dropout_mask, None)
+
+
+class Dropout(Module):
+    """While training, zero each entry with probability p and scale the rest to keep the mean."""
+
+    def __init__(self, p: float = 0.5, rng: Seed = None) -> None:
+        if not 0 <= p <= 1:
+            raise ValueError(f"dropout is a probability, from 0 to 1, not {p}")
+        self.p, self.rng = p, np.random.default_rng(rng)
+
+    def forward(self, x: Value) -> Value:
+        x, p = as_numbers(x, "the input"), setting(self, "p")
+        if not self.training or p == 0:
+            return x
+        return x * dropout_mask(x, p=p, rng=setting(self, "rng"))
+
+    def __repr__(self) -> str:
+        return f"Dropout({self.p})"
+
+
+class Sequential(Module):
+    """Layers applied one after another."""
+
+    def __init__(self, *layers: Module) -> None:
+        for layer in layers:
+            if not callable(layer) or isinstance(layer, type):
+                raise TypeError(
+                    f"Sequential takes layers, as in Sequential(Linear(4, 3), ReLU()), not {layer!r}"
+                )
+        self.layers = list(layers)
+
+    def forward(self, x: Value) -> Value:
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def _members(self) -> Mapping[str, Any]:
+        others = {name: value for name, value in vars(self).items() if name != "layers"}
+        return {str(i): layer for i, layer in enumerate(self.layers)} | others
+
+    def __getitem__(self, i: int | slice) -> Any:
+        return Sequential(*self.layers[i]) if isinstance(i, slice) else self.layers[i]
+
+    def __iter__(self) -> Iterator[Module]:
+        return iter(self.layers)
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, self.layers))})"
+
+
+# Each activation with the variance, times the number of inputs, that keeps signals their size.
+ACTIVATIONS: dict[str, tuple[type[Module], float]] = {
+    "relu": (ReLU, 2.0),  # passes half of its input
+    "softplus": (Softplus, 2.0),
+    "tanh": (Tanh, 1.0),  # has slope 1 at 0
+    "sigmoid": (Sigmoid, 16.0),  # has slope 1/4
+}
+
+
+class MLP(Sequential):
+    """Linear layers of the given sizes with an activation between them. It returns scores."""
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        activation: str = "relu",
+        dropout: float = 0.0,
+        dtype: DTypeLike = np.float32,
+        rng: Seed = None,
+    ) -> None:
+        if activation not in ACTIVATIONS:
+            raise ValueError(f"activation must be one of {list(ACTIVATIONS)}, not {activation!r}")
+        if np.ndim(sizes) != 1 or len(sizes) < 2:
+            raise ValueError(
+                f"sizes must go from input to output, like [784, 300, 10], not {sizes}"
+            )
+        make_activation, variance = ACTIVATIONS[activation]
+        rng = np.random.default_rng(rng)
+        *hidden, last = (Linear(m, n, dtype=dtype, rng=rng) for m, n in itertools.pairwise(sizes))
+        layers: list[Module] = []
+        for layer in hidden:
+            layer.weight.data *= math.sqrt(3 * variance)  # Linear's own variance is a third
+            layers += [layer, make_activation()]
+            layers += [Dropout(dropout, rng)] if dropout else []
+        super().__init__(*layers, last)

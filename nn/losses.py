@@ -1,0 +1,206 @@
+"""Losses. Each takes predictions and targets, and returns their mean over the examples."""
+
+import warnings
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from autograd import (
+    Array,
+    Value,
+    log_softmax,
+    one_hot,
+    pick,
+    primitive,
+    sigmoid,
+    softmax,
+    softplus,
+    weigh,
+    xlogy,
+)
+from nn.inputs import as_numbers, in_dtype
+
+Reduction: TypeAlias = Literal["mean", "sum", "none"]
+
+
+class TargetError(ValueError):
+    """The targets or predictions are not what this loss is defined for."""
+
+
+def _reduce(losses: Value, reduction: Reduction) -> Value:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}')
+    if reduction == "none" or losses.ndim == 0:
+        return losses
+    return losses.mean() if reduction == "mean" else losses.sum()
+
+
+def _per_example(g: Value, scores: Value, reduction: Reduction) -> Value:
+    """The gradient of each example's loss, lined up with its row of scores."""
+    if reduction == "none":
+        return g[..., None]
+    return g / (scores.size // scores.shape[-1]) if reduction == "mean" else g
+
+
+# Softmax and the logarithm in one operation, because their rules cancel to p - y.
+_cross_entropy_of_labels = primitive(
+    "cross_entropy",
+    lambda s, y, reduction: _reduce(-pick(log_softmax(s), y), reduction),
+    lambda g, out, s, y, reduction: (
+        (softmax(s) - one_hot(y, classes=s.shape[-1], dtype=s.dtype))
+        * _per_example(g, s, reduction)
+    ),
+    None,
+    inline=True,
+)
+_cross_entropy_of_distributions = primitive(
+    "cross_entropy",
+    lambda s, y, reduction: _reduce(-weigh(y, log_softmax(s)).sum(axis=-1), reduction),
+    lambda g, out, s, y, reduction: (
+        (softmax(s) * y.sum(axis=-1, keepdims=True) - y) * _per_example(g, s, reduction)
+    ),
+    lambda g, out, s, y, reduction: -log_softmax(s) * _per_example(g, s, reduction),
+    inline=True,
+)
+
+
+def cross_entropy(
+    scores: Value, target: Value, reduction: Reduction = "mean", label_smoothing: float = 0.0
+) -> Value:
+    """-sum(y log softmax(scores)). The target is class numbers, or distributions like the scores.
+
+    label_smoothing moves that share of each target to the uniform distribution.
+    """
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
+    if getattr(getattr(scores, "op", None), "name", None) == "softmax":
+        warnings.warn(
+            "cross_entropy applies softmax itself, and these scores have been through one already. "
+            "Remove the model's Softmax, or use log_loss.",
+            stacklevel=2,
+        )
+    scores = _as_floats(scores, "the scores")
+    target = class_target(target, scores)
+    if label_smoothing:
+        classes = scores.shape[-1]
+        if target.shape != scores.shape:
+            target = one_hot(target, classes=classes, dtype=scores.dtype)
+        target = target * float(1 - label_smoothing) + float(label_smoothing / classes)
+    if target.shape == scores.shape:
+        return _cross_entropy_of_distributions(scores, target, reduction=reduction)
+    return _cross_entropy_of_labels(scores, target, reduction=reduction)
+
+
+def log_loss(probabilities: Value, target: Value, reduction: Reduction = "mean") -> Value:
+    """-sum(y log p), for a model that ends in Softmax. The target is as for cross_entropy."""
+    p = _as_floats(probabilities, "the probabilities")
+    y = class_target(target, p)
+    _require_probabilities(p)
+    if y.shape != p.shape:
+        return _reduce(-np.log(pick(p, y)), reduction)
+    return _reduce(-xlogy(y, p).sum(axis=-1), reduction)
+
+
+def mse_loss(prediction: Value, target: Value, reduction: Reduction = "mean") -> Value:
+    """The square loss, (prediction - target)**2."""
+    prediction = _as_floats(prediction, "the prediction")
+    return _reduce((prediction - _matched(target, prediction)) ** 2, reduction)
+
+
+_binary = primitive(
+    "binary_cross_entropy",
+    lambda s, y: weigh(y, softplus(-s)) + weigh(1 - y, softplus(s)),
+    lambda g, out, s, y: g * (sigmoid(s) - y),
+    lambda g, out, s, y: -g * s,
+    kind="elementwise",
+    inline=True,
+)
+
+
+def binary_cross_entropy_with_logits(
+    scores: Value, target: Value, reduction: Reduction = "mean"
+) -> Value:
+    """-y log p - (1 - y) log(1 - p), where p = sigmoid(scores) and y is from 0 to 1."""
+    scores = _as_floats(scores, "the scores")
+    target = _matched(target, scores)
+    if not getattr(target, "requires_grad", False):
+        _require_binary_targets(target)
+    return _reduce(_binary(scores, target), reduction)
+
+
+def _as_floats(data: Any, what: str) -> Value:
+    value = as_numbers(data, what)
+    return value if value.dtype.kind == "f" else value.astype(float)
+
+
+def _matched(target: Any, prediction: Value) -> Value:
+    """One target for each prediction. Broadcasting would compare every pair of examples."""
+    target = in_dtype(target, prediction.dtype, "the target")
+    if target.shape == prediction.shape or target.ndim == 0:
+        return target
+    if (*target.shape, 1) != prediction.shape and (*prediction.shape, 1) != target.shape:
+        raise TargetError(
+            f"the prediction has shape {prediction.shape} and the target {target.shape}: "
+            "give one target for each prediction"
+        )
+    return target.reshape(prediction.shape)
+
+
+def class_target(target: Any, scores: Value) -> Value:
+    """Distributions in the scores' shape and dtype, or checked class numbers, one for each row."""
+    if scores.ndim == 0 or scores.shape[-1] == 0:
+        raise TargetError(f"there must be a score for each class, but the shape is {scores.shape}")
+    rows, classes = scores.shape[:-1], scores.shape[-1]
+    try:
+        target = as_numbers(target, "the target")
+    except ValueError as error:
+        raise TargetError(f"{error}. {_label_advice(classes)}") from None
+    if target.shape == scores.shape and classes > 1:
+        return in_dtype(target, scores.dtype, "the target")
+    if target.shape == (*rows, 1):
+        target = target.reshape(rows)
+    if target.shape != rows:
+        raise TargetError(
+            f"scores of shape {scores.shape} need {int(np.prod(rows))} labels from 0 to {classes - 1} "
+            f"or distributions of shape {scores.shape}, but the target has shape {target.shape}"
+        )
+    return _class_numbers(target, classes=classes)
+
+
+# The checks are operations, so that compiled code makes them at every call too.
+
+
+def _label_advice(classes: int) -> str:
+    if classes == 1:
+        return "A model with one output needs mse_loss or binary_cross_entropy_with_logits."
+    return f"With {classes} classes, labels are whole numbers from 0 to {classes - 1}."
+
+
+def _checked_class_numbers(labels: Array, classes: int) -> Array:
+    # Read as unsigned, a negative label is huge, so one maximum checks both ends.
+    is_whole = labels.dtype.kind != "f"
+    if is_whole and np.maximum.reduce(labels.astype(np.uintp), None, initial=0) < classes:
+        return labels.astype(np.intp, copy=False)
+    valid = (labels >= 0) & (labels < classes) & (is_whole or labels == np.floor(labels))
+    if not valid.all():
+        raise TargetError(
+            f"label {labels[~valid].flat[0]} is not a class. {_label_advice(classes)}"
+        )
+    return labels.astype(np.intp)
+
+
+def _check_probabilities(p: Array) -> None:
+    if (p < 0).any():
+        raise TargetError(
+            f"log_loss takes probabilities, but got {p[p < 0].flat[0]:g}. For scores, use cross_entropy."
+        )
+
+
+def _check_binary_targets(y: Array) -> None:
+    if not (valid := (y >= 0) & (y <= 1)).all():
+        raise TargetError(f"binary targets must be from 0 to 1, not {y[~valid].flat[0]:g}")
+
+
+_class_numbers = primitive("class_numbers", _checked_class_numbers, None)
+_require_probabilities = primitive("require_probabilities", _check_probabilities, None)
+_require_binary_targets = primitive("require_binary_targets", _check_binary_targets, None)

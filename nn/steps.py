@@ -1,0 +1,77 @@
+"""One training step: forward, backward and update, either eager or compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+import autograd
+from autograd import Tensor, Value
+from nn.module import Module
+from nn.optim import SGD, Adam, Optimizer
+
+Loss: TypeAlias = Callable[[Value, Value], Value]
+
+
+def eager_step(model: Module, loss: Loss, optimizer: Optimizer) -> Callable[[Any, Any], float]:
+    def step(x: Any, y: Any) -> float:
+        optimizer.zero_grad()
+        value = loss(model(x), y)
+        value.backward()
+        optimizer.step()
+        return float(value.item())
+
+    return step
+
+
+class CompiledStep:
+    """`step(x, y)` trains on one batch and returns its loss. `.source` is the code that runs."""
+
+    def __init__(self, model: Module, loss: Loss, optimizer: Optimizer) -> None:
+        self._optimizer = optimizer
+        # Someone else's optimiser may keep its state in Python, so it is run as it is.
+        self._records_update = type(optimizer) in (SGD, Adam)
+        self._params = (
+            optimizer.params if self._records_update else _all_parameters(model, optimizer)
+        )
+
+        def step(x: Value, y: Value, lr: Value) -> Any:
+            value = loss(model(x), y)
+            grads = autograd.gradients(value, self._params)
+            if not self._records_update:
+                return value.detach(), grads
+            optimizer.step_on_tensors(grads, lr)
+            return value.detach()
+
+        self._compiled = autograd.compile(step)
+
+    @property
+    def source(self) -> str:
+        return self._compiled.source
+
+    def __call__(self, x: Any, y: Any) -> float:
+        if type(x) is not np.ndarray:
+            x = _as_batch(x)
+        if type(y) is not np.ndarray:
+            y = _as_batch(y)
+        if self._records_update:
+            self._optimizer.begin_step()
+            return float(self._compiled(x, y, self._optimizer.lr).item())
+        value, grads = self._compiled(x, y, None)
+        for p, grad in zip(self._params, grads):
+            p.grad = grad
+        self._optimizer.step()
+        return float(value.item())
+
+
+def _all_parameters(model: Module, optimizer: Any) -> list[Tensor]:
+    return list(dict.fromkeys([*model.parameters(), *getattr(optimizer, "params", ())]))
+
+
+def _as_batch(data: Any) -> Any:
+    return data if isinstance(data, Tensor | tuple | dict) or data is None else np.asarray(data)
+
+
+def compile_step(model: Module, loss: Loss, optimizer: Optimizer) -> CompiledStep:
+    """Record the forward pass, the backward pass and the update as straight-line NumPy."""
+    return CompiledStep(model, loss, optimizer)
