@@ -12,3 +12,5 @@ from autograd.compiler.compiled import compile
 from autograd.compiler.recorder import CompileError
 from autograd.graph import Array, Value
 from autograd.ops.elementwise import weigh, xlogy
+from autograd.check.gradcheck import assert_gradients, gradcheck
+from autograd.check.report import Report

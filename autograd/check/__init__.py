@@ -1,0 +1,1 @@
+"""Check gradients against finite differences, and find the operation at fault."""

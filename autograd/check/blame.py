@@ -1,0 +1,103 @@
+"""Once a gradient is known to be wrong, find where: in a rule, or at a cut in the graph."""
+
+import inspect
+import os
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from autograd.backprop import history
+from autograd.check.report import Report
+from autograd.check.subject import TensorFunction, parameter_names
+from autograd.graph import Node, Operation, Value, mode, switched
+from autograd.tensor import Tensor
+from autograd.watcher import Watcher, show_line, user_line
+
+MOST_USES = 200  # of one operation that are tested, in a very long graph
+
+
+def blame(
+    subject: TensorFunction, report: Report, check: Callable[[TensorFunction], Report]
+) -> None:
+    """Test each recorded operation alone, on the values that it saw, and add to the report."""
+    finder = CutFinder()
+    with switched(watcher=finder):
+        outputs = [out for out in subject.outputs() if isinstance(out, Node)]
+    steps = [(node, node.op) for node in reversed(history(outputs)) if node.op]
+    uses: Counter[Operation] = Counter()
+    for node, op in sorted(steps, key=lambda step: _is_built_in(step[1])):
+        uses[op] += 1
+        if uses[op] <= MOST_USES and (alone := check(_alone(node, op))).status == "wrong":
+            report.culprit = op.name
+            report.notes = [*_faulty_rules(node, op, alone), *alone.notes]
+            return
+    if finder.cuts:
+        report.notes = [
+            "Each operation is right by itself, but the graph is cut (by detach, .data, .item() "
+            f"or no_grad) at {finder.cuts[0]}"
+        ]
+    else:
+        report.notes.append(
+            "Each recorded operation is right by itself. Either f reaches its inputs outside the "
+            "graph, or kinks meet here and the chain rule does not hold."
+        )
+
+
+def _is_built_in(op: Operation) -> bool:
+    return all(getattr(rule, "__module__", "").startswith("autograd.") for rule in op.rules if rule)
+
+
+def _varying(node: Node) -> list[int]:
+    return [i for i, x in enumerate(node.inputs) if isinstance(x, Node) and x._tracked]
+
+
+def _alone(node: Node, op: Operation) -> TensorFunction:
+    positions, names = _varying(node), parameter_names(op, len(node.inputs))
+
+    def call(*tensors: Tensor) -> Value:
+        given = dict(zip(positions, tensors))
+        return op(*(given.get(i, value) for i, value in enumerate(node.values)), **node.options)
+
+    return TensorFunction(
+        call, [Tensor(node.values[i], True, name=names[i]) for i in positions], {}
+    )
+
+
+def _faulty_rules(node: Node, op: Operation, alone: Report) -> list[str]:
+    positions = _varying(node)
+    faulty = [i for i, finding in zip(positions, alone.findings) if finding.status == "wrong"]
+    lines = []
+    for i in faulty[:3] or positions[:1]:
+        name = node.inputs[i].name
+        rule = (
+            inspect.unwrap(op.rules[0 if op.variadic else i] or op.forward)
+            if op.variadic or i < len(op.rules)
+            else op.forward
+        )
+        code: Any = getattr(rule, "__code__", None)
+        place = (
+            f", defined at {code.co_filename.removeprefix(os.getcwd() + os.sep)}:{code.co_firstlineno}"
+            if code
+            else ""
+        )
+        lines.append(
+            f"Culprit: {op.name}, the rule for input {i}{f' ({name})' if name else ''}{place}"
+        )
+    return lines
+
+
+class CutFinder(Watcher):
+    """Notes each line at which numbers leave the graph."""
+
+    def __init__(self) -> None:
+        self.cuts: list[str] = []
+
+    def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
+        if not mode.recording and any(op.rules):
+            for x in inputs:
+                self.read(x)
+        return super().operation(op, inputs, options)
+
+    def read(self, tensor: Node) -> None:
+        if isinstance(tensor, Node) and tensor._tracked:
+            self.cuts.append(show_line(user_line()))

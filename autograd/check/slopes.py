@@ -1,0 +1,190 @@
+"""Measure the slope of a function of one number, with a bound on the error.
+
+A small step loses to rounding and a large one to curvature. So we climb a ladder of steps from
+the smallest, where the slope is surely the local one, and keep the tightest estimate that agrees
+with those below it.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from autograd.graph import Array
+
+EPSILON = float(np.finfo(float).eps)
+CENTRAL, LEFT, RIGHT = 0, -1, 1
+# The powers of the step in a difference quotient's error, which extrapolation removes in turn.
+ERROR_POWERS = {CENTRAL: (2, 4, 6), LEFT: (1, 2, 3, 4), RIGHT: (1, 2, 3, 4)}
+
+
+class Estimate(NamedTuple):
+    value: float
+    bound: float
+    step: float  # the largest step behind the value
+    stopped: float  # the step at which the climb ended
+
+    def allows(self, other: "Estimate") -> bool:
+        return abs(self.value - other.value) <= self.bound + other.bound
+
+
+@dataclass(frozen=True)
+class Slope:
+    """The derivative lies within `bound` of [low, high]. They differ only at a kink."""
+
+    low: float
+    high: float
+    bound: float
+    step: float
+    noise: float
+    is_kink: bool = False
+
+    @property
+    def value(self) -> float:
+        return (self.low + self.high) / 2
+
+    @property
+    def is_at_noise(self) -> bool:
+        """Whether rounding, not curvature, set the bound."""
+        return self.bound * self.step < 50 * self.noise
+
+    def distance(self, claimed: float) -> float:
+        return max(self.low - claimed, claimed - self.high, 0.0)
+
+    def allows(self, claimed: float) -> bool:
+        return self.distance(claimed) <= self.bound
+
+
+class Line:
+    """A function along one direction.
+
+    `changes(t)` gives each output's weighted change after a step t. `size` is how large the moved
+    inputs are in units of t, and `reach` is how far it is natural to move them.
+    """
+
+    def __init__(self, changes: Callable[[float], Array], size: float, reach: float) -> None:
+        self.changes, self.size, self.reach = changes, size, reach
+        self._totals = {0.0: 0.0}
+        self.moved: Array | bool = False  # which outputs have been seen to change
+
+    def __call__(self, t: float) -> float:
+        if t not in self._totals:
+            changes = self.changes(t)
+            self.moved = self.moved | (changes != 0)
+            self._totals[t] = float(changes.sum())
+        return self._totals[t]
+
+    def quotient(self, side: int, h: float) -> float:
+        return self(side * h) / (side * h) if side else (self(h) - self(-h)) / (2 * h)
+
+    def ladder(self) -> Iterator[float]:
+        h = max(self.size * 2.0**-50 * 0.618, 1e-320)  # not a power of 2, which hides rounding
+        while h < 8 * self.reach:
+            yield h
+            h *= 2
+
+
+def climb(line: Line, side: int, steps: Iterable[float], noise: float) -> Estimate:
+    """The best Richardson extrapolation of one kind of quotient, over steps that double."""
+    best = Estimate(math.nan, math.inf, 0.0, 0.0)
+    rows: list[list[float]] = [[], []]  # rows[k][m] extrapolates rung k and the m rungs below it
+    h, low, high = 0.0, -math.inf, math.inf  # what all the accepted estimates allow
+    for h in steps:
+        row = [line.quotient(side, h)]
+        if not math.isfinite(row[0]):
+            break
+        finer, middle = rows[-2:]
+        for m, power in enumerate(ERROR_POWERS[side][: len(middle)]):
+            row.append(middle[m] + (middle[m] - row[m]) / (2**power - 1))
+        rows.append(row)
+
+        bound, value = math.inf, math.nan
+        for m, (below, guess, above) in enumerate(zip(finer, middle, row)):
+            rounding = (noise + EPSILON * abs(guess) * (line.size + h)) / (h / 2 ** (m + 1))
+            disagreement = max(abs(guess - below), abs(guess - above))
+            bound, value = min(
+                (bound, value), (2 * disagreement + (4 if side else 1.5) * rounding, guess)
+            )
+        if value + bound < low or value - bound > high or bound > 100 * best.bound:
+            break
+        if bound <= best.bound and bound < math.inf:
+            best = Estimate(value, bound, h / 2, h)
+            low, high = max(low, value - bound), min(high, value + bound)
+    return best._replace(stopped=h)
+
+
+def slope_over(line: Line, steps: list[float], noise: float) -> tuple[Slope, list[Estimate]]:
+    """The slope from central and one-sided quotients, and the two one-sided estimates."""
+    central, left, right = (climb(line, side, steps, noise) for side in (CENTRAL, LEFT, RIGHT))
+    sides = [left, right]
+    if left.step and right.step and not left.allows(right):
+        step = min(left.step, right.step)
+        low, high = sorted((left.value, right.value))
+        # Kinks in several outputs may cancel in the total. Each output has a range of its own.
+        bends = (line.changes(step) + line.changes(-step)) / step
+        slack = float(np.abs(bends).sum() - abs(bends.sum())) / 2
+        return Slope(
+            low - slack, high + slack, max(left.bound, right.bound), step, noise, True
+        ), sides
+    best = min(sides, key=lambda estimate: estimate.bound)
+    best = central if central.bound <= 1000 * best.bound else best
+    # At the edge of the domain, or at a jump, only one side has a slope.
+    expected = 1e4 * (noise + (abs(best.value) + best.bound) * steps[0])
+    is_edge = not all(abs(line(t)) <= expected for t in (steps[0], -steps[0]))
+    return Slope(
+        best.value, best.value, best.bound, best.step, noise, is_edge and best is not central
+    ), sides
+
+
+def slope_near(line: Line, step: float, noise: float) -> Slope:
+    """A quick estimate from the four steps around a given one."""
+    return slope_over(line, [step / 4, step / 2, step, step * 2], noise)[0]
+
+
+def measure(line: Line, noise: float, claimed: float) -> Slope:
+    """The slope from the whole ladder, with the noise raised to what the function really has."""
+    steps = list(line.ladder())
+    for _ in range(8):
+        slope, sides = slope_over(line, steps, noise)
+        if not slope.step:
+            break
+        found = max(scatter(line, side * slope.step / 32) for side in (LEFT, RIGHT))
+        # Rounding inside f, as to float32, makes a fine staircase. Its flat treads are not the
+        # slope, but the wide ones of a function like floor are.
+        is_wide = max(estimate.stopped for estimate in sides) > 1e-3 * line.reach
+        if not (is_wide and slope.allows(claimed)):
+            widths = {2 * estimate.stopped for estimate in sides}
+            jumps = [max(jump(line, side * width) for width in widths) for side in (LEFT, RIGHT)]
+            found = max(found, min(jumps))  # a jump on one side alone is a feature of f
+        if not found > 1.5 * noise:
+            break
+        noise = found
+    return replace(slope, noise=noise)
+
+
+def scatter(line: Line, width: float) -> float:
+    """How far the function strays from a quartic between 0 and width."""
+    places = np.sqrt([2, 3, 5, 7, 11, 13, 19, 23, 29, 31, 47, 62]) % 1
+    values = np.array([line(width * t) for t in places])
+    if not np.isfinite(values).all():
+        return 0.0
+    basis = np.vander(places, 5)
+    residual = values - basis @ np.linalg.lstsq(basis, values)[0]
+    return 4 * float(np.abs(residual).max())
+
+
+def jump(line: Line, width: float) -> float:
+    """The height of a jump between 0 and width, or 0. Only a jump survives zooming in."""
+
+    def bend(start: float, length: float) -> float:
+        a, b, c = (line(width * (start + length * k / 2)) for k in range(3))
+        return abs(a - 2 * b + c) if math.isfinite(a + b + c) else 0.0
+
+    start, length, heights = 0.0, 1.0, []
+    for _ in range(16):
+        length /= 2
+        start = max((start, start + length / 2, start + length), key=lambda s: bend(s, length))
+        heights.append(bend(start, length))
+    return heights[-1] if heights[-1] > 0.3 * max(heights[-6:]) else 0.0
