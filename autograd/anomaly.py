@@ -1,7 +1,7 @@
 """Trace a NaN or an infinity in a result back to the operation that made it."""
 
 import weakref
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Set, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from traceback import FrameSummary
@@ -80,7 +80,7 @@ class Detector(Watcher):
         self,
         order: Sequence[Node],
         seeds: Gradients,
-        targets: Collection[Node] = (),
+        targets: Set[Node] = frozenset(),
         on_tensors: bool = False,
     ) -> Gradients:
         for root in seeds:

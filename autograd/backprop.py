@@ -1,6 +1,6 @@
 """The reverse sweep: apply the chain rule to each node, from the result back to the leaves."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Set, Iterable, Sequence
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -78,7 +78,7 @@ def history(roots: Iterable[Node], since: int = -1) -> list[Node]:
 def sweep(
     order: Sequence[Node],
     seeds: Gradients,
-    targets: Collection[Node] = (),
+    targets: Set[Node] = frozenset(),
     on_tensors: bool = False,
     visit: Visitor | None = None,
 ) -> Gradients:
@@ -173,7 +173,7 @@ def fit_to_input(node: Node, position: int, g: Value) -> Value:
                 "or the shape that it was broadcast to"
             )
         if extra:
-            g = g.sum(axis=tuple(range(extra)))
+            g = g.sum(axis=0 if extra == 1 else tuple(range(extra)))
         if g.shape != value.shape:
             stretched = tuple(i for i, n in enumerate(value.shape) if n != g.shape[i])
             g = g.sum(axis=stretched, keepdims=True)

@@ -1,7 +1,7 @@
 """The one door through which tools see the engine at work."""
 
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Set, Sequence
 from traceback import FrameSummary, walk_stack
 from types import FrameType
 from typing import Any
@@ -22,7 +22,7 @@ class Watcher:
         self,
         order: Sequence[Node],
         seeds: Gradients,
-        targets: Collection[Node] = (),
+        targets: Set[Node] = frozenset(),
         on_tensors: bool = False,
     ) -> Gradients:
         return sweep(order, seeds, targets, on_tensors)

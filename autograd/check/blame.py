@@ -10,6 +10,7 @@ from autograd.backprop import history
 from autograd.check.report import Report
 from autograd.check.subject import TensorFunction, parameter_names
 from autograd.graph import Node, Operation, Value, mode, switched
+from autograd.ops.declare import is_built_in
 from autograd.tensor import Tensor
 from autograd.watcher import Watcher, show_line, user_line
 
@@ -25,7 +26,7 @@ def blame(
         outputs = [out for out in subject.outputs() if isinstance(out, Node)]
     steps = [(node, node.op) for node in reversed(history(outputs)) if node.op]
     uses: Counter[Operation] = Counter()
-    for node, op in sorted(steps, key=lambda step: _is_built_in(step[1])):
+    for node, op in sorted(steps, key=lambda step: is_built_in(step[1])):
         uses[op] += 1
         if uses[op] <= MOST_USES and (alone := check(_alone(node, op))).status == "wrong":
             report.culprit = op.name
@@ -41,10 +42,6 @@ def blame(
             "Each recorded operation is right by itself. Either f reaches its inputs outside the "
             "graph, or kinks meet here and the chain rule does not hold."
         )
-
-
-def _is_built_in(op: Operation) -> bool:
-    return all(getattr(rule, "__module__", "").startswith("autograd.") for rule in op.rules if rule)
 
 
 def _varying(node: Node) -> list[int]:

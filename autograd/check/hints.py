@@ -72,7 +72,7 @@ def _whole(factor: float) -> int | None:
 def _constant_factor(factor: float, sizes: set[int]) -> str:
     n = _whole(factor)
     text = f"a constant factor: it is {factor:.6g} times the right gradient"
-    if n is None or n not in sizes or factor < 0:
+    if n in (None, 2) or n not in sizes or factor < 0:
         return text
     cause = "a missing division by it" if factor > 1 else "a mean where a sum belongs"
     return f"{text}. {n} is the batch size or another length here, which suggests {cause}"

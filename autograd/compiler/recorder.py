@@ -2,7 +2,7 @@
 
 import copy
 import operator
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Set, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -118,9 +118,8 @@ class Recorder(Watcher):
         if step.example is None:
             return None
         value = step.example if step.dtype is not None else np.asarray(step.example)[()]
-        rules = tuple(rule and _always_recordable(op, rule) for rule in op.rules)
         # The result stays a Tensor even with no gradient, so that its uses are recorded too.
-        known = replace(op, forward=lambda *args, **kwargs: value, rules=rules)
+        known = replace(op, forward=lambda *args, **kwargs: value, rules=recordable_rules(op))
         result = known.apply(inputs, options, watch=False)
         if not isinstance(result, Node):
             result = object.__new__(Tensor)
@@ -178,7 +177,7 @@ class Recorder(Watcher):
         self,
         order: Sequence[Node],
         seeds: Gradients,
-        targets: Collection[Node] = (),
+        targets: Set[Node] = frozenset(),
         on_tensors: bool = False,
     ) -> Gradients:
         if not targets:
@@ -226,6 +225,10 @@ def _named_like(x: Value, arg: Any) -> Value:
     """The example of an argument, under its Tensor's name for the sake of error messages."""
     example = example_of(arg)
     return Node(example, x.name) if isinstance(x, Node) and arg.dtype is not None else example
+
+
+def recordable_rules(op: Operation) -> tuple[Rule | None, ...]:
+    return tuple(rule and _always_recordable(op, rule) for rule in op.rules)
 
 
 def _always_recordable(op: Operation, rule: Rule) -> Rule:

@@ -9,7 +9,7 @@ from autograd.ops.declare import operation, ufunc
 from autograd.ops.selection import keep
 
 
-@operation(lambda g, out, x: keep(g, out > 0), kind="elementwise", inline=True)
+@operation(lambda g, out, x: keep(g, x > 0), kind="elementwise", inline=True)
 def relu(x: Array) -> Any:
     """max(x, 0). The gradient at 0 is 0."""
     return np.maximum(x, 0)

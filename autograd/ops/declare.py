@@ -1,4 +1,4 @@
-"""Three ways to put a function into the registry that NumPy's calls are looked up in."""
+"""Shorthands for declaring the built-in operations and entering them in the registry."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -30,3 +30,8 @@ def implements(*functions: Any) -> Callable[[Function], Function]:
 def operation(*rules: Rule | None, **traits: Any) -> Callable[[Callable[..., Any]], Operation]:
     """`primitive` as a decorator on the forward function."""
     return lambda forward: primitive(forward.__name__, forward, *rules, **traits)
+
+
+def is_built_in(op: Operation) -> bool:
+    homes = [getattr(part, "__module__", None) or "" for part in filter(None, op.rules)]
+    return all(home.startswith("autograd.") for home in homes)
