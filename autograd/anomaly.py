@@ -1,7 +1,7 @@
 """Trace a NaN or an infinity in a result back to the operation that made it."""
 
 import weakref
-from collections.abc import Set, Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
 from traceback import FrameSummary
@@ -108,7 +108,7 @@ class Detector(Watcher):
         element: tuple[int, ...],
         arrivals: dict[Node, list[tuple[Node, int, Array, Array]]],
     ) -> AnomalyError:
-        """Follow one bad entry of a gradient upstream, until the gradient that came in is finite."""
+        """Follow one bad entry of a gradient upstream, until what came in is finite."""
         reached = f"It reached the gradient of {end.name or 'an input'}{subscript(element)}."
         node = end
         while culprits := [a for a in arrivals.get(node, []) if not_finite(a[3])[element]]:

@@ -1,6 +1,6 @@
 """The reverse sweep: apply the chain rule to each node, from the result back to the leaves."""
 
-from collections.abc import Callable, Set, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -50,7 +50,7 @@ def seed_for(root: Node, seed: Value) -> Array:
     array = real_array(seed, "the upstream gradient")
     if array.shape != shape:
         raise ValueError(
-            f"the upstream gradient has shape {array.shape}: pass one of the result's shape, {shape}"
+            f"the upstream gradient has shape {array.shape}: pass the result's shape, {shape}"
         )
     return array.astype(dtype, copy=False)
 

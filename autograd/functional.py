@@ -19,6 +19,7 @@ from autograd.trees import leaves, leaves_like, map_leaves, rebuild
 
 Function: TypeAlias = Callable[..., Any]
 Argnums: TypeAlias = int | Sequence[int]
+Seeds: TypeAlias = Iterable[tuple[Tensor, Value]]  # outputs, each with its upstream gradient
 
 
 def gradients(loss: Tensor, tensors: Iterable[Tensor]) -> list[Value]:
@@ -26,21 +27,24 @@ def gradients(loss: Tensor, tensors: Iterable[Tensor]) -> list[Value]:
     if not getattr(loss, "requires_grad", False):
         raise RuntimeError(NO_GRAPH)
     with switched(recording=mode.recording and mode.nesting > 0):
-        found = _sweep_to(list(tensors), {loss: seed_for(loss, None)}, mode.recording)
+        found = sweep_to(list(tensors), [(loss, seed_for(loss, None))], mode.recording)
     return [np.array(g) if isinstance(g, np.ndarray | np.generic) else g for g in found]
 
 
-def _sweep_to(targets: list[Tensor], seeds: dict[Node, Value], on_tensors: bool) -> list[Value]:
+def sweep_to(targets: list[Tensor], seeds: Seeds, on_tensors: bool) -> list[Value]:
     """Sweep only the paths that lead from the targets to the seeds."""
     if not targets:
         return []
+    totals: dict[Node, Value] = {}
+    for output, seed in seeds:
+        totals[output] = totals[output] + seed if output in totals else seed
     wanted: set[Node] = set(targets)
     between, order = set(wanted), []
-    for node in history(seeds, since=min(target.time for target in targets)):
+    for node in history(totals, since=min(target.time for target in targets)):
         if node in between or any(isinstance(x, Node) and x in between for x in node.inputs):
             between.add(node)
             order.append(node)
-    found = (mode.watcher.sweep if mode.watcher else sweep)(order, seeds, wanted, on_tensors)
+    found = (mode.watcher.sweep if mode.watcher else sweep)(order, totals, wanted, on_tensors)
     return [found.get(target) for target in targets]
 
 
@@ -73,13 +77,10 @@ class Call:
                 stacklevel=4,
             )
 
-    def pull_back(self, seeds: Iterable[tuple[Tensor, Value]]) -> list[Value]:
+    def pull_back(self, seeds: Seeds) -> list[Value]:
         """The gradient of each variable, given those of some outputs."""
-        totals: dict[Node, Value] = {}
         with switched(recording=self.tracks_result):
-            for output, seed in seeds:
-                totals[output] = totals[output] + seed if output in totals else seed
-            found = _sweep_to(self.variables, totals, self.tracks_result)
+            found = sweep_to(self.variables, seeds, self.tracks_result)
         return [np.zeros_like(x) if g is None else g for x, g in zip(self.variables, found)]
 
     def result(self, tree: Any) -> Any:
@@ -151,7 +152,7 @@ def grad(f: Function, argnums: Argnums = 0) -> Function:
 
 
 def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
-    """f's value, and a function from an upstream gradient to a tuple of f's arguments' gradients."""
+    """f's value, and a function from an upstream gradient to a gradient for each argument."""
     call = Call(lambda args: f(*args), primals)
     keeps, tracks = call.keeps_tensors, call.tracks_result
 
@@ -161,7 +162,9 @@ def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
         call.keeps_tensors = keeps or bool(tensors)
         call.tracks_result = mode.recording and (tracks or any(g._tracked for g in tensors))
         outputs = leaves(call.output)
-        seeds = [_matched(g, out, "the upstream gradient") for g, out in zip(given, outputs)]
+        seeds: list[Value] = [
+            _matched(g, out, "the upstream gradient") for g, out in zip(given, outputs)
+        ]
         if not call.tracks_result and not (mode.watcher and mode.watcher.symbolic):
             seeds = [seed.data for seed in seeds]
         return call.result(rebuild(primals, call.pull_back(zip(outputs, seeds))))
@@ -173,7 +176,7 @@ def _matched(value: Value, like: Tensor, what: str) -> Tensor:
     tensor = _as_tensor(value)
     if tensor.shape != like.shape:
         raise ValueError(f"{what} has shape {tensor.shape}: pass one of shape {like.shape}")
-    return tensor if tensor.dtype == like.dtype else tensor.astype(like.dtype)  # type: ignore[no-any-return]
+    return tensor if tensor.dtype == like.dtype else tensor.astype(like.dtype)
 
 
 def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
@@ -188,10 +191,10 @@ def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
     seeds = [Tensor(np.zeros_like(out, None if out._tracked else float), True) for out in outputs]
     tracks_result, call.tracks_result = call.tracks_result, True
     pulled = [_as_tensor(g) for g in call.pull_back(zip(outputs, seeds))]
-    matched = [_matched(v, x, "a tangent") for v, x in zip(directions, call.variables)]
+    matched: list[Value] = [_matched(v, x, "a tangent") for v, x in zip(directions, call.variables)]
     call.tracks_result, call.variables = tracks_result, seeds
     if not tracks_result and not (mode.watcher and mode.watcher.symbolic):
-        matched = [v.data for v in matched]  # type: ignore[misc]
+        matched = [v.data for v in matched]
     pushed = call.pull_back(zip(pulled, matched))
     return call.result(call.output), call.result(rebuild(call.output, pushed))
 

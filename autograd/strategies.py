@@ -33,7 +33,7 @@ def arrays(
     """Arrays of evenly random entries, which stay clear of kinks and ties."""
     chosen = shapes() if shape is None else st.just(shape) if isinstance(shape, tuple) else shape
     return st.builds(
-        lambda shape, seed: np.random.default_rng(seed).uniform(low, high, shape),
+        lambda shape, seed: np.asarray(np.random.default_rng(seed).uniform(low, high, shape)),
         chosen,
         st.integers(0, 2**32),
     )

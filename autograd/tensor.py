@@ -41,7 +41,7 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[[Tensor, Value], Tensor], ...]
     return left, right, augmented
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Value]:
+def _method(function: Any) -> Callable[..., Value]:
     """`t.sum(...)` is `np.sum(t, ...)`."""
     return lambda *args, **kwargs: function(*args, **kwargs)
 

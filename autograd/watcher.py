@@ -1,7 +1,7 @@
 """The one door through which tools see the engine at work."""
 
 import sys
-from collections.abc import Set, Sequence
+from collections.abc import Sequence, Set
 from traceback import FrameSummary, walk_stack
 from types import FrameType
 from typing import Any

@@ -132,7 +132,8 @@ def train(args: argparse.Namespace) -> None:
         compile=not args.eager,
     )
     print(
-        f"trained {len(history.loss)} epochs in {sum(history.seconds):.1f} s, to a loss of {history.loss[-1]:.4f}"
+        f"trained {len(history.loss)} epochs in {sum(history.seconds):.1f} s, "
+        f"to a loss of {history.loss[-1]:.4f}"
     )
     if args.save:
         nn.save(model, args.save)

@@ -117,7 +117,8 @@ class Sequential(Module):
         for layer in layers:
             if not callable(layer) or isinstance(layer, type):
                 raise TypeError(
-                    f"Sequential takes layers, as in Sequential(Linear(4, 3), ReLU()), not {layer!r}"
+                    f"Sequential takes layers, as in Sequential(Linear(4, 3), ReLU()), "
+                    f"not {layer!r}"
                 )
         self.layers = list(layers)
 
@@ -177,4 +178,7 @@ class MLP(Sequential):
             layer.weight.data *= math.sqrt(3 * variance)  # Linear's own variance is a third
             layers += [layer, make_activation()]
             layers += [Dropout(dropout, rng)] if dropout else []
+        if activation == "sigmoid":  # its outputs centre on 1/2, which would saturate the next
+            for layer in [*hidden, last][1:]:
+                layer.bias = Parameter(-layer.weight.data.sum(axis=1) / 2, name="b")
         super().__init__(*layers, last)

@@ -161,7 +161,8 @@ def class_target(target: Any, scores: Value) -> Value:
         target = target.reshape(rows)
     if target.shape != rows:
         raise TargetError(
-            f"scores of shape {scores.shape} need {int(np.prod(rows))} labels from 0 to {classes - 1} "
+            f"scores of shape {scores.shape} need {int(np.prod(rows))} labels "
+            f"from 0 to {classes - 1} "
             f"or distributions of shape {scores.shape}, but the target has shape {target.shape}"
         )
     return _class_numbers(target, classes=classes)
@@ -192,7 +193,8 @@ def _checked_class_numbers(labels: Array, classes: int) -> Array:
 def _check_probabilities(p: Array) -> None:
     if (p < 0).any():
         raise TargetError(
-            f"log_loss takes probabilities, but got {p[p < 0].flat[0]:g}. For scores, use cross_entropy."
+            f"log_loss takes probabilities, but got {p[p < 0].flat[0]:g}. "
+            "For scores, use cross_entropy."
         )
 
 

@@ -57,7 +57,8 @@ class Optimizer:
         for p, grad in grads.items():
             if grad.shape != p.shape:
                 raise ValueError(
-                    f"{p.name or 'a parameter'} has shape {p.shape}, but its .grad has shape {grad.shape}"
+                    f"{p.name or 'a parameter'} has shape {p.shape}, "
+                    f"but its .grad has shape {grad.shape}"
                 )
         self.begin_step()
         for p, grad in grads.items():

@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from autograd.backprop import history
+import numpy as np
+
+from autograd.backprop import apply_rule, fit_to_input, history, read_only
 from autograd.check.report import Report
 from autograd.check.subject import TensorFunction, parameter_names
 from autograd.graph import Node, Operation, Value, mode, switched
@@ -64,23 +66,29 @@ def _faulty_rules(node: Node, op: Operation, alone: Report) -> list[str]:
     positions = _varying(node)
     faulty = [i for i, finding in zip(positions, alone.findings) if finding.status == "wrong"]
     lines = []
-    for i in faulty[:3] or positions[:1]:
-        name = node.inputs[i].name
-        rule = (
-            inspect.unwrap(op.rules[0 if op.variadic else i] or op.forward)
-            if op.variadic or i < len(op.rules)
-            else op.forward
-        )
-        code: Any = getattr(rule, "__code__", None)
-        place = (
-            f", defined at {code.co_filename.removeprefix(os.getcwd() + os.sep)}:{code.co_firstlineno}"
-            if code
-            else ""
-        )
-        lines.append(
-            f"Culprit: {op.name}, the rule for input {i}{f' ({name})' if name else ''}{place}"
-        )
+    for i in faulty[:3] or [i for i in positions if _fails(node, i)][:1] or positions[:1]:
+        name = f" ({node.inputs[i].name})" if node.inputs[i].name else ""
+        lines.append(f"Culprit: {op.name}, the rule for input {i}{name}{_defined_at(op, i)}")
     return lines
+
+
+def _fails(node: Node, position: int) -> bool:
+    try:
+        g = apply_rule(node, position, read_only(np.ones_like(node._data)))
+        if g is not None:
+            fit_to_input(node, position, g)
+    except Exception:
+        return True
+    return False
+
+
+def _defined_at(op: Operation, position: int) -> str:
+    rules = op.rules if op.variadic else op.rules[position:]
+    code = getattr(inspect.unwrap(rules[0]), "__code__", None) if rules and rules[0] else None
+    if code is None:
+        return ""
+    file = code.co_filename.removeprefix(os.getcwd() + os.sep)
+    return f", defined at {file}:{code.co_firstlineno}"
 
 
 class CutFinder(Watcher):

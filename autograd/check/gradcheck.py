@@ -1,5 +1,7 @@
 """`gradcheck` and `assert_gradients`."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -45,7 +47,7 @@ def gradcheck(
     """Compare f's gradients at these inputs with finite differences, in float64.
 
     f gets Tensors, unless a hand-written `grad(*inputs)` or `vjp(g, *inputs)` is given: then it
-    gets plain arrays. `wrt` adds Tensors that f closes over. `order=2` checks second derivatives too.
+    gets plain arrays. `wrt` adds Tensors that f closes over. `order=2` adds second derivatives.
     """
     if order not in (1, 2):
         raise ValueError(f"order must be 1 or 2, not {order!r}")

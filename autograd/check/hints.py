@@ -27,7 +27,7 @@ def slip_in_numbers(
         for axes in [*range(claimed.ndim), tuple(range(claimed.ndim - right.ndim))]:
             total = claimed.sum(axis=axes)
             if right.size == total.size < claimed.size and fits(total.reshape(right.shape)):
-                return f"a missing sum: add it up over axis {axes}, along which the value was broadcast"
+                return f"a missing sum: add it up over axis {axes}, where it was broadcast"
         if claimed.shape == right.shape[::-1]:
             return "a transpose: the axes are the wrong way round"
         if claimed.size == right.size and fits(claimed.reshape(right.shape)):

@@ -1,5 +1,7 @@
 """A subject reduced to one number, the sum of its outputs times a random upstream gradient."""
 
+from __future__ import annotations
+
 import math
 from typing import Any, TypeAlias
 

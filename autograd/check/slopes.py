@@ -152,9 +152,9 @@ def measure(line: Line, noise: float, claimed: float) -> Slope:
             break
         found = max(scatter(line, side * slope.step / 32) for side in (LEFT, RIGHT))
         # Rounding inside f, as to float32, makes a fine staircase. Its flat treads are not the
-        # slope, but the wide ones of a function like floor are.
+        # slope, but the wide ones of functions like floor and remainder are.
         is_wide = max(estimate.stopped for estimate in sides) > 1e-3 * line.reach
-        if not (is_wide and slope.allows(claimed)):
+        if not (is_wide and (slope.allows(claimed) or not slope.allows(0))):
             widths = {2 * estimate.stopped for estimate in sides}
             jumps = [max(jump(line, side * width) for width in widths) for side in (LEFT, RIGHT)]
             found = max(found, min(jumps))  # a jump on one side alone is a feature of f

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.functional import gradients
+from autograd.functional import sweep_to
 from autograd.graph import Array, Operation, Value, mode, real_array, switched
 from autograd.tensor import Tensor
 from autograd.trees import leaves, leaves_like, map_leaves, rebuild
@@ -116,19 +116,17 @@ class TensorFunction(Subject):
         return self.run()[1]
 
     def pulled_back(self, upstream: Sequence[Value]) -> tuple[list[Tensor], list[Value]]:
+        """The variables and their gradients, which are Tensors if the upstream ones are."""
         tensors, outputs = self.run()
-        with switched(recording=True):
-            terms = [
-                (out * u).sum()
-                for out, u in zip(outputs, upstream)
-                if getattr(out, "requires_grad", False)
-            ]
-            found = gradients(sum(terms[1:], terms[0]), tensors) if terms else [None] * len(tensors)
+        on_tensors = any(isinstance(u, Tensor) for u in upstream)
+        with switched(recording=on_tensors):
+            pairs = [(out, u) for out, u in zip(outputs, upstream) if isinstance(out, Tensor)]
+            seeds = [(out, u if u.dtype == out.dtype else u.astype(out.dtype)) for out, u in pairs]
+            found = sweep_to(tensors, seeds, on_tensors)
         return tensors, [np.zeros(t.shape) if g is None else g for t, g in zip(tensors, found)]
 
     def claims(self, upstream: list[Array]) -> list[Any]:
-        with switched(nesting=0):
-            return self.pulled_back(upstream)[1]
+        return [np.array(g) for g in self.pulled_back(upstream)[1]]
 
 
 class BackwardPass(TensorFunction):
@@ -141,8 +139,7 @@ class BackwardPass(TensorFunction):
 
     def run(self) -> tuple[list[Tensor], list[Value]]:
         upstream = [Tensor(u.value, True) for u in self.upstream]
-        with switched(nesting=mode.nesting + 1):
-            tensors, found = self.inner.pulled_back(upstream)
+        tensors, found = self.inner.pulled_back(upstream)
         return [*tensors, *upstream], found
 
 
@@ -178,7 +175,8 @@ class PlainFunction(Subject):
             )
 
         # The answer has a gradient for every input, for every input that varies, or for the first.
-        trees, found = self.arguments.trees, {}
+        trees = self.arguments.trees
+        found: dict[int, Any] = {}
         numbered = rebuild(trees, range(len(self.arguments.leaves)))
         varying = [t for t in numbered if set(leaves(t)) & set(self.arguments.variables)]
         is_several = isinstance(answer, tuple) or (isinstance(answer, list) and len(varying) > 1)

@@ -1,5 +1,7 @@
 """Compare one variable's claimed gradient with measured slopes, by entry or along directions."""
 
+from __future__ import annotations
+
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field

@@ -12,6 +12,7 @@ import numpy as np
 from autograd.compiler.build import build
 from autograd.compiler.recorder import Recorder
 from autograd.graph import Node, mode, writes
+from autograd.tensor import Tensor
 from autograd.trees import leaves, map_leaves, rebuild
 
 MOST_RECORDINGS = 16
@@ -32,7 +33,7 @@ def _is_input(value: Any) -> bool:
     return type(value) is float or hasattr(value, "__array__") and not isinstance(value, type)
 
 
-def _signature(value: Any, inputs: list[Any]) -> Hashable:
+def _signature(value: Any, inputs: list[Any]) -> Any:
     """What a recording depends on in an argument. The values that may vary go into inputs."""
     if type(value) is np.ndarray:
         inputs.append(value)
@@ -47,9 +48,8 @@ def _signature(value: Any, inputs: list[Any]) -> Hashable:
     if isinstance(value, Node) and value._tracked and mode.recording:
         raise _NeedsGraph
     if _is_input(value):
-        return type(value), _signature(
-            value.data if isinstance(value, Node) else np.asarray(value), inputs
-        )  # type: ignore[attr-defined]
+        array = value.data if isinstance(value, Tensor) else np.asarray(value)
+        return type(value), _signature(array, inputs)
     if not isinstance(value, Hashable):
         raise TypeError(f"a compiled function cannot take a {type(value).__name__}: close over it")
     return type(value), value

@@ -53,7 +53,7 @@ def _fingerprint(value: Any) -> Hashable:
     if isinstance(value, list | tuple):
         return type(value), *map(_fingerprint, value)
     if isinstance(value, int | float | str | slice | np.dtype):
-        return type(value), repr(value)  # tells 1 from 1.0 and 0.0 from -0.0
+        return repr(value)  # tells 1 from 1.0 and 0.0 from -0.0
     return id(value)
 
 
@@ -96,8 +96,8 @@ def scale_smaller_factor(program: Program) -> Program:
     uses = program.uses()
     used_once = {id(step.example) for step in program.steps if uses[step] == 1}
 
-    def move(step: Step) -> Step | None:
-        if step.function is not np.multiply:
+    def move(step: Step) -> Any:
+        if step.label != "multiply" or not isinstance(step.function, np.ufunc):
             return None
         scale, product = sorted(step.args, key=lambda arg: np.ndim(example_of(arg)))
         if np.ndim(example_of(scale)) or not step.same_form(product):
@@ -110,10 +110,10 @@ def scale_smaller_factor(program: Program) -> Program:
             return None
         if factors[i].function is np.transpose:  # scale it as it lies in memory
             factors[i] = replace(
-                factors[i], args=(call(np.multiply, scale, *factors[i].args),), name=None
+                factors[i], args=(call(step.function, scale, *factors[i].args),), name=None
             )
         else:
-            factors[i] = call(np.multiply, scale, factors[i])
+            factors[i] = call(step.function, scale, factors[i])
         return replace(product, args=tuple(factors), name=None)
 
     return program.rewrite(move)

@@ -22,7 +22,7 @@ class Step:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return np.shape(self.example)
+        return tuple(np.shape(self.example))
 
     @property
     def size(self) -> int:

@@ -2,7 +2,7 @@
 
 import copy
 import operator
-from collections.abc import Callable, Set, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any

@@ -198,7 +198,8 @@ class Writer:
         operands = ", ".join(map(self.operand, step.args))
         if function is concatenate.forward:
             return f"np.concatenate([{operands}], axis={options['axis']})"
-        return f"np.einsum({options['spec']!r}, {operands}{', optimize=True' * bool(options['optimize'])})"
+        optimize = ", optimize=True" if options["optimize"] else ""
+        return f"np.einsum({options['spec']!r}, {operands}{optimize})"
 
     def array(self, value: Any) -> str:
         """Source that makes this very array again."""

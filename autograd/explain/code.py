@@ -188,7 +188,7 @@ def _function_source(name: str, function: Callable[..., Any]) -> str:
     for argument in ast.walk(found.args):
         if isinstance(argument, ast.arg):
             argument.annotation = None
-    body = found.body if isinstance(found.body, list) else [ast.Return(found.body)]
+    body: list[ast.stmt] = found.body if isinstance(found.body, list) else [ast.Return(found.body)]
     definition = ast.FunctionDef(name, found.args, body, [], lineno=0)
     return ast.unparse(definition)
 

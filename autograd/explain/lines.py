@@ -64,7 +64,7 @@ class Board:
         left_out = snapshot.operations - self._operations
         self.cut = (
             f"Cut: this shows the last {self._operations:,} of {snapshot.operations:,} operations, "
-            "and takes the earlier results as given. To see those, explain a part of the computation."
+            "and takes the earlier results as given. To see those, explain an earlier result."
             if left_out
             else None
         )
@@ -151,7 +151,7 @@ class Board:
             self._uses[parent] -= 1
             if contribution is not None:
                 # Lines are visited last first, but the sum reads in the order of the uses.
-                self._terms[parent].insert(self._senders[parent].count(sender), term)
+                self._terms[parent].insert(sum(x is sender for x in self._senders[parent]), term)
                 self._senders[parent].append(sender)
                 self._notes[parent] += remarks
 
@@ -209,7 +209,7 @@ def _without_spread(term: Term) -> Term:
     """The shape stands beside the line, so one number for every entry needs no `broadcast`."""
     if term.head == "negative":
         return make("negative", _without_spread(term.args[0]))
-    return term.args[0] if term.head == "broadcast_to" and term.args[0].is_scalar else term  # type: ignore[no-any-return]
+    return term.args[0] if term.head == "broadcast_to" and term.args[0].is_scalar else term
 
 
 def _broadcast_note(node: Node, shape: tuple[int, ...], copies: int) -> str:

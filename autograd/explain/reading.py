@@ -105,7 +105,7 @@ class Reader(Recorder):
 def _unspread(term: Term) -> Term:
     if term.head == "negative":
         return make("negative", _unspread(term.args[0]))
-    return term.args[0] if term.head == "broadcast_to" else term  # type: ignore[no-any-return]
+    return term.args[0] if term.head == "broadcast_to" else term
 
 
 def _is_elementwise(step: Step) -> bool:

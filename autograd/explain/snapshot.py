@@ -41,7 +41,7 @@ class Snapshot:
         for node in kept:
             self._copy_step(node)
         self.loss = self._copy(loss, loss._data)
-        self.gradients = {
+        self.gradients: dict[Node, Array] = {
             copy: np.array(found.get(node, np.zeros_like(copy._data)))
             for node, copy in self._copies.items()
             if copy._tracked
@@ -156,7 +156,7 @@ class Snapshot:
         return {node: names[node] for node in wishes}
 
     def _role(self, node: Node) -> str:
-        """A letter for the part that a value plays: what a fused operation calls it, if one does."""
+        """A letter for the part that a value plays: often what a fused operation calls it."""
         user: Any = self.consumers[node][0]
         if (
             user.op.inline

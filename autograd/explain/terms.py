@@ -45,7 +45,7 @@ def make(head: str, *args: Term, shape: tuple[int, ...] | None = None, options: 
         )
         if head != "index" or signs[0] and not any(signs[1:]):
             return negative(bare) if signs.count(True) % 2 else bare
-    return SIMPLIFY.get(head, lambda term: term)(term)
+    return SIMPLIFY[head](term) if head in SIMPLIFY else term
 
 
 def negative(term: Term) -> Term:

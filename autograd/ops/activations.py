@@ -1,5 +1,8 @@
 """The non-linearities of neural networks, stable for any input."""
 
+# Rules name operations that are declared further down.
+# mypy: disable-error-code="has-type"
+
 from typing import Any
 
 import numpy as np

@@ -1,5 +1,8 @@
 """Operations that pick entries. An entry that is picked twice gets both gradients."""
 
+# Rules name operations that are declared further down.
+# mypy: disable-error-code="has-type"
+
 from typing import Any
 
 import numpy as np

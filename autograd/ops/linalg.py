@@ -1,5 +1,8 @@
 """Solving, inverting and factoring square matrices, or stacks of them."""
 
+# Rules name operations that are declared further down.
+# mypy: disable-error-code="has-type"
+
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,5 +1,8 @@
 """Operations that combine entries along axes. Their rules spread the gradient back out."""
 
+# Rules name operations that are declared further down.
+# mypy: disable-error-code="has-type"
+
 import math
 from collections.abc import Callable
 from typing import Any, TypeAlias

@@ -1,0 +1,228 @@
+import contextlib
+
+import numpy as np
+import pytest
+
+import autograd as ag
+import nn
+from autograd import Tensor, assert_gradients, gradcheck, primitive
+from autograd.strategies import property_test
+from benchmarks.checker_cases import cases
+from tests.autograd_tests.test_operations import case_with
+from tests.cases import OPERATIONS
+
+RIGHT, WRONG = cases()
+X = np.random.default_rng(1).normal(size=(4, 3))
+
+
+@pytest.mark.parametrize("name", RIGHT)
+def test_right_gradients_pass(name):
+    f, vjp, x = RIGHT[name]
+    assert_gradients(f, x, vjp=vjp)
+
+
+@pytest.mark.parametrize("name", WRONG)
+def test_wrong_gradients_fail(name):
+    f, vjp, x = WRONG[name]
+    assert gradcheck(f, x, vjp=vjp).status == "wrong"
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("sign", "sign is flipped"),
+        ("missing 1/n", "6 is the batch size"),
+        ("transpose", "a transpose"),
+        ("missing sum", "a missing sum"),
+        ("wrong shape", "a missing sum: add it up over axis 0"),
+        ("overwriting", "overwriting instead of adding"),
+        ("upstream ignored", "g is ignored"),
+        ("upstream squared", "g is misused"),
+        ("one bad entry in 1,000", "Worst entry: x[617]"),
+        ("one bad entry in 20,000", "Worst entry: x[12345]"),
+        ("one bad entry in 20,000", "narrowed down to an entry"),
+    ],
+)
+def test_the_report_names_the_slip(name, words):
+    f, vjp, x = WRONG[name]
+    assert words in str(gradcheck(f, x, vjp=vjp))
+
+
+MUTATIONS = {
+    "sign": lambda rule, g, *rest, **options: -rule(g, *rest, **options),
+    "factor": lambda rule, g, *rest, **options: 1.5 * rule(g, *rest, **options),
+    "dropped upstream": lambda rule, g, *rest, **options: rule(np.ones_like(g), *rest, **options),
+}
+
+
+@contextlib.contextmanager
+def spoiled(op, position, mutation):
+    rules = op.rules
+
+    def rule(*args, **options):
+        skip = int(op.variadic)
+        return mutation(
+            lambda *rest, **o: rules[position](*args[:skip], *rest, **o), *args[skip:], **options
+        )
+
+    object.__setattr__(op, "rules", (*rules[:position], rule, *rules[position + 1 :]))
+    try:
+        yield
+    finally:
+        object.__setattr__(op, "rules", rules)
+
+
+@pytest.mark.parametrize("op", OPERATIONS, ids=lambda op: op.name)
+def test_every_spoiled_rule_is_caught_and_named(op):
+    f, args = case_with(op)
+
+    def larger(*inputs):
+        return np.arcsinh(0.3 * f(*(x + 0.01 * np.sin(x) for x in inputs)) + 0.1)
+
+    def gradient():
+        value, pullback = ag.vjp(larger, *args)
+        return np.concatenate([np.ravel(g) for g in pullback(np.full(np.shape(value), 0.7))])
+
+    right, caught = gradient(), 0
+    for position in (i for i, rule in enumerate(op.rules) if rule):
+        for mutation in MUTATIONS.values():
+            with spoiled(op, position, mutation):
+                if np.allclose(gradient(), right, rtol=1e-9, atol=1e-12):
+                    continue  # such as two sign flips that cancel
+                report = gradcheck(larger, *args)
+            assert (report.status, report.culprit) == ("wrong", op.name), report
+            assert f"the rule for input {position}" in str(report) or op.variadic
+            caught += 1
+    assert caught
+
+
+def test_the_culprit_is_found_where_it_is_defined():
+    scale = primitive("scale", np.multiply, lambda g, out, x, w: g * w, lambda g, out, x, w: -g * x)
+    report = gradcheck(lambda x, w: np.tanh(scale(np.sin(x), w)).sum(), X, X[0])
+    line = scale.rules[1].__code__.co_firstlineno
+    assert not report and report.culprit == "scale"
+    assert "input 1 (w), defined at " in str(report) and f"test_check.py:{line}" in str(report)
+    assert [finding.status for finding in report.findings] == ["correct", "wrong"]
+
+
+def test_a_rule_of_the_wrong_shape():
+    flip = primitive("flip", np.transpose, lambda g, out, x: g)
+    report = gradcheck(lambda x: np.sin(flip(x)), X)
+    assert (report.status, report.culprit) == ("wrong", "flip")
+
+
+def test_a_cut_graph():
+    report = gradcheck(lambda x: x * x.detach(), X)
+    assert (report.status, report.culprit) == ("wrong", None)
+    assert "the graph is cut" in str(report) and "x * x.detach()" in str(report)
+    assert gradcheck(lambda x: np.sin(x.data), X).status == "wrong"
+
+
+def test_second_order():
+    def rule(g, out, x):
+        return g * 2 * getattr(x, "detach", lambda: x)()
+
+    square = primitive("square", np.square, rule)
+    assert gradcheck(square, X)
+    assert gradcheck(lambda x: np.sin(square(x)), X, order=2).culprit == "square"
+
+
+def test_kinks():
+    assert gradcheck(ag.relu, [0.0, 1.0]).status == "kink"
+    assert gradcheck(lambda x: (ag.relu(x), ag.relu(-x)), np.zeros(4)).status == "kink"
+    assert gradcheck(np.sort, [2.0, 2.0, 2.0, 1.0]).status == "kink"
+    assert gradcheck(lambda x: np.clip(x, -1, 1).sum(), [-1.0, 1.0]).status == "kink"
+    assert gradcheck(ag.relu, np.maximum(np.resize(X, 6000), 0)).status == "kink"
+
+
+@pytest.mark.parametrize("factor", [0, 1, 2])
+@pytest.mark.parametrize("constant", [1e17, 1e30])
+def test_what_rounding_hides_is_no_pass(constant, factor):
+    report = gradcheck(lambda x: constant + np.sin(x).sum(), X, grad=lambda x: factor * np.cos(x))
+    assert report.status == "inconclusive" and not report.ok
+
+
+def test_outside_the_domain_is_no_pass():
+    assert gradcheck(np.log, -1.0).status == "inconclusive"
+
+
+def test_dropout():
+    model = nn.MLP([3, 8, 2], dropout=0.3, rng=0)
+    report = gradcheck(lambda: model(X), wrt=model.parameters())
+    assert report.status == "nondeterministic" and "dropout" in str(report)
+    model.eval()
+    assert gradcheck(lambda: model(X), wrt=model.parameters())
+
+
+@pytest.mark.parametrize("fail_after", [0, 2, 10, np.inf])
+def test_everything_is_restored(fail_after):
+    w, frozen = Tensor(X, True, np.float32), Tensor(X[0])
+    w.grad = grad = np.ones_like(w.data)
+    data, x, calls = w.data, X.copy(), []
+
+    def f(x):
+        calls.append(w.dtype)
+        if len(calls) > fail_after:
+            raise KeyboardInterrupt
+        return np.sin(w * x * frozen)
+
+    with contextlib.suppress(KeyboardInterrupt):
+        assert gradcheck(f, x, wrt=[w, frozen])
+    assert set(calls) == {np.dtype(np.float64)}
+    assert w.data is data and w.grad is grad and not frozen.requires_grad
+    assert (data == X.astype(np.float32)).all() and (grad == 1).all() and (x == X).all()
+
+
+def test_a_large_model_is_checked_along_directions():
+    rng = np.random.default_rng(0)
+    model, x, y = nn.MLP([784, 300, 10], rng=0), rng.random((16, 784)), rng.integers(10, size=16)
+    report = gradcheck(lambda: nn.cross_entropy(model(x), y), wrt=dict(model.named_parameters()))
+    first, second = str(report).splitlines()[1:3]
+    assert report and "0.weight" in first and "random directions" in first
+    assert "0.bias" in second and "entry by entry" in second
+
+
+def test_the_ways_that_course_code_returns_gradients():
+    labels = np.array([0, 2, 1, 1])
+
+    def loss(w, x, y):
+        w *= 1  # working in place must do no harm
+        return np.sum((x @ w - y) ** 2)
+
+    def dw(w, x, y):
+        return 2 * x.T @ (x @ w - y)
+
+    def both(w, x, y):
+        return dw(w, x, y), 2 * np.outer(x @ w - y, w)
+
+    assert "skipped" in str(assert_gradients(loss, X[0], X, labels, grad=dw))
+    assert "skipped" not in str(assert_gradients(loss, X[0], X, labels, grad=both))
+    report = gradcheck(
+        lambda p: p["a"] * p["b"] ** 2, {"a": 2.0, "b": 3.0}, grad=lambda p: {"b": 12, "a": 3}
+    )
+    assert [(f.variable.name, f.status) for f in report.findings] == [
+        ("p['a']", "wrong"),
+        ("p['b']", "correct"),
+    ]
+
+
+def test_a_transposed_weight_is_named():
+    report = gradcheck(lambda x, W: x @ W, X, X[:3], vjp=lambda g, x, W: (g @ W, x.T @ g))
+    assert "W is used the wrong way round" in str(report)
+
+
+def test_mistakes_in_the_call():
+    with pytest.raises(ValueError, match="nothing to check"):
+        gradcheck(lambda: 1.0)
+    with pytest.raises(TypeError, match="not its value"):
+        gradcheck(np.sin, X, grad=np.cos(X))
+    with pytest.raises(TypeError, match="leaf"):
+        gradcheck(lambda: 1.0, wrt=[Tensor(1.0, True) * 2])
+
+
+def test_property_test_finds_a_rule_that_fails_only_when_broadcasting():
+    def rule(g, out, a, b):
+        return g * a if b.shape == g.shape else np.zeros_like(b)
+
+    with pytest.raises(AssertionError, match="Culprit: times"):
+        property_test(primitive("times", np.multiply, lambda g, out, a, b: g * b, rule))()

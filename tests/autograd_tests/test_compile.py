@@ -1,0 +1,289 @@
+import threading
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import autograd as ag
+from autograd import CompileError, Tensor, no_grad, primitive
+from autograd.compiler import buffers, calls, passes
+from autograd.compiler.compiled import MOST_RECORDINGS
+from autograd.compiler.recorder import Recorder
+from tests.cases import CASES, assert_all_close, programs, scalar
+
+X = np.arange(6.0).reshape(2, 3)
+
+
+def assert_compiled_equals_eager(f, args, dtype):
+    eager = ag.value_and_grad(f, tuple(range(len(args))))
+    compiled = ag.compile(eager)
+    calls = [[np.asarray(x * scale, dtype) for x in args] for scale in (0.9, 1)]
+    results = [compiled(*call) for call in calls]
+    for call, (value, grads) in zip(calls, results):
+        expected_value, expected_grads = eager(*call)
+        assert_all_close(
+            [value, *grads], [expected_value, *expected_grads], 2000 * np.finfo(dtype).eps
+        )
+    assert len(compiled.recordings) == 1
+
+
+@pytest.mark.parametrize("name", CASES)
+@given(st.data(), st.sampled_from([np.float64, np.float32]))
+def test_every_operation(name, data, dtype):
+    f, args = data.draw(CASES[name])
+    assert_compiled_equals_eager(scalar(f), args, dtype)
+
+
+@settings(max_examples=25 * settings().max_examples)
+@given(programs())
+def test_generated_programs(program):
+    assert_compiled_equals_eager(*program, np.float64)
+
+
+@settings(max_examples=5 * settings().max_examples)
+@given(programs())
+def test_second_derivatives_of_generated_programs(program):
+    f, args = program
+    assert_compiled_equals_eager(lambda *xs: np.sum(np.sin(ag.grad(f)(*xs))), args, np.float64)
+
+
+def record(f, *args):
+    recorder = Recorder()
+    stand_ins = [recorder.argument(x, "x") for x in args]
+    with recorder.recording():
+        return recorder.program([f(*stand_ins)])
+
+
+def labels(program):
+    return [step.label for step in program.steps if step.function]
+
+
+def test_dead_code_is_dropped_but_checks_are_kept():
+    check = primitive("check", lambda x: None, None)
+    program = record(lambda x: (np.sin(np.exp(x)), check(-x), np.cos(x))[-1], X)
+    assert labels(passes.drop_dead_code(program)) == ["negative", "check", "cos"]
+
+
+def test_repeats_are_shared_but_lookalikes_and_draws_are_not():
+    rng = np.random.default_rng(0)
+    noise = primitive("noise", lambda x, rng: rng.random(x.shape), None)
+    program = record(
+        lambda x: [np.sin(x), np.sin(x), x * 0.0, x * -0.0, noise(x, rng=rng), noise(x, rng=rng)][
+            0
+        ],
+        X,
+    )
+    assert labels(passes.share_repeats(program)) == [
+        "sin",
+        "multiply",
+        "multiply",
+        "noise",
+        "noise",
+    ]
+
+
+def test_constants_are_folded():
+    program = record(lambda x: x * np.exp(Tensor([1.0]) + 1), X)
+    assert labels(passes.fold_constants(program)) == ["multiply"]
+
+
+def test_identities_are_dropped_unless_they_convert():
+    program = record(lambda x: (1 * x.T.T.reshape(2, 3) / 1) * np.ones((2, 2, 3)), X)
+    assert labels(passes.drop_dead_code(passes.drop_identities(program))) == ["multiply"]
+    assert labels(passes.drop_identities(record(lambda x: x * 1.0, X.astype(int)))) == ["multiply"]
+
+
+def test_the_smaller_factor_is_scaled():
+    program = record(lambda a, b: 0.1 * (a @ b), np.ones((9, 2)), np.ones((2, 20)))
+    scaled, product = passes.drop_dead_code(passes.scale_smaller_factor(program)).steps
+    assert (scaled.shape, product.function) == ((9, 2), np.matmul)
+
+
+@pytest.mark.parametrize(
+    ("f", "shape", "function"),
+    [
+        (lambda x: x @ x.T, (2000, 1), calls.dot),
+        (lambda x: x @ x.T, (200, 200), np.matmul),
+        (lambda x: x.sum(axis=0), (30, 4), calls.dot),
+        (lambda x: x.sum(axis=0), (3000, 4), np.add.reduce),
+        (lambda x: x**2, (3,), np.multiply),
+    ],
+)
+def test_calls_are_chosen_by_shape(f, shape, function):
+    assert calls.choose_calls(record(f, np.ones(shape))).outputs[0].function == function
+
+
+def test_buffers_are_reused_once_no_view_needs_them():
+    def count(f):
+        return len(set(buffers.reuse_buffers(record(f, np.eye(3)), {}).values()))
+
+    assert count(lambda x: np.exp(np.tanh(np.sin(x) + 1) * 2)) == 1
+    assert count(lambda x: np.exp((h := np.sin(x)).T + h)) == 2
+
+
+def test_updates_go_in_place_only_once_the_old_value_is_dead():
+    def updated_in_place(use_old_value):
+        w = Tensor(X)
+
+        def f(x):
+            before = w.copy() if use_old_value else x
+            w.data = w * 0.5 + x
+            return before + 1
+
+        return len(buffers.update_in_place(passes.tidy(record(f, X))))
+
+    assert (updated_in_place(False), updated_in_place(True)) == (2, 0)
+
+
+def test_updates_of_closed_over_tensors_and_arguments():
+    a, b = Tensor([1.0]), Tensor([2.0])
+
+    def f(x):
+        total = Tensor([0.0])
+        total += a
+        a.data, b.data = b * 1, total
+        x *= 2
+        return total
+
+    compiled, x = ag.compile(f), np.ones(1)
+    assert [compiled(x).item() for _ in range(3)] == [1, 2, 1]
+    assert (a.item(), b.item(), x.item()) == (2, 1, 8)
+
+
+def test_new_kinds_of_call_record_again_into_a_bounded_cache():
+    runs = []
+    compiled = ag.compile(lambda x, n=1: runs.append(1) or x.sum() * n)
+    results = [
+        compiled(X),
+        compiled(X + 1),
+        compiled(X[0]),
+        compiled(X.astype(np.float32)),
+        compiled(X, n=2),
+        compiled(X),
+    ]
+    assert results == [15, 21, 3, 15, 30, 15] and len(runs) == 4
+    for n in range(50):
+        compiled(np.ones(n))
+    assert len(compiled.recordings) == MOST_RECORDINGS
+
+
+def test_floats_are_read_afresh_and_keep_float32():
+    compiled = ag.compile(lambda x, c: x * (c + 1) ** 2)
+    for c in (1.0, 2.0):
+        assert_all_close([compiled(np.float32([1]), c)], [np.float32([(c + 1) ** 2])])
+    assert len(compiled.recordings) == 1
+    assert ag.compile(ag.grad(lambda x: x**3))(2.0) == 12
+
+
+def test_closed_over_tensors_are_read_afresh_and_arrays_are_constants():
+    w, c = Tensor([1.0]), np.array([10.0])
+    compiled = ag.compile(lambda x: np.exp(w - w) * w * x + c)
+    assert compiled(2.0) == 12
+    w.data, c[0] = [3.0], 99
+    assert compiled(2.0) == 16
+    w.data = [3.0, 4.0]
+    assert compiled(2.0).shape == (2,)
+
+
+def test_results_are_never_overwritten():
+    w = Tensor(X)
+    compiled = ag.compile(
+        lambda x: {"new": (y := x + 1), "again": y, "view": (x * 2).T, "x": x, "w": w, "c": X * 1}
+    )
+    first = compiled(X)
+    kept = {key: value.copy() for key, value in first.items()}
+    for value in compiled(X + 5).values():
+        value += 100
+    first["again"] += 0
+    assert all((first[key] == kept[key]).all() for key in kept)
+    assert not np.shares_memory(first["new"], first["again"]) and (w.data == X).all()
+    assert not np.shares_memory(first["x"], X)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x if x.sum() > 0 else -x,
+        lambda x: x / x.sum().item(),
+        lambda x: x * x.data,
+        lambda x: np.asarray(x) + 1,
+        lambda x: x[x > 2],
+        lambda x: x[np.nonzero(x)],
+        lambda x: x[:, : x.argmax()],
+        lambda x: np.repeat(x, x.argmax()),
+        lambda x: np.unique(x),
+        lambda x: x * CLOSED_OVER.data,
+        lambda x: (x * CLOSED_OVER).sum().backward(),
+        lambda x: x[0].__iadd__(1),
+    ],
+)
+def test_what_a_recording_cannot_repeat_is_refused_by_line(f):
+    with pytest.raises(
+        CompileError,
+        match=rf"(?s)test_compile.py, line {f.__code__.co_firstlineno}: lambda.*without compiling",
+    ):
+        ag.compile(f)(X)
+
+
+CLOSED_OVER = Tensor(2.0, requires_grad=True)
+
+
+def test_it_can_be_differentiated_and_nested():
+    inner = ag.compile(lambda x: x**3)
+    assert ag.grad(inner)(2.0) == 12 and ag.compile(lambda x: inner(x) + 1)(2.0) == 9
+    x = Tensor(2.0, requires_grad=True)
+    inner(x).backward()
+    assert x.grad == 12
+    with pytest.warns(UserWarning, match="plain results"):
+        assert ag.compile(lambda x: x * CLOSED_OVER)(2.0) == 4
+    with no_grad():
+        assert ag.compile(lambda x: x * CLOSED_OVER)(2.0) == 4
+
+
+def test_a_rule_that_needs_real_arrays():
+    def rule(g, out, x):
+        result = np.zeros_like(x)
+        result[np.argmax(x)] = g
+        return result
+
+    compiled = ag.compile(ag.grad(primitive("top", np.max, rule)))
+    assert [compiled(np.array(x)).tolist() for x in ([1.0, 2.0], [3.0, 2.0])] == [[0, 1], [1, 0]]
+
+
+def test_names_never_become_code():
+    evil = "x = 1\nimport os; 1/0 #'\""
+    w, op = Tensor(2.0, name=evil), primitive(evil, lambda x, **options: x * 3, lambda g, out, x: g)
+    compiled = ag.compile(
+        lambda np_, lambda_: op(w * np_, **{evil: evil}) * Tensor(lambda_, name="np")
+    )
+    assert compiled(1.0, 2.0) == 12
+
+
+def test_threads_do_not_share_buffers():
+    compiled, wrong = ag.compile(lambda x: np.sqrt(x * x) + 1), []
+
+    def work(value):
+        x = np.full(20_000, value)
+        wrong.extend(value for _ in range(100) if (compiled(x) != value + 1).any())
+
+    threads = [threading.Thread(target=work, args=(v,)) for v in (1.0, 2.0)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert not wrong
+
+
+def test_memory_does_not_grow():
+    w = Tensor(X)
+    compiled = ag.compile(lambda x: w.__iadd__(np.sin(x)).sum())
+    tracemalloc.start()
+    sizes = []
+    for _ in range(3):
+        for _ in range(1000):
+            compiled(X)
+        sizes.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert sizes[2] - sizes[1] < 1000

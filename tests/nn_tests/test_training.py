@@ -1,0 +1,114 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import nn
+from tests.cases import assert_all_close
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(60, 2))
+LABELS, TARGETS = (X[:, 0] * X[:, 1] > 0).astype(int), X @ [2.0, -1.0] + 0.5
+
+
+def fit(sizes, x=X, y=LABELS, lr=0.1, **options):
+    model = nn.MLP(sizes, "tanh", dtype=np.float64, rng=0)
+    options = {"optimizer": nn.SGD(model.parameters(), lr), "rng": 0, "progress": False} | options
+    return model, nn.fit(model, x, y, **options)
+
+
+@pytest.mark.parametrize("batch_size", [None, 1, 16])
+def test_regression_converges_and_stops(batch_size):
+    model, history = fit(
+        [2, 1], y=TARGETS, loss=nn.mse_loss, batch_size=batch_size, epochs=500, tol=1e-12
+    )
+    assert history.converged and len(history.loss) < 500
+    assert_all_close(
+        [model[0].weight.data[0], model[0].bias.data], [np.array([2.0, -1]), np.array([0.5])], 1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("outputs", "loss"), [(2, nn.cross_entropy), (1, nn.binary_cross_entropy_with_logits)]
+)
+def test_classification_with_validation(outputs, loss):
+    model, history = fit(
+        [2, 16, outputs], lr=1, loss=loss, epochs=200, validation=(X[:20], LABELS[:20])
+    )
+    assert nn.accuracy(model, X, LABELS) > 0.9
+    assert history.validation_accuracy[-1] == nn.accuracy(model, X[:20], LABELS[:20])
+    assert history.validation_loss[-1] == pytest.approx(loss(model(X[:20]), LABELS[:20]).item())
+
+
+def test_the_seed_decides_the_run_whatever_the_container():
+    frame = pd.DataFrame(X, index=np.arange(60)[::-1]).astype("Float64")
+    expected = fit([2, 4, 2])[1].loss
+    assert fit([2, 4, 2], X.tolist(), LABELS.tolist())[1].loss == expected
+    assert fit([2, 4, 2], frame, pd.Series(LABELS, frame.index, "category"))[1].loss == expected
+    assert fit([2, 4, 2], compile=True)[1].loss == pytest.approx(expected)
+    assert fit([2, 4, 2], rng=1)[1].loss != expected
+
+
+def test_each_example_is_seen_once_an_epoch_and_held_out_ones_never():
+    seen = []
+
+    def loss(out, y):
+        seen.extend(y.tolist() if out.requires_grad else [])
+        return nn.mse_loss(out, y / 60)
+
+    fit([1, 1], X[:, 0], np.arange(60), loss=loss, epochs=2, batch_size=7, validation=0.25)
+    assert (
+        len(set(seen)) == 45 and sorted(seen[:45]) == sorted(seen[45:]) and seen[:45] != seen[45:]
+    )
+
+
+def test_schedules_leave_the_optimiser_and_the_mode_as_they_were():
+    model = nn.MLP([2, 2]).eval()
+    optimizer = nn.SGD(model.parameters(), 0.4)
+    history = nn.fit(
+        model, X, LABELS, optimizer=optimizer, epochs=4, schedule="linear", progress=False
+    )
+    assert (
+        history.lr == pytest.approx([0.4, 0.3, 0.2, 0.1])
+        and optimizer.lr == 0.4
+        and not model.training
+    )
+
+
+def test_the_bar_and_the_plot(capsys, tmp_path):
+    history = fit([2, 2], progress=True, validation=0.2)[1]
+    assert "20/20" in capsys.readouterr().err
+    losses, accuracy = history.plot(tmp_path / "curves.png").axes
+    assert list(losses.lines[0].get_ydata()) == history.loss and len(accuracy.lines) == 1
+    assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_bad_data_is_refused_with_its_place():
+    frame = pd.DataFrame(X, columns=["age", "height"])
+    frame.loc[41, "height"] = np.nan
+    for x in (frame, frame.astype("Float64")):
+        with pytest.raises(ValueError, match=r"(NaN|<NA>) at row 41, column 1 \('height'\)"):
+            fit([2, 2], x)
+    with pytest.raises(ValueError, match="y has inf at row 0"):
+        fit([2, 1], y=np.r_[np.inf, TARGETS[1:]])
+    with pytest.raises(ValueError, match="60 examples but y has 59"):
+        fit([2, 2], y=LABELS[1:])
+
+
+def test_a_bad_label_in_the_last_batch_changes_nothing():
+    model = nn.MLP([2, 2])
+    before = model.state_dict()
+    with pytest.raises(ValueError, match="label 2"):
+        nn.fit(model, X, np.r_[LABELS[1:], 2], batch_size=1, progress=False)
+    assert_all_close(model.state_dict().values(), before.values(), 0)
+
+
+@pytest.mark.parametrize("compile", [False, True])
+def test_divergence_is_stopped_and_undone(compile):
+    model = nn.MLP([2, 1], rng=0)
+    before, optimizer = model.state_dict(), nn.SGD(model.parameters(), 10, momentum=0.5)
+    options = {"loss": nn.mse_loss, "optimizer": optimizer, "progress": False, "compile": compile}
+    with pytest.raises(nn.DivergenceError, match=r"at step \d+.*learning rate from 10 to 1"):
+        nn.fit(model, X, TARGETS, **options)
+    assert_all_close(model.state_dict().values(), before.values(), 0)
+    optimizer.lr = 0.1
+    assert nn.fit(model, X, TARGETS, **options).loss[-1] < 1e-3
