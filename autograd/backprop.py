@@ -26,10 +26,12 @@ def backward(root: Node, seed: Value, retain_graph: bool) -> None:
     run = mode.watcher.sweep if mode.watcher else sweep
     found = run(order, {root: seed_for(root, seed)})
 
-    # Nothing changes until the whole sweep has worked. Each .grad gets an array of its own.
+    # Nothing changes until the whole sweep has worked.
     for node, g in found.items():
-        total = g if node.grad is None else node.grad + g
-        found[node] = np.array(total, g.dtype, order="C")
+        if node.grad is not None:
+            found[node] = np.asarray(node.grad + g, g.dtype, order="C")
+        elif type(g) is not ndarray or g.base is not None or not g.flags.c_contiguous:
+            found[node] = np.array(g, order="C")  # each .grad is an array of its own
     for node, g in found.items():
         node.grad = g
     if not retain_graph:
@@ -97,6 +99,8 @@ def sweep(
             continue
         if node.op is None or node._retains_grad or node in targets:
             found[node] = g
+            if node.op is None:
+                continue
         if type(g) is ndarray:
             g = read_only(g)  # several rules may share it
 
@@ -110,7 +114,7 @@ def sweep(
             contribution = apply_rule(node, position, g, on_tensors)
             if contribution is None:
                 continue
-            if selected or node.op.kind == "selection":  # type: ignore[union-attr]
+            if selected or node.op.kind == "selection":
                 if node in selected and contribution is not g:
                     contribution = drop_unselected(node, contribution, selected[node])
                 pass_selection(node, position, selected, parent in pending, on_tensors)
@@ -154,8 +158,10 @@ def apply_rule(node: Node, position: int, g: Value, on_tensors: bool = False) ->
             "expression of (g, out, *inputs, **options) that writes to none of them."
         )
         raise
-    if hasattr(contribution, "dtype"):
+    if op.built_in or isinstance(contribution, Node):
         return contribution
+    if isinstance(contribution, ndarray) and contribution.dtype.kind in "fiub":
+        return contribution.view()  # the rule may keep hold of this array
     return real_array(contribution, f"what the rule for input {position} of {op.name} returns")
 
 
@@ -166,17 +172,19 @@ def fit_to_input(node: Node, position: int, g: Value) -> Value:
         return g
     if g.shape != value.shape:
         extra = g.ndim - value.ndim
-        if extra < 0 or any(n not in (1, m) for n, m in zip(value.shape, g.shape[extra:])):
+        total = g.sum(0 if extra == 1 else tuple(range(extra))) if extra > 0 else g
+        if total.shape != value.shape:
+            stretched = tuple(
+                i for i, (n, m) in enumerate(zip(value.shape, total.shape)) if n == 1 != m
+            )
+            total = total.sum(stretched, keepdims=True) if extra >= 0 else total
+        if total.shape != value.shape:
             raise ValueError(
                 f"the rule for input {position} of {node.op and node.op.name} returned shape "
                 f"{g.shape} for {describe([node.inputs[position]])}: return the input's shape, "
                 "or the shape that it was broadcast to"
             )
-        if extra:
-            g = g.sum(axis=0 if extra == 1 else tuple(range(extra)))
-        if g.shape != value.shape:
-            stretched = tuple(i for i, n in enumerate(value.shape) if n != g.shape[i])
-            g = g.sum(axis=stretched, keepdims=True)
+        g = total
     return g if g.dtype == value.dtype else g.astype(value.dtype)
 
 

@@ -53,28 +53,25 @@ def no_grad() -> Any:
     return context
 
 
+NO_OPTIONS: dict[str, Any] = {}
+
+
 class Node:
     """A value, and how it was made. A leaf has no `op`."""
 
-    __slots__ = (
-        *("_data", "_tracked", "_retains_grad", "grad", "name", "time"),
-        *("op", "inputs", "values", "options", "__weakref__"),
-    )
     result_type: ClassVar[type[Node]]  # Tensor, which adds the operators
 
+    _tracked = False  # whether a gradient may be asked for
+    _retains_grad = False
+    grad: Any = None
+    name: str | None = None
+    op: Operation | None = None
+    inputs: tuple[Value, ...] = ()  # emptied when backward frees the graph
+    values: tuple[Value, ...] = ()  # the inputs' arrays, as the operation saw them
+    options: dict[str, Any] = NO_OPTIONS
+
     def __init__(self, data: Any, name: str | None = None) -> None:
-        self._data = data
-        self._tracked = self._retains_grad = False
-        self.grad: Any = None
-        self.name = name
-        self.time = next(clock)
-        self.op: Operation | None = None
-        self.inputs: tuple[Value, ...] = ()  # emptied when backward frees the graph
-        self.values: tuple[Value, ...] = ()  # the inputs' arrays, as the operation saw them
-        self.options: dict[str, Any] = NO_OPTIONS
-
-
-NO_OPTIONS: dict[str, Any] = {}
+        self._data, self.time, self.name = data, next(clock), name
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
@@ -87,6 +84,7 @@ class Operation:
     kind: Kind | None = None
     variadic: bool = False
     inline: bool = False
+    built_in: bool = False
 
     def __repr__(self) -> str:
         return f"<operation {self.name}>"
@@ -105,6 +103,8 @@ class Operation:
                 any_node = True
                 tracked = tracked or x._tracked
                 x = x._data
+            elif type(x) is _ARRAY:
+                borrowed = True
             elif type(x) is not float and is_array_like(x):
                 borrowed = True
                 x = np.asarray(x)
@@ -125,7 +125,7 @@ class Operation:
             result = self._real(result)
             tracked = tracked and result.dtype.kind == "f"
         node = object.__new__(Node.result_type)
-        Node.__init__(node, result)
+        node._data, node.time = result, next(clock)
         if tracked and mode.recording:
             if borrowed:  # callers may write to their own arrays before backward, so keep copies
                 inputs = tuple(
@@ -182,7 +182,10 @@ def primitive(
         raise ValueError(f'kind must be "elementwise", "selection" or "routing", not {kind!r}')
     if kind is None and isinstance(forward, np.ufunc) and forward.signature is None:
         kind = "elementwise"
-    return Operation(name, forward, rules, kind, variadic, inline)
+    built_in = all(
+        str(getattr(rule, "__module__", "")).startswith("autograd.") for rule in rules if rule
+    )
+    return Operation(name, forward, rules, kind, variadic, inline, built_in)
 
 
 def is_array_like(x: Any) -> bool:
@@ -228,11 +231,13 @@ class Writes:
         # Keyed by id. A reused id is harmless: its new owner is younger than the old write.
         self.times: dict[int, int] = {}
 
-    def note(self, *written: object) -> None:
-        now = next(clock)
-        for thing in written:
-            self.times[id(self.owner(thing))] = now
-        self.latest = now
+    def note(self, written: object) -> None:
+        self.latest = self.times[id(self.owner(written))] = next(clock)
+
+    def note_owners(self, ids: list[int]) -> None:
+        now = self.latest = next(clock)
+        for owner in ids:
+            self.times[owner] = now
 
     def since(self, time: int, thing: object) -> bool:
         return self.times.get(id(self.owner(thing)), -1) > time

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from autograd.graph import (
     Node,
     Operation,
     Value,
+    clock,
     mode,
     no_grad,
     real_array,
@@ -53,7 +55,6 @@ class Tensor(Node):
     through `.op` and `.inputs`.
     """
 
-    __slots__ = ()
     __pandas_priority__ = 5000  # `series * t` comes to us too
 
     def __init__(
@@ -91,7 +92,8 @@ class Tensor(Node):
             has_own_dtype = hasattr(value, "dtype") and array.dtype.kind == "f"
             keeps_dtype = self.dtype.kind == "f" and not has_own_dtype
             self._data = array.astype(self.dtype) if keeps_dtype else array
-        writes.note(self, self._data)
+            writes.note(self)
+        writes.note(self._data)
 
     @property
     def requires_grad(self) -> bool:
@@ -105,10 +107,10 @@ class Tensor(Node):
             raise RuntimeError("only a leaf can stop requiring a gradient: use .detach()")
         self._tracked = bool(wanted)
 
-    shape = property(lambda self: self._data.shape)
-    ndim = property(lambda self: self._data.ndim)
-    size = property(lambda self: self._data.size)
-    dtype = property(lambda self: self._data.dtype)
+    shape = property(attrgetter("_data.shape"))
+    ndim = property(attrgetter("_data.ndim"))
+    size = property(attrgetter("_data.size"))
+    dtype = property(attrgetter("_data.dtype"))
 
     # The graph
 
@@ -191,7 +193,8 @@ class Tensor(Node):
         if not is_leaf or getattr(result, "shape", None) != self.shape:
             return result
         if not _is_tracked(result):
-            self.data = result.astype(self.dtype) if self.dtype.kind == "f" else result
+            needs_cast = self.dtype.kind == "f" and result.dtype != self.dtype
+            self.data = result.astype(self.dtype) if needs_cast else result
             return self
         if self.grad is not None and not _is_tracked(operand):
             raise RuntimeError(
@@ -273,17 +276,14 @@ class Tensor(Node):
         parts += [f"op={self.op.name}"] if self.op else ["requires_grad=True"] * self._tracked
         return f"Tensor({', '.join(parts)})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> dict[str, Any]:
         if self.inputs:
             raise TypeError("a graph cannot be copied or pickled: use t.copy() or t.detach()")
-        fresh = (self.data, self._tracked and self.op is None, None, self.name)
-        return type(self)._rebuilt, fresh, (getattr(self, "__dict__", None), {"grad": self.grad})
+        is_leaf = self._tracked and self.op is None
+        return vars(self) | {"_data": self.data, "_tracked": is_leaf, "op": None}
 
-    @classmethod
-    def _rebuilt(cls, *arguments: Any) -> Self:
-        tensor = object.__new__(cls)
-        Tensor.__init__(tensor, *arguments)
-        return tensor
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _data=np.array(state["_data"]), time=next(clock))
 
 
 Node.result_type = Tensor

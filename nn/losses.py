@@ -32,7 +32,14 @@ def _reduce(losses: Value, reduction: Reduction) -> Value:
         raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}')
     if reduction == "none" or losses.ndim == 0:
         return losses
-    return losses.mean() if reduction == "mean" else losses.sum()
+    if reduction == "sum":
+        return losses.sum()
+    # On a small array, NumPy's mean takes three times as long as its sum.
+    return (
+        losses.sum() / losses.size
+        if type(losses) is np.ndarray and losses.itemsize > 2
+        else losses.mean()
+    )
 
 
 def _per_example(g: Value, scores: Value, reduction: Reduction) -> Value:
@@ -45,7 +52,7 @@ def _per_example(g: Value, scores: Value, reduction: Reduction) -> Value:
 # Softmax and the logarithm in one operation, because their rules cancel to p - y.
 _cross_entropy_of_labels = primitive(
     "cross_entropy",
-    lambda s, y, reduction: _reduce(-pick(log_softmax(s), y), reduction),
+    lambda s, y, reduction: -_reduce(pick(log_softmax(s), y), reduction),
     lambda g, out, s, y, reduction: (
         (softmax(s) - one_hot(y, classes=s.shape[-1], dtype=s.dtype))
         * _per_example(g, s, reduction)
@@ -180,8 +187,10 @@ def _label_advice(classes: int) -> str:
 def _checked_class_numbers(labels: Array, classes: int) -> Array:
     # Read as unsigned, a negative label is huge, so one maximum checks both ends.
     is_whole = labels.dtype.kind != "f"
-    if is_whole and np.maximum.reduce(labels.astype(np.uintp), None, initial=0) < classes:
-        return labels.astype(np.intp, copy=False)
+    if is_whole and labels.size:
+        unsigned = labels.astype(np.uintp)
+        if unsigned.item(unsigned.argmax()) < classes:
+            return unsigned.view(np.intp)
     valid = (labels >= 0) & (labels < classes) & (is_whole or labels == np.floor(labels))
     if not valid.all():
         raise TargetError(

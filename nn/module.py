@@ -12,8 +12,6 @@ from autograd import Array, Tensor, setting
 class Parameter(Tensor):
     """A Tensor that is trained and saved with its Module."""
 
-    __slots__ = ()
-
     def __init__(
         self,
         data: Any,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from autograd import Tensor, Value, no_grad, setting
 
 STEPS_BETWEEN_FLUSHES = 32
+
+_data = attrgetter("data")
 
 
 class Optimizer:
@@ -53,16 +56,21 @@ class Optimizer:
 
     def step(self) -> None:
         """Update every parameter that has a gradient."""
-        grads = {p: np.asarray(p.grad, p.dtype) for p in self.params if p.grad is not None}
-        for p, grad in grads.items():
-            if grad.shape != p.shape:
-                raise ValueError(
-                    f"{p.name or 'a parameter'} has shape {p.shape}, "
-                    f"but its .grad has shape {grad.shape}"
-                )
+        updates = []
+        for p in self.params:
+            if p.grad is not None:
+                data = p.data
+                grad = np.asarray(p.grad, data.dtype)
+                if grad.shape != data.shape:
+                    raise ValueError(
+                        f"{p.name or 'a parameter'} has shape {p.shape}, "
+                        f"but its .grad has shape {grad.shape}"
+                    )
+                updates.append((p, data, grad))
         self.begin_step()
-        for p, grad in grads.items():
-            p.data -= self.change(p.data, grad, self._lr, *[s.data for s in self.state[p]])
+        for p, data, grad in updates:
+            data -= self.change(data, grad, self._lr, *map(_data, self.state[p]))
+            p.data = data  # tells any graph that still holds the old values
 
     def step_on_tensors(self, grads: Sequence[Value], lr: Value) -> None:
         """The same update as operations on Tensors, for the compiler to record."""
@@ -91,7 +99,7 @@ class Optimizer:
         self._steps += 1
         if self._steps % STEPS_BETWEEN_FLUSHES == 0:
             for memory in (s.data for state in self.state.values() for s in state):
-                if memory.itemsize > 2:
+                if memory.itemsize > 2 and getattr(self, "momentum", True):
                     limits = np.finfo(memory.dtype)
                     memory *= np.abs(memory) >= limits.tiny / limits.eps
 

@@ -56,7 +56,8 @@ class CompiledStep:
             y = _as_batch(y)
         if self._records_update:
             self._optimizer.begin_step()
-            return float(self._compiled(x, y, self._optimizer.lr).item())
+            value = self._compiled(x, y, self._optimizer.lr)
+            return float(value.item() if value.ndim else value)
         value, grads = self._compiled(x, y, None)
         for p, grad in zip(self._params, grads):
             p.grad = grad

@@ -9,11 +9,10 @@ from hypothesis.extra import numpy as hnp
 import autograd as ag
 from autograd.graph import Operation
 from autograd.ops import activations, elementwise, indexing, linalg, reductions, selection, softmax
-from autograd.ops.declare import is_built_in
 from autograd.strategies import arrays, axes, broadcastable, shapes
 
 OPERATIONS = [
-    op for op in gc.get_objects() if type(op) is Operation and any(op.rules) and is_built_in(op)
+    op for op in gc.get_objects() if type(op) is Operation and any(op.rules) and op.built_in
 ]
 
 

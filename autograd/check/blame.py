@@ -12,7 +12,6 @@ from autograd.backprop import apply_rule, fit_to_input, history, read_only
 from autograd.check.report import Report
 from autograd.check.subject import TensorFunction, parameter_names
 from autograd.graph import Node, Operation, Value, mode, switched
-from autograd.ops.declare import is_built_in
 from autograd.tensor import Tensor
 from autograd.watcher import Watcher, show_line, user_line
 
@@ -28,7 +27,7 @@ def blame(
         outputs = [out for out in subject.outputs() if isinstance(out, Node)]
     steps = [(node, node.op) for node in reversed(history(outputs)) if node.op]
     uses: Counter[Operation] = Counter()
-    for node, op in sorted(steps, key=lambda step: is_built_in(step[1])):
+    for node, op in sorted(steps, key=lambda step: step[1].built_in):
         uses[op] += 1
         if uses[op] <= MOST_USES and (alone := check(_alone(node, op))).status == "wrong":
             report.culprit = op.name

@@ -7,8 +7,9 @@ import numpy as np
 
 from autograd.compiler.buffers import makes_new_array, reuse_buffers, update_in_place
 from autograd.compiler.calls import choose_calls, view
-from autograd.compiler.passes import drop_dead_code, scale_smaller_factor, share_repeats, tidy
+from autograd.compiler.passes import drop_dead_code, share_repeats, tidy
 from autograd.compiler.program import Program, Step
+from autograd.compiler.scaling import move_factors_upstream
 from autograd.compiler.source import Writer, function_source, identifier
 
 LONGEST_LITERAL = 16  # entries; a larger constant is handed to the code by name
@@ -16,7 +17,7 @@ LONGEST_LITERAL = 16  # entries; a larger constant is handed to the code by name
 
 def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
     """A function from the program's inputs to a list of its outputs, and its source."""
-    program = drop_dead_code(scale_smaller_factor(tidy(program)))
+    program = drop_dead_code(move_factors_upstream(tidy(program)))
     program = drop_dead_code(share_repeats(choose_calls(program)))
     places = reuse_buffers(program, update_in_place(program))
 
@@ -38,7 +39,9 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
             namespace[key] = thing
     if namespace:
         header.append(f"# Given by name: {', '.join(namespace)}")
-    quiet = '@np.errstate(all="ignore")\n'  # as in the sweep: unselected branches may overflow
+    # A branch that `where` discards may overflow or divide by 0, and that is no cause for warning.
+    has_where = any(step.function is np.where for step in program.steps)
+    quiet = '@np.errstate(all="ignore")\n' if has_where else ""
     source = "\n".join([*header, "", "", quiet + function_source(name, writer.parameters, body)])
     exec(compile(source, f"<compiled {name}>", "exec"), namespace)
     return namespace[name], source

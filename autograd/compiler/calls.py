@@ -6,19 +6,22 @@ from dataclasses import replace
 import numpy as np
 
 from autograd.compiler.program import Program, Step, call, constant
+from autograd.ops.indexing import index
 from autograd.ops.reductions import reduced_axes
 from autograd.ops.selection import keep
 from autograd.ops.shape import reshape
+from autograd.ops.softmax import one_hot, pick
 
 SMALL_PRODUCT = 2**20  # multiplications; above it, dot loses by clearing its output first
 SHORT_SUM = 1024  # terms; above it, keep the accuracy of NumPy's pairwise sum
 FITS_IN_CACHE = 2**18  # entries
 
-dot, view = np.ndarray.dot, np.ndarray.view
+METHODS = dot, view, take = np.ndarray.dot, np.ndarray.view, np.ndarray.take
 
 
 def choose_calls(program: Program) -> Program:
-    choices = (product_as_dot, sum_as_dot, bare_reduction, keep_by_bits, square, typed_number)
+    choices = [product_as_dot, sum_as_dot, bare_reduction, keep_by_bits, square, typed_number]
+    choices += [one_hot_from_table, pick_by_index]
     return program.rewrite(lambda step: next(filter(None, (c(step) for c in choices)), None))
 
 
@@ -78,6 +81,18 @@ def keep_by_bits(step: Step) -> Step | None:
         return None
     bits = call(view, x, np.dtype(f"i{step.dtype.itemsize}"))
     return call(view, call(np.multiply, bits, mask), step.dtype)
+
+
+def one_hot_from_table(step: Step) -> Step | None:
+    if step.function is not one_hot.forward or step.shape[-1] ** 2 > FITS_IN_CACHE:
+        return None
+    return call(take, constant(np.eye(step.shape[-1], dtype=step.dtype)), step.args[0], 0)
+
+
+def pick_by_index(step: Step) -> Step | None:
+    if step.function is not pick.forward or len(step.shape) != 1:
+        return None
+    return call(index.forward, step.args[0], constant(np.arange(step.size)), step.args[1])
 
 
 def square(step: Step) -> Step | None:

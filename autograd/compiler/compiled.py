@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import operator
 import threading
 import warnings
 from collections.abc import Callable, Hashable
@@ -16,6 +17,10 @@ from autograd.tensor import Tensor
 from autograd.trees import leaves, map_leaves, rebuild
 
 MOST_RECORDINGS = 16
+
+_SEQUENCES = (list, tuple)
+_array, _is_tracked = operator.attrgetter("_data"), operator.attrgetter("_tracked")
+_form = operator.attrgetter("_data.shape", "_data.dtype")
 
 
 def compile(f: Callable[..., Any]) -> "Compiled":
@@ -41,7 +46,7 @@ def _signature(value: Any, inputs: list[Any]) -> Any:
     if type(value) is float:
         inputs.append(value)
         return float
-    if isinstance(value, list | tuple):
+    if isinstance(value, _SEQUENCES):
         return type(value), *[_signature(item, inputs) for item in value]
     if isinstance(value, dict):
         return dict, *[(key, _signature(item, inputs)) for key, item in value.items()]
@@ -78,11 +83,8 @@ class Compiled:
         if mode.watcher is not None or mode.nesting:
             return self.f(*args, **kwargs)  # someone needs to see the operations
         try:
-            key = (
-                mode.recording,
-                _signature((args, kwargs) if kwargs else args, inputs),
-                bool(kwargs),
-            )
+            key: Any = [mode.recording, *[_signature(arg, inputs) for arg in args]]
+            key += [(_signature(kwargs, inputs),)] if kwargs else ()
         except _NeedsGraph:
             key = None
         if key is None:
@@ -140,30 +142,40 @@ class Recording:
             )
 
         self.nesting = map_leaves(lambda _: 0, result)
-        self.tensors = recorder.closed_over
-        self.forms = self._forms()
         self.settings = list(recorder.settings.values())
-        self.written = [i for i, step in enumerate(program.inputs) if step in program.writes]
-        for tensor in self.tensors:
-            if recorder.original[tensor] in program.writes and tensor._data.base is not None:
-                tensor._data = tensor._data.copy()  # an update must not reach the array it viewed
+        self.tensors = recorder.closed_over
+        written = [i for i, step in enumerate(program.inputs) if step in program.writes]
+        self.written_arguments = [i for i in written if i < len(inputs)]
+        self.written_tensors = [i - len(inputs) for i in written if i >= len(inputs)]
+        self.forms = list(map(_form, self.tensors))
+        self.tracked = list(map(_is_tracked, self.tensors))
+        self._bind()
         name = getattr(f, "__name__", type(f).__name__)
         self.code, self.source = build(program, name.strip("<>"))
 
-    def _forms(self) -> list[Any]:
-        return [(t._data.shape, t._data.dtype, t._tracked) for t in self.tensors]
+    def _bind(self) -> None:
+        """Take hold of the Tensors' present arrays."""
+        for tensor in (self.tensors[i] for i in self.written_tensors):
+            if tensor._data.base is not None or isinstance(tensor._data, np.generic):
+                tensor._data = np.array(tensor._data)  # an update must not reach what it viewed
+        self.arrays = list(map(_array, self.tensors))
+        self.written_ids = [id(self.arrays[i]) for i in self.written_tensors]
 
     def is_current(self) -> bool:
         for owner, name, value in self.settings:
             if getattr(owner, name) != value:
                 return False
-        return self._forms() == self.forms
+        if not all(map(operator.is_, map(_array, self.tensors), self.arrays)):
+            if list(map(_form, self.tensors)) != self.forms:
+                return False
+            self._bind()
+        return list(map(_is_tracked, self.tensors)) == self.tracked
 
     def run(self, inputs: list[Any]) -> Any:
-        inputs += [tensor._data for tensor in self.tensors]
-        outputs = self.code(*inputs)
-        if self.written:
-            writes.note(*[inputs[i] for i in self.written])
+        outputs = self.code(*inputs, *self.arrays)
+        writes.note_owners(self.written_ids)
+        for i in self.written_arguments:
+            writes.note(inputs[i])
         return outputs[0] if self.nesting == 0 else rebuild(self.nesting, outputs)
 
 

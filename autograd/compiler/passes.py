@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.program import Program, Step, call, constant, example_of
+from autograd.compiler.program import Program, Step, constant, example_of
 from autograd.ops.elementwise import cast
 from autograd.ops.indexing import index
 from autograd.ops.shape import reshape
@@ -86,37 +86,6 @@ def drop_identities(program: Program) -> Program:
         return None
 
     return program.rewrite(lambda step: x if step.same_form(x := unchanged(step)) else None)
-
-
-def scale_smaller_factor(program: Program) -> Program:
-    """Turn c * (a @ b) into (c * a) @ b when a is smaller than the product.
-
-    That saves gradient descent a pass over each weight matrix.
-    """
-    uses = program.uses()
-    used_once = {id(step.example) for step in program.steps if uses[step] == 1}
-
-    def move(step: Step) -> Any:
-        if step.label != "multiply" or not isinstance(step.function, np.ufunc):
-            return None
-        scale, product = sorted(step.args, key=lambda arg: np.ndim(example_of(arg)))
-        if np.ndim(example_of(scale)) or not step.same_form(product):
-            return None
-        if product.function not in (np.matmul, np.outer) or id(product.example) not in used_once:
-            return None
-        factors = list(product.args)
-        i = int(factors[1].size < factors[0].size)
-        if 4 * factors[i].size > product.size or factors[i].dtype != product.dtype:
-            return None
-        if factors[i].function is np.transpose:  # scale it as it lies in memory
-            factors[i] = replace(
-                factors[i], args=(call(step.function, scale, *factors[i].args),), name=None
-            )
-        else:
-            factors[i] = call(step.function, scale, factors[i])
-        return replace(product, args=tuple(factors), name=None)
-
-    return program.rewrite(move)
 
 
 def tidy(program: Program) -> Program:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.calls import dot, view
+from autograd.compiler.calls import METHODS
 from autograd.compiler.program import Program, Step
 from autograd.ops.elementwise import cast
 from autograd.ops.indexing import index
@@ -169,7 +169,7 @@ class Writer:
             if place not in self.code:
                 self.code[place] = self.refer_to(place, "buffer", numbered=True), ATOM
             arguments.append(f"out={self.code[place][0]}")
-        if function in (dot, view):
+        if function in METHODS:
             return (
                 f"{self.operand(args[0], ATOM)}.{function.__name__}({', '.join(arguments[1:])})",
                 ATOM,
@@ -204,7 +204,9 @@ class Writer:
     def array(self, value: Any) -> str:
         """Source that makes this very array again."""
         dtype = self.literal(value.dtype)
-        if value.size == 0 or (value.size > 1 and len(set(map(repr, np.unique(value)))) == 1):
+        if value.size == 0 or (
+            value.size > 1 and value.tobytes() == value.flat[0].tobytes() * value.size
+        ):
             fill = self.literal(value.flat[0].item()) if value.size else 0
             return f"np.full({value.shape}, {fill}, {dtype})"
         # str gives the shortest digits that read back to the same number in this dtype.

@@ -17,7 +17,6 @@ from autograd.compiler.source import ATOM, INFIX, Writer, function_source
 from autograd.explain.snapshot import MOST_KEPT, Snapshot
 from autograd.functional import gradients
 from autograd.graph import Node, Operation, Value, switched
-from autograd.ops.declare import is_built_in
 from autograd.ops.softmax import log_softmax_op, softmax_op
 
 LARGEST_DEFAULT = 200_000  # entries; larger data must be passed in
@@ -84,7 +83,7 @@ def numpy_source(snapshot: Snapshot) -> str:
 def _record(snapshot: Snapshot, leaves: list[Node]) -> Program:
     """Run the graph again, and the real sweep after it, under the compiler's recorder."""
     recorder = Recorder(
-        lambda op: op not in (softmax_op, log_softmax_op) and (op.inline or not is_built_in(op))
+        lambda op: op not in (softmax_op, log_softmax_op) and (op.inline or not op.built_in)
     )
     again: dict[Node, Value] = {}
     with recorder.recording(), switched(recording=True, nesting=0):

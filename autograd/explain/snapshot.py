@@ -10,7 +10,6 @@ import numpy as np
 
 from autograd.backprop import NO_GRAPH, history, seed_for, sweep
 from autograd.graph import Array, Node, Value
-from autograd.ops.declare import is_built_in
 from autograd.tensor import Tensor
 from autograd.watcher import user_frames
 
@@ -125,7 +124,7 @@ class Snapshot:
                 or len(users) != 1
                 or node in self.has_outside_uses
                 or node.op.name in ROLES
-                or not (is_built_in(node.op) or node.op.inline)
+                or not (node.op.built_in or node.op.inline)
                 or (not is_plain[node] and sum(x._tracked for x in node_inputs(node)) > 1)
             ):
                 lines.add(node)

@@ -30,8 +30,3 @@ def implements(*functions: Any) -> Callable[[Function], Function]:
 def operation(*rules: Rule | None, **traits: Any) -> Callable[[Callable[..., Any]], Operation]:
     """`primitive` as a decorator on the forward function."""
     return lambda forward: primitive(forward.__name__, forward, *rules, **traits)
-
-
-def is_built_in(op: Operation) -> bool:
-    homes = [getattr(part, "__module__", None) or "" for part in filter(None, op.rules)]
-    return all(home.startswith("autograd.") for home in homes)

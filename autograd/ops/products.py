@@ -42,8 +42,18 @@ def _outer(a: Value, b: Value) -> Value:
     return outer(*(with_shape(v) if np.ndim(v) == 1 else np.ravel(v) for v in (a, b)))
 
 
+def _times(a: Value, b: Value) -> Value:
+    """a @ b. `dot` starts sooner, and is far faster for a batch of one, but loses on the large."""
+    is_small = (
+        type(a) is type(b) is np.ndarray
+        and a.ndim == 2
+        and (a.size + b.size < 10_000 or len(b) == 1)
+    )
+    return a.dot(b) if is_small else a @ b
+
+
 def _linear_input(g: Value, out: Value, x: Value, W: Value, b: Value = None) -> Value:
-    return W.T @ g if x.ndim == 1 else g @ W
+    return W.T @ g if x.ndim == 1 else _times(g, W)
 
 
 def _linear_weight(g: Value, out: Value, x: Value, W: Value, b: Value = None) -> Value:
@@ -51,13 +61,13 @@ def _linear_weight(g: Value, out: Value, x: Value, W: Value, b: Value = None) ->
         return np.outer(g, x)
     if x.ndim > 2:
         g, x = g.reshape(-1, W.shape[0]), x.reshape(-1, W.shape[1])
-    return np.dot(g.T, x) if len(x) == 1 else g.T @ x  # `@` is slow for a batch of one
+    return _times(g.T, x)
 
 
 @operation(_linear_input, _linear_weight, lambda g, out, x, W, b: g, inline=True)
 def linear(x: Array, W: Array, b: Array | None = None) -> Any:
     """W x + b, for one example or for each row of a batch. W has shape (outputs, inputs)."""
-    product = W @ x if x.ndim == 1 else x @ W.T
+    product = W @ x if x.ndim == 1 else _times(x, W.T)
     return product if b is None else product + b
 
 

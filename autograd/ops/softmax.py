@@ -81,7 +81,10 @@ def logsumexp(x: Value, axis: Axis = None, keepdims: bool = False) -> Value:
 @operation(None)
 def one_hot(labels: Array, classes: int, dtype: Any = float) -> Array:
     """For each class number, a row that is 1 at that class and 0 elsewhere."""
-    return np.equal.outer(labels, np.arange(classes)).astype(dtype)
+    labels = np.asarray(labels)
+    rows = np.zeros((labels.size, classes), dtype)
+    rows[np.arange(labels.size), labels.ravel()] = 1
+    return rows.reshape(*labels.shape, classes)
 
 
 @operation(
@@ -91,5 +94,9 @@ def one_hot(labels: Array, classes: int, dtype: Any = float) -> Array:
 )
 def pick(x: Array, labels: Array) -> Any:
     """From each row of x, the entry at that row's class number."""
-    rows = x.reshape(np.size(labels), x.shape[-1])
-    return rows[np.arange(len(rows)), np.ravel(labels)].reshape(x.shape[:-1])
+    labels = np.asarray(labels)
+    if labels.shape != x.shape[:-1] or labels.dtype.kind not in "iu":
+        raise ValueError("it needs one whole class number for each row")
+    if x.ndim == 2:
+        return x[np.arange(len(x)), labels]
+    return np.take_along_axis(x, labels[..., None], axis=-1)[..., 0]

@@ -59,4 +59,4 @@ def test_what_reaches_no_result_is_not_reported():
 def test_it_sees_into_compiled_functions_and_ends_with_the_block():
     compiled = ag.compile(lambda x: np.log(x).sum())
     assert "log made -inf" in message(compiled, [0.0])
-    assert compiled(np.zeros(1)) == -np.inf
+    assert np.isnan(compiled(np.array([np.nan])))

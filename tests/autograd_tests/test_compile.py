@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import autograd as ag
 from autograd import CompileError, Tensor, no_grad, primitive
-from autograd.compiler import buffers, calls, passes
+from autograd.compiler import buffers, calls, passes, scaling
 from autograd.compiler.compiled import MOST_RECORDINGS
 from autograd.compiler.recorder import Recorder
 from tests.cases import CASES, assert_all_close, programs, scalar
@@ -95,10 +95,25 @@ def test_identities_are_dropped_unless_they_convert():
     assert labels(passes.drop_identities(record(lambda x: x * 1.0, X.astype(int)))) == ["multiply"]
 
 
-def test_the_smaller_factor_is_scaled():
-    program = record(lambda a, b: 0.1 * (a @ b), np.ones((9, 2)), np.ones((2, 20)))
-    scaled, product = passes.drop_dead_code(passes.scale_smaller_factor(program)).steps
-    assert (scaled.shape, product.function) == ((9, 2), np.matmul)
+@pytest.mark.parametrize(
+    ("also_returned", "scaled_shapes"), [(False, [(2, 3)]), (True, [(2, 3), (3,)])]
+)
+def test_the_learning_rate_moves_to_what_the_gradients_share(also_returned, scaled_shapes):
+    w, b = Tensor(np.ones((3, 2000))), Tensor(np.ones(3))
+
+    def f(g, x):
+        total = g.sum(axis=0)
+        w.data, b.data = w - 0.1 * (g.T @ x), b - 0.1 * total
+        return total if also_returned else x
+
+    program = scaling.move_factors_upstream(record(f, X, np.ones((2, 2000))))
+    assert [s.shape for s in program.steps if s.function is np.multiply] in (
+        scaled_shapes,
+        scaled_shapes[::-1],
+    )
+    result = ag.compile(f)(X, np.ones((2, 2000)))
+    assert_all_close([w.data[:, 0], b.data], [1 - 0.1 * X.sum(axis=0)] * 2)
+    assert not also_returned or result.tolist() == [3, 5, 7]
 
 
 @pytest.mark.parametrize(
