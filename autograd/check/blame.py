@@ -10,7 +10,7 @@ import numpy as np
 
 from autograd.backprop import apply_rule, fit_to_input, history, read_only
 from autograd.check.report import Report
-from autograd.check.subject import TensorFunction, parameter_names
+from autograd.check.subject import TensorFunction
 from autograd.graph import Node, Operation, Value, mode, switched
 from autograd.tensor import Tensor
 from autograd.watcher import Watcher, show_line, user_line
@@ -50,14 +50,14 @@ def _varying(node: Node) -> list[int]:
 
 
 def _alone(node: Node, op: Operation) -> TensorFunction:
-    positions, names = _varying(node), parameter_names(op, len(node.inputs))
+    positions = _varying(node)
 
     def call(*tensors: Tensor) -> Value:
         given = dict(zip(positions, tensors))
         return op(*(given.get(i, value) for i, value in enumerate(node.values)), **node.options)
 
     return TensorFunction(
-        call, [Tensor(node.values[i], True, name=names[i]) for i in positions], {}
+        call, [Tensor(node.values[i], True, name=f"input {i}") for i in positions], {}
     )
 
 

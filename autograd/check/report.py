@@ -52,7 +52,7 @@ class Report:
         ]
         if not found:
             return []
-        finding, (entry, claimed, slope, _, upstream) = max(found, key=lambda pair: pair[1].excess)
+        finding, (entry, claimed, slope, _, upstream) = max(found, key=lambda pair: pair[1].badness)
         unit = upstream or 1.0
         place = " along a random direction"
         if entry is not None:

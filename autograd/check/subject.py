@@ -46,7 +46,7 @@ class Arguments:
         self.leaves = leaves(self.trees)
         names = [
             getattr(leaf, "name", None) if isinstance(leaf, Tensor) and leaf.name else name
-            for parameter, tree in zip(parameter_names(f, len(inputs)), self.trees)
+            for parameter, tree in zip(_parameter_names(f, len(inputs)), self.trees)
             for name, leaf in _named_leaves(parameter, tree)
         ]
         kinds = [np.asarray(getattr(leaf, "_data", leaf)).dtype.kind for leaf in self.leaves]
@@ -81,7 +81,7 @@ def _named_leaves(name: str, tree: Any) -> Iterator[tuple[str, Any]]:
         yield name, tree
 
 
-def parameter_names(f: Callable[..., Any], count: int) -> list[str]:
+def _parameter_names(f: Callable[..., Any], count: int) -> list[str]:
     f = f.forward if isinstance(f, Operation) else f
     try:
         parameters = list(inspect.signature(f).parameters.values())

@@ -34,10 +34,13 @@ class Comparison(NamedTuple):
     upstream: float | None  # if only one output moved, its upstream gradient
 
     @property
-    def excess(self) -> float:
-        """The error, in bounds."""
-        distance = self.slope.distance(self.claimed)
-        return distance / max(self.slope.bound, 1e-300) if math.isfinite(distance) else math.inf
+    def badness(self) -> tuple[int, bool, float]:
+        """By verdict, then entries before directions, then by the size of the error or doubt."""
+        size = (
+            self.slope.bound if self.status == "inconclusive" else self.slope.distance(self.claimed)
+        )
+        size = size / abs(self.upstream or 1) if math.isfinite(self.claimed) else math.inf
+        return SEVERITY.index(self.status), self.entry is not None, size
 
 
 @dataclass
@@ -56,11 +59,7 @@ class Finding:
 
     @property
     def worst(self) -> Comparison | None:
-        def badness(c: Comparison) -> tuple[int, bool, float]:
-            measure = c.slope.bound if c.status == "inconclusive" else c.excess
-            return SEVERITY.index(c.status), c.entry is not None, measure
-
-        return max(self.comparisons, key=badness, default=None)
+        return max(self.comparisons, key=lambda c: c.badness, default=None)
 
     def measured(self) -> Array:
         """The finite differences in the variable's shape, with NaN where there is none."""

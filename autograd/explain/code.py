@@ -118,7 +118,8 @@ def _plain_number(step: Step) -> Step | None:
             and arg.size
             and step.same_form(step.args[1 - i])
         ):
-            number = np.asarray(arg.example).flat[0].item()
+            first = np.asarray(arg.example).flat[0]
+            number = float(str(first)) if first.dtype.kind == "f" else first.item()
             if is_all(arg, number):
                 return replace(step, args=(*step.args[:i], number, *step.args[i + 1 :]))
     return None

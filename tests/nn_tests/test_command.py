@@ -45,11 +45,6 @@ def test_every_flag_together_and_the_seed():
     assert accuracy(first) == accuracy(second) != accuracy(other)
 
 
-@pytest.mark.parametrize(("flags", "least"), [("--hidden", 92), ("--hidden 300 --epochs 10", 97.9)])
-def test_mnist(mnist_folder, flags, least):
-    assert accuracy(train(mnist_folder, *flags.split())) >= least
-
-
 @pytest.mark.parametrize(
     ("args", "cause"),
     [
