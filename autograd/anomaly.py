@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from autograd.arrays import Array, is_array_like
 from autograd.backprop import Gradients, apply_rule, fit_to_input, sweep
-from autograd.graph import Array, Node, Operation, Value, is_array_like, mode, switched
+from autograd.graph import Node, Operation, Value, mode, switched
 from autograd.watcher import Watcher, show_line, user_line
 
 

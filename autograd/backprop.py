@@ -7,7 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy import ndarray
 
-from autograd.graph import Array, Node, Value, describe, mode, real_array, writes
+from autograd.arrays import Array, read_only, real_array
+from autograd.graph import Node, Value, describe, mode
+from autograd.writes import check_unchanged, writes
 
 Gradients: TypeAlias = dict[Node, Value]
 Visitor: TypeAlias = Callable[[Node, int, Value, Value], None]  # (node, position, g, contribution)
@@ -28,12 +30,12 @@ def backward(root: Node, seed: Value, retain_graph: bool) -> None:
 
     # Nothing changes until the whole sweep has worked.
     for node, g in found.items():
-        if node.grad is not None:
-            found[node] = np.asarray(node.grad + g, g.dtype, order="C")
+        if node._grad is not None:
+            found[node] = np.asarray(node._grad + g, g.dtype, order="C")
         elif type(g) is not ndarray or g.base is not None or not g.flags.c_contiguous:
             found[node] = np.array(g, order="C")  # each .grad is an array of its own
     for node, g in found.items():
-        node.grad = g
+        node._grad = g
     if not retain_graph:
         for node in order:
             node.inputs = node.values = ()
@@ -104,9 +106,7 @@ def sweep(
         if type(g) is ndarray:
             g = read_only(g)  # several rules may share it
 
-        position = -1
-        for parent in node.inputs:
-            position += 1
+        for position, parent in enumerate(node.inputs):
             if id(parent) not in wanted:
                 continue
             if writes.latest > node.time:
@@ -126,14 +126,6 @@ def sweep(
         if selected:
             selected.pop(node, None)
     return found
-
-
-def read_only(array: Array) -> Value:
-    if not array.ndim:
-        return array[()]  # a NumPy scalar, which is faster too
-    view = array.view()
-    view.setflags(write=False)
-    return view
 
 
 def apply_rule(node: Node, position: int, g: Value, on_tensors: bool = False) -> Value:
@@ -186,19 +178,6 @@ def fit_to_input(node: Node, position: int, g: Value) -> Value:
             )
         g = total
     return g if g.dtype == value.dtype else g.astype(value.dtype)
-
-
-def check_unchanged(node: Node, on_tensors: bool) -> None:
-    """Refuse a node whose saved values were overwritten after the forward pass."""
-    for tensor, value in zip((*node.inputs, node), (*node.values, node._data)):
-        if isinstance(tensor, Node) and (
-            writes.since(node.time, value) or (on_tensors and writes.since(node.time, tensor))
-        ):
-            raise RuntimeError(
-                f"{describe([tensor])} was changed after {node.op and node.op.name} used it, so "
-                "its gradient would be wrong. Call backward() before the update, or compute the "
-                "result again after it."
-            )
 
 
 # Zero times infinity is NaN, so a gradient of zero cannot silence a branch that `where` did not

@@ -5,17 +5,17 @@ from __future__ import annotations
 import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+
+from autograd.arrays import Array, copied, is_array_like, real_array
 
 if TYPE_CHECKING:
     from autograd.watcher import Watcher
 
-Array: TypeAlias = NDArray[Any]
 Value: TypeAlias = Any  # a number, an array or a Tensor: a rule must not care which
 Rule: TypeAlias = Callable[..., Value]  # rule(g, out, *inputs, **options)
 Kind: TypeAlias = Literal["elementwise", "selection", "routing"]
@@ -47,10 +47,10 @@ def switched(**settings: Any) -> Iterator[None]:
         vars(mode).update(before)
 
 
-def no_grad() -> Any:
-    """Record nothing in this thread. Use it as `with no_grad():` or as `@no_grad()`."""
-    context: AbstractContextManager[None] = switched(recording=False)
-    return context
+def no_grad(function: Callable[..., Any] | None = None) -> Any:
+    """Record nothing in this thread. Use it as `with no_grad():` or as a decorator."""
+    context = switched(recording=False)
+    return context(function) if function else context
 
 
 NO_OPTIONS: dict[str, Any] = {}
@@ -63,7 +63,8 @@ class Node:
 
     _tracked = False  # whether a gradient may be asked for
     _retains_grad = False
-    grad: Any = None
+    _is_variable = False  # whether `+=` may change it; a computed value is replaced instead
+    _grad: Any = None
     name: str | None = None
     op: Operation | None = None
     inputs: tuple[Value, ...] = ()  # emptied when backward frees the graph
@@ -107,9 +108,9 @@ class Operation:
                 borrowed = True
             elif type(x) is not float and is_array_like(x):
                 borrowed = True
-                x = np.asarray(x)
+                x = real_array(x, f"an input of {self.name}", copy=None)
             values.append(x)
-        if any_node and watch and mode.watcher is not None:
+        if (any_node or options) and watch and mode.watcher is not None:
             return mode.watcher.operation(self, inputs, options)
 
         try:
@@ -129,11 +130,11 @@ class Operation:
         if tracked and mode.recording:
             if borrowed:  # callers may write to their own arrays before backward, so keep copies
                 inputs = tuple(
-                    x if isinstance(x, Node) else _copy(v) for x, v in zip(inputs, values)
+                    x if isinstance(x, Node) else copied(v) for x, v in zip(inputs, values)
                 )
                 values = [x._data if isinstance(x, Node) else x for x in inputs]
             if options:
-                node.options = {key: _copy(value) for key, value in options.items()}
+                node.options = {key: copied(value) for key, value in options.items()}
             node._tracked, node.op = True, self
             node.inputs, node.values = inputs, tuple(values)
         return node
@@ -188,30 +189,6 @@ def primitive(
     return Operation(name, forward, rules, kind, variadic, inline, built_in)
 
 
-def is_array_like(x: Any) -> bool:
-    return isinstance(x, list | tuple | range) or (
-        hasattr(x, "__array__") and not isinstance(x, np.generic | type)
-    )
-
-
-def _copy(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return value.copy(order="K")
-    return [_copy(item) for item in value] if isinstance(value, list) else value
-
-
-def real_array(data: Any, what: str, copy: bool | None = True) -> Array:
-    """Copy data into an array of real numbers, or say why it is not one."""
-    try:
-        array = np.array(data, copy=copy)
-    except ValueError as error:
-        raise ValueError(f"{what} is ragged: give every row the same length") from error
-    if array.dtype.kind not in "fiub":
-        found = {"c": "complex numbers", "U": "text", "S": "text"}.get(array.dtype.kind)
-        raise TypeError(f"{what} must hold real numbers, not {found or repr(data)[:60]}")
-    return array
-
-
 def describe(inputs: Sequence[Value]) -> str:
     """Name inputs for an error message: "W of shape (2, 3) and an array of shape (4,)"."""
     return " and ".join(
@@ -221,33 +198,3 @@ def describe(inputs: Sequence[Value]) -> str:
         for x in inputs[:6]
         if isinstance(x, Node) or is_array_like(x)
     )
-
-
-class Writes:
-    """When memory was last written, so that backward can refuse values that have changed."""
-
-    def __init__(self) -> None:
-        self.latest = -1
-        # Keyed by id. A reused id is harmless: its new owner is younger than the old write.
-        self.times: dict[int, int] = {}
-
-    def note(self, written: object) -> None:
-        self.latest = self.times[id(self.owner(written))] = next(clock)
-
-    def note_owners(self, ids: list[int]) -> None:
-        now = self.latest = next(clock)
-        for owner in ids:
-            self.times[owner] = now
-
-    def since(self, time: int, thing: object) -> bool:
-        return self.times.get(id(self.owner(thing)), -1) > time
-
-    @staticmethod
-    def owner(thing: object) -> object:
-        """Views of one array share its record."""
-        while (base := getattr(thing, "base", None)) is not None:
-            thing = base
-        return thing
-
-
-writes = Writes()

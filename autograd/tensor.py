@@ -11,18 +11,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd import backprop
-from autograd.graph import (
-    NO_OPTIONS,
-    Array,
-    Node,
-    Operation,
-    Value,
-    clock,
-    mode,
-    no_grad,
-    real_array,
-    writes,
-)
+from autograd.arrays import Array, real_array
+from autograd.graph import NO_OPTIONS, Node, Operation, Value, clock, mode, no_grad
+from autograd.writes import writes
 
 # NumPy function -> its version for Tensors. The ops package fills this in.
 REGISTRY: dict[Any, Any] = {}
@@ -71,6 +62,7 @@ class Tensor(Node):
         elif requires_grad and array.dtype.kind != "f":
             array = array.astype(np.float64)
         super().__init__(array, name)
+        self._is_variable = True
         if from_tensor:  # as an operation, so that a watcher can follow the value
             self.data = data.astype(array.dtype)
         self.requires_grad = requires_grad
@@ -94,6 +86,21 @@ class Tensor(Node):
             self._data = array.astype(self.dtype) if keeps_dtype else array
             writes.note(self)
         writes.note(self._data)
+
+    @property
+    def grad(self) -> Any:
+        """An array like .data, or None before backward."""
+        if mode.watcher is not None:
+            mode.watcher.read(self)
+        return self._grad
+
+    @grad.setter
+    def grad(self, value: Value) -> None:
+        if value is not None:
+            value = real_array(value, "a gradient", copy=None).astype(self.dtype, copy=False)
+            if value.shape != self.shape:
+                raise ValueError(f".grad must have shape {self.shape}, not {value.shape}")
+        self._grad = value
 
     @property
     def requires_grad(self) -> bool:
@@ -122,6 +129,7 @@ class Tensor(Node):
         """A copy of the numbers, cut from the graph."""
         with no_grad():
             detached: Tensor = self.copy()
+        detached._is_variable = True
         return detached
 
     def retain_grad(self) -> Self:
@@ -161,10 +169,12 @@ class Tensor(Node):
     max, min, argmax, argmin = map(_method, (np.max, np.min, np.argmax, np.argmin))
     any, all, round, argsort = map(_method, (np.any, np.all, np.round, np.argsort))
     cumsum, clip, dot, trace = map(_method, (np.cumsum, np.clip, np.dot, np.trace))
-    ravel, flatten, squeeze, copy = map(_method, (np.ravel, np.ravel, np.squeeze, np.copy))
+    ravel, squeeze, copy, astype = map(_method, (np.ravel, np.squeeze, np.copy, np.astype))
     swapaxes, repeat, take, diagonal = map(_method, (np.swapaxes, np.repeat, np.take, np.diagonal))
-    astype = _method(np.astype)
     T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
+
+    def flatten(self, order: str = "C") -> Value:
+        return self.ravel(order).copy()
 
     def reshape(self, *shape: Any, **options: Any) -> Value:
         return np.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
@@ -188,15 +198,22 @@ class Tensor(Node):
         return (self[i] for i in range(len(self)))
 
     def _update(self, result: Value, operand: Value) -> Value:
-        """`t += x` changes a leaf when nothing is being recorded; else it is `t = t + x`."""
-        is_leaf = self.op is None and isinstance(self._data, np.ndarray)
-        if not is_leaf or getattr(result, "shape", None) != self.shape:
+        """`t += x` changes a Tensor that you made, if no gradient is being recorded.
+
+        Otherwise it is `t = t + x`.
+        """
+        if getattr(self._data.base, "size", 0) > self.size:
+            raise TypeError(
+                "this would not change the Tensor that the slice came from. Write `t = t + x` for "
+                "a new value, or update the whole Tensor."
+            )
+        if not self._is_variable or getattr(result, "shape", None) != self.shape:
             return result
         if not _is_tracked(result):
             needs_cast = self.dtype.kind == "f" and result.dtype != self.dtype
             self.data = result.astype(self.dtype) if needs_cast else result
             return self
-        if self.grad is not None and not _is_tracked(operand):
+        if self._grad is not None and not _is_tracked(operand):
             raise RuntimeError(
                 "this update would turn a parameter into a computed value. Put it under "
                 "`with no_grad():`, or write `w.data -= ...`."
@@ -280,7 +297,12 @@ class Tensor(Node):
         if self.inputs:
             raise TypeError("a graph cannot be copied or pickled: use t.copy() or t.detach()")
         is_leaf = self._tracked and self.op is None
-        return vars(self) | {"_data": self.data, "_tracked": is_leaf, "op": None}
+        return vars(self) | {
+            "_data": self.data,
+            "_tracked": is_leaf,
+            "op": None,
+            "_is_variable": True,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _data=np.array(state["_data"]), time=next(clock))

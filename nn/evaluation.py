@@ -45,9 +45,12 @@ def predict(model: Module, x: Array) -> Array:
         )
 
 
-def share_correct(scores: Array, y: Array) -> float:
+def share_correct(model: Module, x: Array, y: Array) -> float:
+    scores = predict(model, x)
     if scores.ndim == 1 or scores.shape[-1] == 1:  # one score: class 1 against class 0
-        scores = scores.reshape(len(scores), 1) * np.array([-1, 1])
+        with in_mode(model, training=False):
+            is_probability = getattr(getattr(model(x[:1]), "op", None), "name", "") == "sigmoid"
+        scores = (scores.reshape(len(scores), 1) - 0.5 * is_probability) * np.array([-1, 1])
     target = class_target(y, scores)
     labels = target.argmax(axis=-1) if target.shape == scores.shape else target
     return float(np.mean((scores.argmax(axis=-1) == labels) & ~np.isnan(scores).any(axis=-1)))
@@ -56,4 +59,4 @@ def share_correct(scores: Array, y: Array) -> float:
 def accuracy(model: Module, x: Any, y: Any) -> float:
     """The share of examples, from 0 to 1, whose highest score is for the right class."""
     x, y = as_dataset(model, x, y)
-    return share_correct(predict(model, x), y)
+    return share_correct(model, x, y)

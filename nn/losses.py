@@ -200,10 +200,10 @@ def _checked_class_numbers(labels: Array, classes: int) -> Array:
 
 
 def _check_probabilities(p: Array) -> None:
-    if (p < 0).any():
+    if (invalid := (p < 0) | (p > 1.001)).any():
         raise TargetError(
-            f"log_loss takes probabilities, but got {p[p < 0].flat[0]:g}. "
-            "For scores, use cross_entropy."
+            f"log_loss takes probabilities, not {p[invalid].flat[0]:g}: "
+            "for scores, use cross_entropy"
         )
 
 

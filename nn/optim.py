@@ -32,7 +32,7 @@ class Optimizer:
         self.params = list(dict.fromkeys(given))
         self.lr = lr
         self.state: dict[Tensor, list[Tensor]] = {}
-        self._steps = 0
+        self._steps = self._state_version = 0
 
     @property
     def lr(self) -> float:
@@ -56,24 +56,16 @@ class Optimizer:
 
     def step(self) -> None:
         """Update every parameter that has a gradient."""
-        updates = []
-        for p in self.params:
-            if p.grad is not None:
-                data = p.data
-                grad = np.asarray(p.grad, data.dtype)
-                if grad.shape != data.shape:
-                    raise ValueError(
-                        f"{p.name or 'a parameter'} has shape {p.shape}, "
-                        f"but its .grad has shape {grad.shape}"
-                    )
-                updates.append((p, data, grad))
         self.begin_step()
-        for p, data, grad in updates:
-            data -= self.change(data, grad, self._lr, *map(_data, self.state[p]))
-            p.data = data  # tells any graph that still holds the old values
+        for p in self.params:
+            if (grad := p.grad) is not None:
+                data = p.data
+                data -= self.change(data, grad, self._lr, *map(_data, self.state[p]))
+                p.data = data  # tells any graph that still holds the old values
 
     def step_on_tensors(self, grads: Sequence[Value], lr: Value) -> None:
         """The same update as operations on Tensors, for the compiler to record."""
+        setting(self, "_state_version")  # new state or new parameters need a new recording
         with no_grad():
             for p, grad in zip(self.params, grads):
                 if grad is not None:
@@ -95,7 +87,9 @@ class Optimizer:
         The momentum of an idle weight shrinks into subnormal numbers, which are very slow.
         """
         if len(self.state) != len(self.params):
+            self.params[:] = dict.fromkeys(self.params)
             self.state = {p: self.state.get(p) or self.new_state(p) for p in self.params}
+            self._state_version += 1
         self._steps += 1
         if self._steps % STEPS_BETWEEN_FLUSHES == 0:
             for memory in (s.data for state in self.state.values() for s in state):

@@ -162,15 +162,12 @@ def _validate(model: Module, loss: Loss, data: tuple[Array, Array], history: His
     history.validation_loss.append(_mean_loss(model, loss, *data))
     x, y = data
     plain_loss = getattr(loss, "func", loss)  # through functools.partial
-    is_binary = (
-        plain_loss is binary_cross_entropy_with_logits
-        and y.size == len(y)
-        and np.isin(y, (0, 1)).all()
-    )
-    has_labels = y.size == len(y) and np.size(predict(model, x[:1])) > 1 and y.dtype.kind in "iu"
-    if not (plain_loss in (cross_entropy, log_loss) or is_binary or has_labels):
+    outputs = np.size(predict(model, x[:1]))
+    has_labels = y.size == len(y) and np.isin(y, range(max(outputs, 2))).all()
+    is_classifier = outputs > 1 or plain_loss is binary_cross_entropy_with_logits
+    if not (plain_loss in (cross_entropy, log_loss) or (has_labels and is_classifier)):
         return f", validation {history.validation_loss[-1]:.4g}"
-    history.validation_accuracy.append(share_correct(predict(model, x), y))
+    history.validation_accuracy.append(share_correct(model, x, y))
     return f", validation {history.validation_accuracy[-1]:.2%}"
 
 

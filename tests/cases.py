@@ -141,6 +141,7 @@ CASES = {
     "moveaxis": along_one_axis(lambda x, axis: np.moveaxis(x, 0, axis)),
     "expand_dims": along_one_axis(np.expand_dims),
     "broadcast_to": each((3, 1), lambda x: np.broadcast_to(x, (2, 3, 4))),
+    "full_like": each((2, 3), lambda x: np.full_like(x, x[0, 1]) * np.full_like(x, 2)),
     "flip an axis": along_one_axis(np.flip),
     "roll": along_one_axis(lambda x, axis: np.roll(x, 1, axis))
     | each((2, 3), lambda x: np.roll(x, 2), lambda x: np.roll(x, (1, -1), (0, 1))),
@@ -174,6 +175,7 @@ CASES = {
     ),
     "array_split": each((5,), lambda x: np.array_split(x, 3)[1]),
     "__getitem__": indexed(),
+    "mask": each((2, 3), lambda x: x[MASK]),
     "take": along_one_axis(lambda x, axis: np.take(x, [[0, -1], [0, 0]], axis))
     | each((2, 2), lambda x: x.take(3)),
     "take_along_axis": along_one_axis(

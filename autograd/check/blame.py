@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd.backprop import apply_rule, fit_to_input, history, read_only
+from autograd.arrays import read_only
+from autograd.backprop import apply_rule, fit_to_input, history
 from autograd.check.report import Report
 from autograd.check.subject import TensorFunction
 from autograd.graph import Node, Operation, Value, mode, switched
@@ -36,12 +37,14 @@ def blame(
     if finder.cuts:
         report.notes = [
             "Each operation is right by itself, but the graph is cut (by detach, .data, .item() "
-            f"or no_grad) at {finder.cuts[0]}"
+            "or no_grad) at:",
+            *(f"  {line}" for line in list(dict.fromkeys(finder.cuts))[:8]),
         ]
     else:
         report.notes.append(
-            "Each recorded operation is right by itself. Either f reaches its inputs outside the "
-            "graph, or kinks meet here and the chain rule does not hold."
+            "Each recorded operation is right by itself. Look for a primitive that keeps state "
+            "between calls or writes to its inputs, for inputs that are reached outside the graph, "
+            "or for kinks that meet here, where the chain rule does not hold."
         )
 
 

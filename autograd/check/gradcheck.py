@@ -28,6 +28,7 @@ NONDETERMINISTIC = (
     "f gives different results for the same inputs. If it uses dropout, call model.eval(); "
     "otherwise seed its random numbers inside f."
 )
+UNUSED = "f uses none of the Tensors in wrt. Are they this model's parameters?"
 NOT_FINITE = "f is NaN or infinite at these inputs. Check at a point inside its domain."
 HIDDEN = (
     "Rounding in f hides the answer, or f has no finite slope here. Take large constants out of f, "
@@ -73,6 +74,13 @@ def gradcheck(
         report = _check_to_order(subject, order, seed)
         if report.status == "wrong" and isinstance(subject, TensorFunction):
             blame(subject, report, lambda alone: _check_to_order(alone, report.order, seed))
+        elif (
+            report.ok
+            and closed_over
+            and isinstance(subject, TensorFunction)
+            and subject.ignores_wrt()
+        ):
+            return replace(report, status="inconclusive", notes=[UNUSED])
     return report
 
 

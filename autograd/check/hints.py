@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import numpy as np
 
+from autograd.arrays import Array
 from autograd.check.probe import Probe
 from autograd.check.verdict import Finding
-from autograd.graph import Array
 
 
 def slip_in_numbers(
@@ -37,6 +37,8 @@ def slip_in_numbers(
         return "NaN or infinity: look for 0/0, 0 times infinity, or an overflow"
     if not scale:
         return None
+    error = np.abs(claimed - right)[known].max() / scale
+    tolerance = min(tolerance, error / 30)  # a slip must explain the error, not hide in it
     if not claimed[known].any():
         return "the gradient is all zeros"
     if fits(-claimed):
@@ -53,6 +55,8 @@ def slip_in_numbers(
         and (np.count_nonzero(right[known]) > 1 or _whole(factor))
     ):
         return _constant_factor(factor, set(sizes))
+    if error < 1e-6 and not agrees(claimed)[known].all() and (claimed != right)[known].all():
+        return "about float32's rounding: a weak term is missing, or only the gradient uses float32"
     wrong = known & ~agrees(claimed)
     copies = right[wrong] / np.where(claimed[wrong] == 0, np.nan, claimed[wrong])
     if 0 < wrong.sum() < known.sum() and all(n > 1 and _whole(n) for n in copies):
@@ -137,7 +141,8 @@ def _transposed_jacobian(probe: Probe, finding: Finding) -> str | None:
         return None
     move, step = {finding.variable: (slice(None), probe.weights)}, finding.worst.slope.step / 64
     forward = (probe.changes(move, step) - probe.changes(move, -step)) / (2 * step * probe.weights)
-    if np.allclose(forward, np.ravel(np.asarray(finding.claimed)), rtol=1e-3, atol=0):
+    misfit = np.abs(forward - np.ravel(np.asarray(finding.claimed))).max()
+    if misfit < finding.worst.slope.distance(finding.worst.claimed) / 100:
         return "a transpose: this is the Jacobian times g, and backward needs its transpose times g"
     return None
 

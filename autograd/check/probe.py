@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from autograd.arrays import Array
 from autograd.check.slopes import Line
 from autograd.check.subject import Subject, Variable
-from autograd.graph import Array
 
 # For each variable that moves: which of its flattened entries, and by how much for a step of 1.
 Move: TypeAlias = dict[Variable, tuple[Any, Any]]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autograd.graph import Array
+from autograd.arrays import Array
 
 EPSILON = float(np.finfo(float).eps)
 CENTRAL, LEFT, RIGHT = 0, -1, 1
@@ -150,7 +150,8 @@ def measure(line: Line, noise: float, claimed: float) -> Slope:
         slope, sides = slope_over(line, steps, noise)
         if not slope.step:
             break
-        found = max(scatter(line, side * slope.step / 32) for side in (LEFT, RIGHT))
+        smooth = [side * min(slope.step, e.step) for side, e in zip((LEFT, RIGHT), sides)]
+        found = max(scatter(line, width / 32) for width in smooth)
         # Rounding inside f, as to float32, makes a fine staircase. Its flat treads are not the
         # slope, but the wide ones of functions like floor and remainder are.
         is_wide = max(estimate.stopped for estimate in sides) > 1e-3 * line.reach

@@ -1,15 +1,17 @@
 """The function under test, seen the same way whatever form the user gave it in."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from autograd.arrays import Array, real_array
+from autograd.backprop import history
 from autograd.functional import sweep_to
-from autograd.graph import Array, Operation, Value, mode, real_array, switched
+from autograd.graph import Operation, Value, mode, switched
 from autograd.tensor import Tensor
 from autograd.trees import leaves, leaves_like, map_leaves, rebuild
 
@@ -25,6 +27,7 @@ class Subject:
 
     variables: list[Variable]
     takes_upstream = True
+    uses_float32 = False  # in the claimed gradient, where we cannot raise it to float64
 
     def outputs(self) -> list[Value]:
         """The function's outputs at the variables' present values."""
@@ -41,7 +44,13 @@ class Subject:
 class Arguments:
     """The positional inputs: those that vary, and the rest, such as labels, passed as they are."""
 
-    def __init__(self, f: Callable[..., Any], inputs: Sequence[Any], has_wrt: bool) -> None:
+    def __init__(
+        self,
+        f: Callable[..., Any],
+        inputs: Sequence[Any],
+        has_wrt: bool,
+        also: Set[int] = frozenset(),
+    ) -> None:
         self.trees = tuple(map(_list_as_array, inputs))
         self.leaves = leaves(self.trees)
         names = [
@@ -58,7 +67,8 @@ class Arguments:
         self.variables = {
             i: Variable(str(name), np.array(getattr(leaf, "_data", leaf), float, order="C"))
             for i, (name, leaf, kind) in enumerate(zip(names, self.leaves, kinds))
-            if kind in varying and (getattr(leaf, "requires_grad", True) or not any_tracked)
+            if (kind in varying or i in also)
+            and (getattr(leaf, "requires_grad", True) or not any_tracked)
         }
 
     def filled(self, values: Iterable[Value], other: Callable[[Any], Any] = lambda x: x) -> Any:
@@ -115,6 +125,10 @@ class TensorFunction(Subject):
     def outputs(self) -> list[Value]:
         return self.run()[1]
 
+    def ignores_wrt(self) -> bool:
+        used = history(out for out in self.outputs() if isinstance(out, Tensor))
+        return set(used).isdisjoint(self.closed_over)
+
     def pulled_back(self, upstream: Sequence[Value]) -> tuple[list[Tensor], list[Value]]:
         """The variables and their gradients, which are Tensors if the upstream ones are."""
         tensors, outputs = self.run()
@@ -152,6 +166,18 @@ class PlainFunction(Subject):
         plain = map_leaves(lambda x: x.data if isinstance(x, Tensor) else x, tuple(inputs))
         self.arguments = Arguments(f, plain, has_wrt=False)
         self.variables = list(self.arguments.variables.values())
+        with suppress(Exception), np.errstate(all="ignore"):  # a bad answer is reported later
+            answer = self._answer([np.ones(out.shape) for out in self.arrays()])
+            whole = {i for i, gradient in answer.items() if np.any(gradient)}
+            self.arguments = Arguments(f, plain, False, also=whole)  # [1, 2, 3] typed for floats
+            self.variables = list(self.arguments.variables.values())
+        fixed = [
+            x for i, x in enumerate(self.arguments.leaves) if i not in self.arguments.variables
+        ]
+        with suppress(TypeError, ValueError):  # not every callable is a Python function
+            used = inspect.getclosurevars(grad or vjp)
+            fixed += [*used.nonlocals.values(), *used.globals.values()]
+        self.uses_float32 = any(getattr(x, "dtype", None) == np.float32 for x in fixed)
 
     def _inputs(self) -> Any:
         """Copies, because hand-written code often works in place."""
@@ -166,7 +192,8 @@ class PlainFunction(Subject):
     def outputs(self) -> list[Value]:
         return leaves(self._result())
 
-    def claims(self, upstream: list[Array]) -> list[Any]:
+    def _answer(self, upstream: list[Array]) -> dict[int, Any]:
+        """The hand-written gradients, by the position of their inputs among the leaves."""
         if self.vjp is None:
             answer = self.grad(*self._inputs())
         else:
@@ -180,10 +207,11 @@ class PlainFunction(Subject):
         numbered = rebuild(trees, range(len(self.arguments.leaves)))
         varying = [t for t in numbered if set(leaves(t)) & set(self.arguments.variables)]
         is_several = isinstance(answer, tuple) or (isinstance(answer, list) and len(varying) > 1)
-        if not is_several or (
-            len(varying) == 1
-            and isinstance(varying[0], list | tuple)
-            and len(answer) == len(varying[0])
+        is_nested = len(varying) == 1 and isinstance(varying[0], list | tuple)
+        if (
+            not is_several
+            or len(trees) == 1 < len(answer)
+            or (is_nested and len(answer) == len(varying[0]))
         ):
             answer = (answer,)
         if len(answer) > len(trees):
@@ -191,6 +219,10 @@ class PlainFunction(Subject):
         for tree, gradient in zip(numbered if len(answer) > len(varying) else varying, answer):
             if gradient is not None:
                 found.update(zip(leaves(tree), leaves_like(tree, gradient, "the gradient")))
+        return found
+
+    def claims(self, upstream: list[Array]) -> list[Any]:
+        found = self._answer(upstream)
         claims = [found.get(i) for i in self.arguments.variables]
         if all(claim is None for claim in claims):
             raise ValueError("it returned no gradient")
@@ -218,11 +250,11 @@ def named_tensors(wrt: Iterable[Any] | Mapping[str, Tensor] | None) -> dict[str,
 @contextmanager
 def borrowed(tensors: Iterable[Tensor]) -> Iterator[None]:
     """Track the Tensors for a while, then give them back exactly as they were."""
-    before = [(t, t._data, t._tracked, t.grad) for t in tensors]
+    before = [(t, t._data, t._tracked, t._grad) for t in tensors]
     try:
         for tensor, *_ in before:
-            tensor._tracked, tensor.grad = True, None
+            tensor._tracked, tensor._grad = True, None
         yield
     finally:
         for tensor, *state in before:
-            tensor._data, tensor._tracked, tensor.grad = state
+            tensor._data, tensor._tracked, tensor._grad = state

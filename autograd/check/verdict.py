@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from autograd.arrays import Array
 from autograd.check.probe import Move, Probe
 from autograd.check.slopes import Line, Slope, measure, slope_near
 from autograd.check.subject import Variable
-from autograd.graph import Array
 
 Status: TypeAlias = Literal["correct", "kink", "inconclusive", "wrong", "nondeterministic"]
 SEVERITY: tuple[Status, ...] = ("correct", "kink", "inconclusive", "wrong", "nondeterministic")
@@ -65,8 +65,10 @@ class Finding:
         """The finite differences in the variable's shape, with NaN where there is none."""
         values = np.full(self.variable.value.size, np.nan)
         for comparison in self.comparisons:
-            if comparison.entry is not None and not comparison.slope.is_kink:
-                values[comparison.entry] = comparison.slope.value
+            slope = comparison.slope
+            is_clear = slope.bound <= max(BLURRED * abs(slope.value), TINY) and not slope.is_kink
+            if comparison.entry is not None and is_clear:
+                values[comparison.entry] = slope.value
         return values.reshape(self.variable.value.shape)
 
 
@@ -88,10 +90,11 @@ class Examiner:
         nonzero = np.abs(self.x[self.entries][self.x[self.entries] != 0])
         self.typical = float(np.median(nonzero)) if nonzero.size else 1.0
         self.largest = float(np.abs(self.claimed[np.isfinite(self.claimed)]).max(initial=0))
-        # A gradient that was handed over in float32 has been rounded to it.
+        # A gradient that was computed in float32 has been rounded to it.
         is_rounded = claimed.dtype.kind == "f" and claimed.dtype.itemsize < 8
+        dtype = claimed.dtype if is_rounded else np.float32 if probe.subject.uses_float32 else None
         self.claim_error = (
-            8 * float(np.finfo(claimed.dtype).eps) * self.largest if is_rounded else 0
+            8 * float(np.finfo(dtype).eps) * self.largest if dtype is not None else 0.0
         )
         self.last: Slope | None = None
         self.faults = 0
@@ -134,17 +137,18 @@ class Examiner:
     def quick_slope(self, line: Line, claimed: float, scale: float) -> Slope | None:
         """A slope from a few steps, if it leaves no doubt."""
 
-        def settles(slope: Slope, enough: float) -> bool:
+        def settles(slope: Slope, enough: float, allows_kink: bool = False) -> bool:
             agrees = slope.allows(claimed) or self.faults >= ENOUGH_FAULTS
-            return agrees and slope.bound <= enough and not slope.is_kink
+            return agrees and slope.bound <= enough and (allows_kink or not slope.is_kink)
 
-        step = 3e-4 * max(line.size, min(self.typical, line.reach))
-        line(step)
-        slope = slope_near(line, step, 2 * self.probe.noise(line.moved))
-        if slope.value == claimed == 0 and settles(slope, TINY / line.reach):
-            return slope
-        if settles(slope, SHARP * max(abs(slope.value), 0.01 * scale * slope.is_at_noise)):
-            return slope
+        for fraction in (3e-4, 3e-6):  # the second slips under most nearby kinks
+            step = fraction * max(line.size, min(self.typical, line.reach))
+            line(step)
+            slope = slope_near(line, step, 2 * self.probe.noise(line.moved))
+            size = max(abs(slope.low), abs(slope.high), 0.01 * scale * slope.is_at_noise)
+            enough = TINY / line.reach if size == claimed == 0 else SHARP * size
+            if settles(slope, enough, allows_kink=fraction < 1e-5):
+                return slope
         if self.last and self.last.is_at_noise and self.last.bound > SHARP * 0.01 * scale:
             slope = slope_near(line, self.last.step, self.last.noise)
             if settles(slope, min(3 * self.last.bound, BLURRED * abs(slope.value))):
@@ -160,12 +164,11 @@ class Examiner:
         if math.isinf(claimed):
             return "wrong" if slope.bound <= BLURRED * size else "inconclusive"
         distance = slope.distance(claimed) - self.claim_error
-        if distance > slope.bound:
-            # Only steps beyond the natural reach may have seen it, and they can miss a wiggle.
-            return (
-                "wrong" if distance > slope.bound + 8 * slope.noise / line.reach else "inconclusive"
-            )
-        if slope.bound <= BLURRED * max(size, scale) or is_negligible(line, slope, claimed):
+        # Less than this was seen only by steps beyond the natural reach, which can miss a wiggle.
+        if distance > slope.bound + 8 * slope.noise / line.reach:
+            return "wrong"
+        is_resolved = distance <= slope.bound <= BLURRED * max(size, scale)
+        if is_resolved or is_negligible(line, slope, claimed):
             return "kink" if slope.is_kink else "correct"
         return "inconclusive"
 

@@ -59,10 +59,9 @@ def _ending(program: Program, places: dict[Step, Step], writer: Writer) -> list[
     returned: list[str] = []
     for step in program.outputs:
         text = writer.operand(step)
-        is_own = makes_new_array(step) and step not in places and text not in returned
-        returned.append(
-            text if is_own or not isinstance(step.example, np.ndarray) else copied(step)
-        )
+        is_own = makes_new_array(step) and text not in returned
+        is_number = not isinstance(step.example, np.ndarray)
+        returned.append(text if (is_own or is_number) and step not in places else copied(step))
     late = {
         target: value for target, value in program.writes.items() if places.get(value) is not target
     }

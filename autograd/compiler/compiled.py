@@ -5,16 +5,18 @@ import inspect
 import operator
 import threading
 import warnings
+import weakref
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 
 from autograd.compiler.build import build
-from autograd.compiler.recorder import Recorder
-from autograd.graph import Node, mode, writes
+from autograd.compiler.recorder import Recorder, refuse
+from autograd.graph import Node, mode
 from autograd.tensor import Tensor
 from autograd.trees import leaves, map_leaves, rebuild
+from autograd.writes import writes
 
 MOST_RECORDINGS = 16
 
@@ -94,21 +96,38 @@ class Compiled:
                 if recording.key == key and recording.is_current():
                     break
             else:
-                recording = Recording(key, self.f, args, kwargs, inputs)
+                recording = self._record(key, args, kwargs, inputs)
             if not self.recordings or recording is not self.recordings[0]:
                 others = [other for other in self.recordings if other is not recording]
                 self.recordings = [recording, *others][:MOST_RECORDINGS]
             return recording.run(inputs)
+
+    def _record(self, *call: Any) -> "Recording":
+        """If f keeps a Tensor that it made, the next call finds it there. So record that call."""
+        recording = Recording(self.f, *call)
+        kept = {
+            tensor: is_computed
+            for ref, is_computed in recording.made
+            if (tensor := ref()) is not None
+        }
+        if kept:
+            recording = Recording(self.f, *call)
+        if any(kept.get(tensor) for tensor in recording.tensors):
+            raise refuse(
+                "calls a function that keeps a computed Tensor for its next call",
+                "Update one Tensor in place (`state.data = new`), pass the state in and out",
+            )
+        return recording
 
 
 class Recording:
     """The code for one kind of call, and the conditions under which it holds."""
 
     def __init__(
-        self, key: Hashable, f: Callable[..., Any], args: Any, kwargs: Any, inputs: list[Any]
+        self, f: Callable[..., Any], key: Hashable, args: Any, kwargs: Any, inputs: list[Any]
     ) -> None:
         self.key = key
-        recorder = Recorder()
+        recorder = Recorder(fixed_shapes=True)
         examples = iter(inputs)
 
         def stand_in(name: str, tree: Any) -> Any:
@@ -138,10 +157,15 @@ class Recording:
                 "f uses Tensors that require a gradient, but compiled code returns plain results, "
                 "which backward() cannot go through. Take gradients inside f, or make this call "
                 "under no_grad().",
-                stacklevel=3,
+                stacklevel=4,
             )
 
         self.nesting = map_leaves(lambda _: 0, result)
+        self.made = [
+            (weakref.ref(tensor), tensor not in recorder.constants)
+            for tensor in recorder.current
+            if tensor.time > recorder.start
+        ]
         self.settings = list(recorder.settings.values())
         self.tensors = recorder.closed_over
         written = [i for i, step in enumerate(program.inputs) if step in program.writes]
@@ -172,6 +196,11 @@ class Recording:
         return list(map(_is_tracked, self.tensors)) == self.tracked
 
     def run(self, inputs: list[Any]) -> Any:
+        for i in self.written_arguments:
+            if sum(np.may_share_memory(inputs[i], other) for other in [*inputs, *self.arrays]) > 1:
+                raise ValueError(
+                    "f changes an argument that shares memory with another: pass a copy"
+                )
         outputs = self.code(*inputs, *self.arrays)
         writes.note_owners(self.written_ids)
         for i in self.written_arguments:

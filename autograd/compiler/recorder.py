@@ -9,22 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from autograd.arrays import is_array_like
 from autograd.backprop import Gradients, sweep
 from autograd.compiler.program import Program, Step, constant, example_of
-from autograd.graph import (
-    Node,
-    Operation,
-    Rule,
-    Value,
-    clock,
-    is_array_like,
-    no_grad,
-    switched,
-    writes,
-)
+from autograd.graph import Node, Operation, Rule, Value, clock, no_grad, switched
 from autograd.tensor import Tensor
 from autograd.trees import leaves
 from autograd.watcher import Watcher, show_line, user_line
+from autograd.writes import writes
 
 UFUNC_OF_OPERATOR: dict[Any, Any] = {
     operator.add: np.add,
@@ -50,7 +42,12 @@ def refuse(what: str, way_out: str) -> CompileError:
 class Recorder(Watcher):
     symbolic = True
 
-    def __init__(self, expands: Callable[[Operation], bool] = lambda op: op.inline) -> None:
+    def __init__(
+        self,
+        expands: Callable[[Operation], bool] = lambda op: op.inline,
+        fixed_shapes: bool = False,
+    ) -> None:
+        self.fixed_shapes = fixed_shapes  # whether every later run must have the same shapes
         self.expands = expands  # whether to record the steps inside an operation instead
         self.start = next(clock)
         self.inputs: list[Step] = []
@@ -58,8 +55,11 @@ class Recorder(Watcher):
         self.current: dict[Node, Step] = {}
         self.original: dict[Node, Step] = {}  # for arguments and for Tensors that are closed over
         self.closed_over: list[Node] = []
+        self.constants: set[Node] = set()  # Tensors that were made from plain data while recording
         self.settings: dict[tuple[int, str], tuple[object, str, Any]] = {}
+        self._plain: set[Node] = set()  # what would be plain arrays if we were not recording
         self._views: list[Node] = []
+        self._before: dict[Node, Any] = {}
         self._outdated: set[Node] = set()
         self._generators: dict[int, Any] = {}
 
@@ -70,15 +70,20 @@ class Recorder(Watcher):
             with switched(watcher=self), np.errstate(all="ignore"):
                 yield
         finally:
-            for tensor in self.closed_over:
-                tensor._data = self.original[tensor].example
+            for tensor, data in self._before.items():
+                tensor._data = data
 
     def argument(self, example: Any, name: str | None) -> Tensor:
         """A Tensor that stands for one input of the program."""
         tensor = object.__new__(Tensor)
         Node.__init__(tensor, np.float64(example) if type(example) is float else example, name)
         self._add_input(tensor, example)
+        self._stands_for_array(tensor)
         return tensor
+
+    def _stands_for_array(self, tensor: Node) -> None:
+        self._plain.add(tensor)
+        tensor._is_variable = isinstance(tensor._data, np.ndarray)  # `+=` changes an array
 
     def _add_input(self, tensor: Node, example: Any) -> None:
         step = Step(None, (), example, name=tensor.name)
@@ -107,6 +112,7 @@ class Recorder(Watcher):
             raise refuse("uses a view of an array that was since changed in place", "Use .copy()")
         if x not in self.current:
             if x.time > self.start:
+                self.constants.add(x)
                 self.current[x] = self._add(constant(x._data))
             else:
                 self.closed_over.append(x)
@@ -114,6 +120,9 @@ class Recorder(Watcher):
         return self.current[x]
 
     def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
+        nodes = [x for x in inputs if isinstance(x, Node)]
+        if not nodes and not any(isinstance(v, np.random.Generator) for v in options.values()):
+            return super().operation(op, inputs, options)
         step = self._expanded(op, inputs, options) or self._called(op, inputs, options)
         if step.example is None:
             return None
@@ -125,7 +134,9 @@ class Recorder(Watcher):
             result = object.__new__(Tensor)
             Node.__init__(result, value)
         self.current[result] = step
-        if any(isinstance(x, Node) and np.may_share_memory(x._data, value) for x in inputs):
+        if self._plain.issuperset(nodes) and not any(x._tracked for x in nodes):
+            self._stands_for_array(result)
+        if any(np.may_share_memory(x._data, value) for x in nodes):
             self._views.append(result)
         return result
 
@@ -144,7 +155,11 @@ class Recorder(Watcher):
         args = [self.step_of(x) for x in inputs]
         if op.kind not in ("elementwise", "selection") and any(op.rules):
             args = [self._as_array(x) for x in args]
-        if op.name == "index" and any(_varies(x) and x.dtype == bool for x in args[1:]):
+        if (
+            self.fixed_shapes
+            and op.name == "index"
+            and any(_varies(x) and x.dtype == bool for x in args[1:])
+        ):
             raise refuse(
                 "indexes with a mask, so the result's shape depends on values",
                 "Keep the shape with np.where(mask, x, 0)",
@@ -188,8 +203,8 @@ class Recorder(Watcher):
         if _varies(self.step_of(tensor)):
             raise refuse(
                 "reads or branches on a recorded value, which the next call may change",
-                "Choose with np.where, keep to operations on Tensors, return the value and look "
-                "at it outside",
+                "Use only operations on it (np.where to choose, Tensor(table)[i] to look up, "
+                "`a = a + t` for `a += t`), return it and read it outside",
             )
 
     def write(self, tensor: Node, value: Value) -> bool:
@@ -199,12 +214,13 @@ class Recorder(Watcher):
                 value if isinstance(value, Node) else np.asarray(value, tensor._data.dtype)
             ),
         )
-        if tensor in set(self._views) or not old.same_form(new):
-            raise refuse(
-                "changes a view in place, or gives a Tensor another shape or dtype",
-                "Write `x = x + y` instead of `x += y`",
-            )
+        if tensor in set(self._views):
+            raise refuse("changes a view in place", "Write `x = x + y` instead of `x += y`")
+        if not old.same_form(new):
+            change = f"{old.dtype} {old.shape} to {new.dtype} {new.shape}"
+            raise refuse(f"changes a Tensor from {change}", "Keep its shape and dtype")
         self._outdated.update(v for v in self._views if np.may_share_memory(v._data, tensor._data))
+        self._before.setdefault(tensor, tensor._data)
         self.current[tensor], tensor._data = new, np.asarray(new.example)
         writes.note(tensor)
         return True

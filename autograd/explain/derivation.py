@@ -4,11 +4,12 @@ import os
 from pathlib import Path
 from typing import Any
 
+from autograd.arrays import Array
 from autograd.explain import code, forms, marking, page, picture
 from autograd.explain.lines import Board
 from autograd.explain.notation import Notation
 from autograd.explain.snapshot import MOST_KEPT, Snapshot
-from autograd.graph import Array, switched
+from autograd.graph import switched
 from autograd.tensor import Tensor
 
 

@@ -1,16 +1,18 @@
 """The lines of a derivation, made by running the real forward functions and rules on symbols."""
 
 import functools
+import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from autograd.arrays import Array
 from autograd.backprop import apply_rule, fit_to_input
 from autograd.compiler.recorder import recordable_rules
 from autograd.explain.reading import Reader
 from autograd.explain.snapshot import Snapshot
 from autograd.explain.terms import ONE, Term, make, number
-from autograd.graph import Array, Node, Value, no_grad
+from autograd.graph import Node, Value, no_grad
 from autograd.tensor import Tensor
 
 MOST_LINES = 40  # of the forward pass, the last ones
@@ -130,13 +132,13 @@ class Board:
             contribution = None if g is None else apply_rule(shadow, position, g, on_tensors=True)
             if contribution is not None:
                 copies = contribution.size // max(parent._data.size, 1)
-                if copies > 1:
+                if copies > 1 and parent in self.names:
                     remarks.append(
-                        (
-                            self.names.get(parent, "a part"),
-                            _broadcast_note(parent, contribution.shape, copies),
-                        )
+                        (self.names[parent], _broadcast_note(node, parent, contribution.shape))
                     )
+                elif copies > 1:
+                    remark = f"uses a value {copies} times by broadcasting, hence the sum"
+                    remarks.append((self.names[sender], remark))
                 contribution = fit_to_input(shadow, position, contribution)
                 term = self._reader.term_of(contribution)  # now, while `counts` is this node's
             if parent not in self.names:
@@ -184,7 +186,8 @@ class Board:
             u not in self._shadows or self._shadows[u].op is None
             for u in self.snapshot.consumers[node]
         )
-        terms = [_without_spread(term) for term in terms[-MOST_TERMS:]] + [ELLIPSIS] * (
+        filler = ONE if len(terms) > 1 else Term("ones", shape=node._data.shape)
+        terms = [_spread_as(filler, term) for term in terms[-MOST_TERMS:]] + [ELLIPSIS] * (
             has_more or len(terms) > MOST_TERMS
         )
         total = functools.reduce(_plus, terms) if terms else number(0)
@@ -205,14 +208,17 @@ def _plus(a: Term, b: Term) -> Term:
     return Term(head, (a, b))
 
 
-def _without_spread(term: Term) -> Term:
-    """The shape stands beside the line, so one number for every entry needs no `broadcast`."""
+def _spread_as(filler: Term, term: Term) -> Term:
+    """Write one number for every entry as that number times the filler."""
     if term.head == "negative":
-        return make("negative", _without_spread(term.args[0]))
-    return term.args[0] if term.head == "broadcast_to" and term.args[0].is_scalar else term
+        return make("negative", _spread_as(filler, term.args[0]))
+    is_spread = term.head == "broadcast_to" and term.args[0].is_scalar
+    return make("multiply", term.args[0], filler) if is_spread else term
 
 
-def _broadcast_note(node: Node, shape: tuple[int, ...], copies: int) -> str:
+def _broadcast_note(user: Node, node: Node, shape: tuple[int, ...]) -> str:
+    copies = math.prod(shape) // node._data.size
     if len(shape) == 2 and node._data.shape in (shape[1:], (1, shape[1])):
-        return f"is broadcast to all {copies} rows of the batch, so its gradient is their sum"
+        rows = "rows of the batch" if user.op and user.op.name == "linear" else "rows"
+        return f"is broadcast to all {copies} {rows}, so its gradient is their sum"
     return f"is broadcast to shape {shape}, so its gradient is the sum over the {copies} copies"

@@ -5,12 +5,15 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from autograd.arrays import Array, real_array
 from autograd.backprop import Gradients, history, seed_for, sweep
+from autograd.check.gradcheck import gradcheck
 from autograd.check.hints import slip_in_numbers
 from autograd.explain.forms import equation
 from autograd.explain.lines import Board, Line
 from autograd.explain.notation import Notation
-from autograd.graph import Array, real_array
+from autograd.explain.snapshot import Snapshot
+from autograd.graph import Node
 
 TOLERANCE = 1e-4  # of the gradient's largest entry
 
@@ -54,6 +57,11 @@ def mark(board: Board, write: Notation, answers: dict[str, Any]) -> Marking:
         )
     order = history([snapshot.loss])
     sizes = [n for node in snapshot.nodes for n in (*node._data.shape, node._data.size)]
+    # Where contributions cancel, what is left is the rounding in the largest of them.
+    noise = max(
+        100 * np.finfo(g.dtype).eps * np.abs(g[np.isfinite(g)]).max(initial=0)
+        for g in snapshot.gradients.values()
+    )
     # The sweep is linear, so a slip flows on as one more seed: the answer less what it should be.
     seeds: Gradients = {snapshot.loss: seed_for(snapshot.loss, None)}
     marks: dict[str, Mark] = {}
@@ -63,7 +71,8 @@ def mark(board: Board, write: Notation, answers: dict[str, Any]) -> Marking:
         given = real_array(
             getattr(answers[name], "_data", answers[name]), f"your gradient of {name}"
         )
-        given = given.reshape(line.value.shape) if given.size == line.value.size == 1 else given
+        if given.size == 1 and line.value.size and (line.value == line.value.flat[0]).all():
+            given = np.full(line.value.shape, given.item())
         follows = np.asarray(sweep(order, seeds, {line.node}).get(line.node, 0 * line.value))
         slips = [
             other
@@ -71,9 +80,11 @@ def mark(board: Board, write: Notation, answers: dict[str, Any]) -> Marking:
             if m.verdict == "wrong" and line.node in set(history([lines[other].node]))
         ]
         left = f"  {write(line.left)}"
-        if _agrees(given, line.value) or (not slips and _agrees(given, follows)):
+        if _agrees(given, line.value, noise) or (not slips and _agrees(given, follows, noise)):
             marks[name] = Mark("right", f"{left} is right.")
-        elif _agrees(given, follows):
+        elif _is_subgradient(snapshot, line.node, given):
+            marks[name] = Mark("right", f"{left} is right: at this kink, it is one valid choice.")
+        elif _agrees(given, follows, noise):
             marks[name] = Mark(
                 "inherited",
                 f"{left} inherits the slip in {', '.join(slips)}; this step itself is right.",
@@ -86,7 +97,22 @@ def mark(board: Board, write: Notation, answers: dict[str, Any]) -> Marking:
     return Marking(marks)
 
 
-def _agrees(given: Array, right: Array) -> bool:
+def _is_subgradient(snapshot: Snapshot, node: Node, given: Array) -> bool:
+    """Whether the loss has a kink in this value, and the answer lies between the slopes."""
+
+    def loss(value: Array) -> Any:
+        again = {node: value}
+        for step in snapshot.nodes:
+            if step.op and step is not node:
+                inputs = (again.get(x, x._data) if isinstance(x, Node) else x for x in step.inputs)
+                again[step] = step.op(*inputs, **step.options)
+        return again[snapshot.loss]
+
+    is_small = given.size * len(snapshot.nodes) <= 2000
+    return is_small and gradcheck(loss, node._data, grad=lambda _: given).status == "kink"
+
+
+def _agrees(given: Array, right: Array, noise: float) -> bool:
     """Equal to rounding, the student's included if it keeps two digits of the largest entry."""
     if given.shape != right.shape:
         return False
@@ -95,7 +121,7 @@ def _agrees(given: Array, right: Array) -> bool:
     first_kept = 1 - int(np.floor(np.log10(scale))) if scale else 0
     rounding = 0.501 * 10.0 ** -max(decimals, first_kept) if decimals and scale else 0
     return np.allclose(
-        given, right, 0, max(TOLERANCE * scale, rounding, 1e-14 * (not scale)), equal_nan=True
+        given, right, 0, max(TOLERANCE * scale, rounding, noise * (scale <= noise)), equal_nan=True
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.explain.terms import NAMED_NUMBERS, Term
+from autograd.explain.terms import NAMED_NUMBERS, Term, make
 
 LOGIC, SUM, SIGN, QUOTIENT, ENTRYWISE, MATRIX, PREFIX, POWER, ATOM = range(9)  # loosest first
 
@@ -117,8 +117,8 @@ class Notation:
             else rf"\mathit{{{latex_words(stem)}}}"
         ) + index
 
-    def number(self, value: float) -> str:
-        text = f"{value + 0.0:.{self.digits}g}"
+    def number(self, value: float, digits: int | None = None) -> str:
+        text = f"{value + 0.0:.{digits or self.digits}g}"
         if not self.latex:
             return text
         text = re.sub(r"e\+?(-?)0*(\d+)", r" \\cdot 10^{\1\2}", text)
@@ -144,6 +144,11 @@ class Notation:
         head, args, options = term.head, term.args, dict(term.options)
         if head == "matmul" and len(args[0].shape) == len(args[1].shape) == 1:
             args = (Term("transpose", args[:1], (("axes", (1, 0)),)), args[1])
+        elif head == "matmul" and (len(args[0].shape), len(args[1].shape)) == (1, 2):  # a column
+            args = (
+                make("transpose", args[1], shape=args[1].shape[::-1], options={"axes": (1, 0)}),
+                args[0],
+            )
         if head in FORMS and len(args) == len(FORMS[head][3]):
             text, latex, binding, needs = FORMS[head]
             if self.latex and head in ("sqrt", "reciprocal", "floor_divide"):
@@ -158,7 +163,7 @@ class Notation:
     def _function(self, term: Term, options: dict[str, Any]) -> str:
         hidden = ("edges", "optimize", "classes", "dtype")
         parts = [self(arg) for arg in term.args] + [
-            self.words(f"{key}={value}")
+            self.words(f"{key}={value!r}")
             for key, value in options.items()
             if value is not None and key not in hidden and (key, value) not in UNSPOKEN_OPTIONS
             if not (key == "shape" and term.head == "scatter_add")
@@ -179,7 +184,7 @@ class Notation:
     def _write_number(self, term: Term, options: Any) -> tuple[str, int]:
         if term.args[0] in NAMED_NUMBERS:
             return self.words("log") + self._bracketed(str(NAMED_NUMBERS[term.args[0]])), ATOM
-        text = self.number(term.args[0])
+        text = self.number(term.args[0], digits=7)  # rounding more would make the formula false
         return text, MATRIX if " " in text else ATOM
 
     def _write_literal(self, term: Term, options: Any) -> tuple[str, int]:
@@ -195,7 +200,8 @@ class Notation:
                 self.either(" · ", r" \cdot ") if b.head == "number" else self.either(" ", r" \, ")
             )
             return self(a, MATRIX) + gap + self(b, MATRIX), MATRIX
-        left = self(a, ENTRYWISE if a.head == "multiply" else PREFIX)
+        is_entrywise = a.head == "multiply" and a.args[1].head not in ("matmul", "outer", "solve")
+        left = self(a, ENTRYWISE if is_entrywise else PREFIX)
         return left + self.either(" ⊙ ", r" \odot ") + self(b, PREFIX), ENTRYWISE
 
     def _write_divide(self, term: Term, options: Any) -> tuple[str, int]:
@@ -220,7 +226,9 @@ class Notation:
         base = self(term.args[0], ATOM)
         return self.either(f"{base}ᵀ", rf"{{{base}}}^{{\top}}"), POWER
 
-    def _write_sum(self, term: Term, options: Any) -> tuple[str, int]:
+    def _write_sum(self, term: Term, options: Any) -> tuple[str, int] | None:
+        if options.get("keepdims"):
+            return None
         x, axis = term.args[0], options.get("axis")
         over = {0: "rows", 1: "columns"}.get(axis) if len(x.shape) == 2 else None
         over = over or ("" if axis is None else f"axis{str(axis).replace(' ', '')}")

@@ -8,7 +8,7 @@ import numpy as np
 from autograd.compiler.program import Step
 from autograd.compiler.recorder import Recorder
 from autograd.explain.terms import Term, make, number
-from autograd.graph import Operation, Value
+from autograd.graph import Node, Operation, Value
 from autograd.ops import activations, elementwise, reductions, selection, softmax
 
 # The numerically careful operations, as a textbook writes them. These are values, not
@@ -48,7 +48,7 @@ class Reader(Recorder):
         self.in_rule = False
 
     def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
-        if op in TEXTBOOK:
+        if op in TEXTBOOK and any(isinstance(x, Node) for x in inputs):
             return TEXTBOOK[op](*inputs, **options)
         return super().operation(op, inputs, options)
 
@@ -76,7 +76,7 @@ class Reader(Recorder):
     def _applied(self, step: Step) -> Term:
         head, args = step.label, [self._read(arg) for arg in step.args]
         options = {key: _frozen(value) for key, value in step.options.items() if key != "keepdims"}
-        if head in SILENT or (self.in_rule and _only_lines_up(step)):
+        if head in SILENT or _is_idle_reshape(step) or (self.in_rule and _only_lines_up(step)):
             return args[0]._replace(shape=step.shape) if step.size > 1 else args[0]
         if head == "divide" and self.in_rule and isinstance(step.args[1], int):
             args[1] = self.counts.get(step.args[1], args[1])
@@ -90,6 +90,12 @@ class Reader(Recorder):
             return make("multiply", args[0], Term("one_hot", (args[1],), (), step.shape))
         if "axis" in options and step.operands:
             options["axis"] = _axis(head, options["axis"], len(step.operands[0].shape))
+            if (
+                step.options.get("keepdims")
+                and options["axis"] not in (None, 0)
+                and not self.in_rule
+            ):
+                options["keepdims"] = True  # it decides how the result broadcasts
         if head in ("reshape", "broadcast_to"):
             options = {"shape": step.shape}
         if not _is_elementwise(step):
@@ -112,9 +118,13 @@ def _is_elementwise(step: Step) -> bool:
     return isinstance(step.function, np.ufunc) and step.function.signature is None
 
 
+def _is_idle_reshape(step: Step) -> bool:
+    return step.label == "reshape" and step.same_form(step.args[0])
+
+
 def _only_lines_up(step: Step) -> bool:
     """Whether a step only adds or removes axes of length 1."""
-    if step.label == "index":
+    if step.label in ("index", "scatter_add"):
         return all(
             part is None or part is Ellipsis or (isinstance(part, slice) and part == slice(None))
             for part in step.args[1:]

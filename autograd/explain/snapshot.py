@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from autograd.arrays import Array
 from autograd.backprop import NO_GRAPH, history, seed_for, sweep
-from autograd.graph import Array, Node, Value
+from autograd.graph import Node, Value
 from autograd.tensor import Tensor
 from autograd.watcher import user_frames
 
@@ -172,7 +173,9 @@ class Snapshot:
 
 def _is_data(value: Any) -> bool:
     """Arrays and labels get names. A single float is just a number in a formula."""
-    return isinstance(value, np.ndarray) and (value.ndim > 0 or value.dtype.kind != "f")
+    return isinstance(value, np.ndarray | np.integer) and (
+        value.ndim > 0 or value.dtype.kind != "f"
+    )
 
 
 def node_inputs(node: Node) -> list[Node]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Array
+from autograd.arrays import Array
 from autograd.ops.declare import operation, ufunc
 from autograd.ops.selection import keep
 

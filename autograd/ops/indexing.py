@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Array, Value, primitive
+from autograd.arrays import Array
+from autograd.graph import Node, Value, primitive
 from autograd.ops.declare import implements, operation
 from autograd.ops.shape import along, with_shape
 from autograd.tensor import REGISTRY, unsupported
@@ -30,9 +31,9 @@ def scatter_add(x: Array, *key: Any, shape: tuple[int, ...]) -> Array:
 
 
 def _as_index(part: Any) -> Any:
-    if not isinstance(part, list | tuple | range):
+    if isinstance(part, Node) or not hasattr(part, "__len__"):
         return part
-    return np.asarray(part, None if np.size(part) else np.intp)
+    return np.asarray(part, None if np.size(part) or hasattr(part, "dtype") else np.intp)
 
 
 @implements(np.ndarray.__getitem__)

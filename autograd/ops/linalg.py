@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd.graph import Array, Value, primitive
+from autograd.arrays import Array
+from autograd.graph import Value, primitive
 from autograd.ops.declare import implements, operation
 from autograd.tensor import REGISTRY
 

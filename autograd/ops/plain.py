@@ -19,7 +19,7 @@ PIECEWISE_CONSTANT = (
     *(np.isclose, np.allclose, np.array_equal),
 )
 FINDING = (np.nonzero, np.flatnonzero, np.argwhere)  # the result's shape depends on the values
-SHAPE_ONLY = (np.shape, np.ndim, np.size, np.zeros_like, np.ones_like, np.empty_like, np.full_like)
+SHAPE_ONLY = (np.shape, np.ndim, np.size, np.zeros_like, np.ones_like, np.empty_like)
 
 
 def _piecewise_constant(function: Any) -> Callable[..., Value]:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from autograd.graph import Array, Value, describe, primitive
+from autograd.arrays import Array
+from autograd.graph import Value, describe, primitive
 from autograd.ops.declare import implements, operation, ufunc
 from autograd.ops.shape import with_shape
 
@@ -67,6 +68,8 @@ def _linear_weight(g: Value, out: Value, x: Value, W: Value, b: Value = None) ->
 @operation(_linear_input, _linear_weight, lambda g, out, x, W, b: g, inline=True)
 def linear(x: Array, W: Array, b: Array | None = None) -> Any:
     """W x + b, for one example or for each row of a batch. W has shape (outputs, inputs)."""
+    if W.ndim != 2:
+        raise ValueError("W must be a matrix")
     product = W @ x if x.ndim == 1 else _times(x, W.T)
     return product if b is None else product + b
 

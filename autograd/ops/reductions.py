@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from autograd.graph import Array, Operation, Value, primitive
+from autograd.arrays import Array
+from autograd.graph import Operation, Value, primitive
 from autograd.ops.declare import implements, operation
 from autograd.ops.elementwise import ratio
 from autograd.ops.selection import keep
@@ -143,7 +144,7 @@ def _diff(a: Value, n: int = 1, axis: int = -1) -> Value:
         raise ValueError(f"diff needs an order n of at least 0, not {n}")
     before = (slice(None),) * normalize_axis_tuple(axis, a.ndim)[0]
     for _ in range(n):
-        a = a[*before, 1:] - a[*before, :-1]
+        a = (np.not_equal if a.dtype == bool else np.subtract)(a[*before, 1:], a[*before, :-1])
     return a
 
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from autograd.graph import Array, Node, Value, describe, primitive
+from autograd.arrays import Array
+from autograd.graph import Node, Value, describe, primitive
 from autograd.ops.declare import implements, operation
 from autograd.tensor import REGISTRY, unsupported
 
@@ -90,6 +91,13 @@ REGISTRY.update({f: _as_reshape(f) for f in (np.squeeze, np.expand_dims)})
 REGISTRY.update({f: _as_transpose(f) for f in (np.swapaxes, np.moveaxis, np.matrix_transpose)})
 REGISTRY[np.atleast_1d] = lambda a: reshape(a, shape=np.atleast_1d(blank(a)).shape)
 REGISTRY[np.atleast_2d] = lambda a: reshape(a, shape=np.atleast_2d(blank(a)).shape)
+
+
+@implements(np.full_like)
+def _full_like(a: Value, fill_value: Value, dtype: Any = None) -> Value:
+    if not isinstance(fill_value, Node):
+        return np.full_like(blank(a), fill_value, dtype)
+    return broadcast_to(fill_value, shape=a.shape).astype(dtype or a.dtype)
 
 
 def _concatenate_rule(i: int, g: Value, out: Value, *parts: Value, axis: int, edges: Any) -> Value:

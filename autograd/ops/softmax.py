@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Array, Value, primitive
+from autograd.arrays import Array
+from autograd.graph import Value, primitive
 from autograd.ops.declare import operation
 from autograd.ops.reductions import Axis, restore_axes
 from autograd.ops.selection import keep

@@ -226,3 +226,35 @@ def test_property_test_finds_a_rule_that_fails_only_when_broadcasting():
 
     with pytest.raises(AssertionError, match="Culprit: times"):
         property_test(primitive("times", np.multiply, lambda g, out, a, b: g * b, rule))()
+
+
+def test_whole_numbers_are_checked_if_they_are_given_a_gradient():
+    def f(w, b):
+        return np.sum(w * w) + b
+
+    assert gradcheck(f, np.array([1, 2]), 0.5, grad=lambda w, b: (2 * w, 1))
+    assert not gradcheck(f, np.array([1, 2]), 0.5, grad=lambda w, b: (-w, 1))
+
+
+def test_a_gradient_that_rounds_with_float32_data():
+    data = X.astype(np.float32)
+    assert_gradients(lambda w: np.sum((data @ w) ** 2), X[0], grad=lambda w: 2 * data.T @ data @ w)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_least_squares_at_its_optimum_and_small_relu_networks(seed):
+    rng = np.random.default_rng(seed)
+    x, t = rng.normal(size=(6, 4)), rng.normal(size=6)
+    best = np.linalg.lstsq(x, t)[0]
+    assert_gradients(lambda w: np.sum((x @ w - t) ** 2), best, grad=lambda w: 2 * x.T @ (x @ w - t))
+    model = nn.MLP([4, 2, 2, 3], rng=seed)
+    assert_gradients(lambda: nn.cross_entropy(model(x), np.arange(6) % 3), wrt=model.parameters())
+
+
+def test_a_small_error_gets_no_invented_slip():
+    assert "slip" not in str(gradcheck(np.square, X, vjp=lambda g, x: g * (2 * x + 1e-4)))
+
+
+def test_another_models_parameters_are_no_pass():
+    used, other = nn.Linear(3, 2), nn.Linear(3, 2)
+    assert gradcheck(lambda: used(X), wrt=other.parameters()).status == "inconclusive"

@@ -230,8 +230,9 @@ def test_results_are_never_overwritten():
         lambda x: np.repeat(x, x.argmax()),
         lambda x: np.unique(x),
         lambda x: x * CLOSED_OVER.data,
+        lambda x: x * CLOSED_OVER.grad,
         lambda x: (x * CLOSED_OVER).sum().backward(),
-        lambda x: x[0].__iadd__(1),
+        lambda x: x.T.__iadd__(1),
     ],
 )
 def test_what_a_recording_cannot_repeat_is_refused_by_line(f):
@@ -302,3 +303,41 @@ def test_memory_does_not_grow():
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert sizes[2] - sizes[1] < 1000
+
+
+def test_a_draw_from_plain_inputs_is_new_each_time():
+    noise, rng = primitive("noise", lambda n, rng: rng.random(n), None), np.random.default_rng(0)
+    compiled = ag.compile(lambda x: x + noise(3, rng=rng))
+    assert [compiled(0.0).tolist() for _ in range(2)] == np.random.default_rng(0).random(
+        (2, 3)
+    ).tolist()
+
+
+def test_state_that_is_made_on_the_first_call():
+    state = {}
+
+    def count(x):
+        state.setdefault("n", Tensor(0.0))
+        state["n"] += x
+        return state["n"]
+
+    def carry(x):
+        state["h"] = state.get("h", 0) + x
+        return state["h"]
+
+    compiled = ag.compile(count)
+    assert [compiled(1.0) for _ in range(3)] == [1, 2, 3]
+    with pytest.raises(CompileError, match="keeps a computed Tensor"):
+        ag.compile(carry)(1.0)
+
+
+def test_plain_arrays_keep_numpys_aliasing_or_are_refused():
+    def f(a, b):
+        y = same = a * 2
+        y *= b
+        a += 1
+        return same
+
+    assert ag.compile(f)(np.ones(1), np.full(1, 3.0)) == 6
+    with pytest.raises(ValueError, match="shares memory"):
+        ag.compile(f)(X, X)

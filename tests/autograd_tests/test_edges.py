@@ -16,7 +16,7 @@ def by_backward(f, x):
 
 def by_compiled(f, x):
     compiled = ag.compile(ag.grad(f))
-    compiled(np.arange(1, x.size + 1, dtype=x.dtype).reshape(x.shape))  # recorded elsewhere
+    compiled(np.arange(1, x.size + 1, dtype=x.dtype).reshape(x.shape) / 8)  # recorded elsewhere
     return compiled(x)
 
 

@@ -383,3 +383,20 @@ def test_the_page_steps_in_a_browser(program, tmp_path):
         page.goto((tmp_path / "awkward.html").as_uri())
         assert AWKWARD[0] in page.text_content("#graph")
         assert events == ["request", "request"]
+
+
+def test_formulas_are_not_rounded_and_show_how_they_broadcast():
+    m = leaf([[1.0, 2.0], [3.0, 5.0]])
+    centred = m - m.mean(axis=1, keepdims=True)
+    text = str(explain(np.sum(1.04 * abs(centred) ** 2.5), digits=1))
+    assert "mean(m, axis=1, keepdims=True)" in text and "1.04 |centred|^2.5" in text
+
+
+def test_marking_is_fair_to_zeros_kinks_and_uniform_gradients():
+    s = leaf([1.0, 2.0, 3.0])
+    top = s.max()
+    z = s - top
+    assert explain(np.log(np.exp(z).sum()) - z[0]).check(top=0)
+    assert explain(z.sum()).check(z=1)
+    d = explain(np.maximum(s, 1).sum())
+    assert d.check(s=[0, 1, 1]) and not d.check(s=[2, 1, 1]) and not d.check(s=[0, 1, 0])

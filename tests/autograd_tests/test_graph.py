@@ -1,5 +1,7 @@
 """Recording, sweeping and freeing, and the guards against values that change."""
 
+import collections
+import contextlib
 import copy
 import gc
 import math
@@ -289,3 +291,33 @@ loaded = {m.partition(".")[0] for m in set(sys.modules) - before}
 print(loaded - sys.stdlib_module_names - {"numpy"})
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "{'autograd'}\n"
+
+
+@pytest.mark.parametrize("context", [contextlib.nullcontext, no_grad])
+def test_augmented_assignment_means_the_same_with_and_without_recording(context):
+    w = leaf([1.0, 1.0])
+    with context():
+        h = skip = w * 1
+        h += 1
+        assert (h + skip).tolist() == [3, 3]
+        part = w[:1]
+        with pytest.raises(TypeError, match="slice"):
+            part -= 1
+
+
+def test_flatten_copies():
+    w = leaf([1.0, 2.0])
+    before = w.flatten()
+    w.data -= 1
+    assert before.tolist() == [1, 2]
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+@pytest.mark.parametrize("kind", [np.matrix, np.ma.array])
+def test_arrays_with_other_arithmetic_are_refused(kind):
+    with pytest.raises(TypeError, match="plain array"):
+        leaf([[1.0]]) * kind([[1.0]])
+
+
+def test_any_sequence_may_repeat_an_index():
+    assert grad(lambda x: x[collections.deque([0, 0, 1])].sum())(np.ones(3)).tolist() == [2, 1, 0]

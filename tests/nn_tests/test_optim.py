@@ -78,6 +78,7 @@ def test_a_compiled_step_follows_every_change(tmp_path):
             model.train,
             lambda: nn.load(model, tmp_path / "other.npz"),  # noqa: B023
             lambda: setattr(optimizer, "momentum", 0.5),  # noqa: B023
+            lambda: optimizer.state.clear(),  # noqa: B023
             lambda: setattr(model[2], "p", 0.1),  # noqa: B023
             lambda: setattr(model[0].weight, "requires_grad", False),  # noqa: B023
         ):
@@ -170,7 +171,5 @@ def test_mistakes():
             nn.SGD(params, 0.1)
     with pytest.raises(ValueError, match="lr must be"):
         nn.Adam([w], lr=-1)
-    w.grad = v.grad = np.ones(1)
-    with pytest.raises(ValueError, match="its .grad has shape"):
-        nn.SGD([w, v], 0.1).step()
-    assert w.item() == 1
+    with pytest.raises(ValueError, match=r".grad must have shape \(2,\)"):
+        v.grad = np.ones(1)

@@ -112,3 +112,16 @@ def test_divergence_is_stopped_and_undone(compile):
     assert_all_close(model.state_dict().values(), before.values(), 0)
     optimizer.lr = 0.1
     assert nn.fit(model, X, TARGETS, **options).loss[-1] < 1e-3
+
+
+def test_accuracy_of_a_model_that_ends_in_sigmoid():
+    model = nn.Sequential(nn.Linear(1, 1), nn.Sigmoid())
+    model.load_state_dict({"0.weight": [[9.0]], "0.bias": [0.0]})
+    assert nn.accuracy(model, [-1.0, 1.0], [0, 1]) == 1
+
+
+def test_whole_number_targets_need_not_be_classes():
+    history = fit(
+        [2, 2], y=np.arange(60) % 5, loss=lambda p, t: nn.mse_loss(p[:, 0], t), validation=0.2
+    )[1]
+    assert history.validation_loss and not history.validation_accuracy
