@@ -145,11 +145,11 @@ class Examiner:
             step = fraction * max(line.size, min(self.typical, line.reach))
             line(step)
             slope = slope_near(line, step, 2 * self.probe.noise(line.moved))
-            size = max(abs(slope.low), abs(slope.high), 0.01 * scale * slope.is_at_noise)
-            enough = TINY / line.reach if size == claimed == 0 else SHARP * size
+            size = max(abs(slope.low), abs(slope.high), 0.1 * scale * slope.is_at_noise)
+            enough = TINY / line.reach if slope.low == slope.high == claimed == 0 else SHARP * size
             if settles(slope, enough, allows_kink=fraction < 1e-5):
                 return slope
-        if self.last and self.last.is_at_noise and self.last.bound > SHARP * 0.01 * scale:
+        if self.last and self.last.is_at_noise and self.last.bound > SHARP * 0.1 * scale:
             slope = slope_near(line, self.last.step, self.last.noise)
             if settles(slope, min(3 * self.last.bound, BLURRED * abs(slope.value))):
                 return slope
