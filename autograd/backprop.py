@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy import ndarray
+from numpy import float64, ndarray
 
 from autograd.arrays import Array, read_only, real_array
 from autograd.graph import Node, Value, describe, mode
@@ -118,7 +118,8 @@ def sweep(
                 if node in selected and contribution is not g:
                     contribution = drop_unselected(node, contribution, selected[node])
                 pass_selection(node, position, selected, parent in pending, on_tensors)
-            contribution = fit_to_input(node, position, contribution)
+            if not type(contribution) is type(node.values[position]) is float64:
+                contribution = fit_to_input(node, position, contribution)
             if visit:
                 visit(node, position, g, contribution)
             earlier = pending.get(parent)
@@ -160,8 +161,6 @@ def apply_rule(node: Node, position: int, g: Value, on_tensors: bool = False) ->
 def fit_to_input(node: Node, position: int, g: Value) -> Value:
     """Give a gradient its input's shape and dtype. A broadcast value's copies are summed."""
     value = node.values[position]
-    if type(g) is type(value) is np.float64:
-        return g
     if g.shape != value.shape:
         extra = g.ndim - value.ndim
         total = g.sum(0 if extra == 1 else tuple(range(extra))) if extra > 0 else g

@@ -114,7 +114,7 @@ class Operation:
             return mode.watcher.operation(self, inputs, options)
 
         try:
-            result = self.forward(*values, **options)
+            result = self.forward(*values, **options) if options else self.forward(*values)
         except ValueError as error:
             if type(error) is not ValueError:
                 raise  # already specific, like LinAlgError

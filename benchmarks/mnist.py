@@ -1,4 +1,4 @@
-"""Train 784-300-10 on MNIST for 5 epochs: `python mnist.py ENGINE SOURCE` prints JSON."""
+"""Train 784-300-10 on MNIST for 8 epochs: `python mnist.py ENGINE SOURCE` prints JSON."""
 
 import json
 import sys
@@ -8,7 +8,7 @@ from memory import peak_megabytes
 
 import nn
 
-EPOCHS, BATCH, LR, MOMENTUM = 5, 128, 0.1, 0.9
+EPOCHS, BATCH, LR, MOMENTUM = 8, 128, 0.1, 0.9
 
 
 def chalkgrad(model, data, compiled):

@@ -22,6 +22,8 @@ from nn.inputs import as_numbers, in_dtype
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
 
+_INDEX = np.dtype(np.intp)
+
 
 class TargetError(ValueError):
     """The targets or predictions are not what this loss is defined for."""
@@ -185,12 +187,10 @@ def _label_advice(classes: int) -> str:
 
 
 def _checked_class_numbers(labels: Array, classes: int) -> Array:
-    # Read as unsigned, a negative label is huge, so one maximum checks both ends.
+    is_usual = labels.dtype is _INDEX and labels.size  # argmin starts far sooner than min does
+    if is_usual and labels.item(labels.argmin()) >= 0 and labels.item(labels.argmax()) < classes:
+        return labels
     is_whole = labels.dtype.kind != "f"
-    if is_whole and labels.size:
-        unsigned = labels.astype(np.uintp)
-        if unsigned.item(unsigned.argmax()) < classes:
-            return unsigned.view(np.intp)
     valid = (labels >= 0) & (labels < classes) & (is_whole or labels == np.floor(labels))
     if not valid.all():
         raise TargetError(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.calls import dot
+from autograd.compiler.calls import argmax, dot, take
 from autograd.compiler.program import Program, Step
 
 
@@ -29,7 +29,7 @@ class Lifetimes:
         for i, step in enumerate(program.steps):
             seen = set().union(*(self.owners[x] for x in step.operands))
             self.last_use.update(dict.fromkeys([*seen, step], i))
-            is_own = makes_new_array(step) or step.is_constant
+            is_own = makes_new_array(step) or step.is_constant or step.function in (take, argmax)
             self.owners[step] = {step} if is_own else seen
         for result in program.results:
             self.last_use.update(dict.fromkeys(self.owners[result], len(program.steps)))

@@ -16,11 +16,20 @@ SMALL_PRODUCT = 2**20  # multiplications; above it, dot loses by clearing its ou
 SHORT_SUM = 1024  # terms; above it, keep the accuracy of NumPy's pairwise sum
 FITS_IN_CACHE = 2**18  # entries
 
-METHODS = dot, view, take = np.ndarray.dot, np.ndarray.view, np.ndarray.take
+dot, view, take, argmax = np.ndarray.dot, np.ndarray.view, np.ndarray.take, np.ndarray.argmax
+METHODS = (dot, view, take, argmax)
 
 
 def choose_calls(program: Program) -> Program:
-    choices = [product_as_dot, sum_as_dot, bare_reduction, keep_by_bits, square, typed_number]
+    choices = [
+        product_as_dot,
+        sum_as_dot,
+        row_maximum,
+        bare_reduction,
+        keep_by_bits,
+        square,
+        typed_number,
+    ]
     choices += [one_hot_from_table, pick_by_index]
     return program.rewrite(lambda step: next(filter(None, (c(step) for c in choices)), None))
 
@@ -57,6 +66,8 @@ def sum_as_dot(step: Step) -> Step | None:
     if len(axes) != 1 or x.shape[axes[0]] > SHORT_SUM:
         return None
     n = x.shape[axes[0]]
+    if n == 1 and step.shape:
+        return _reshaped(x, step.shape)
     weights = np.full(n, 1 / n if step.function is np.mean else 1, x.dtype)
     keepdims = step.options["keepdims"]
     if axes[0] == len(x.shape) - 1:
@@ -93,6 +104,20 @@ def pick_by_index(step: Step) -> Step | None:
     if step.function is not pick.forward or len(step.shape) != 1:
         return None
     return call(index.forward, step.args[0], constant(np.arange(step.size)), step.args[1])
+
+
+def row_maximum(step: Step) -> Step | None:
+    """A reduction pays for each row that it starts. argmax does not, and it finds NaN too."""
+    x = step.args[0] if step.function is np.max else None
+    if (
+        x is None
+        or len(x.shape) != 2
+        or reduced_axes(x.example, step.options["axis"]) != (1,)
+        or not 0 < x.shape[1] <= 32
+    ):
+        return None
+    starts = constant(np.arange(0, x.size, x.shape[1]))
+    return _reshaped(call(take, x, call(np.add, call(argmax, x, 1), starts)), step.shape)
 
 
 def square(step: Step) -> Step | None:

@@ -124,6 +124,7 @@ def test_the_learning_rate_moves_to_what_the_gradients_share(also_returned, scal
         (lambda x: x.sum(axis=0), (30, 4), calls.dot),
         (lambda x: x.sum(axis=0), (3000, 4), np.add.reduce),
         (lambda x: x**2, (3,), np.multiply),
+        (lambda x: x.max(axis=1), (30, 4), calls.take),
     ],
 )
 def test_calls_are_chosen_by_shape(f, shape, function):
