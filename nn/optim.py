@@ -17,6 +17,8 @@ _data = attrgetter("data")
 class Optimizer:
     """Holds the parameters and what is remembered about each. Subclasses write `change`."""
 
+    _settings: tuple[str, ...] = ()  # what `change` reads; compiled steps follow changes to them
+
     def __init__(self, params: Iterable[Tensor], lr: float) -> None:
         if isinstance(params, Tensor) or callable(params):
             raise TypeError("an optimiser takes a list of parameters, such as model.parameters()")
@@ -65,7 +67,8 @@ class Optimizer:
 
     def step_on_tensors(self, grads: Sequence[Value], lr: Value) -> None:
         """The same update as operations on Tensors, for the compiler to record."""
-        setting(self, "_state_version")  # new state or new parameters need a new recording
+        for name in (*self._settings, "_state_version"):
+            setting(self, name)
         with no_grad():
             for p, grad in zip(self.params, grads):
                 if grad is not None:
@@ -111,6 +114,8 @@ def _zeros_like(p: Tensor, name: str) -> Tensor:
 class SGD(Optimizer):
     """Gradient descent, with momentum and weight decay if asked for."""
 
+    _settings = ("momentum", "nesterov", "weight_decay")
+
     def __init__(
         self,
         params: Iterable[Tensor],
@@ -131,17 +136,19 @@ class SGD(Optimizer):
 
     def change(self, p: Value, grad: Value, lr: Value, *state: Value) -> Value:
         (velocity,) = state
-        if weight_decay := setting(self, "weight_decay"):
-            grad = grad + weight_decay * p
-        if momentum := setting(self, "momentum"):
-            velocity *= momentum
+        if self.weight_decay:
+            grad = grad + self.weight_decay * p
+        if self.momentum:
+            velocity *= self.momentum
             velocity += grad
-            grad = grad + momentum * velocity if setting(self, "nesterov") else velocity
+            grad = grad + self.momentum * velocity if self.nesterov else velocity
         return lr * grad
 
 
 class Adam(Optimizer):
     """Steps along the average gradient, divided by the root of the average squared gradient."""
+
+    _settings = ("betas", "eps", "weight_decay")
 
     def __init__(
         self,
@@ -163,9 +170,9 @@ class Adam(Optimizer):
 
     def change(self, p: Value, grad: Value, lr: Value, *state: Value) -> Value:
         mean, mean_square, count = state
-        beta1, beta2 = setting(self, "betas")
-        if weight_decay := setting(self, "weight_decay"):
-            grad = grad + weight_decay * p
+        beta1, beta2 = self.betas
+        if self.weight_decay:
+            grad = grad + self.weight_decay * p
         count += 1
         mean *= beta1
         mean += (1 - beta1) * grad
@@ -174,4 +181,4 @@ class Adam(Optimizer):
         # Both averages start at 0, so the early ones are scaled up.
         step_size = (lr / (1 - beta1**count)).astype(p.dtype)
         correction = np.sqrt(1 - beta2**count).astype(p.dtype)
-        return mean / (np.sqrt(mean_square) / correction + setting(self, "eps")) * step_size
+        return mean / (np.sqrt(mean_square) / correction + self.eps) * step_size
