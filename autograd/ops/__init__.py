@@ -11,6 +11,7 @@ from autograd.ops import (
     selection,
     shape,
     softmax,
+    windows,
 )
 
 __all__ = [
@@ -24,4 +25,5 @@ __all__ = [
     "selection",
     "shape",
     "softmax",
+    "windows",
 ]
