@@ -17,6 +17,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes many seconds; `-m slow` runs these tests")
+    config.option.markexpr = config.option.markexpr or "not slow"
+
+
 def need(found, what):
     """Skip for a user who lacks something optional. In CI nothing may be missing."""
     if not found:

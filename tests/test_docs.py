@@ -55,7 +55,12 @@ def test_links_lead_somewhere(path):
 
 
 @pytest.mark.parametrize(
-    "line", [line for line in COMMANDS if line.startswith("python -m nn train")]
+    "line",
+    [
+        pytest.param(line, marks=[pytest.mark.slow] * ("mnist" in shlex.split(line, comments=True)))
+        for line in COMMANDS
+        if line.startswith("python -m nn train")
+    ],
 )
 def test_training_commands_reach_their_accuracy(line, request):
     words = shlex.split(line, comments=True)[4:]
