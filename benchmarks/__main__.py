@@ -1,192 +1,144 @@
-"""`python -m benchmarks`: compare chalkgrad with its peers, and print the tables as Markdown."""
+"""Compare chalkgrad with its peers, and print the tables as Markdown.
+
+Each section is saved as it ends, and the same command goes on from there. Saved results are
+dropped when the source or the machine has changed.
+"""
 
 import argparse
-import math
-from pathlib import Path
-from statistics import median
+import hashlib
+import importlib
+import json
+import os
+import re
+import sys
+import time
 
-from benchmarks.peers import alternate, run
-from benchmarks.steps import ENGINES, WORKLOADS
+from benchmarks import SECTIONS, machine, peers
+from benchmarks.peers import ROOT
 
-COMPILED, EAGER, PYTORCH, JAX = "chalkgrad compiled", "chalkgrad eager", "PyTorch eager", "jax.jit"
-
-
-def table(header, rows):
-    for row in (header, ["---"] + ["--:"] * (len(header) - 1), *rows):
-        print(f"| {' | '.join(row)} |")
-    print(flush=True)
-
-
-def middle(rounds, key):
-    return median(result[key] for result in rounds)
+SAVED = ROOT / "build" / "benchmarks"
+# A page marks the place of a table with the names of its section and its function.
+PLACE = r"(<!-- benchmark {} -->\n).*?(<!-- end -->)"
 
 
-def steps(args):
-    results = alternate(args.engines, args.rounds, "steps.py")
-    times = {e: {w: [r[w]["step"] for r in results[e]] for w in WORKLOADS} for e in results}
-    for w in WORKLOADS:
-        losses = [rounds[0][w]["loss"] for rounds in results.values() if rounds[0][w]["loss"]]
-        if not math.isclose(min(losses), max(losses), rel_tol=1e-3):
-            raise SystemExit(f"the engines disagree about workload {w}'s loss: {losses}")
-
-    def speedups(engine, peer, w):
-        return [theirs / ours for ours, theirs in zip(times[engine][w], times[peer][w])]
-
-    def with_range(ratios):
-        return f"**{median(ratios):.2f}** ({min(ratios):.1f}-{max(ratios):.1f})"
-
-    table(
-        ["microseconds a step", *WORKLOADS],
-        [[e, *(f"{1e6 * median(times[e][w]):,.0f}" for w in WORKLOADS)] for e in times],
-    )
-    pairs = [(EAGER, PYTORCH), (COMPILED, PYTORCH), (COMPILED, JAX)]
-    pairs += [(COMPILED, "jax.jit, tuned"), (COMPILED, "torch.compile")]
-    table(
-        ["times as fast", *WORKLOADS],
-        [
-            [f"{e.split()[1]} over {peer}", *(with_range(speedups(e, peer, w)) for w in WORKLOADS)]
-            for e, peer in pairs
-            if e in times and peer in times
-        ],
-    )
-    table(
-        ["milliseconds to compile", *WORKLOADS],
-        [
-            [
-                e,
-                *(
-                    f"{1e3 * median(r[w]['first'] - r[w]['step'] for r in results[e]):,.0f}"
-                    for w in WORKLOADS
-                ),
-            ]
-            for e in (COMPILED, JAX, "torch.compile")
-            if e in results
-        ],
-    )
-    if args.chart and PYTORCH in times:
-        chart({e: [median(speedups(e, PYTORCH, w)) for w in WORKLOADS] for e in times}, args.chart)
+def module_of(section):
+    return importlib.import_module(f"benchmarks.{section}")
 
 
-def chart(speedups, path):
-    from matplotlib import pyplot
-
-    figure, panels = pyplot.subplots(
-        1, len(WORKLOADS), figsize=(12, 3.4), sharey=True, layout="constrained"
-    )
-    colours = [
-        {COMPILED: "#b3400b", EAGER: "#e8955f"}.get(e, "#d5d5d5" if "alone" in e else "#7d8b99")
-        for e in speedups
-    ]
-    for i, (panel, (name, (sizes, batch))) in enumerate(zip(panels, WORKLOADS.items())):
-        bars = panel.barh(
-            list(speedups), [ratios[i] for ratios in speedups.values()], color=colours
-        )
-        panel.bar_label(bars, fmt="%.1f", padding=2, fontsize=9)
-        panel.set_title(f"{name}: {'-'.join(map(str, sizes))}\nbatch {batch}", fontsize=10)
-        panel.set(xticks=[], xmargin=0.2)
-        panel.spines[["top", "right", "bottom"]].set_visible(False)
-    panels[0].invert_yaxis()
-    figure.supxlabel(
-        "Speed as a multiple of PyTorch eager (longer is faster; each panel has its own scale)",
-        fontsize=10,
-    )
-    figure.savefig(path, dpi=100)
+def conditions(section, engines):
+    """What saved results must share with new ones, to be counted together with them."""
+    files = [*ROOT.glob("autograd/**/*.[pch]*"), *ROOT.glob("nn/**/*.py")]
+    files += ROOT.glob(f"benchmarks/{section}*.py")
+    source = b"".join(file.read_bytes() for file in sorted(files) if file.suffix != ".pyc")
+    digest = hashlib.sha256(source).hexdigest()
+    return {"source": digest, "machine": machine.description(), "engines": engines}
 
 
-def scalars(args):
-    rows = []
-    for length in (100_000, 300_000, 1_000_000):
-        ours, theirs = alternate(
-            ["chalkgrad", "PyTorch"], args.rounds, "scalars.py", length
-        ).values()
-        ratio = median(b["us"] / a["us"] for a, b in zip(ours, theirs))
-        times = [f"{middle(rounds, 'us'):.1f}" for rounds in (ours, theirs)]
-        rows.append(
-            [
-                f"{length:,}",
-                *times,
-                f"**{ratio:.2f}**",
-                *(f"{middle(r, 'bytes'):.0f}" for r in (ours, theirs)),
-            ]
-        )
-    table(
-        ["operations", "our us each", "PyTorch's", "times as fast", "our bytes each", "PyTorch's"],
-        rows,
+def load(section):
+    file = SAVED / f"{section}.json"
+    return json.loads(file.read_text()) if file.exists() else {"conditions": None, "runs": []}
+
+
+def save(section, saved):
+    SAVED.mkdir(parents=True, exist_ok=True)
+    unfinished = SAVED / f"{section}.unfinished"
+    unfinished.write_text(json.dumps(saved))
+    unfinished.replace(SAVED / f"{section}.json")
+
+
+def complete(section, runs, chosen_engines):
+    """Measure until the section has this many runs."""
+    module, saved = module_of(section), load(section)
+    engines = [e for e in module.ENGINES if not chosen_engines or e in chosen_engines]
+    if saved["conditions"] != (now := conditions(section, engines)):
+        saved = {"conditions": now, "runs": []}
+    while engines and len(saved["runs"]) < runs:
+        start, rounds = time.perf_counter(), []
+        count, slow = getattr(module, "ROUNDS", 1), getattr(module, "ONCE_A_RUN", ())
+        for i in range(count):
+            present = [engine for engine in engines if i == 0 or engine not in slow]
+            is_reversed = (len(saved["runs"]) * count + i) % 2
+            order = present[::-1] if is_reversed else present
+            results = {engine: peers.measure(section, engine) for engine in order}
+            rounds.append({engine: results[engine] for engine in present})
+        saved["runs"].append(rounds)
+        save(section, saved)
+        seconds = time.perf_counter() - start
+        print(f"{section}: run {len(saved['runs'])} took {seconds:.0f} s", file=sys.stderr)
+
+
+def rounds_of(section):
+    return [results for run in load(section)["runs"] for results in run]
+
+
+def tables_of(section):
+    rounds = rounds_of(section)
+    makers = module_of(section).TABLES if rounds else []
+    return {f"{section}.{make.__name__}": make(rounds) for make in makers}
+
+
+def method():
+    """Where the saved results were measured, with which packages, and in how many rounds."""
+    machines, versions, counts = set(), set(), []
+    for section in filter(rounds_of, SECTIONS):
+        saved, rounds = load(section), rounds_of(section)
+        machines.add(saved["conditions"]["machine"])
+        versions.update(v for results in rounds for r in results.values() for v in r["versions"])
+        counts.append(f"{section} {len(saved['runs'])} ({len(rounds)})")
+    return (
+        f"- Machine: {' and '.join(sorted(machines))}.\n"
+        f"- Packages: {', '.join(sorted(versions))}.\n"
+        f"- Runs (and rounds in all): {', '.join(counts)}."
     )
 
 
-def imports(args):
-    modules = {
-        "NumPy alone": "numpy",
-        "chalkgrad": "autograd, nn",
-        "PyTorch": "torch",
-        "JAX": "jax",
-        "HIPS autograd": "autograd.numpy",
-        "MyGrad": "mygrad",
-    }
-    code = "import time; t = time.perf_counter(); import %s; t = time.perf_counter() - t; "
-    code += "import json; print(json.dumps({'s': t}))"
-    rounds = [
-        {e: run(e, "-c", code % name)["s"] for e, name in modules.items()}
-        for _ in range(args.rounds)
-    ]
-    table(
-        ["", *modules],
-        [["milliseconds to import", *(f"{1e3 * middle(rounds, e):,.0f}" for e in modules)]],
+def write(tables):
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        text = page.read_text("utf-8")
+        for name, table in tables.items():
+            place = re.compile(PLACE.format(re.escape(name)), re.DOTALL)
+            text = place.sub(lambda marks, table=table: f"{marks[1]}{table}\n{marks[2]}", text)
+        page.write_text(text, "utf-8")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
+    parser.add_argument("--engines", nargs="+", help="leave out all other engines")
+    parser.add_argument(
+        "--runs", "--rounds", type=int, default=3, help="default 3; 0 shows what is saved"
     )
+    parser.add_argument("--fresh", action="store_true", help="drop these sections' saved results")
+    parser.add_argument("--mnist", help="a folder of MNIST files; by default, download")
+    parser.add_argument("--write", action="store_true", help="put the results into the docs")
+    parser.add_argument("--chart", help="draw the steps' speeds to this image")
+    args = parser.parse_args()
+    known = {engine for section in args.only for engine in module_of(section).ENGINES}
+    if unknown := set(args.engines or ()) - known:
+        parser.error(f"no engine is named {sorted(unknown)}: choose from {sorted(known)}")
+    if args.write and args.engines:
+        parser.error("--write publishes whole tables, so it cannot go with --engines")
+    if args.mnist:
+        os.environ["CHALKGRAD_MNIST"] = args.mnist
+    if args.fresh:
+        for section in args.only:
+            (SAVED / f"{section}.json").unlink(missing_ok=True)
 
+    # A whole run ends before the next begins, so a noisy minute cannot spoil all of one section.
+    for runs in range(1, args.runs + 1):
+        for section in args.only:
+            complete(section, runs, args.engines)
 
-def mnist(args):
-    source = args.mnist if args.mnist == "mnist" else Path(args.mnist).resolve()
-    columns = {"accuracy": ".2%", "wall": ".1f", "first": ".2f", "last": ".2f", "MB": ".0f"}
-    results = alternate([COMPILED, EAGER, PYTORCH], args.rounds, "mnist.py", source)
-    table(
-        ["whole run", "test accuracy", "seconds", "first epoch", "last epoch", "peak MB"],
-        [
-            [e, *(format(middle(rounds, key), form) for key, form in columns.items())]
-            for e, rounds in results.items()
-        ],
-    )
+    tables = {"method": method()}
+    for section in args.only:
+        tables |= tables_of(section)
+    print(*tables.values(), sep="\n\n")
+    if args.write:
+        write(tables)
+    chart = args.chart or args.write and ROOT / "docs" / "figures" / "speed.png"
+    if chart and "steps" in args.only and rounds_of("steps"):
+        module_of("steps").chart(rounds_of("steps"), chart)
 
-
-def checker(args):
-    results = {
-        e: r
-        for e, (r,) in alternate(["chalkgrad", "torch.autograd.gradcheck"], 1, "checker.py").items()
-    }
-    table(
-        ["checker", "false alarms", "misses", "seconds"],
-        [
-            [
-                e,
-                f"{len(r['alarms'])} of {r['right']}",
-                f"{len(r['misses'])} of {r['wrong']}",
-                f"{r['seconds']:.1f}",
-            ]
-            for e, r in results.items()
-        ],
-    )
-    for engine, result in results.items():
-        print(
-            *(
-                f"{engine} {kind}: {'; '.join(result[kind]) or 'none'}"
-                for kind in ("alarms", "misses")
-            ),
-            sep="\n",
-        )
-
-
-PARTS = {part.__name__: part for part in (steps, scalars, imports, mnist, checker)}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument(
-        "--mnist", default="mnist", help="a folder of MNIST files; by default, download"
-    )
-    parser.add_argument("--chart", help="draw the steps' speeds to this image")
-    arguments = parser.parse_args()
-    for name in arguments.only:
-        PARTS[name](arguments)
+    main()

@@ -1,12 +1,12 @@
-"""Count one checker's false alarms and misses: `python checker.py ENGINE` prints JSON."""
+"""Count each gradient checker's false alarms and misses."""
 
-import json
-import sys
 import time
 import warnings
 
 import numpy as np
-from checker_cases import cases
+
+from benchmarks.checker_cases import cases
+from benchmarks.tables import engines_in, spread, table, values
 
 
 def chalkgrad():
@@ -39,20 +39,31 @@ def pytorch():
     return passes
 
 
-warnings.simplefilter("ignore")
-passes, (right, wrong) = pytorch() if "torch" in sys.argv[1] else chalkgrad(), cases()
-start = time.perf_counter()
-alarms = [name for name, case in right.items() if not passes(case)]
-misses = [name for name, case in wrong.items() if passes(case)]
-seconds = time.perf_counter() - start
-print(
-    json.dumps(
-        {
-            "alarms": alarms,
-            "right": len(right),
-            "misses": misses,
-            "wrong": len(wrong),
-            "seconds": seconds,
-        }
-    )
-)
+ENGINES = {"chalkgrad": chalkgrad, "torch.autograd.gradcheck": pytorch}
+
+
+def measure(engine):
+    warnings.simplefilter("ignore")
+    passes, (right, wrong) = ENGINES[engine](), cases()
+    start = time.perf_counter()
+    alarms = [name for name, case in right.items() if not passes(case)]
+    misses = [name for name, case in wrong.items() if passes(case)]
+    counts = {"right": len(right), "wrong": len(wrong)}
+    return {"alarms": alarms, "misses": misses, "seconds": time.perf_counter() - start, **counts}
+
+
+def verdicts(rounds):
+    """The most that any round had of each kind of mistake."""
+    rows = [
+        [
+            engine,
+            f"{max(map(len, values(rounds, engine, 'alarms')))} of {rounds[0][engine]['right']}",
+            f"{max(map(len, values(rounds, engine, 'misses')))} of {rounds[0][engine]['wrong']}",
+            spread(values(rounds, engine, "seconds"), ".1f"),
+        ]
+        for engine in engines_in(rounds)
+    ]
+    return table(["checker", "false alarms", "misses", "seconds"], rows)
+
+
+TABLES = [verdicts]

@@ -1,13 +1,16 @@
-"""Train 784-300-10 on MNIST for 8 epochs: `python mnist.py ENGINE SOURCE` prints JSON."""
+"""Train 784-300-10 on MNIST, with momentum and a cosine schedule."""
 
-import json
-import sys
+import os
 import time
-
-from memory import peak_megabytes
+from statistics import median
 
 import nn
+from benchmarks import COMPILED, EAGER, NATIVE, PYTORCH
+from benchmarks.machine import peak_megabytes
+from benchmarks.tables import engines_in, middle, speedups, spread, table, values
 
+ENGINES = [NATIVE, PYTORCH, COMPILED, EAGER]
+COMPILE = {NATIVE: "native", COMPILED: True, EAGER: False}
 EPOCHS, BATCH, LR, MOMENTUM = 8, 128, 0.1, 0.9
 
 
@@ -44,12 +47,26 @@ def pytorch(ours, data):
         return (model(x_test).argmax(1) == y_test).double().mean().item(), seconds
 
 
-engine, start = sys.argv[1], (nn.MLP([784, 300, 10], rng=0), nn.load_dataset(sys.argv[2]))
-accuracy, seconds = (
-    pytorch(*start) if "PyTorch" in engine else chalkgrad(*start, "compiled" in engine)
-)
-print(
-    json.dumps(
-        {"accuracy": accuracy, "first": seconds[0], "last": seconds[-1], "MB": peak_megabytes()}
-    )
-)
+def measure(engine):
+    data = nn.load_dataset(os.environ.get("CHALKGRAD_MNIST", "mnist"))
+    model = nn.MLP([784, 300, 10], rng=0)
+    if engine == PYTORCH:
+        accuracy, seconds = pytorch(model, data)
+    else:
+        accuracy, seconds = chalkgrad(model, data, COMPILE[engine])
+    steady = median(seconds[1:])
+    return {"accuracy": accuracy, "first": seconds[0], "steady": steady, "MB": peak_megabytes()}
+
+
+def whole_run(rounds):
+    columns = {"accuracy": ".2%", "wall": ".1f", "MB": ".0f", "first": ".2f", "steady": ".2f"}
+    rows = []
+    for engine in engines_in(rounds):
+        faster = speedups(rounds, engine, PYTORCH, "steady") if engine != PYTORCH else []
+        figures = [middle(values(rounds, engine, key), form) for key, form in columns.items()]
+        rows.append([engine, *figures, spread(faster) if faster else ""])
+    header = ["whole run", "test accuracy", "seconds", "peak MB", "first epoch", "steady epoch"]
+    return table([*header, "steady, times PyTorch's speed"], rows)
+
+
+TABLES = [whole_run]

@@ -1,5 +1,7 @@
 """Set up the other engines, and run each measurement in a process of its own."""
 
+import importlib.metadata
+import importlib.util
 import json
 import os
 import subprocess
@@ -9,38 +11,31 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-ENVIRONMENTS = {
-    ".venv-peers": ["numpy>=2.1", "tqdm", "torch==2.13.0", "jax", "mygrad"],
-    ".venv-hips": ["autograd"],  # its import name is ours too
-}
+# A word in an engine's name, and the package that the engine needs.
+PACKAGES = {"torch": "torch==2.13.0", "jax": "jax", "mygrad": "mygrad", "hips": "autograd"}
 
 
 def python_for(engine):
-    name = ".venv-hips" if "HIPS" in engine else ".venv-peers"
-    python, ready = ROOT / name / "bin" / "python", ROOT / name / "installed"
+    """This Python if it has the engine. If not, one with the engine and the same NumPy."""
+    name = next((name for name in PACKAGES if name in engine.lower()), None)
+    if name is None or importlib.util.find_spec(name):
+        return sys.executable
+    folder = ROOT / f".venv-{name}"
+    python, ready = folder / "bin" / "python", folder / "installed"
     if not ready.exists():
-        print(f"setting up {name}", file=sys.stderr)
-        venv.create(ROOT / name, with_pip=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", *ENVIRONMENTS[name]], check=True)
+        print(f"setting up {folder.name}", file=sys.stderr)
+        venv.create(folder, with_pip=True)
+        packages = [f"numpy=={importlib.metadata.version('numpy')}", "tqdm", PACKAGES[name]]
+        subprocess.run([python, "-m", "pip", "install", "-q", *packages], check=True)
         ready.touch()
     return python
 
 
-def run(engine, *arguments):
-    """The JSON that a process prints, and how long it took in all."""
-    environment = os.environ | {"PYTHONPATH": "" if "HIPS" in engine else str(ROOT)}
+def measure(section, engine):
+    """The result of `section.measure(engine)`. "wall" is the seconds of the whole process."""
+    environment = os.environ | {"PYTHONPATH": ""}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # the peers were byte-compiled by pip
-    command = [python_for(engine), *map(str, arguments)]
+    command = [python_for(engine), "-P", ROOT / "benchmarks" / "worker.py", section, engine]
     start = time.perf_counter()
-    output = subprocess.check_output(command, cwd=ROOT / "benchmarks", env=environment)
-    return json.loads(output) | {"wall": time.perf_counter() - start}
-
-
-def alternate(engines, rounds, script, *arguments):
-    """Each engine's results, round by round. Every other round runs in reverse order."""
-    results = {engine: [] for engine in engines}
-    for i in range(rounds):
-        print(f"{script}: round {i + 1} of {rounds}", file=sys.stderr)
-        for engine in list(engines)[:: -1 if i % 2 else 1]:
-            results[engine].append(run(engine, script, engine, *arguments))
-    return results
+    output = subprocess.check_output(command, env=environment)
+    return json.loads(output.splitlines()[-1]) | {"wall": time.perf_counter() - start}
