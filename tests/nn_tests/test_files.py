@@ -140,7 +140,7 @@ def test_a_checkpoint_round_trip(tmp_path):
 
 
 def test_format_version_1_still_opens():
-    model = nn.load(nn.MLP([2, 2, 1]), Path(__file__).parent / "checkpoint_v1.npz")
+    model = nn.load(nn.MLP([2, 2, 1]), Path(__file__).parent / "released/checkpoint_v1.npz")
     assert [w.ravel().tolist() for w in model.state_dict().values()] == [
         [1, 2, 3, 4],
         [5, 6],
