@@ -40,7 +40,7 @@ ROUNDS, ONCE_A_RUN = 2, [TUNED, TORCH_COMPILE, "HIPS autograd", "MyGrad", PRODUC
 def measure(engine):
     results = {}
     with tempfile.TemporaryDirectory() as empty:
-        os.environ["XDG_CACHE_HOME"] = empty  # so that the first native call runs the C compiler
+        os.environ["CHALKGRAD_CACHE"] = empty  # so that the first native call runs the C compiler
         for name, workload in WORKLOADS.items():
             step, batches = prepare(engine, *workload)
             results[f"first {name}"] = seconds_per_call(step, batches, 1)

@@ -22,6 +22,14 @@ def pytest_configure(config):
     config.option.markexpr = config.option.markexpr or "not slow"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Keep the libraries that the tests build out of the user's cache folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CHALKGRAD_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 def need(found, what):
     """Skip for a user who lacks something optional. In CI nothing may be missing."""
     if not found:

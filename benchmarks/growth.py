@@ -1,0 +1,182 @@
+"""How time and memory grow when a problem becomes ten times as large.
+
+Each case takes a size, makes its data, and returns the work to measure.
+"""
+
+import gc
+import time
+import tracemalloc
+from functools import partial
+from statistics import median
+
+import numpy as np
+
+import autograd
+import nn
+from autograd import Tensor
+from benchmarks.tables import middle, spread, table, values
+
+ENGINES = ["chalkgrad"]
+
+
+def random(*shape):
+    return np.random.default_rng(0).normal(size=shape)
+
+
+def by_index(z):
+    return sum(np.sum(np.tanh(z[t])) for t in range(len(z)))
+
+
+def by_row(z):
+    return sum(np.sum(np.tanh(row)) for row in z)
+
+
+def by_split(z):
+    return sum(np.sum(np.tanh(part)) for part in np.split(z, len(z)))
+
+
+def by_lookup(z):
+    return sum(np.sum(np.tanh(z[np.array([t, 0, t])])) for t in range(0, len(z), 20))
+
+
+def gradient_of(f, n):
+    return partial(autograd.grad(f), random(n, 100))
+
+
+def second_derivative(n):
+    return partial(autograd.hvp, by_index, random(n, 100), random(n, 100))
+
+
+def compiling_slices(n):
+    z = random(n, 100)
+    return lambda: autograd.compile(autograd.grad(by_index))(z)
+
+
+def compiled_slices(n):
+    work = partial(autograd.compile(autograd.grad(by_index)), random(n, 100))
+    work()
+    return work
+
+
+def stacked(n, with_write=False):
+    def work():
+        x, other = Tensor(1.0, requires_grad=True), Tensor(0.0)
+        total = np.stack([x * float(i) for i in range(n)]).sum()
+        if with_write:
+            other.data = 1.0
+        total.backward()
+
+    return work
+
+
+def plain_matrix(n):
+    matrix = random(1000, 1000) / 30
+
+    def f(x):
+        for _ in range(n):
+            x = np.tanh(matrix @ x)
+        return x.sum()
+
+    return partial(autograd.grad(f), random(1000))
+
+
+def first_adam_step(n):
+    def work():
+        model = nn.MLP([8] * (n + 1), rng=0)
+        step = nn.compile_step(model, nn.cross_entropy, nn.Adam(model.parameters()))
+        step(random(4, 8), np.arange(4))
+
+    return work
+
+
+def recording_large_arrays(n):
+    def f(x):
+        for _ in range(n):
+            x = np.sin(x)
+        return x
+
+    x = random(512, 512)
+    return lambda: autograd.compile(f)(x)
+
+
+def strided_table(n):
+    data = random(n, 51).astype(np.float32)
+    x, y = data[:, 1:], (data[:, 0] > 0).astype(int)
+    return lambda: nn.fit(nn.MLP([50, 16, 2], rng=0), x, y, epochs=1, rng=0, progress=False)
+
+
+def written_then_freed(n):
+    def work():
+        for _ in range(n // 1000):
+            tensors = [Tensor(np.zeros(2)) for _ in range(1000)]
+            for tensor in tensors:
+                tensor.data += 1
+
+    return work
+
+
+# What is measured, the smaller size, and the case.
+CASES = [
+    ("gradient of `z[t]` in a loop; rows of 100", 200, partial(gradient_of, by_index)),
+    ("the same with `for row in z`", 200, partial(gradient_of, by_row)),
+    ("the same with `np.split`", 200, partial(gradient_of, by_split)),
+    ("a lookup for every 20 rows of a table", 1000, partial(gradient_of, by_lookup)),
+    ("`hvp` of `z[t]` in a loop", 50, second_derivative),
+    ("`z[t]` in a loop, first compiled call", 100, compiling_slices),
+    ("`z[t]` in a loop, later compiled call", 100, compiled_slices),
+    ("backward through `np.stack` of scalars", 2000, stacked),
+    ("the same after a write to another Tensor", 2000, partial(stacked, with_write=True)),
+    ("steps of `x = tanh(A @ x)`, A a plain 8 MB array", 20, plain_matrix),
+    ("first compiled Adam step; layers", 15, first_adam_step),
+    ("first compiled call; operations on 2 MB", 20, recording_large_arrays),
+    ("an epoch of `fit` on `table[:, 1:]`; rows", 5000, strided_table),
+    ("Tensors written and then freed, 1,000 at a time", 5000, written_then_freed),
+]
+
+
+def seconds(work):
+    gc.collect()
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def peak_megabytes(work):
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def measure(engine):
+    results = {}
+    for name, size, case in CASES:
+        small, large = case(size), case(10 * size)
+        small()  # the first use of a feature imports it
+        results[name] = {
+            "ms": [1e3 * median(seconds(small) for _ in range(3)), 1e3 * seconds(large)],
+            "MB": [peak_megabytes(small), peak_megabytes(large)],
+        }
+    return results
+
+
+def costs(rounds):
+    rows = []
+    for name, size, _ in CASES:
+        results = values(rounds, "chalkgrad", name)
+        times, memory = (zip(*(result[unit] for result in results)) for unit in ("ms", "MB"))
+        rows.append(
+            [
+                name,
+                f"{size:,}",
+                *(middle(numbers, ",.1f") for numbers in times),
+                spread([result["ms"][1] / result["ms"][0] for result in results], ".1f"),
+                *(middle(numbers, ".1f") for numbers in memory),
+            ]
+        )
+    header = ["", "n", "ms at n", "ms at 10 n", "growth of time", "peak MB at n", "at 10 n"]
+    return table(header, rows)
+
+
+TABLES = [costs]
