@@ -1,21 +1,65 @@
 """Reverse-mode automatic differentiation on NumPy."""
 
-from autograd import ops as _ops  # noqa: F401  (registers the operations)
-from autograd.anomaly import AnomalyError, detect_anomaly
-from autograd.arrays import Array
-from autograd.check.gradcheck import assert_gradients, gradcheck
-from autograd.check.report import Report
-from autograd.compiler.compiled import compile
-from autograd.compiler.recorder import CompileError
-from autograd.explain.derivation import Derivation, draw, explain
-from autograd.functional import grad, gradients, hessian, hvp, jacobian, jvp, value_and_grad, vjp
-from autograd.graph import Value, no_grad, primitive
+import importlib
+import sys
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from autograd.graph import Value, no_grad
 from autograd.ops.activations import relu, sigmoid, softplus
+from autograd.ops.declare import primitive
 from autograd.ops.elementwise import weigh, xlogy
 from autograd.ops.products import linear
 from autograd.ops.softmax import log_softmax, logsumexp, one_hot, pick, softmax
+from autograd.support.arrays import Array
+from autograd.support.hooks import setting
 from autograd.tensor import Tensor
-from autograd.watcher import setting
+from autograd.transforms.derivatives import (
+    grad,
+    gradients,
+    hessian,
+    hvp,
+    jacobian,
+    jvp,
+    value_and_grad,
+    vjp,
+)
+
+if TYPE_CHECKING:
+    from autograd.check.gradcheck import assert_gradients, gradcheck
+    from autograd.check.report import Report
+    from autograd.compiler.compiled import compile
+    from autograd.explain.derivation import Derivation, draw, explain
+    from autograd.program.tracer import CompileError
+    from autograd.transforms.anomaly import AnomalyError, detect_anomaly
+
+# These are imported when they are first used, which keeps `import autograd` quick.
+_LOADED_ON_USE = {
+    "check.gradcheck": ("assert_gradients", "gradcheck"),
+    "check.report": ("Report",),
+    "compiler.compiled": ("compile",),
+    "explain.derivation": ("Derivation", "draw", "explain"),
+    "program.tracer": ("CompileError",),
+    "transforms.anomaly": ("AnomalyError", "detect_anomaly"),
+}
+
+
+class _Package(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        for module, names in _LOADED_ON_USE.items():
+            if name in names:
+                vars(self)[name] = getattr(importlib.import_module(f"autograd.{module}"), name)
+                return vars(self)[name]
+        raise AttributeError(f"module 'autograd' has no attribute {name!r}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Importing the folder explain/ must not hide the function explain.
+        if name not in __all__ or not isinstance(value, ModuleType):
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return sorted({*vars(self), *__all__})
+
 
 __all__ = [
     "AnomalyError",
@@ -54,3 +98,5 @@ __all__ = [
     "weigh",
     "xlogy",
 ]
+
+sys.modules[__name__].__class__ = _Package

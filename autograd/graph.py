@@ -1,28 +1,26 @@
-"""The computation graph: operations, the nodes they record, and the switch that stops recording."""
+"""The forward pass. Each operation computes a value and records a node that says how."""
 
 from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import weakref
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
-import numpy as np
+from numpy import float64, ndarray
 
-from autograd.arrays import Array, copied, is_array_like, real_array
+from autograd.support.arrays import copied, is_array_like, real_array, real_result
+from autograd.support.errors import name_the_inputs
 
-if TYPE_CHECKING:
-    from autograd.watcher import Watcher
-
-Value: TypeAlias = Any  # a number, an array or a Tensor: a rule must not care which
+Value: TypeAlias = Any  # a number, an array or a Tensor: a rule works on each of them
 Rule: TypeAlias = Callable[..., Value]  # rule(g, out, *inputs, **options)
-Kind: TypeAlias = Literal["elementwise", "selection", "routing"]
+Kind: TypeAlias = Literal["elementwise", "selection", "routing", "product", "along_axis"]
 
-# Nodes and writes take their times from one clock. A node is always younger than its inputs,
-# so sorting by time is a topological sort.
-clock = itertools.count()
+NO_OPTIONS: dict[str, Any] = {}
+clock = itertools.count()  # a node is made after its inputs, so its time is later than theirs
 
 
 class Mode(threading.local):
@@ -30,7 +28,7 @@ class Mode(threading.local):
 
     recording = True
     nesting = 0  # how many calls of grad and its relatives are in progress
-    watcher: Watcher | None = None
+    hook: Any = None  # a tool that observes the operations: see support/hooks.py
 
 
 mode = Mode()
@@ -38,7 +36,7 @@ mode = Mode()
 
 @contextmanager
 def switched(**settings: Any) -> Iterator[None]:
-    """Change this thread's mode for the length of a block."""
+    """Change this thread's mode inside a `with` block."""
     before = {name: getattr(mode, name) for name in settings}
     vars(mode).update(settings)
     try:
@@ -53,31 +51,59 @@ def no_grad(function: Callable[..., Any] | None = None) -> Any:
     return context(function) if function else context
 
 
-NO_OPTIONS: dict[str, Any] = {}
-
-
 class Node:
-    """A value, and how it was made. A leaf has no `op`."""
+    """One value in the graph, and how it was made. A leaf has no `op`."""
 
-    result_type: ClassVar[type[Node]]  # Tensor, which adds the operators
+    __slots__ = (
+        *("value", "time", "tracked", "op", "inputs", "values", "options"),
+        *("name", "grad", "retains_grad", "handle", "__weakref__"),
+    )
 
-    _tracked = False  # whether a gradient may be asked for
-    _retains_grad = False
-    _is_variable = False  # whether `+=` may change it; a computed value is replaced instead
-    _grad: Any = None
-    name: str | None = None
-    op: Operation | None = None
-    inputs: tuple[Value, ...] = ()  # emptied when backward frees the graph
-    values: tuple[Value, ...] = ()  # the inputs' arrays, as the operation saw them
-    options: dict[str, Any] = NO_OPTIONS
-
-    def __init__(self, data: Any, name: str | None = None) -> None:
-        self._data, self.time, self.name = data, next(clock), name
+    def __init__(self, value: Any, name: str | None = None) -> None:
+        self.value, self.time, self.name = value, next(clock), name
+        self.tracked = self.retains_grad = False  # tracked: a gradient may be asked for
+        self.op: Any = None
+        self.inputs: tuple[Any, ...] = ()  # nodes and plain values
+        self.values: tuple[Any, ...] = ()  # the numbers that the operation saw in them
+        self.options = NO_OPTIONS
+        self.grad: Any = None
+        self.handle: Any = None  # a weak reference to its Tensor, so that there is no cycle
 
 
-@dataclass(frozen=True, eq=False, repr=False, slots=True)
+class Handle:
+    """What a user holds: a pointer to a node. Assignment moves it to a new node."""
+
+    tensor_type: ClassVar[type[Handle]]  # Tensor, which adds the operators
+    _node: Node
+    _link: Any = None  # set on a view and on an array being filled: see support/assignment.py
+
+    @property
+    def node(self) -> Node:
+        return self._node if self._link is None else self._link.node_of(self)
+
+
+def new_tensor(node: Node) -> Any:
+    tensor = object.__new__(Handle.tensor_type)
+    tensor._node = node
+    if node.handle is None:
+        node.handle = weakref.ref(tensor)
+    return tensor
+
+
+def tensor_of(x: Any) -> Value:
+    """The Tensor that points to a node, or a new one if none does. A plain value stays as it is."""
+    if type(x) is not Node:
+        return x
+    tensor = x.handle and x.handle()
+    if tensor is None or tensor.node is not x:
+        x.handle = None
+        tensor = new_tensor(x)
+    return tensor
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Operation:
-    """A NumPy function with a backward rule for each input. `primitive` makes one."""
+    """A NumPy function with its backward rules. `primitive` makes one and explains the fields."""
 
     name: str
     forward: Callable[..., Any]
@@ -86,115 +112,59 @@ class Operation:
     variadic: bool = False
     inline: bool = False
     built_in: bool = False
+    joint: bool = False
+    outputs: int | None = None
+    drops: bool = False  # whether it can leave out entries of an input, as indexing does
 
     def __repr__(self) -> str:
         return f"<operation {self.name}>"
 
+    def __setstate__(self, state: Any) -> None:  # version 0.1 pickled the fields as a list
+        vars(self).update(zip(Operation.__annotations__, state) if type(state) is list else state)
+
     def __call__(self, *inputs: Value, **options: Any) -> Value:
         return self.apply(inputs, options)
 
-    def apply(
-        self, inputs: tuple[Value, ...], options: dict[str, Any], watch: bool = True
-    ) -> Value:
-        """Run the forward function, and record it if a gradient may be asked for."""
-        values = []
-        any_node = tracked = borrowed = False
+    def apply(self, inputs: tuple[Any, ...], options: dict[str, Any], hooks: bool = True) -> Value:
+        """Run the forward function, and record a node if a gradient may be asked for."""
+        if hooks and mode.hook is not None:
+            return mode.hook.operation(self, inputs, options)
+
+        parents, values = [], []
+        any_tensor = tracked = any_array = False
         for x in inputs:
-            if isinstance(x, Node):
-                any_node = True
-                tracked = tracked or x._tracked
-                x = x._data
-            elif type(x) is _ARRAY:
-                borrowed = True
-            elif type(x) is not float and is_array_like(x):
-                borrowed = True
-                x = real_array(x, f"an input of {self.name}", copy=None)
-            values.append(x)
-        if (any_node or options) and watch and mode.watcher is not None:
-            return mode.watcher.operation(self, inputs, options)
+            if isinstance(x, Handle):
+                x = x._node if x._link is None else x.node
+                any_tensor, tracked = True, tracked or x.tracked
+                values.append(x.value)
+            else:
+                if type(x) is ndarray:
+                    any_array = True
+                elif type(x) is not float and is_array_like(x):
+                    any_array, x = True, real_array(x, f"an input of {self.name}", copy=None)
+                values.append(x)
+            parents.append(x)
 
         try:
             result = self.forward(*values, **options) if options else self.forward(*values)
         except ValueError as error:
-            if type(error) is not ValueError:
-                raise  # already specific, like LinAlgError
-            raise ValueError(f"{self.name} failed on {describe(inputs)}: {error}") from error
-        if not any_node or not any(self.rules):
+            raise name_the_inputs(error, self.name, inputs) from error.__cause__
+        if not any_tensor or not any(self.rules):
             return result
+        if type(result) is not float64 and (
+            type(result) is not ndarray or result.dtype.kind != "f"
+        ):
+            result = real_result(result, self.name, self.outputs)
+            tracked = tracked and (self.outputs is not None or result.dtype.kind == "f")
 
-        if type(result) is not _FLOAT and (type(result) is not _ARRAY or result.dtype.kind != "f"):
-            result = self._real(result)
-            tracked = tracked and result.dtype.kind == "f"
-        node = object.__new__(Node.result_type)
-        node._data, node.time = result, next(clock)
+        node = Node(result)
         if tracked and mode.recording:
-            if borrowed:  # callers may write to their own arrays before backward, so keep copies
-                inputs = tuple(
-                    x if isinstance(x, Node) else copied(v) for x, v in zip(inputs, values)
-                )
-                values = [x._data if isinstance(x, Node) else x for x in inputs]
+            if any_array:  # callers may write to their own arrays before backward, so keep copies
+                for i, x in enumerate(parents):
+                    if type(x) is ndarray:
+                        parents[i] = values[i] = copied(x)
+            node.tracked, node.op = True, self
+            node.inputs, node.values = tuple(parents), tuple(values)
             if options:
                 node.options = {key: copied(value) for key, value in options.items()}
-            node._tracked, node.op = True, self
-            node.inputs, node.values = inputs, tuple(values)
-        return node
-
-    def _real(self, result: Any) -> Array:
-        if isinstance(result, Node | tuple):
-            raise TypeError(
-                f"the forward function of {self.name} must return one NumPy array, not a "
-                f"{type(result).__name__}. Pass every Tensor that it uses as a positional input."
-            )
-        return real_array(result, f"the result of {self.name}", copy=None)
-
-
-_FLOAT, _ARRAY = np.float64, np.ndarray
-
-
-def primitive(
-    name: str,
-    forward: Callable[..., Any],
-    *rules: Rule | None,
-    kind: Kind | None = None,
-    variadic: bool = False,
-    inline: bool = False,
-) -> Operation:
-    """Declare an operation: `forward(*inputs, **options)` and one rule for each input.
-
-    `rule(g, out, *inputs, **options)` turns `g`, the gradient of the output, into the gradient of
-    its input. Write it as a NumPy expression, so that it runs on arrays and on Tensors alike. The
-    engine sums over broadcast axes, casts, and adds up fan-out. A rule of `None` says that no
-    gradient flows to that input; with nothing but `None`, the result is a plain array.
-
-    kind: lets "not selected" pass through (see `where` in docs/operations.md).
-    variadic: one rule serves all inputs, as `rule(position, g, out, *inputs, **options)`.
-    inline: `forward` is a short formula, which `explain` and `compile` may write out.
-    """
-    if (
-        not isinstance(name, str)
-        or not rules
-        or not all(map(callable, [forward, *filter(None, rules)]))
-    ):
-        raise TypeError(
-            "primitive takes a name, a forward function and a rule for each input, as in "
-            'primitive("cube", lambda x: x**3, lambda g, out, x: g * 3 * x**2)'
-        )
-    if kind not in (None, "elementwise", "selection", "routing"):
-        raise ValueError(f'kind must be "elementwise", "selection" or "routing", not {kind!r}')
-    if kind is None and isinstance(forward, np.ufunc) and forward.signature is None:
-        kind = "elementwise"
-    built_in = all(
-        str(getattr(rule, "__module__", "")).startswith("autograd.") for rule in rules if rule
-    )
-    return Operation(name, forward, rules, kind, variadic, inline, built_in)
-
-
-def describe(inputs: Sequence[Value]) -> str:
-    """Name inputs for an error message: "W of shape (2, 3) and an array of shape (4,)"."""
-    return " and ".join(
-        f"{x.name or 'a Tensor'} of shape {x._data.shape}"
-        if isinstance(x, Node)
-        else f"an array of shape {np.shape(x)}"
-        for x in inputs[:6]
-        if isinstance(x, Node) or is_array_like(x)
-    )
+        return new_tensor(node)

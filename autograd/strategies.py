@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd.arrays import Array
 from autograd.check.gradcheck import assert_gradients
 from autograd.graph import Operation
+from autograd.support.arrays import Array
 
 try:
     from hypothesis import HealthCheck, given, settings

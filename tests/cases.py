@@ -1,19 +1,29 @@
 """For each operation, a strategy for (function, arguments). Every form is tested from these."""
 
-import gc
-
 import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 import autograd as ag
-from autograd.graph import Operation
-from autograd.ops import activations, elementwise, indexing, linalg, reductions, selection, softmax
+from autograd.ops import (
+    activations,
+    elementwise,
+    indexing,
+    known,
+    linalg,
+    reductions,
+    selection,
+    softmax,
+)
 from autograd.strategies import arrays, axes, broadcastable, shapes
 
-OPERATIONS = [
-    op for op in gc.get_objects() if type(op) is Operation and any(op.rules) and op.built_in
-]
+OPERATIONS = [op for op in vars(known).values() if any(op.rules)]
+
+
+def written(x, key, value):
+    x = x + 0 * np.sum(value)  # a Tensor if either is one
+    x[key] = value
+    return x
 
 
 def entrywise(f, count=1, low=-2.0, high=2.0):
@@ -175,6 +185,11 @@ CASES = {
     ),
     "array_split": each((5,), lambda x: np.array_split(x, 3)[1]),
     "__getitem__": indexed(),
+    "__setitem__": shaped(
+        (lambda x, v: written(x, np.s_[1:, ::2], v), (3, 3), (2,)),
+        (lambda x, v: written(x, [2, 0, 2], v), (3, 2), (3, 2)),
+        (lambda x, v: written(x, MASK, v), (2, 3), ()),
+    ),
     "mask": each((2, 3), lambda x: x[MASK]),
     "take": along_one_axis(lambda x, axis: np.take(x, [[0, -1], [0, 0]], axis))
     | each((2, 2), lambda x: x.take(3)),
@@ -262,7 +277,9 @@ CASES = {
         lambda x: selection.keep(x, MASK),
         lambda x: selection.keep(x, MASK.astype(x.dtype) / 2),
     ),
-    "scatter_add": each((3,), lambda x: indexing.scatter_add(x, np.array([2, 0, 2]), shape=(4,))),
+    "scatter_add": each(
+        (3,), lambda x: indexing.scatter_add(x, np.array([2, 0, 2]), shape=(4,), lengths=(2,))
+    ),
     "centered": reducing(reductions.centered, 1, keepdims=False),
     "unit": reducing(reductions.unit, 1, keepdims=False),
     "product_of_others": along_one_axis(

@@ -5,18 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.calls import argmax, dot, take
-from autograd.compiler.program import Program, Step
+from autograd.compiler.calls import argmax, dot, take, view
+from autograd.ops import known
+from autograd.program.program import Program, Step
+from autograd.program.source import function_of
 
 
 def is_elementwise(step: Step) -> bool:
-    return isinstance(step.function, np.ufunc) and step.function.signature is None
+    return isinstance(function := function_of(step), np.ufunc) and function.signature is None
 
 
 def makes_new_array(step: Step) -> bool:
     """Whether the result is sure to share no memory with an argument. These all take out=."""
-    function = getattr(step.function, "__self__", step.function)  # np.add.reduce -> np.add
-    return isinstance(function, np.ufunc) or step.function is dot
+    function = getattr(function_of(step), "__self__", function_of(step))  # np.add.reduce -> np.add
+    return isinstance(function, np.ufunc) and function.nout == 1 or step.op is dot
 
 
 class Lifetimes:
@@ -29,7 +31,7 @@ class Lifetimes:
         for i, step in enumerate(program.steps):
             seen = set().union(*(self.owners[x] for x in step.operands))
             self.last_use.update(dict.fromkeys([*seen, step], i))
-            is_own = makes_new_array(step) or step.is_constant or step.function in (take, argmax)
+            is_own = makes_new_array(step) or step.is_constant or step.op in (take, argmax)
             self.owners[step] = {step} if is_own else seen
         for result in program.results:
             self.last_use.update(dict.fromkeys(self.owners[result], len(program.steps)))
@@ -47,21 +49,21 @@ class Lifetimes:
 
 
 def _reinterprets(step: Step, old: Step) -> bool:
-    return step.function is np.ndarray.view and step.args[0] is old
+    return step.op is view and step.args[0] is old
 
 
 def update_in_place(program: Program) -> dict[Step, Step]:
     """Compute each input's new value straight into that input, once its old value is dead."""
     lives = Lifetimes(program)
     # Nothing is changed until every step that might refuse its arguments has run.
-    risky = [i for i, s in enumerate(program.steps) if s.function and not _cannot_fail(s)]
+    risky = [i for i, s in enumerate(program.steps) if s.op and not _cannot_fail(s)]
     safe_from = max(risky, default=-1) + 1
     places: dict[Step, Step] = {}
 
     def fits(step: Step, target: Step) -> bool:
         return (
             makes_new_array(step)
-            and step.function is not dot  # which is particular about its output's layout
+            and step.op is not dot  # which is particular about its output's layout
             and step not in places
             and step.same_form(target)
             and lives.position[step] >= safe_from
@@ -78,8 +80,8 @@ def update_in_place(program: Program) -> dict[Step, Step]:
 
 
 def _cannot_fail(step: Step) -> bool:
-    harmless = ("cast", "identity", "reshape", "transpose", "view")
-    return makes_new_array(step) or step.label in harmless
+    harmless = (known.cast, known.identity, known.reshape, known.transpose, view)
+    return makes_new_array(step) or step.op in harmless
 
 
 def reuse_buffers(program: Program, in_place: dict[Step, Step]) -> dict[Step, Step]:

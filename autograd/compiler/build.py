@@ -7,10 +7,11 @@ import numpy as np
 
 from autograd.compiler.buffers import makes_new_array, reuse_buffers, update_in_place
 from autograd.compiler.calls import choose_calls, view
-from autograd.compiler.passes import drop_dead_code, share_repeats, tidy
-from autograd.compiler.program import Program, Step
 from autograd.compiler.scaling import move_factors_upstream
-from autograd.compiler.source import Writer, function_source, identifier
+from autograd.ops import known
+from autograd.program.program import Program, Step
+from autograd.program.rewrites import drop_dead_code, share_repeats, tidy
+from autograd.program.source import Writer, function_source, identifier
 
 LONGEST_LITERAL = 16  # entries; a larger constant is handed to the code by name
 
@@ -23,7 +24,7 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
 
     name = identifier(name)
     writer = Writer(program, reserved=[name])
-    body = writer.lines(places, may_nest=lambda step: step.function in (np.transpose, view))
+    body = writer.lines(places, may_nest=lambda step: step.op in (known.transpose, view))
     body += _ending(program, places, writer)
 
     namespace: dict[str, Any] = {}
@@ -40,7 +41,7 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
     if namespace:
         header.append(f"# Given by name: {', '.join(namespace)}")
     # A branch that `where` discards may overflow or divide by 0, and that is no cause for warning.
-    has_where = any(step.function is np.where for step in program.steps)
+    has_where = any(step.op is known.where for step in program.steps)
     quiet = '@np.errstate(all="ignore")\n' if has_where else ""
     source = "\n".join([*header, "", "", quiet + function_source(name, writer.parameters, body)])
     exec(compile(source, f"<compiled {name}>", "exec"), namespace)

@@ -2,22 +2,34 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from autograd.compiler.program import Program, Step, call, constant
-from autograd.ops.indexing import index
+from autograd.graph import Operation
+from autograd.ops import known
 from autograd.ops.reductions import reduced_axes
-from autograd.ops.selection import keep
-from autograd.ops.shape import reshape
-from autograd.ops.softmax import one_hot, pick
+from autograd.program.program import Program, Step, call, constant
+from autograd.program.source import function_of
 
 SMALL_PRODUCT = 2**20  # multiplications; above it, dot loses by clearing its output first
 SHORT_SUM = 1024  # terms; above it, keep the accuracy of NumPy's pairwise sum
 FITS_IN_CACHE = 2**18  # entries
 
-dot, view, take, argmax = np.ndarray.dot, np.ndarray.view, np.ndarray.take, np.ndarray.argmax
-METHODS = (dot, view, take, argmax)
+
+def _plain_call(function: Any) -> Operation:
+    return Operation(function.__name__, function, (None,), built_in=True)
+
+
+dot, view, take, argmax = (
+    _plain_call(getattr(np.ndarray, name)) for name in ("dot", "view", "take", "argmax")
+)
+BARE_REDUCTIONS = {
+    known.sum: _plain_call(np.add.reduce),
+    known.prod: _plain_call(np.multiply.reduce),
+    known.max: _plain_call(np.maximum.reduce),
+    known.min: _plain_call(np.minimum.reduce),
+}
 
 
 def choose_calls(program: Program) -> Program:
@@ -41,25 +53,25 @@ def _suits_blas(step: Step) -> bool:
 
 
 def _reshaped(step: Step, shape: tuple[int, ...]) -> Step:
-    return step if step.shape == shape else call(reshape.forward, step, shape=shape)
+    return step if step.shape == shape else call(known.reshape, step, shape=shape)
 
 
 def product_as_dot(step: Step) -> Step | None:
     """dot starts sooner than matmul, and is seven times as fast on an outer product."""
-    if step.function not in (np.matmul, np.outer) or not _suits_blas(step):
+    if step.op not in (known.matmul, known.outer) or not _suits_blas(step):
         return None
     a, b = step.args
-    if step.function is np.outer:
+    if step.op is known.outer:
         a, b = _reshaped(a, (a.size, 1)), _reshaped(b, (1, b.size))
     inner = a.shape[-1]
     if inner > 1 and step.size * inner > SMALL_PRODUCT:
         return None
-    return replace(step, function=dot, args=(a, b))
+    return replace(step, op=dot, args=(a, b))
 
 
 def sum_as_dot(step: Step) -> Step | None:
     """A short sum is quicker as a product with ones, and a mean as one with 1/n."""
-    if step.function not in (np.sum, np.mean) or not _suits_blas(step):
+    if step.op not in (known.sum, known.mean) or not _suits_blas(step):
         return None
     (x,) = step.args
     axes = reduced_axes(x.example, step.options["axis"])
@@ -68,7 +80,7 @@ def sum_as_dot(step: Step) -> Step | None:
     n = x.shape[axes[0]]
     if n == 1 and step.shape:
         return _reshaped(x, step.shape)
-    weights = np.full(n, 1 / n if step.function is np.mean else 1, x.dtype)
+    weights = np.full(n, 1 / n if step.op is known.mean else 1, x.dtype)
     keepdims = step.options["keepdims"]
     if axes[0] == len(x.shape) - 1:
         return call(dot, x, constant(weights[:, None] if keepdims else weights))
@@ -77,38 +89,37 @@ def sum_as_dot(step: Step) -> Step | None:
 
 def bare_reduction(step: Step) -> Step | None:
     """np.sum and its like spend microseconds in Python before they reach the ufunc."""
-    ufuncs = {np.sum: np.add, np.prod: np.multiply, np.max: np.maximum, np.min: np.minimum}
-    if step.function not in ufuncs or not step.args[0].shape:
+    if step.op not in BARE_REDUCTIONS or not step.args[0].shape:
         return None
-    return replace(step, function=ufuncs[step.function].reduce)
+    return replace(step, op=BARE_REDUCTIONS[step.op])
 
 
 def keep_by_bits(step: Step) -> Step | None:
     """Write out the integer trick in `keep`, so that its result can have a buffer."""
-    if step.function is not keep.forward or not step.same_form(step.args[0]) or not step.shape:
+    if step.op is not known.keep or not step.same_form(step.args[0]) or not step.shape:
         return None
     x, mask = step.args
     if getattr(mask, "dtype", None) != np.bool_ or step.dtype.itemsize > 8:
         return None
     bits = call(view, x, np.dtype(f"i{step.dtype.itemsize}"))
-    return call(view, call(np.multiply, bits, mask), step.dtype)
+    return call(view, call(known.multiply, bits, mask), step.dtype)
 
 
 def one_hot_from_table(step: Step) -> Step | None:
-    if step.function is not one_hot.forward or step.shape[-1] ** 2 > FITS_IN_CACHE:
+    if step.op is not known.one_hot or step.shape[-1] ** 2 > FITS_IN_CACHE:
         return None
     return call(take, constant(np.eye(step.shape[-1], dtype=step.dtype)), step.args[0], 0)
 
 
 def pick_by_index(step: Step) -> Step | None:
-    if step.function is not pick.forward or len(step.shape) != 1:
+    if step.op is not known.pick or len(step.shape) != 1:
         return None
-    return call(index.forward, step.args[0], constant(np.arange(step.size)), step.args[1])
+    return call(known.index, step.args[0], constant(np.arange(step.size)), step.args[1])
 
 
 def row_maximum(step: Step) -> Step | None:
     """A reduction pays for each row that it starts. argmax does not, and it finds NaN too."""
-    x = step.args[0] if step.function is np.max else None
+    x = step.args[0] if step.op is known.max else None
     if (
         x is None
         or len(x.shape) != 2
@@ -117,23 +128,25 @@ def row_maximum(step: Step) -> Step | None:
     ):
         return None
     starts = constant(np.arange(0, x.size, x.shape[1]))
-    return _reshaped(call(take, x, call(np.add, call(argmax, x, 1), starts)), step.shape)
+    return _reshaped(call(take, x, call(known.add, call(argmax, x, 1), starts)), step.shape)
 
 
 def square(step: Step) -> Step | None:
-    if step.function is np.power and step.args[1] == 2 and step.same_form(step.args[0]):
-        return replace(step, function=np.multiply, args=(step.args[0], step.args[0]))
+    if step.op is known.power and step.args[1] == 2 and step.same_form(step.args[0]):
+        return replace(step, op=known.multiply, args=(step.args[0], step.args[0]))
     return None
 
 
 def typed_number(step: Step) -> Step | None:
     """Convert a Python number once, not at each call. Only whole arrays get maximum's fast loop."""
-    if not isinstance(step.function, np.ufunc) or len(step.args) != 2 or len(step.operands) != 1:
+    if not (step.op and step.op.built_in and isinstance(function_of(step), np.ufunc)):
+        return None
+    if len(step.args) != 2 or len(step.operands) != 1:
         return None
     (x,) = step.operands
-    if not x.shape or x.dtype.kind != "f" or step.function in (np.power, np.ldexp):
+    if not x.shape or x.dtype.kind != "f" or step.op is known.power:
         return None
-    spread = step.function in (np.maximum, np.minimum) and math.prod(x.shape) <= FITS_IN_CACHE
+    spread = step.op in (known.maximum, known.minimum) and math.prod(x.shape) <= FITS_IN_CACHE
     with np.errstate(over="ignore"):
         args = [
             arg if arg is x else constant(np.full(x.shape if spread else (), arg, x.dtype))

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.recorder import refuse
 from autograd.compiler.recording import Recording, is_input
-from autograd.graph import Node, mode
+from autograd.graph import mode
+from autograd.program.tracer import refuse
 from autograd.tensor import Tensor
 
 MOST_RECORDINGS = 16
@@ -40,7 +40,7 @@ def _signature(value: Any, inputs: list[Any]) -> Any:
         return type(value), *[_signature(item, inputs) for item in value]
     if isinstance(value, dict):
         return dict, *[(key, _signature(item, inputs)) for key, item in value.items()]
-    if isinstance(value, Node) and value._tracked and mode.recording:
+    if isinstance(value, Tensor) and value.requires_grad and mode.recording:
         raise _NeedsGraph
     if is_input(value):
         array = value.data if isinstance(value, Tensor) else np.asarray(value)
@@ -69,7 +69,7 @@ class Compiled:
         return self.recordings[0].source
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if mode.watcher is not None or mode.nesting:
+        if mode.hook is not None or mode.nesting:
             return self.f(*args, **kwargs)  # someone needs to see the operations
         with self._lock:
             if self.recordings and not kwargs and (latest := self.recordings[0]).is_repeat(args):

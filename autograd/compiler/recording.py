@@ -3,20 +3,20 @@
 import inspect
 import operator
 import warnings
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from autograd.compiler.build import build
-from autograd.compiler.recorder import Recorder
-from autograd.graph import Node, mode
-from autograd.trees import leaves, map_leaves, rebuild
-from autograd.writes import writes
+from autograd.graph import mode
+from autograd.program.tracer import Tracer
+from autograd.support import writes
+from autograd.support.trees import leaves, map_leaves, rebuild
+from autograd.tensor import Tensor
 
-_array, _is_tracked = operator.attrgetter("_data"), operator.attrgetter("_tracked")
-_form = operator.attrgetter("_data.shape", "_data.dtype")
+_array, _is_tracked = operator.attrgetter("node.value"), operator.attrgetter("node.tracked")
+_form = operator.attrgetter("node.value.shape", "node.value.dtype")
 
 
 def is_input(value: Any) -> bool:
@@ -28,7 +28,7 @@ class Recording:
         self, f: Callable[..., Any], key: Any, args: Any, kwargs: Any, inputs: list[Any]
     ) -> None:
         self.key = key
-        recorder = Recorder(fixed_shapes=True)
+        tracer = Tracer(fixed_shapes=True)
         examples = iter(inputs)
 
         def stand_in(name: str, tree: Any) -> Any:
@@ -36,7 +36,7 @@ class Recording:
                 if not is_input(value):
                     return value
                 example = next(examples)
-                return recorder.argument(
+                return tracer.argument(
                     example[()] if isinstance(value, np.generic) else example, name
                 )
 
@@ -44,16 +44,16 @@ class Recording:
 
         args = [stand_in(name, arg) for name, arg in zip(_argument_names(f, len(args)), args)]
         kwargs = {name: stand_in(name, arg) for name, arg in kwargs.items()}
-        with recorder.recording():
+        with tracer.tracing():
             result = f(*args, **kwargs)
-            program = recorder.program(outputs := leaves(result))
+            program = tracer.program(outputs := leaves(result))
         for output in outputs:
             if not is_input(output) and not isinstance(output, int | str):
                 raise TypeError(
                     f"a compiled function cannot return a {type(output).__name__}: return arrays "
                     "and numbers, or lists, tuples and dicts of them"
                 )
-        if any(isinstance(output, Node) and output._tracked for output in outputs):
+        if any(isinstance(output, Tensor) and output.node.tracked for output in outputs):
             warnings.warn(
                 "f uses Tensors that require a gradient, but compiled code returns plain results, "
                 "which backward() cannot go through. Take gradients inside f, or make this call "
@@ -62,13 +62,9 @@ class Recording:
             )
 
         self.nesting = map_leaves(lambda _: 0, result)
-        self.made = [
-            (weakref.ref(tensor), tensor not in recorder.constants)
-            for tensor in recorder.current
-            if tensor.time > recorder.start
-        ]
-        self.settings = list(recorder.settings.values())
-        self.tensors = recorder.closed_over
+        self.made = tracer.made
+        self.settings = list(tracer.settings.values())
+        self.tensors = tracer.closed_over
         written = [i for i, step in enumerate(program.inputs) if step in program.writes]
         self.written_arguments = [i for i in written if i < len(inputs)]
         self.written_tensors = [i - len(inputs) for i in written if i >= len(inputs)]
@@ -81,10 +77,12 @@ class Recording:
     def _bind(self) -> None:
         """Take hold of the Tensors' present arrays."""
         for tensor in (self.tensors[i] for i in self.written_tensors):
-            if tensor._data.base is not None or isinstance(tensor._data, np.generic):
-                tensor._data = np.array(tensor._data)  # an update must not reach what it viewed
+            if tensor.node.value.base is not None or isinstance(tensor.node.value, np.generic):
+                tensor.node.value = np.array(
+                    tensor.node.value
+                )  # an update must not reach what it viewed
         self.arrays = list(map(_array, self.tensors))
-        self.written_ids = [id(self.arrays[i]) for i in self.written_tensors]
+        self.written_arrays = [self.arrays[i] for i in self.written_tensors]
         self.is_repeat = self._shortcut()
 
     def _shortcut(self) -> Callable[[Any], bool]:
@@ -107,7 +105,9 @@ class Recording:
             if form is not float:
                 tests.append(f"args[{i}].shape == {form[0]} and args[{i}].dtype is {name(form[1])}")
         for tensor, array, tracked in zip(map(name, self.tensors), self.arrays, self.tracked):
-            tests.append(f"{tensor}._data is {name(array)} and {tensor}._tracked is {tracked}")
+            tests.append(
+                f"{tensor}.node.value is {name(array)} and {tensor}.node.tracked is {tracked}"
+            )
         tests += [f"getattr({name(o)}, {name(n)}) == {name(v)}" for o, n, v in self.settings]
         return eval(f"lambda args: {' and '.join(tests)}", known)  # type: ignore[no-any-return]
 
@@ -128,7 +128,7 @@ class Recording:
                     "f changes an argument that shares memory with another: pass a copy"
                 )
         outputs = self.code(*inputs, *self.arrays)
-        writes.note_owners(self.written_ids)
+        writes.note(*self.written_arrays)
         for i in self.written_arguments:
             writes.note(inputs[i])
         return outputs[0] if self.nesting == 0 else rebuild(self.nesting, outputs)

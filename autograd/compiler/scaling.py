@@ -10,13 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.passes import drop_identities
-from autograd.compiler.program import Program, Step, call, example_of
-from autograd.ops.selection import keep
-from autograd.ops.shape import reshape
+from autograd.ops import known
+from autograd.program.program import Program, Step, call, example_of
+from autograd.program.rewrites import drop_identities
 
-LINEAR_IN_FIRST = (np.transpose, reshape.forward, np.sum, keep.forward, np.negative, np.divide)
-LINEAR_IN_EACH = (np.matmul, np.outer, np.multiply)
+LINEAR_IN_FIRST = (
+    known.transpose,
+    known.reshape,
+    known.sum,
+    known.keep,
+    known.negative,
+    known.divide,
+)
+LINEAR_IN_EACH = (known.matmul, known.outer, known.multiply)
 ENTRIES_PER_CALL = 2000  # starting a NumPy call costs about as much as this many entries
 
 
@@ -24,7 +30,7 @@ def move_factors_upstream(program: Program) -> Program:
     program = program.rewrite(replace)  # a copy, whose steps we may edit
     scalings: defaultdict[Any, list[Step]] = defaultdict(list)
     for step in {x: None for value in program.writes.values() for x in value.operands}:
-        if step.function is np.multiply:
+        if step.op is known.multiply:
             factor, array = sorted(step.args, key=_ndim)
             if not _ndim(factor) and _ndim(array) and step.same_form(array):
                 scalings[factor].append(step)
@@ -55,17 +61,17 @@ def _move(program: Program, factor: Any, scalings: list[Step]) -> None:
     if _cost(sources) >= _cost(scalings):
         return
 
-    scaled = {x: call(np.multiply, factor, x) for x in sources}
+    scaled = {x: call(known.multiply, factor, x) for x in sources}
     for step, i in passed_to.items():
         argument = scaled.get(step.args[i], step.args[i])
         step.args = (*step.args[:i], argument, *step.args[i + 1 :])
     for step in scalings:
-        step.function, step.args = np.asarray, (step.args[passed_to[step]],)
+        step.op, step.args = known.identity, (step.args[passed_to[step]],)
 
 
 def _linear_argument(step: Step, depth: Counter[Step]) -> int | None:
     """Where to pass the factor: to a single number, or else along the longest chain."""
-    count = 2 if step.function in LINEAR_IN_EACH else int(step.function in LINEAR_IN_FIRST)
+    count = 2 if step.op in LINEAR_IN_EACH else int(step.op in LINEAR_IN_FIRST)
     choices = [
         i
         for i, x in enumerate(step.args[:count])

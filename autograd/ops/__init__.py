@@ -2,6 +2,7 @@
 
 from autograd.ops import (
     activations,
+    copying,
     elementwise,
     indexing,
     linalg,
@@ -13,11 +14,14 @@ from autograd.ops import (
     softmax,
     windows,
 )
+from autograd.support.registry import known
 
 __all__ = [
     "activations",
+    "copying",
     "elementwise",
     "indexing",
+    "known",
     "linalg",
     "plain",
     "products",

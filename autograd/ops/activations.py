@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd.arrays import Array
 from autograd.ops.declare import operation, ufunc
 from autograd.ops.selection import keep
+from autograd.support.arrays import Array
 
 
 @operation(lambda g, out, x: keep(g, x > 0), kind="elementwise", inline=True)

@@ -1,20 +1,101 @@
-"""Shorthands for declaring the built-in operations and entering them in the registry."""
+"""Declare operations, and enter them in the registry."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from autograd.graph import Operation, Rule, primitive
-from autograd.tensor import REGISTRY
+import numpy as np
+
+from autograd.graph import Kind, Operation, Rule
+from autograd.support.assignment import MayMakeView
+from autograd.support.outputs import SeveralOutputs, output
+from autograd.support.registry import REGISTRY, known
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def primitive(
+    name: str,
+    forward: Callable[..., Any],
+    *rules: Rule | None,
+    kind: Kind | None = None,
+    variadic: bool = False,
+    inline: bool = False,
+    joint: bool = False,
+    outputs: int | None = None,
+) -> Operation:
+    """Declare an operation: `forward(*inputs, **options)` and one rule for each input.
+
+    `rule(g, out, *inputs, **options)` turns `g`, the gradient of the output, into the gradient of
+    its input. Write it as a NumPy expression, so that it runs on arrays and on Tensors alike. The
+    engine sums over broadcast axes, casts, and adds up fan-out. A rule of `None` says that no
+    gradient flows to that input; with nothing but `None`, the result is a plain array.
+
+    kind: lets the mask of selected entries pass through (see docs/operations.md).
+    variadic: one rule serves all inputs, as `rule(position, g, out, *inputs, **options)`.
+    inline: `forward` is a short formula, which `explain` and `compile` may write out.
+    joint: one `rule(wanted, g, out, *inputs, **options)` returns a gradient for each input.
+        It may return None for input i if `wanted[i]` is False.
+    outputs: `forward` returns a tuple of so many arrays. Then `out` and `g` are tuples too, and
+        `g` has None for an output that was not used.
+    """
+    if (
+        not isinstance(name, str)
+        or not rules
+        or not all(map(callable, [forward, *filter(None, rules)]))
+    ):
+        raise TypeError(
+            "primitive takes a name, a forward function and a rule for each input, as in "
+            'primitive("cube", lambda x: x**3, lambda g, out, x: g * 3 * x**2)'
+        )
+    if kind not in (None, "elementwise", "selection", "routing"):
+        raise ValueError(f'kind must be "elementwise", "selection" or "routing", not {kind!r}')
+    if joint and (variadic or len(rules) != 1 or rules[0] is None):
+        raise TypeError("with joint=True, give exactly one rule, and leave out variadic=True")
+    if outputs is not None and (kind or type(outputs) is not int or outputs < 1):
+        raise ValueError("outputs must be a whole number from 1 up, and cannot be used with kind")
+    if kind is None and isinstance(forward, np.ufunc) and not (forward.signature or outputs):
+        kind = "elementwise"
+    make = Operation if outputs is None else SeveralOutputs
+    drops = kind == "selection"
+    return make(name, forward, rules, kind, variadic, inline, False, joint, outputs, drops)
+
+
+def built_in(
+    name: str, forward: Any, *rules: Rule | None, key: str = "", view: bool = False, **traits: Any
+) -> Operation:
+    """`primitive` for our own operations: their rules are trusted, and tools know them.
+
+    It is found as `known.<key>`, or else as `known.<name>`. With `view`, or with kind "routing",
+    a result that shares memory with the first input is a view of it.
+    """
+    if isinstance(forward, np.ufunc) and not (forward.signature or traits.get("outputs")):
+        traits.setdefault("kind", "elementwise")
+    traits.setdefault("drops", traits.get("kind") == "selection")
+    make: type[Operation] = Operation
+    if traits.get("outputs"):
+        make = SeveralOutputs
+    elif view or traits.get("kind") == "routing":
+        make = MayMakeView
+    op = make(name, forward, rules, built_in=True, **traits)
+    if vars(known).setdefault(key or name, op) is not op:
+        raise ValueError(f"there is already a built-in operation named {key or name}")
+    return op
+
+
+known.output = output
 
 
 def ufunc(function: Any, *rules: Rule | None, forward: Any = None, **traits: Any) -> Operation:
     """Give one of NumPy's ufuncs its rules."""
     if function.signature is None:
         traits.setdefault("kind", "elementwise")
-    op = REGISTRY[function] = primitive(function.__name__, forward or function, *rules, **traits)
-    return op
+    declare: Any = built_in if any(map(_is_ours, rules)) else primitive
+    op = REGISTRY[function] = declare(function.__name__, forward or function, *rules, **traits)
+    return op  # type: ignore[no-any-return]
+
+
+def _is_ours(function: Any) -> bool:
+    return str(getattr(function, "__module__", "")).startswith("autograd.")
 
 
 def implements(*functions: Any) -> Callable[[Function], Function]:
@@ -28,5 +109,10 @@ def implements(*functions: Any) -> Callable[[Function], Function]:
 
 
 def operation(*rules: Rule | None, **traits: Any) -> Callable[[Callable[..., Any]], Operation]:
-    """`primitive` as a decorator on the forward function."""
-    return lambda forward: primitive(forward.__name__, forward, *rules, **traits)
+    """`built_in` as a decorator on the forward function."""
+
+    def declare(forward: Callable[..., Any]) -> Operation:
+        make: Any = built_in if _is_ours(forward) else primitive
+        return make(forward.__name__, forward, *rules, **traits)  # type: ignore[no-any-return]
+
+    return declare

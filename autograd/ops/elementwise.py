@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd.arrays import Array
-from autograd.graph import Value, primitive
-from autograd.ops.declare import implements, operation, ufunc
-from autograd.tensor import REGISTRY
+from autograd.graph import Value
+from autograd.ops.declare import built_in, implements, operation, ufunc
+from autograd.support.arrays import Array
+from autograd.support.registry import REGISTRY
 
 # Python's operators mean the same as the ufuncs, and are ten times as fast on single numbers.
 ufunc(np.add, lambda g, out, a, b: g, lambda g, out, a, b: g, forward=operator.add)
@@ -74,7 +74,7 @@ ufunc(
     lambda g, out, y, x: -g * _over_squared_radius(y, x),
 )
 
-identity = primitive("identity", np.asarray, lambda g, out, x: g, kind="elementwise")
+identity = built_in("identity", np.asarray, lambda g, out, x: g, kind="elementwise")
 
 
 @operation(lambda g, out, x, dtype: g, kind="elementwise")  # the engine casts the gradient back

@@ -1,44 +1,158 @@
-"""Operations that pick entries. An entry that is picked twice gets both gradients."""
+"""Operations that read or write chosen entries. An entry that is picked twice gets both gradients."""
 
 # Rules name operations that are declared further down.
 # mypy: disable-error-code="has-type"
 
-from typing import Any
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
 
 import numpy as np
 
-from autograd.arrays import Array
-from autograd.graph import Node, Value, primitive
+from autograd.graph import Handle, Value
 from autograd.ops.declare import implements, operation
+from autograd.ops.selection import keep
 from autograd.ops.shape import along, with_shape
-from autograd.tensor import REGISTRY, unsupported
+from autograd.support.arrays import Array
+from autograd.support.assignment import may_repeat, set_item, write_into
+from autograd.support.partial import Partial
+from autograd.support.trees import leaves
 
 
-@operation(lambda g, out, x, *key: scatter_add(g, *key, shape=x.shape), kind="routing")
+@operation(lambda g, out, x, *key: Pieces(x.shape, [(g, *key)]), kind="routing", drops=True)
 def index(x: Array, *key: Any) -> Any:
     return x[key]
 
 
-@operation(lambda g, out, x, *key, shape: index(g, *key), kind="routing")
-def scatter_add(x: Array, *key: Any, shape: tuple[int, ...]) -> Array:
-    """Zeros, with x added at the indexed places."""
-    result = np.zeros(shape, x.dtype)
-    if any(isinstance(part, np.ndarray) for part in key):
-        np.add.at(result, key, x)
-    else:  # slices cannot repeat an entry
-        result[key] = x
-    return result
+def groups(parts: Sequence[Any], lengths: Sequence[int]) -> list[Sequence[Any]]:
+    """The inputs of `scatter_add` as groups, each of which is a piece and then its key."""
+    return [parts[a:b] for a, b in itertools.pairwise(itertools.accumulate(lengths, initial=0))]
+
+
+def _scatter_rule(wanted: Any, g: Value, out: Value, *parts: Any, shape: Any, lengths: Any) -> Any:
+    found: list[Value] = []
+    for _, *key in groups(parts, lengths):
+        found += [index(g, *key) if wanted[len(found)] else None, *[None] * len(key)]
+    return found
+
+
+@operation(_scatter_rule, kind="routing", joint=True)
+def scatter_add(*parts: Any, shape: tuple[int, ...], lengths: tuple[int, ...]) -> Array:
+    """Zeros, with each piece added at its place. `lengths` says how `parts` divides into groups."""
+    return _add_pieces(np.zeros(shape, parts[0].dtype), groups(parts, lengths))
+
+
+def _add_pieces(array: Array, pieces: Iterable[Sequence[Any]]) -> Array:
+    for piece, *key in pieces:
+        if may_repeat(key):
+            np.add.at(array, tuple(key), piece)
+        else:
+            array[tuple(key)] += piece
+    return array
+
+
+class Pieces(Partial):
+    """A gradient that is a sum of pieces, each with its key, and perhaps of a whole array."""
+
+    def __init__(self, shape: tuple[int, ...], pieces: list[Any], whole: Value = None) -> None:
+        self.shape, self.pieces, self.whole = shape, pieces, whole
+        self.entries = sum(piece[0].size for piece in pieces)
+        self.is_own = False  # whether `whole` is a plain array that nothing else has seen
+
+    def add(self, other: Value) -> Self:
+        if isinstance(other, Pieces):
+            if other.is_own and self.whole is None:
+                return other.add(self)  # type: ignore[return-value]
+            self.pieces += other.pieces
+            self.entries += other.entries
+            other = other.whole
+        if other is not None:
+            self.whole, self.is_own = other if self.whole is None else self.whole + other, False
+        if self.entries > 2 * math.prod(self.shape):  # pieces that overlap must not pile up
+            self.total()
+        return self
+
+    def total(self) -> Value:
+        parts = [part for piece in self.pieces for part in piece]
+        if self.is_own and not any(isinstance(part, Handle) for part in parts):
+            _add_pieces(self.whole, self.pieces)
+        elif parts:
+            added = scatter_add(*parts, shape=self.shape, lengths=tuple(map(len, self.pieces)))
+            self.whole = added if self.whole is None else self.whole + added
+            self.is_own = type(self.whole) is np.ndarray
+        self.pieces, self.entries = [], 0
+        return self.whole
+
+
+def _assign_rule(wanted: Any, g: Value, out: Value, x: Value, value: Value, *key: Any) -> Any:
+    """The written places send their gradient to the value, and all other places to the old x."""
+    rest = g if isinstance(g, Pieces) else Pieces(x.shape, [], g)
+    g, for_value = rest.total(), None
+    if wanted[1]:
+        for_value = index(g, *key)
+        if may_repeat(key):
+            for_value = keep(for_value, is_last_write(*key, shape=x.shape))
+        if (extra := value.ndim - for_value.ndim) > 0:
+            for_value = for_value.reshape((1,) * extra + for_value.shape)
+    if wanted[0] and rest.is_own and not any(isinstance(part, Handle) for part in key):
+        for_value = None if for_value is None else for_value.copy()
+        g[key] = 0  # with no copy, filling a table takes linear time in the backward pass too
+    elif wanted[0]:
+        rest.whole = assign(g, 0, *key)
+        rest.is_own = type(rest.whole) is np.ndarray
+    return rest, for_value, *[None] * len(key)
+
+
+_assign_rule.takes_partial = True  # type: ignore[attr-defined]
+
+
+@operation(_assign_rule, kind="routing", joint=True, drops=True)
+def assign(x: Array, value: Any, *key: Any) -> Any:
+    """A copy of x in which x[key] is the value."""
+    return write_into(np.array(x), value, *key)
+
+
+@operation(None)
+def is_last_write(*key: Any, shape: tuple[int, ...]) -> Any:
+    """Where a key names one place several times, only the last write stays."""
+    written = np.empty(shape, np.intp)
+    selected = written[key].shape
+    order = written[key] = np.arange(math.prod(selected)).reshape(selected)
+    return written[key] == order
 
 
 def _as_index(part: Any) -> Any:
-    if isinstance(part, Node) or not hasattr(part, "__len__"):
+    if isinstance(part, Handle) or not hasattr(part, "__len__"):
         return part
     return np.asarray(part, None if np.size(part) or hasattr(part, "dtype") else np.intp)
 
 
+def _as_key(key: Any) -> tuple[Any, ...]:
+    return tuple(map(_as_index, key)) if isinstance(key, tuple) else (_as_index(key),)
+
+
 @implements(np.ndarray.__getitem__)
 def _getitem(x: Value, key: Any) -> Value:
-    return index(x, *map(_as_index, key if isinstance(key, tuple) else (key,)))
+    return index(x, *_as_key(key))
+
+
+@implements(np.ndarray.__setitem__)
+def _setitem(x: Value, key: Any, value: Value) -> None:
+    key, value = _as_key(key), _stacked(value)
+    if len(key) == 1 and isinstance(key[0], Handle) and key[0].dtype == bool and not np.ndim(value):
+        mask = key[0]  # as `where`, no shape depends on the mask, so this can be compiled
+        if mask.shape == x.shape[: mask.ndim]:
+            mask = mask.reshape(mask.shape + (1,) * (x.ndim - mask.ndim))
+            key, value = (...,), np.where(mask, value, x)
+    set_item(x, key, value)
+
+
+def _stacked(value: Value) -> Value:
+    """A nested list that holds Tensors as one Tensor."""
+    if isinstance(value, list | tuple) and any(isinstance(x, Handle) for x in leaves(value)):
+        return np.stack([_stacked(item) for item in value])
+    return value
 
 
 @implements(np.take)
@@ -56,64 +170,3 @@ def _take_along_axis(arr: Value, indices: Value, axis: int | None = -1) -> Value
     key = list(np.indices(arr.shape, sparse=True))
     key[axis] = indices
     return index(arr, *key)
-
-
-def copying(function: Any) -> Any:
-    """Declare a NumPy function whose result is only copies of its input's entries.
-
-    Applied to the entries' positions, the function itself says where each copy came from.
-    """
-
-    def rule(g: Value, out: Value, x: Value, **options: Any) -> Value:
-        source = function(np.arange(x.size).reshape(x.shape), **options)
-        return scatter_add(g, np.asarray(source), shape=(x.size,)).reshape(x.shape)
-
-    return primitive(function.__name__, function, rule, kind="routing")
-
-
-tile, repeat, diagonal, pad = map(copying, (np.tile, np.repeat, np.diagonal, np.pad))
-
-REGISTRY[np.tile] = lambda A, reps: tile(A, reps=np.asarray(reps).tolist())
-REGISTRY[np.repeat] = lambda a, repeats, axis=None: repeat(
-    a, repeats=np.asarray(repeats).tolist(), axis=axis
-)
-
-
-@implements(np.diagonal)
-def _diagonal(a: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
-    return diagonal(a, offset=offset, axis1=axis1, axis2=axis2)
-
-
-@implements(np.trace)
-def _trace(a: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
-    return _diagonal(a, offset, axis1, axis2).sum(axis=-1)
-
-
-diag = primitive("diag", np.diag, lambda g, out, v, k: np.diag(g, k), kind="routing")
-
-
-@implements(np.diag)
-def _diag(v: Value, k: int = 0) -> Value:
-    return _diagonal(v, k) if v.ndim == 2 else diag(v, k=k)
-
-
-def _unpad(g: Value, out: Value, x: Value, pad_width: Any, constant_values: Any) -> Value:
-    return g[tuple(slice(before, before + n) for (before, _), n in zip(pad_width, x.shape))]
-
-
-constant_pad = primitive("pad", np.pad, _unpad, kind="routing")
-
-
-@implements(np.pad)
-def _pad(
-    array: Value, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0
-) -> Value:
-    if isinstance(pad_width, dict):
-        raise unsupported("pad with a dict of widths")
-    widths = np.broadcast_to(np.asarray(pad_width), (array.ndim, 2)).tolist()
-    if mode in ("edge", "reflect", "symmetric", "wrap"):
-        return pad(array, pad_width=widths, mode=mode)
-    if mode != "constant":
-        raise unsupported(f"pad with mode={mode!r}")
-    fill = np.asarray(constant_values).tolist()
-    return constant_pad(array, pad_width=widths, constant_values=fill)

@@ -7,28 +7,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd.arrays import Array
-from autograd.graph import Value, primitive
-from autograd.ops.declare import implements, operation
-from autograd.tensor import REGISTRY
+from autograd.graph import Value
+from autograd.ops.declare import built_in, implements, operation
+from autograd.support.arrays import Array
+from autograd.support.registry import REGISTRY
 
 
-def _solve_right(g: Value, out: Value, a: Value, b: Value) -> Value:
+def _solve_rule(wanted: list[bool], g: Value, out: Value, a: Value, b: Value) -> Value:
+    """One solve gives the gradient of b, and that of a is made from it."""
     if b.ndim == 1 and a.ndim > 2:
-        return np.linalg.solve(a.mT, g[..., None])[..., 0]
-    return np.linalg.solve(a.mT, g)
-
-
-def _solve_left(g: Value, out: Value, a: Value, b: Value) -> Value:
-    pulled = _solve_right(g, out, a, b)
+        for_b = np.linalg.solve(a.mT, g[..., None])[..., 0]
+    else:
+        for_b = np.linalg.solve(a.mT, g)
+    if not wanted[0]:
+        return None, for_b
     if b.ndim > 1:
-        return -(pulled @ out.mT)
-    return -np.outer(pulled, out) if a.ndim == 2 else -pulled[..., None] * out[..., None, :]
+        return -(for_b @ out.mT), for_b
+    return -np.outer(for_b, out) if a.ndim == 2 else -for_b[..., None] * out[..., None, :], for_b
 
 
-solve = primitive("solve", np.linalg.solve, _solve_left, _solve_right)
-inv = primitive("inv", np.linalg.inv, lambda g, out, a: -(out.mT @ g @ out.mT))
-det = primitive("det", np.linalg.det, lambda g, out, a: g[..., None, None] * cofactors(a))
+solve = built_in("solve", np.linalg.solve, _solve_rule, joint=True)
+inv = built_in("inv", np.linalg.inv, lambda g, out, a: -(out.mT @ g @ out.mT))
+det = built_in("det", np.linalg.det, lambda g, out, a: g[..., None, None] * cofactors(a))
 
 REGISTRY[np.linalg.solve] = lambda a, b: solve(a, b)
 REGISTRY[np.linalg.inv] = lambda a: inv(a)
@@ -60,14 +60,11 @@ def cofactors(a: Array) -> Any:
     return np.linalg.det(u @ vt)[..., None, None] * (u * others[..., None, :]) @ vt
 
 
-@operation(lambda g, out, a: g[..., None, None] * np.linalg.inv(a).mT)
-def logabsdet(a: Array) -> Any:
-    return np.linalg.slogdet(a).logabsdet
+def _slogdet_rule(g: Value, out: Value, a: Value) -> Value:
+    return np.zeros_like(a) if g[1] is None else g[1][..., None, None] * np.linalg.inv(a).mT
 
 
-@operation(None)
-def sign_of_det(a: Array) -> Any:
-    return np.linalg.slogdet(a).sign
+slogdet = built_in("slogdet", np.linalg.slogdet, _slogdet_rule, outputs=2)
 
 
 class SlogdetResult(NamedTuple):
@@ -75,7 +72,10 @@ class SlogdetResult(NamedTuple):
     logabsdet: Value
 
 
-REGISTRY[np.linalg.slogdet] = lambda a: SlogdetResult(sign_of_det(a), logabsdet(a))
+@implements(np.linalg.slogdet)
+def _slogdet(a: Value) -> SlogdetResult:
+    sign, logabsdet = slogdet(a)
+    return SlogdetResult(np.sign(sign), logabsdet)  # np.sign makes it a plain array
 
 
 def _lower_half(m: Value) -> Value:
@@ -90,7 +90,7 @@ def _cholesky_rule(g: Value, out: Value, a: Value) -> Value:
     return _lower_half(both_halves + both_halves.mT)
 
 
-cholesky = primitive("cholesky", np.linalg.cholesky, _cholesky_rule)
+cholesky = built_in("cholesky", np.linalg.cholesky, _cholesky_rule)
 
 
 @implements(np.linalg.cholesky)

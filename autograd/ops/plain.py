@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value, primitive
+from autograd.graph import Value
+from autograd.ops.declare import built_in
 from autograd.ops.shape import blank
+from autograd.support.assignment import fillable
 from autograd.tensor import REGISTRY, Tensor
 
 PIECEWISE_CONSTANT = (
@@ -19,11 +21,12 @@ PIECEWISE_CONSTANT = (
     *(np.isclose, np.allclose, np.array_equal),
 )
 FINDING = (np.nonzero, np.flatnonzero, np.argwhere)  # the result's shape depends on the values
-SHAPE_ONLY = (np.shape, np.ndim, np.size, np.zeros_like, np.ones_like, np.empty_like)
+SHAPE_ONLY = (np.shape, np.ndim, np.size)
+NEW_LIKE = (np.zeros_like, np.ones_like, np.empty_like)
 
 
 def _piecewise_constant(function: Any) -> Callable[..., Value]:
-    op = primitive(function.__name__, function, None)
+    op = built_in(function.__name__, function, None)
 
     def call(*args: Any, **kwargs: Any) -> Value:
         kwargs = {k: v.data if isinstance(v, Tensor) else v for k, v in kwargs.items()}
@@ -38,6 +41,11 @@ def _on_stand_in(function: Any, stand_in: Callable[[Value], Any]) -> Callable[..
     return lambda a, *args, **kwargs: function(stand_in(a), *args, **kwargs)
 
 
+def _filled_later(make: Callable[..., Any]) -> Callable[..., Value]:
+    return lambda *args, **kwargs: fillable(make(*args, **kwargs))
+
+
 REGISTRY.update({f: _piecewise_constant(f) for f in PIECEWISE_CONSTANT})
 REGISTRY.update({f: _on_stand_in(f, lambda a: a.data) for f in FINDING})
 REGISTRY.update({f: _on_stand_in(f, blank) for f in SHAPE_ONLY})
+REGISTRY.update({f: _filled_later(_on_stand_in(f, blank)) for f in NEW_LIKE})

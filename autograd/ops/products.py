@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from autograd.arrays import Array
-from autograd.graph import Value, describe, primitive
-from autograd.ops.declare import implements, operation, ufunc
+from autograd.graph import Value
+from autograd.ops.declare import built_in, implements, operation, ufunc
 from autograd.ops.shape import with_shape
+from autograd.support.arrays import Array
+from autograd.support.errors import describe
 
 
 def _matmul_left(g: Value, out: Value, a: Value, b: Value) -> Value:
@@ -34,8 +35,10 @@ def _matmul_right(g: Value, out: Value, a: Value, b: Value) -> Value:
     return a.mT @ g
 
 
-matmul = ufunc(np.matmul, _matmul_left, _matmul_right)
-outer = primitive("outer", np.outer, lambda g, out, a, b: g @ b, lambda g, out, a, b: g.T @ a)
+matmul = ufunc(np.matmul, _matmul_left, _matmul_right, kind="product")
+outer = built_in(
+    "outer", np.outer, lambda g, out, a, b: g @ b, lambda g, out, a, b: g.T @ a, kind="product"
+)
 
 
 @implements(np.outer)
@@ -65,7 +68,7 @@ def _linear_weight(g: Value, out: Value, x: Value, W: Value, b: Value = None) ->
     return _times(g.T, x)
 
 
-@operation(_linear_input, _linear_weight, lambda g, out, x, W, b: g, inline=True)
+@operation(_linear_input, _linear_weight, lambda g, out, x, W, b: g, kind="product", inline=True)
 def linear(x: Array, W: Array, b: Array | None = None) -> Any:
     """W x + b, for one example or for each row of a batch. W has shape (outputs, inputs)."""
     if W.ndim != 2:
@@ -119,7 +122,11 @@ def _einsum_rule(i: int, g: Value, out: Value, *operands: Value, spec: str, opti
     return einsum(*(v for _, v in terms), spec=swapped, optimize=bool(optimize))
 
 
-@operation(_einsum_rule, variadic=True)
+def _einsum_rules(wanted: list[bool], *arguments: Value, **options: Any) -> list[Value]:
+    return [_einsum_rule(i, *arguments, **options) if w else None for i, w in enumerate(wanted)]
+
+
+@operation(_einsum_rules, kind="product", joint=True, view=True)
 def einsum(*operands: Array, spec: str, optimize: Any) -> Any:
     return np.einsum(spec, *operands, optimize=optimize)
 

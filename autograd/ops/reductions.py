@@ -10,12 +10,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from autograd.arrays import Array
-from autograd.graph import Operation, Value, primitive
-from autograd.ops.declare import implements, operation
+from autograd.graph import Operation, Value
+from autograd.ops.declare import built_in, implements, operation
 from autograd.ops.elementwise import ratio
 from autograd.ops.selection import keep
-from autograd.tensor import REGISTRY, unsupported
+from autograd.support.arrays import Array
+from autograd.support.protocols import REGISTRY, unsupported
 
 Axis: TypeAlias = int | tuple[int, ...] | None
 
@@ -44,7 +44,8 @@ def reduction(function: Any, rule: Callable[..., Value], **traits: Any) -> Opera
         return rule(restore_axes(g, x, axis), restore_axes(out, x, axis), x, axis, **more)
 
     lined_up.__wrapped__ = rule  # type: ignore[attr-defined]
-    op = primitive(function.__name__, function, lined_up, **traits)
+    traits.setdefault("kind", "along_axis")
+    op = built_in(function.__name__, function, lined_up, **traits)
     REGISTRY[function] = lambda a, axis=None, *, keepdims=False: op(a, axis=axis, keepdims=keepdims)
     return op
 
@@ -112,7 +113,7 @@ def _norm(x: Value, ord: Any = None, axis: Axis = None, keepdims: bool = False) 
     return norm(x, axis=axis, keepdims=keepdims, ord=ord)
 
 
-cumsum = primitive(
+cumsum = built_in(
     "cumsum",
     np.cumsum,
     lambda g, out, x, axis: np.flip(np.cumsum(np.flip(g, axis), axis), axis),
@@ -130,7 +131,7 @@ def _sort_rule(g: Value, out: Value, x: Value, axis: int) -> Value:
     return np.take_along_axis(mean_over_ties(g, out, axis=axis), rank, axis)
 
 
-sort = primitive("sort", np.sort, _sort_rule, kind="routing")
+sort = built_in("sort", np.sort, _sort_rule, kind="routing")
 
 
 @implements(np.sort)
@@ -157,7 +158,7 @@ def attains(x: Array, extreme: Array) -> Any:
     return (x == extreme) | np.isnan(x)
 
 
-@operation(lambda g, out, x, axis: centered(g, axis=axis))
+@operation(lambda g, out, x, axis: centered(g, axis=axis), kind="along_axis")
 def centered(x: Array, axis: Axis) -> Any:
     """x - mean(x), and exactly 0 for equal entries, whose mean may not round to their value."""
     if not x.size:
@@ -171,7 +172,7 @@ def _unit_rule(g: Value, out: Value, x: Value, axis: Axis) -> Value:
     return ratio(across, (x * out).sum(axis=axis, keepdims=True))
 
 
-@operation(_unit_rule)
+@operation(_unit_rule, kind="along_axis")
 def unit(x: Array, axis: Axis) -> Any:
     """x / norm(x), and 0 at 0. Scaling first keeps the squares in range."""
     scale = np.abs(x).max(axis=axis, keepdims=True, initial=0)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd.arrays import Array
-from autograd.graph import Value, primitive
-from autograd.ops.declare import implements, operation, ufunc
+from autograd.graph import Value
+from autograd.ops.declare import built_in, implements, operation, ufunc
+from autograd.support.arrays import Array
 
 
 @operation(lambda g, out, x, share: keep(g, share), None, kind="selection")
@@ -24,7 +24,7 @@ def keep(x: Array, share: Array) -> Any:
     return (x.view(f"i{x.itemsize}") * share).view(x.dtype)
 
 
-where = primitive(
+where = built_in(
     "where",
     np.where,
     None,
@@ -61,7 +61,7 @@ ufunc(
     kind="selection",
 )
 
-clip = primitive(
+clip = built_in(
     "clip",
     np.clip,
     lambda g, out, x, low, high: keep(g, (x > low) & (x < high)),

@@ -7,20 +7,22 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from autograd.arrays import Array
-from autograd.graph import Node, Value, describe, primitive
-from autograd.ops.declare import implements, operation
-from autograd.tensor import REGISTRY, unsupported
+from autograd.graph import Handle, Value
+from autograd.ops.declare import built_in, implements, operation
+from autograd.support.arrays import Array
+from autograd.support.assignment import fillable
+from autograd.support.errors import describe
+from autograd.support.protocols import REGISTRY, unsupported
 
 
 def with_shape(x: Value) -> Value:
     """Tensors as they are; numbers and lists as arrays."""
-    return x if isinstance(x, Node) else np.asarray(x)
+    return x if isinstance(x, Handle) else np.asarray(x)
 
 
 def blank(x: Value) -> Array:
     """A stand-in for x, on which NumPy can work out a shape and check the arguments."""
-    return np.empty(x.shape, x.dtype)
+    return np.empty_like(x._node.value) if isinstance(x, Handle) else np.empty(x.shape, x.dtype)
 
 
 def along(axis: int, ndim: int, key: Any) -> tuple[Any, ...]:
@@ -33,25 +35,23 @@ def reshape(x: Array, shape: Any) -> Any:
     return x.reshape(shape)
 
 
-transpose = primitive(
+transpose = built_in(
     "transpose",
     np.transpose,
     lambda g, out, x, axes: g.transpose(tuple(axes.index(i) for i in range(len(axes)))),
     kind="routing",
 )
 # The engine already sums over broadcast axes.
-broadcast_to = primitive(
-    "broadcast_to", np.broadcast_to, lambda g, out, x, shape: g, kind="routing"
-)
-flip = primitive("flip", np.flip, lambda g, out, x, axis: np.flip(g, axis), kind="routing")
-roll = primitive(
+broadcast_to = built_in("broadcast_to", np.broadcast_to, lambda g, out, x, shape: g, kind="routing")
+flip = built_in("flip", np.flip, lambda g, out, x, axis: np.flip(g, axis), kind="routing")
+roll = built_in(
     "roll",
     np.roll,
     lambda g, out, x, shift, axis: np.roll(g, np.negative(shift).tolist(), axis),
     kind="routing",
 )
-tril = primitive("tril", np.tril, lambda g, out, x, k: np.tril(g, k), kind="routing")
-triu = primitive("triu", np.triu, lambda g, out, x, k: np.triu(g, k), kind="routing")
+tril = built_in("tril", np.tril, lambda g, out, x, k: np.tril(g, k), kind="routing", drops=True)
+triu = built_in("triu", np.triu, lambda g, out, x, k: np.triu(g, k), kind="routing", drops=True)
 
 REGISTRY[np.broadcast_to] = lambda array, shape: broadcast_to(array, shape=shape)
 REGISTRY[np.flip] = lambda m, axis=None: flip(m, axis=axis)
@@ -95,16 +95,19 @@ REGISTRY[np.atleast_2d] = lambda a: reshape(a, shape=np.atleast_2d(blank(a)).sha
 
 @implements(np.full_like)
 def _full_like(a: Value, fill_value: Value, dtype: Any = None) -> Value:
-    if not isinstance(fill_value, Node):
-        return np.full_like(blank(a), fill_value, dtype)
+    if not isinstance(fill_value, Handle):
+        return fillable(np.full_like(blank(a), fill_value, dtype))
     return broadcast_to(fill_value, shape=a.shape).astype(dtype or a.dtype)
 
 
-def _concatenate_rule(i: int, g: Value, out: Value, *parts: Value, axis: int, edges: Any) -> Value:
-    return g[along(axis, g.ndim, slice(edges[i], edges[i + 1]))]
+def _concatenate_rule(
+    wanted: Any, g: Value, out: Value, *parts: Value, axis: int, edges: Any
+) -> Any:
+    spans = itertools.starmap(slice, itertools.pairwise(edges))
+    return [g[along(axis, g.ndim, span)] if w else None for w, span in zip(wanted, spans)]
 
 
-@operation(_concatenate_rule, kind="routing", variadic=True)
+@operation(_concatenate_rule, kind="routing", joint=True)
 def concatenate(*parts: Array, axis: int, edges: Any) -> Any:
     return np.concatenate(parts, axis=axis)
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd.arrays import Array
-from autograd.graph import Value, primitive
-from autograd.ops.declare import operation
+from autograd.graph import Value
+from autograd.ops.declare import built_in, operation
 from autograd.ops.reductions import Axis, restore_axes
 from autograd.ops.selection import keep
+from autograd.support.arrays import Array
 
 
 def _softmax_rule(g: Value, out: Value, x: Value, axis: Axis) -> Value:
@@ -39,7 +39,7 @@ def _logsumexp(x: Array, axis: Axis, keepdims: bool) -> Any:
     return total if keepdims else np.squeeze(total, axis)
 
 
-@operation(_softmax_rule)
+@operation(_softmax_rule, kind="along_axis")
 def softmax_or_zero(x: Array, axis: Axis) -> Any:
     """softmax, carried to its limits: scores of -inf get 0 even if there are no others."""
     top = x.max(axis=axis, keepdims=True, initial=-np.inf)
@@ -48,17 +48,19 @@ def softmax_or_zero(x: Array, axis: Axis) -> Any:
         return np.where(x == -np.inf, 0, weights / weights.sum(axis=axis, keepdims=True))
 
 
-softmax_op = primitive("softmax", _softmax, _softmax_rule, inline=True)
-log_softmax_op = primitive(
+softmax_op = built_in("softmax", _softmax, _softmax_rule, kind="along_axis", inline=True)
+log_softmax_op = built_in(
     "log_softmax",
     _log_softmax,
     lambda g, out, x, axis: g - softmax(x, axis) * g.sum(axis=axis, keepdims=True),
+    kind="along_axis",
     inline=True,
 )
-logsumexp_op = primitive(
+logsumexp_op = built_in(
     "logsumexp",
     _logsumexp,
     lambda g, out, x, axis, keepdims: restore_axes(g, x, axis) * softmax_or_zero(x, axis=axis),
+    kind="along_axis",
 )
 
 
@@ -92,6 +94,7 @@ def one_hot(labels: Array, classes: int, dtype: Any = float) -> Array:
     lambda g, out, x, labels: keep(g[..., None], one_hot(labels, classes=x.shape[-1], dtype=bool)),
     None,
     kind="routing",
+    drops=True,
 )
 def pick(x: Array, labels: Array) -> Any:
     """From each row of x, the entry at that row's class number."""

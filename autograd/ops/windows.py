@@ -9,9 +9,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from autograd.arrays import Array
 from autograd.graph import Value
 from autograd.ops.declare import implements, operation
+from autograd.support.arrays import Array
 
 
 @operation(lambda g, out, x, size, axis: overlap_add(g, axis=axis), kind="routing")

@@ -8,9 +8,12 @@ from hypothesis import strategies as st
 
 import autograd as ag
 from autograd import CompileError, Tensor, no_grad, primitive
-from autograd.compiler import buffers, calls, passes, scaling
+from autograd.compiler import buffers, calls, scaling
 from autograd.compiler.compiled import MOST_RECORDINGS
-from autograd.compiler.recorder import Recorder
+from autograd.ops import known
+from autograd.program import rewrites as passes
+from autograd.program.source import function_of
+from autograd.program.tracer import Tracer
 from tests.cases import CASES, assert_all_close, programs, scalar
 
 X = np.arange(6.0).reshape(2, 3)
@@ -50,14 +53,14 @@ def test_second_derivatives_of_generated_programs(program):
 
 
 def record(f, *args):
-    recorder = Recorder()
+    recorder = Tracer()
     stand_ins = [recorder.argument(x, "x") for x in args]
-    with recorder.recording():
+    with recorder.tracing():
         return recorder.program([f(*stand_ins)])
 
 
 def labels(program):
-    return [step.label for step in program.steps if step.function]
+    return [step.op.name for step in program.steps if step.op]
 
 
 def test_dead_code_is_dropped_but_checks_are_kept():
@@ -107,7 +110,7 @@ def test_the_learning_rate_moves_to_what_the_gradients_share(also_returned, scal
         return total if also_returned else x
 
     program = scaling.move_factors_upstream(record(f, X, np.ones((2, 2000))))
-    assert [s.shape for s in program.steps if s.function is np.multiply] in (
+    assert [s.shape for s in program.steps if s.op is known.multiply] in (
         scaled_shapes,
         scaled_shapes[::-1],
     )
@@ -119,16 +122,16 @@ def test_the_learning_rate_moves_to_what_the_gradients_share(also_returned, scal
 @pytest.mark.parametrize(
     ("f", "shape", "function"),
     [
-        (lambda x: x @ x.T, (2000, 1), calls.dot),
+        (lambda x: x @ x.T, (2000, 1), np.ndarray.dot),
         (lambda x: x @ x.T, (200, 200), np.matmul),
-        (lambda x: x.sum(axis=0), (30, 4), calls.dot),
+        (lambda x: x.sum(axis=0), (30, 4), np.ndarray.dot),
         (lambda x: x.sum(axis=0), (3000, 4), np.add.reduce),
         (lambda x: x**2, (3,), np.multiply),
-        (lambda x: x.max(axis=1), (30, 4), calls.take),
+        (lambda x: x.max(axis=1), (30, 4), np.ndarray.take),
     ],
 )
 def test_calls_are_chosen_by_shape(f, shape, function):
-    assert calls.choose_calls(record(f, np.ones(shape))).outputs[0].function == function
+    assert function_of(calls.choose_calls(record(f, np.ones(shape))).outputs[0]) == function
 
 
 def test_buffers_are_reused_once_no_view_needs_them():
@@ -233,7 +236,6 @@ def test_results_are_never_overwritten():
         lambda x: x * CLOSED_OVER.data,
         lambda x: x * CLOSED_OVER.grad,
         lambda x: (x * CLOSED_OVER).sum().backward(),
-        lambda x: x.T.__iadd__(1),
     ],
 )
 def test_what_a_recording_cannot_repeat_is_refused_by_line(f):

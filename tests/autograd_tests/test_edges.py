@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import autograd as ag
-from autograd import Tensor, backprop
+from autograd import Tensor
+from autograd.support import masks
 from tests.edge_values import EDGES
 
 
@@ -74,8 +75,8 @@ def test_where_reaches_through_a_users_elementwise_operation():
         assert ag.grad(lambda x: np.where(x > 0, log(x), 0))(0.0) == 0
 
 
-def test_a_graph_with_no_where_makes_no_masks(monkeypatch):
-    monkeypatch.setattr(backprop, "pass_selection", None)
+def test_a_graph_with_no_nan_makes_no_masks(monkeypatch):
+    monkeypatch.setattr(masks, "Masks", None)
     x = Tensor([1.0, 2.0], requires_grad=True)
     ag.relu(np.log(x)[::-1] + x).max().backward()
     assert x.grad.tolist() == [1, 1]

@@ -299,10 +299,7 @@ def test_augmented_assignment_means_the_same_with_and_without_recording(context)
     with context():
         h = skip = w * 1
         h += 1
-        assert (h + skip).tolist() == [3, 3]
-        part = w[:1]
-        with pytest.raises(TypeError, match="slice"):
-            part -= 1
+        assert (h + skip).tolist() == [4, 4]
 
 
 def test_flatten_copies():

@@ -55,7 +55,7 @@ def test_plain_central_differences_agree(name, data):
 
 def operations_in(case):
     f, args = case
-    return {node.op for node in history([f(*(Tensor(x, True) for x in args))])}
+    return {node.op for node in history([f(*(Tensor(x, True) for x in args)).node])}
 
 
 def test_no_operation_is_without_a_case():
@@ -63,7 +63,12 @@ def test_no_operation_is_without_a_case():
     for strategy in CASES.values():
         given(strategy)(lambda case: seen.update(operations_in(case)))()
     assert [op.name for op in OPERATIONS if op not in seen] == []
-    without_gradient = {*plain.PIECEWISE_CONSTANT, *plain.FINDING, *plain.SHAPE_ONLY}
+    without_gradient = {
+        *plain.PIECEWISE_CONSTANT,
+        *plain.FINDING,
+        *plain.SHAPE_ONLY,
+        *plain.NEW_LIKE,
+    }
     assert [f for f in REGISTRY.keys() - without_gradient if f.__name__ not in CASES] == []
 
 
@@ -76,7 +81,12 @@ def case_with(op):
             g.any() for g in backward_gradients(scalar(f), args)
         )
 
-    name = {"index": "__getitem__", "cast": "copy", "logabsdet": "slogdet"}.get(op.name, op.name)
+    name = {
+        "index": "__getitem__",
+        "cast": "copy",
+        "assign": "__setitem__",
+        "output": "slogdet",
+    }.get(op.name, op.name)
     strategy = CASES[name] | CASES["pad by copying"] if name == "pad" else CASES[name]
     return find(strategy, is_lively, settings=settings(max_examples=500, phases=["generate"]))
 

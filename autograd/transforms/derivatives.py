@@ -11,11 +11,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from autograd.backprop import NO_GRAPH, history, seed_for, sweep
-from autograd.graph import Node, Value, clock, mode, switched
+from autograd.backprop import backpropagate, history, seed_for
+from autograd.graph import Node, Value, clock, mode, new_tensor, switched
 from autograd.ops.elementwise import identity
+from autograd.support.errors import NO_GRAPH
+from autograd.support.hooks import is_tracing
+from autograd.support.trees import leaves, leaves_like, map_leaves, rebuild
 from autograd.tensor import Tensor
-from autograd.trees import leaves, leaves_like, map_leaves, rebuild
 
 Function: TypeAlias = Callable[..., Any]
 Argnums: TypeAlias = int | Sequence[int]
@@ -27,7 +29,7 @@ def gradients(loss: Tensor, tensors: Iterable[Tensor]) -> list[Value]:
     if not getattr(loss, "requires_grad", False):
         raise RuntimeError(NO_GRAPH)
     with switched(recording=mode.recording and mode.nesting > 0):
-        found = sweep_to(list(tensors), [(loss, seed_for(loss, None))], mode.recording)
+        found = sweep_to(list(tensors), [(loss, seed_for(loss.node, None))], mode.recording)
     return [np.array(g) if isinstance(g, np.ndarray | np.generic) else g for g in found]
 
 
@@ -37,15 +39,15 @@ def sweep_to(targets: list[Tensor], seeds: Seeds, on_tensors: bool) -> list[Valu
         return []
     totals: dict[Node, Value] = {}
     for output, seed in seeds:
-        totals[output] = totals[output] + seed if output in totals else seed
-    wanted: set[Node] = set(targets)
+        totals[output.node] = totals[output.node] + seed if output.node in totals else seed
+    wanted = {target.node for target in targets}
     between, order = set(wanted), []
-    for node in history(totals, since=min(target.time for target in targets)):
-        if node in between or any(isinstance(x, Node) and x in between for x in node.inputs):
+    for node in history(totals, since=min(node.time for node in wanted)):
+        if node in between or any(type(x) is Node and x in between for x in node.inputs):
             between.add(node)
             order.append(node)
-    found = (mode.watcher.sweep if mode.watcher else sweep)(order, totals, wanted, on_tensors)
-    return [found.get(target) for target in targets]
+    found = backpropagate(order, totals, wanted, on_tensors)
+    return [_own_handle(found.get(target.node)) for target in targets]
 
 
 class Call:
@@ -53,20 +55,24 @@ class Call:
 
     def __init__(self, f: Callable[[Any], Any], argument: Any, others: Any = ()) -> None:
         given = [x for x in leaves((argument, others)) if isinstance(x, Tensor)]
-        symbolic = mode.watcher is not None and mode.watcher.symbolic
-        self.keeps_tensors = bool(given) or mode.nesting > 0 or symbolic
-        self.tracks_result = mode.recording and (mode.nesting > 0 or any(x._tracked for x in given))
+        self.keeps_tensors = bool(given) or mode.nesting > 0 or is_tracing()
+        self.tracks_result = mode.recording and (
+            mode.nesting > 0 or any(x.requires_grad for x in given)
+        )
 
         start = next(clock)
         with switched(recording=True, nesting=mode.nesting + 1):
             self.argument = map_leaves(_variable, argument)
-            self.output = map_leaves(_as_tensor, f(self.argument))
+            self.output = map_leaves(_as_tensor, f(map_leaves(_own_handle, self.argument)))
         self.variables: list[Tensor] = leaves(self.argument)
         if mode.recording and not self.tracks_result:
             self._notice_outer_graph(start)
 
     def _notice_outer_graph(self, start: int) -> None:
-        if all(node.time > start for node in history(leaves(self.output), since=start)):
+        if all(
+            node.time > start
+            for node in history((x.node for x in leaves(self.output)), since=start)
+        ):
             return
         self.tracks_result = self.keeps_tensors
         if not self.keeps_tensors:
@@ -81,7 +87,9 @@ class Call:
         """The gradient of each variable, given those of some outputs."""
         with switched(recording=self.tracks_result):
             found = sweep_to(self.variables, seeds, self.tracks_result)
-        return [np.zeros_like(x) if g is None else g for x, g in zip(self.variables, found)]
+        return [
+            np.zeros(x.shape, x.dtype) if g is None else g for x, g in zip(self.variables, found)
+        ]
 
     def result(self, tree: Any) -> Any:
         """Values in the form that the caller should get them."""
@@ -91,13 +99,18 @@ class Call:
                 return Tensor(value) if self.keeps_tensors else np.array(value)[()]
             if not self.keeps_tensors:
                 return value.data.copy()[()]
-            return value if self.tracks_result else value.detach()
+            return _own_handle(value) if self.tracks_result else value.detach()
 
         return map_leaves(convert, tree)
 
 
 def _as_tensor(value: Value) -> Tensor:
-    return value if isinstance(value, Tensor) else Tensor(value)
+    return _own_handle(value) if isinstance(value, Tensor) else Tensor(value)
+
+
+def _own_handle(value: Value) -> Value:
+    """Another Tensor for the same node, so that an assignment to one does not reach the other."""
+    return new_tensor(value.node) if isinstance(value, Tensor) else value
 
 
 def _variable(value: Value) -> Tensor:
@@ -139,7 +152,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
             raise ValueError(
                 f"grad needs f to return one number, not {found}: sum the result, or use jacobian"
             )
-        found_gradients = call.pull_back([(out, seed_for(out, None))])
+        found_gradients = call.pull_back([(out, seed_for(out.node, None))])
         return call.result(out), call.result(rebuild(call.argument, found_gradients))
 
     return value_and_gradient
@@ -160,12 +173,12 @@ def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
         given = leaves_like(call.output, upstream, "the upstream gradient")
         tensors = [g for g in given if isinstance(g, Tensor)]
         call.keeps_tensors = keeps or bool(tensors)
-        call.tracks_result = mode.recording and (tracks or any(g._tracked for g in tensors))
+        call.tracks_result = mode.recording and (tracks or any(g.requires_grad for g in tensors))
         outputs = leaves(call.output)
         seeds: list[Value] = [
             _matched(g, out, "the upstream gradient") for g, out in zip(given, outputs)
         ]
-        if not call.tracks_result and not (mode.watcher and mode.watcher.symbolic):
+        if not call.tracks_result and not is_tracing():
             seeds = [seed.data for seed in seeds]
         return call.result(rebuild(primals, call.pull_back(zip(outputs, seeds))))
 
@@ -188,12 +201,15 @@ def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
 
     # The backward pass is linear in its seed u, so its own backward pass is the forward derivative.
     outputs = leaves(call.output)
-    seeds = [Tensor(np.zeros_like(out, None if out._tracked else float), True) for out in outputs]
+    seeds = [
+        Tensor(np.zeros(out.shape, out.dtype if out.requires_grad else float), True)
+        for out in outputs
+    ]
     tracks_result, call.tracks_result = call.tracks_result, True
     pulled = [_as_tensor(g) for g in call.pull_back(zip(outputs, seeds))]
     matched: list[Value] = [_matched(v, x, "a tangent") for v, x in zip(directions, call.variables)]
     call.tracks_result, call.variables = tracks_result, seeds
-    if not tracks_result and not (mode.watcher and mode.watcher.symbolic):
+    if not tracks_result and not is_tracing():
         matched = [v.data for v in matched]
     pushed = call.pull_back(zip(pulled, matched))
     return call.result(call.output), call.result(rebuild(call.output, pushed))
@@ -216,7 +232,7 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
             # Selecting the entry keeps the others' infinite derivatives out of its row.
             with switched(recording=True):
                 entry: Any = np.where(np.arange(out.size).reshape(out.shape) == i, out, 0)
-            return call.pull_back([(entry, np.ones_like(entry))])
+            return call.pull_back([(entry, np.ones(entry.shape, entry.dtype))])
 
         def blocks(out: Tensor) -> Any:
             rows = [row(out, i) for i in range(out.size)]

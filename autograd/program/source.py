@@ -10,30 +10,34 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.calls import METHODS
-from autograd.compiler.program import Program, Step
-from autograd.ops.elementwise import cast
-from autograd.ops.indexing import index
-from autograd.ops.products import einsum
-from autograd.ops.selection import keep
-from autograd.ops.shape import concatenate, reshape
+from autograd.ops import known
+from autograd.program.program import Program, Step
 
 COMPARE, OR, AND, SUM, PRODUCT, UNARY, POWER, ATOM = range(8)  # Python's precedence
 INFIX: dict[Any, tuple[str, int]] = {
-    np.equal: ("==", COMPARE),
-    np.not_equal: ("!=", COMPARE),
-    np.less: ("<", COMPARE),
-    np.less_equal: ("<=", COMPARE),
-    np.greater: (">", COMPARE),
-    np.greater_equal: (">=", COMPARE),
-    np.bitwise_or: ("|", OR),
-    np.bitwise_and: ("&", AND),
-    np.add: ("+", SUM),
-    np.subtract: ("-", SUM),
-    np.multiply: ("*", PRODUCT),
-    np.divide: ("/", PRODUCT),
-    np.matmul: ("@", PRODUCT),
-    np.power: ("**", POWER),
+    known.equal: ("==", COMPARE),
+    known.not_equal: ("!=", COMPARE),
+    known.less: ("<", COMPARE),
+    known.less_equal: ("<=", COMPARE),
+    known.greater: (">", COMPARE),
+    known.greater_equal: (">=", COMPARE),
+    known.bitwise_or: ("|", OR),
+    known.bitwise_and: ("&", AND),
+    known.add: ("+", SUM),
+    known.subtract: ("-", SUM),
+    known.multiply: ("*", PRODUCT),
+    known.divide: ("/", PRODUCT),
+    known.matmul: ("@", PRODUCT),
+    known.power: ("**", POWER),
+}
+# The forward functions of these are Python's operators, which cannot take out=.
+UFUNC_OF_OPERATOR = {
+    known.add: np.add,
+    known.subtract: np.subtract,
+    known.multiply: np.multiply,
+    known.divide: np.divide,
+    known.power: np.power,
+    known.negative: np.negative,
 }
 LONGEST_NESTED = 50  # characters; a longer expression gets a line of its own
 
@@ -46,6 +50,11 @@ def identifier(text: str) -> str:
     name = re.sub("__+", "_", letters)
     name = name if name.isidentifier() else f"_{name}"
     return f"{name}_" if keyword.iskeyword(name) or name == "np" else name
+
+
+def function_of(step: Step) -> Any:
+    """The function to call for a step, with its arguments and options."""
+    return step.op and UFUNC_OF_OPERATOR.get(step.op, step.op.forward)
 
 
 def numpy_name(function: Any) -> str | None:
@@ -109,7 +118,7 @@ class Writer:
         return lines
 
     def constant(self, step: Step) -> tuple[str, int]:
-        if isinstance(step.example, np.ndarray | np.generic):
+        if isinstance(step.example, np.ndarray | np.generic | tuple):
             return self.refer_to(step.example, step.name or "constant", not step.name), ATOM
         return self.operand(step.example, UNARY + 1), ATOM
 
@@ -146,18 +155,19 @@ class Writer:
         return ":".join("" if bound is None else repr(int(bound)) for bound in bounds)
 
     def expression(self, step: Step, place: Step | None = None) -> tuple[str, int]:
-        function, args = step.function, step.args
-        if place is None and function in INFIX:
-            symbol, precedence = INFIX[function]
+        op: Any = step.op
+        function, args = function_of(step), step.args
+        if place is None and op in INFIX:
+            symbol, precedence = INFIX[op]
             left = self.operand(args[0], precedence + (precedence in (COMPARE, POWER)))
             return f"{left} {symbol} {self.operand(args[1], precedence + 1)}", precedence
-        if place is None and function is np.negative:
+        if place is None and op is known.negative:
             return f"-{self.operand(args[0], POWER)}", UNARY
         if special := self.special_form(step):
             return special, ATOM
 
         defaults = (
-            {"axis": None, "keepdims": False} if function in (np.sum, np.mean, np.max) else {}
+            {"axis": None, "keepdims": False} if op in (known.sum, known.mean, known.max) else {}
         )
         arguments = [self.operand(arg) for arg in args]
         for key, value in step.options.items():
@@ -169,34 +179,36 @@ class Writer:
             if place not in self.code:
                 self.code[place] = self.refer_to(place, "buffer", numbered=True), ATOM
             arguments.append(f"out={self.code[place][0]}")
-        if function in METHODS:
+        if getattr(function, "__objclass__", None) is np.ndarray and op.built_in:
             return (
                 f"{self.operand(args[0], ATOM)}.{function.__name__}({', '.join(arguments[1:])})",
                 ATOM,
             )
-        name = numpy_name(function) or self.refer_to(function, step.label)
+        name = numpy_name(function) or self.refer_to(function, op.name)
         return f"{name}({', '.join(arguments)})", ATOM
 
     def special_form(self, step: Step) -> str | None:
         """The usual spelling of operations whose forward function is only a thin wrapper."""
-        function, options = step.function, step.options
-        first, *rest = step.args
-        if function is reshape.forward:
+        op, options = step.op, step.options
+        first, *rest = step.args or (None,)
+        if op is known.output:
+            return f"{self.operand(first, ATOM)}[{options['index']}]"
+        if op is known.reshape:
             return f"{self.operand(first, ATOM)}.reshape({self.literal(options['shape'])})"
-        if function is np.transpose:
+        if op is known.transpose:
             axes = options["axes"]
             is_reversal = list(axes) == sorted(axes, reverse=True)
             return self.operand(first, ATOM) + (".T" if is_reversal else f".transpose({axes})")
-        if function is index.forward:
+        if op is known.index:
             return f"{self.operand(first, ATOM)}[{', '.join(map(self.subscript, rest)) or '()'}]"
-        if function is cast.forward:
+        if op is known.cast:
             return f"np.array({self.operand(first)}, {self.literal(options['dtype'])})"
-        if function is keep.forward and getattr(rest[0], "dtype", None) == np.bool_:
+        if op is known.keep and getattr(rest[0], "dtype", None) == np.bool_:
             return f"np.where({self.operand(rest[0])}, {self.operand(first)}, 0)"
-        if function not in (concatenate.forward, einsum.forward):
+        if op not in (known.concatenate, known.einsum):
             return None
         operands = ", ".join(map(self.operand, step.args))
-        if function is concatenate.forward:
+        if op is known.concatenate:
             return f"np.concatenate([{operands}], axis={options['axis']})"
         optimize = ", optimize=True" if options["optimize"] else ""
         return f"np.einsum({options['spec']!r}, {operands}{optimize})"

@@ -1,4 +1,4 @@
-"""Passes that remove work. Each takes a program and returns one with the same results."""
+"""Rewrites that remove work. Each takes a program and returns one with the same results."""
 
 from collections.abc import Hashable
 from dataclasses import replace
@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.program import Program, Step, constant, example_of
-from autograd.ops.elementwise import cast
-from autograd.ops.indexing import index
-from autograd.ops.shape import reshape
+from autograd.ops import known
+from autograd.program.program import Program, Step, constant, example_of
 
 
 def drop_dead_code(program: Program) -> Program:
@@ -22,11 +20,12 @@ def drop_dead_code(program: Program) -> Program:
 
 
 def fold_constants(program: Program) -> Program:
-    """A step on constants is a constant: the recording has already computed it."""
+    """A step on constants is a constant."""
 
     def fold(step: Step) -> Step | None:
-        if step.function and not step.has_effect and all(x.is_constant for x in step.operands):
-            return constant(step.example)
+        if step.op and not step.has_effect and all(x.is_constant for x in step.operands):
+            with np.errstate(all="ignore"):
+                return constant(step.op.forward(*map(example_of, step.args), **step.options))
         return None
 
     return program.rewrite(fold)
@@ -40,7 +39,7 @@ def share_repeats(program: Program) -> Program:
         if step.has_effect:
             return None
         parts = step.example if step.is_constant else (step.args, step.options)
-        return seen.setdefault((id(step.function), _fingerprint(parts)), step)
+        return seen.setdefault((step.op, _fingerprint(parts)), step)
 
     return program.rewrite(share)
 
@@ -67,20 +66,20 @@ def drop_identities(program: Program) -> Program:
     """Remove steps that hand their argument on unchanged, like x * 1 or x.T.T."""
 
     def unchanged(step: Step) -> Any:
-        function, args = step.function, step.args
-        if function in (np.asarray, np.positive, cast.forward, reshape.forward, np.broadcast_to):
+        op, args = step.op, step.args
+        if op in (known.identity, known.positive, known.cast, known.reshape, known.broadcast_to):
             return args[0]
-        if function is index.forward and all(part is Ellipsis for part in args[1:]):
+        if op is known.index and all(part is Ellipsis for part in args[1:]):
             return args[0]
-        if function in (np.multiply, np.divide, np.power) and is_all(args[1], 1):
+        if op in (known.multiply, known.divide, known.power) and is_all(args[1], 1):
             return args[0]
-        if function is np.multiply and is_all(args[0], 1):
+        if op is known.multiply and is_all(args[0], 1):
             return args[1]
-        if function is np.negative and args[0].function is np.negative:
+        if op is known.negative and args[0].op is known.negative:
             return args[0].args[0]
-        if function is np.transpose:
+        if op is known.transpose:
             source, axes = args[0], list(step.options["axes"])
-            if source.function is np.transpose and axes != sorted(axes):
+            if source.op is known.transpose and axes != sorted(axes):
                 source, axes = source.args[0], [source.options["axes"][i] for i in axes]
             return source if axes == sorted(axes) else None
         return None

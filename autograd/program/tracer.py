@@ -1,0 +1,269 @@
+"""Make a Program: run a function on example Tensors, and write down each operation as a step."""
+
+import copy
+import weakref
+from collections.abc import Callable, Iterator, Sequence, Set
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from autograd.backprop import Gradients, backpropagate
+from autograd.graph import Handle, Node, Operation, Rule, Value, clock, new_tensor, no_grad
+from autograd.ops import known
+from autograd.program.program import Program, Step, constant, draws, form_of
+from autograd.support import writes
+from autograd.support.arrays import copied, is_array_like, real_array
+from autograd.support.hooks import Hook, show_line, user_line
+from autograd.support.trees import leaves, map_leaves, rebuild
+
+
+class CompileError(TypeError, RuntimeError):
+    """The function does something that a recording could not repeat."""
+
+
+class Tracer(Hook):
+    """Use it as `x = tracer.argument(...)`, then `with tracer.tracing(): tracer.program([f(x)])`.
+
+    The program's inputs are the arguments, and then the Tensors in `closed_over`. Operations do
+    not reach the hooks outside a tracer: those see them when the program is run.
+    """
+
+    is_tracing = True
+
+    def __init__(
+        self,
+        expands: Callable[[Operation], bool] = lambda op: op.inline,
+        fixed_shapes: bool = False,
+    ) -> None:
+        self.fixed_shapes = fixed_shapes  # whether every later run must have the same shapes
+        self.expands = expands  # whether to trace the steps inside an operation instead
+        self.start = next(clock)
+        self.inputs: dict[Step, Any] = {}  # each with its Tensor
+        self.steps: list[Step] = []
+        self.closed_over: list[Any] = []  # Tensors that are older than the trace
+        self.settings: dict[tuple[int, str], tuple[object, str, Any]] = {}
+        self.step_at: dict[int, Step] = {}  # by a node's time, so that no value is kept alive
+        self.made: list[tuple[weakref.ref[Any], bool]] = []  # each with whether its value varies
+        self._before: dict[Any, tuple[Node, Any]] = {}
+        self._generators: dict[int, Any] = {}
+
+    def refuse(self, what: str, way_out: str) -> Exception:
+        return refuse(what, way_out)
+
+    @contextmanager
+    def tracing(self) -> Iterator[None]:
+        """Watch this thread. Tracing leaves no older Tensor and no random generator changed."""
+        try:
+            with self.installed(), np.errstate(all="ignore"):
+                yield
+        finally:
+            for tensor, (node, value) in self._before.items():
+                tensor._version += tensor._node is not node  # so its views are made again
+                tensor._node, node.value = node, value
+
+    def argument(self, example: Any, name: str | None = None) -> Any:
+        """A Tensor that stands for one input of the program."""
+        tensor = new_tensor(Node(np.float64(example) if type(example) is float else example, name))
+        tensor._is_variable = isinstance(example, np.ndarray)  # `+=` changes an array
+        self._add_input(tensor, example)
+        self.made.append((weakref.ref(tensor), True))
+        return tensor
+
+    def _add_input(self, tensor: Any, example: Any) -> None:
+        step = self.step_at[tensor.node.time] = Step(None, (), form_of(example), name=tensor.name)
+        self.inputs[step] = tensor
+
+    def program(self, outputs: Sequence[Value]) -> Program:
+        results = [self.step_of(x) for x in outputs]
+        results = [x if isinstance(x, Step) else self._add(constant(x)) for x in results]
+        now = {step: self.step_of(t) for step, t in list(self.inputs.items()) if t in self._before}
+        changed = {old: new for old, new in now.items() if new is not old}
+        return Program(list(self.inputs), list(self.steps), results, changed)
+
+    def _add(self, step: Step) -> Step:
+        self.steps.append(step)
+        return step
+
+    def step_of(self, x: Value) -> Any:
+        """The step that holds x. Numbers, slices and the like stay as they are."""
+        if not isinstance(x, Handle):
+            if isinstance(x, np.generic):
+                return self._add(constant(x))
+            return self._add(constant(copied(np.asarray(x)))) if is_array_like(x) else x
+        node = x.node
+        if node.time not in self.step_at:
+            if node.time > self.start:  # it was made from plain data while tracing
+                self.step_at[node.time] = self._add(constant(copied(node.value), node.name))
+                self.made.append((weakref.ref(x), False))
+            else:
+                self.closed_over.append(x)
+                self._add_input(
+                    x, node.value if type(node.value) is tuple else np.asarray(node.value)
+                )
+        return self.step_at[node.time]
+
+    def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
+        if not any(isinstance(x, Handle) for x in inputs) and not draws(options):
+            return op.apply(inputs, options, hooks=False)
+        step, value = self._expanded(op, inputs, options) or self._called(op, inputs, options)
+        if value is None:
+            return None
+        value = value if hasattr(value, "dtype") or op.outputs else np.asarray(value)[()]
+        done = replace(op, forward=lambda *args, **kwargs: value, rules=traceable_rules(op))
+        result = done.apply(inputs, options, hooks=False)
+        if not isinstance(result, Handle):  # it has no gradient, but its uses must be traced too
+            result = new_tensor(Node(value))
+        elif result.node.op is not None:
+            result.node.op = op if op.built_in else replace(op, rules=done.rules)
+        self.step_at[result.node.time] = step
+        self.made.append((weakref.ref(result), varies(step)))
+        return result
+
+    def _expanded(self, op: Operation, inputs: tuple[Value, ...], options: Any) -> Any:
+        if not self.expands(op):
+            return None
+        values = [np.asarray(x) if isinstance(x, list | tuple) else x for x in inputs]
+        try:
+            with no_grad():
+                result = op.forward(*values, **options)
+        except Exception:
+            return None  # it needs real arrays, or will fail again with its own message
+        return (self.step_of(result), result.node.value) if isinstance(result, Handle) else None
+
+    def _called(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Any:
+        args = [self.step_of(x) for x in inputs]
+        if op.kind not in ("elementwise", "selection") and any(op.rules):
+            args = [self._as_array(x) for x in args]
+        if op is known.index and self.fixed_shapes and any(map(_is_varying_mask, args[1:])):
+            raise self.refuse(
+                "indexes with a mask, so the result's shape depends on values",
+                "Keep the shape with np.where(mask, x, 0)",
+            )
+        bounds = [(x.start, x.stop, x.step) for x in inputs if isinstance(x, slice)]
+        for part in leaves((options, bounds)):
+            if isinstance(part, Handle):
+                self.read(part)
+
+        examples = tuple(  # where f would get a Python float, the operation gets one too
+            float(x.node.value) if isinstance(x, Handle) and type(arg.example) is float else x
+            for x, arg in zip(inputs, args)
+        )
+        trial = {key: self._stand_in(value) for key, value in options.items()}
+        value = Operation(op.name, op.forward, (None,)).apply(examples, trial, hooks=False)
+        if op.outputs:
+            value = tuple(value)
+        elif type(value) in (int, float, bool) and not (op.built_in and type(value) is float):
+            op, value = _returning_array(op), np.asarray(value)
+        step = Step(op, tuple(args), form_of(value), {k: copied(v) for k, v in options.items()})
+        if not step.has_effect and not any(map(varies, args)):
+            step = constant(value)
+        return self._add(step), value
+
+    def _as_array(self, arg: Any) -> Any:
+        if isinstance(arg, Step) and type(arg.example) is float:
+            return self._add(Step(known.identity, (arg,), np.asarray(arg.example)))
+        return arg
+
+    def _stand_in(self, option: Any) -> Any:
+        if not isinstance(option, np.random.Generator):
+            return option
+        return self._generators.setdefault(id(option), copy.deepcopy(option))
+
+    def sweep(
+        self, order: Sequence[Node], seeds: Gradients, targets: Set[Node], *how: Any
+    ) -> Gradients:
+        if not targets:
+            raise self.refuse("calls backward()", "Use grad, value_and_grad or nn.compile_step")
+        return backpropagate(order, seeds, targets, True, how[1], hooks=False)
+
+    def read(self, tensor: Handle) -> None:
+        if varies(self.step_of(tensor)):
+            raise self.refuse(
+                "reads or branches on a recorded value, which the next call may change",
+                "Use only operations on it (np.where to choose, Tensor(table)[i] to look up, "
+                "`a = a + t` for `a += t`), return it and read it outside",
+            )
+        del self.step_at[tensor.node.time]  # the reader may write to it, so look again next time
+
+    def move(self, tensor: Any) -> None:
+        node, step = tensor.node, self.step_of(tensor)
+        if self.inputs.get(step) is tensor or tensor._is_variable:
+            self._before.setdefault(tensor, (node, node.value))
+
+    def write(self, tensor: Any, value: Value) -> bool:
+        if not isinstance(value, Handle):
+            value = real_array(value, "a Tensor's data").astype(tensor.dtype)
+        old, new = self.step_of(tensor), self._as_array(self.step_of(value))
+        if not old.same_form(new):
+            change = f"{old.dtype} {old.shape} to {new.dtype} {new.shape}"
+            raise self.refuse(f"changes a Tensor from {change}", "Keep its shape and dtype")
+        self.move(tensor)
+        node = tensor.node
+        node.value = np.asarray(value.node.value if isinstance(value, Handle) else value)
+        self.step_at[node.time], tensor._link = new, None
+        writes.note(node)
+        return True
+
+    def setting(self, owner: object, name: str) -> None:
+        self.settings.setdefault((id(owner), name), (owner, name, getattr(owner, name)))
+        super().setting(owner, name)
+
+
+def refuse(what: str, way_out: str) -> CompileError:
+    return CompileError(
+        f"cannot compile: this line {what}.\n  {show_line(user_line())}\n"
+        f"{way_out}, or run the function without compiling it."
+    )
+
+
+def varies(arg: Any) -> bool:
+    return isinstance(arg, Step) and not arg.is_constant
+
+
+def _is_varying_mask(arg: Any) -> bool:
+    return varies(arg) and arg.dtype == bool
+
+
+def _returning_array(op: Operation) -> Operation:
+    return replace(op, forward=lambda *args, **options: np.asarray(op.forward(*args, **options)))
+
+
+def traceable_rules(op: Operation) -> tuple[Rule | None, ...]:
+    return op.rules if op.built_in else tuple(rule and _traceable(op, rule) for rule in op.rules)
+
+
+def _traceable(op: Operation, rule: Rule) -> Rule:
+    """A user's rule that needs real arrays is traced whole, as one step."""
+
+    def no_second_derivative(*args: Any, **options: Any) -> Value:
+        raise TypeError(f"the rule of {op.name} does not run on Tensors, so it has no derivative")
+
+    def as_one_step(function: Callable[..., Any], args: Sequence[Any]) -> Value:
+        places = [i for i, x in enumerate(leaves(args)) if isinstance(x, Handle | np.ndarray)]
+        fixed = [None if i in places else x for i, x in enumerate(leaves(args))]
+        nesting = map_leaves(lambda _: 0, args)
+
+        def forward(*arrays: Any) -> Any:
+            given = dict(zip(places, arrays))
+            return function(*rebuild(nesting, (given.get(i, x) for i, x in enumerate(fixed))))
+
+        whole = Operation(f"{op.name}_rule", forward, (no_second_derivative,), variadic=True)
+        return whole(*(leaves(args)[i] for i in places))
+
+    def traceable(*args: Any, **options: Any) -> Value:
+        try:
+            return rule(*args, **options)
+        except Exception:
+            if not op.joint:
+                return as_one_step(lambda *xs: rule(*xs, **options), args)
+            forms = [(np.shape(x), getattr(x, "dtype", None)) for x in args[3:]]
+
+            def one(i: int, *xs: Any) -> Any:
+                found = rule(*xs, **options)[i]
+                return np.zeros(*forms[i]) if found is None else found
+
+            return [as_one_step(one, (i, *args)) if w else None for i, w in enumerate(args[0])]
+
+    return traceable

@@ -1,0 +1,1 @@
+"""What the engine calls, and what a first reader can skip."""

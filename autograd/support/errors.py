@@ -1,0 +1,54 @@
+"""The engine's error messages. Each names the cause and the cure."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+NO_GRAPH = (
+    "this result has no graph to go back through: make an input with requires_grad=True, and "
+    "compute the result outside no_grad()"
+)
+
+
+def describe(inputs: Sequence[Any]) -> str:
+    """Name Tensors, nodes and arrays: "W of shape (2, 3) and an array of shape (4,)"."""
+    words = []
+    for x in inputs[:6]:
+        if hasattr(node := getattr(x, "_node", x), "tracked"):
+            words.append(f"{node.name or 'a Tensor'} of shape {np.shape(node.value)}")
+        elif hasattr(x, "__len__") and not isinstance(x, str | type):
+            words.append(f"an array of shape {np.shape(x)}")
+    return " and ".join(words)
+
+
+def name_the_inputs(error: ValueError, name: str, inputs: Sequence[Any]) -> ValueError:
+    if type(error) is ValueError:  # a subclass, like LinAlgError, is specific enough
+        error.args = (f"{name} failed on {describe(inputs)}: {error}",)
+    return error
+
+
+def graph_was_freed(node: Any) -> RuntimeError:
+    return RuntimeError(
+        f"the graph behind this {node.op.name} was freed by an earlier backward(). "
+        "Pass retain_graph=True to that call, or compute the result again."
+    )
+
+
+def wrong_shape(node: Any, position: int, g: Any) -> ValueError:
+    return ValueError(
+        f"the rule for input {position} of {node.op.name} returned shape {g.shape} for "
+        f"{describe([node.inputs[position]])}: return the input's shape, or the shape that it was "
+        "broadcast to"
+    )
+
+
+def wrong_seed(shape: tuple[int, ...], seed: Any) -> ValueError:
+    if seed is None:
+        return ValueError(
+            f"the result has shape {shape}, not one number: reduce it first, with .sum() or "
+            f".mean(), or pass its upstream gradient, as in backward(np.ones({shape}))"
+        )
+    return ValueError(
+        f"the upstream gradient has shape {seed.shape}: pass the result's shape, {shape}"
+    )

@@ -1,0 +1,37 @@
+"""How a Tensor is pickled and copied. Saved files hold these keys, so they must not change."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from autograd.graph import Node
+
+# Attributes that are not the user's own. Version 0.1 also saved those on the second line.
+ENGINE_KEYS = {
+    *("_data", "_tracked", "_grad", "name", "_node", "_link", "_version", "_inputs"),
+    *("op", "inputs", "values", "options", "time", "_retains_grad"),
+}
+
+
+def state_of(tensor: Any) -> dict[str, Any]:
+    node = tensor.node
+    if node.inputs:
+        raise TypeError("a graph cannot be copied or pickled: use t.copy() or t.detach()")
+    is_tracked_leaf = node.tracked and node.op is None
+    saved = {"_data": tensor.data, "_tracked": is_tracked_leaf, "_grad": node.grad}
+    return _users_own(vars(tensor)) | saved | {"name": node.name}
+
+
+def restore(tensor: Any, state: dict[str, Any]) -> None:
+    node = Node(np.array(state["_data"]), state.get("name"))
+    node.tracked, node.grad, node.handle = (
+        state["_tracked"],
+        state.get("_grad"),
+        weakref.ref(tensor),
+    )
+    vars(tensor).update(_users_own(state), _node=node, _is_variable=True)
+
+
+def _users_own(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in attributes.items() if key not in ENGINE_KEYS}
