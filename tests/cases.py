@@ -263,15 +263,15 @@ CASES = {
     **{
         op.name: entrywise(op, 2, 0.3, 3)
         for op in (
-            elementwise.ratio,
-            elementwise.quotient,
+            elementwise.divide_or_zero,
+            elementwise.divide_keeping_zero,
             ag.weigh,
             ag.xlogy,
-            activations.exp_share,
+            activations.softmax_of_pair,
         )
     },
     "log_or_zero": entrywise(elementwise.log_or_zero, 1, 0.3, 3),
-    "lowered": entrywise(lambda p: elementwise.lowered(p, 2.0)),
+    "exponent_minus_one": entrywise(lambda p: elementwise.exponent_minus_one(p, 2.0)),
     "keep": each(
         (3,),
         lambda x: selection.keep(x, MASK),
@@ -281,7 +281,7 @@ CASES = {
         (3,), lambda x: indexing.scatter_add(x, np.array([2, 0, 2]), shape=(4,), lengths=(2,))
     ),
     "centered": reducing(reductions.centered, 1, keepdims=False),
-    "unit": reducing(reductions.unit, 1, keepdims=False),
+    "unit_vector": reducing(reductions.unit_vector, 1, keepdims=False),
     "product_of_others": along_one_axis(
         lambda x, axis: reductions.product_of_others(x, axis=(axis % x.ndim,))
     ),

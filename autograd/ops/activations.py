@@ -40,11 +40,11 @@ def softplus(x: Array) -> Any:
 
 
 @operation(
-    lambda g, out, a, b: g * out * exp_share(b, a),
-    lambda g, out, a, b: -g * out * exp_share(b, a),
+    lambda g, out, a, b: g * out * softmax_of_pair(b, a),
+    lambda g, out, a, b: -g * out * softmax_of_pair(b, a),
     kind="elementwise",
 )
-def exp_share(a: Array, b: Array) -> Any:
+def softmax_of_pair(a: Array, b: Array) -> Any:
     """exp(a) / (exp(a) + exp(b)), and 0 where a is -inf."""
     with np.errstate(all="ignore"):
         return np.where(a == -np.inf, 0, 1 / (1 + np.exp(np.where(a == b, 0, b - a))))
@@ -52,6 +52,6 @@ def exp_share(a: Array, b: Array) -> Any:
 
 ufunc(
     np.logaddexp,
-    lambda g, out, a, b: g * exp_share(a, b),
-    lambda g, out, a, b: g * exp_share(b, a),
+    lambda g, out, a, b: g * softmax_of_pair(a, b),
+    lambda g, out, a, b: g * softmax_of_pair(b, a),
 )

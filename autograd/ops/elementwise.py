@@ -67,7 +67,11 @@ ufunc(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
 ufunc(np.deg2rad, lambda g, out, x: np.deg2rad(g))
 ufunc(np.rad2deg, lambda g, out, x: np.rad2deg(g))
 REGISTRY[np.radians], REGISTRY[np.degrees] = REGISTRY[np.deg2rad], REGISTRY[np.rad2deg]
-ufunc(np.hypot, lambda g, out, a, b: g * ratio(a, out), lambda g, out, a, b: g * ratio(b, out))
+ufunc(
+    np.hypot,
+    lambda g, out, a, b: g * divide_or_zero(a, out),
+    lambda g, out, a, b: g * divide_or_zero(b, out),
+)
 ufunc(
     np.arctan2,
     lambda g, out, y, x: g * _over_squared_radius(x, y),
@@ -96,14 +100,16 @@ def _copy(a: Value) -> Value:
 
 
 @operation(
-    lambda g, out, a, b: ratio(g, b), lambda g, out, a, b: -ratio(g * out, b), kind="elementwise"
+    lambda g, out, a, b: divide_or_zero(g, b),
+    lambda g, out, a, b: -divide_or_zero(g * out, b),
+    kind="elementwise",
 )
-def ratio(a: Array, b: Array) -> Any:
+def divide_or_zero(a: Array, b: Array) -> Any:
     """a / b, but 0 where b is 0."""
     return np.where(b == 0, 0, a / np.where(b == 0, 1, b))
 
 
-@operation(lambda g, out, x: ratio(g, x), kind="elementwise")
+@operation(lambda g, out, x: divide_or_zero(g, x), kind="elementwise")
 def log_or_zero(x: Array) -> Any:
     """log x, but 0 at 0, where 0**p does not depend on p."""
     return np.log(np.where(x == 0, 1.0, x))
@@ -116,7 +122,9 @@ def weigh(w: Array, x: Array) -> Any:
 
 
 @operation(
-    lambda g, out, x, y: g * np.log(y), lambda g, out, x, y: g * quotient(x, y), kind="elementwise"
+    lambda g, out, x, y: g * np.log(y),
+    lambda g, out, x, y: g * divide_keeping_zero(x, y),
+    kind="elementwise",
 )
 def xlogy(x: Array, y: Array) -> Any:
     """x log y, where 0 log 0 is 0."""
@@ -125,15 +133,17 @@ def xlogy(x: Array, y: Array) -> Any:
 
 
 @operation(
-    lambda g, out, a, b: g / b, lambda g, out, a, b: -quotient(g * out, b), kind="elementwise"
+    lambda g, out, a, b: g / b,
+    lambda g, out, a, b: -divide_keeping_zero(g * out, b),
+    kind="elementwise",
 )
-def quotient(a: Array, b: Array) -> Any:
+def divide_keeping_zero(a: Array, b: Array) -> Any:
     """a / b, but 0 where a is 0."""
     return a / np.where(a == 0, 1, b)
 
 
 @operation(lambda g, out, p, x: g, None, kind="elementwise")
-def lowered(p: Array, x: Array) -> Any:
+def exponent_minus_one(p: Array, x: Array) -> Any:
     """p - 1, but 0 for 0**0, whose derivative is 0 and not 0 times infinity."""
     return p - 1.0 + ((p == 0) & (x == 0))
 
@@ -141,7 +151,7 @@ def lowered(p: Array, x: Array) -> Any:
 def _one_less(p: Value, x: Value) -> Value:
     if isinstance(p, int | float):
         return p - 1 if p else 0
-    return lowered(p, x)
+    return exponent_minus_one(p, x)
 
 
 @operation(lambda g, out, x: -2 * g * out * np.tanh(x), kind="elementwise")
@@ -153,4 +163,4 @@ def sech_squared(x: Array) -> Any:
 
 def _over_squared_radius(a: Value, b: Value) -> Value:
     radius = np.hypot(a, b)
-    return ratio(ratio(a, radius), radius)
+    return divide_or_zero(divide_or_zero(a, radius), radius)

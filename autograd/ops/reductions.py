@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd.graph import Operation, Value
 from autograd.ops.declare import built_in, implements, operation
-from autograd.ops.elementwise import ratio
+from autograd.ops.elementwise import divide_or_zero
 from autograd.ops.selection import keep
 from autograd.support.arrays import Array
 from autograd.support.protocols import REGISTRY, unsupported
@@ -51,8 +51,9 @@ def reduction(function: Any, rule: Callable[..., Value], **traits: Any) -> Opera
 
 
 def _share_among_ties(g: Value, out: Value, x: Value, axis: Axis) -> Value:
-    winners = attains(x, out)
-    return keep(g, winners / winners.sum(axis=axis, keepdims=True))
+    winners = equals_extreme(x, out)
+    ties = winners.astype(np.promote_types(g.dtype, np.float32)).sum(axis=axis, keepdims=True)
+    return keep(g / ties, winners)
 
 
 reduction(np.sum, lambda g, out, x, axis: np.broadcast_to(g, x.shape), kind="routing")
@@ -71,7 +72,9 @@ var = reduction(
 std = reduction(
     np.std,
     lambda g, out, x, axis, ddof: (
-        g * unit(centered(x, axis=axis), axis=axis) / math.sqrt(max(count(x, axis) - ddof, 0))
+        g
+        * unit_vector(centered(x, axis=axis), axis=axis)
+        / math.sqrt(max(count(x, axis) - ddof, 0))
     ),
 )
 
@@ -87,8 +90,8 @@ REGISTRY[np.var], REGISTRY[np.std] = _with_ddof(var), _with_ddof(std)
 
 def _norm_rule(g: Value, out: Value, x: Value, axis: Axis, ord: float | None) -> Value:
     if ord is None:
-        return g * unit(x, axis=axis)
-    return g * np.sign(x) * np.where(x == 0, 1, ratio(abs(x), out)) ** (ord - 1)
+        return g * unit_vector(x, axis=axis)
+    return g * np.sign(x) * np.where(x == 0, 1, divide_or_zero(abs(x), out)) ** (ord - 1)
 
 
 norm = reduction(np.linalg.norm, _norm_rule)
@@ -153,9 +156,9 @@ def _diff(a: Value, n: int = 1, axis: int = -1) -> Value:
 
 
 @operation(None)
-def attains(x: Array, extreme: Array) -> Any:
+def equals_extreme(x: Array, extreme: Array) -> Any:
     """Where x equals its maximum or minimum. If that is NaN, the NaNs made it so."""
-    return (x == extreme) | np.isnan(x)
+    return (x == extreme) | np.isnan(x) if np.isnan(extreme).any() else x == extreme
 
 
 @operation(lambda g, out, x, axis: centered(g, axis=axis), kind="along_axis")
@@ -167,13 +170,13 @@ def centered(x: Array, axis: Axis) -> Any:
     return shifted - shifted.mean(axis=axis, keepdims=True)
 
 
-def _unit_rule(g: Value, out: Value, x: Value, axis: Axis) -> Value:
+def _unit_vector_rule(g: Value, out: Value, x: Value, axis: Axis) -> Value:
     across = g - out * (g * out).sum(axis=axis, keepdims=True)
-    return ratio(across, (x * out).sum(axis=axis, keepdims=True))
+    return divide_or_zero(across, (x * out).sum(axis=axis, keepdims=True))
 
 
-@operation(_unit_rule, kind="along_axis")
-def unit(x: Array, axis: Axis) -> Any:
+@operation(_unit_vector_rule, kind="along_axis")
+def unit_vector(x: Array, axis: Axis) -> Any:
     """x / norm(x), and 0 at 0. Scaling first keeps the squares in range."""
     scale = np.abs(x).max(axis=axis, keepdims=True, initial=0)
     scaled = x / np.where(scale == 0, 1, scale)

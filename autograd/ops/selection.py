@@ -18,7 +18,7 @@ def keep(x: Array, share: Array) -> Any:
     x, share = np.asarray(x), np.asarray(share)
     if share.dtype != bool:
         return np.where(share == 0, 0, x * share)
-    if x.size <= 1024 or x.itemsize > 8:
+    if max(x.size, share.size) <= 1024 or x.itemsize > 8:
         return np.where(share, x, 0)
     # Multiplying the bits as integers does the same without a branch: ten times as fast.
     return (x.view(f"i{x.itemsize}") * share).view(x.dtype)
@@ -43,21 +43,21 @@ def _where(condition: Value, *branches: Value) -> Value:
 
 
 @operation(None)
-def lead(a: Array, b: Array) -> Any:
+def share_of_maximum(a: Array, b: Array) -> Any:
     """1 where a is the larger, 0 where b is, and a half for a tie."""
     return np.logical_not(a < b) - np.float32(0.5) * (a == b)
 
 
 ufunc(
     np.maximum,
-    lambda g, out, a, b: keep(g, lead(a, b)),
-    lambda g, out, a, b: keep(g, lead(b, a)),
+    lambda g, out, a, b: keep(g, share_of_maximum(a, b)),
+    lambda g, out, a, b: keep(g, share_of_maximum(b, a)),
     kind="selection",
 )
 ufunc(
     np.minimum,
-    lambda g, out, a, b: keep(g, lead(b, a)),
-    lambda g, out, a, b: keep(g, lead(a, b)),
+    lambda g, out, a, b: keep(g, share_of_maximum(b, a)),
+    lambda g, out, a, b: keep(g, share_of_maximum(a, b)),
     kind="selection",
 )
 
