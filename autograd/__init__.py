@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from autograd.graph import Value, no_grad
 from autograd.ops.activations import relu, sigmoid, softplus
+from autograd.ops.checks import require
 from autograd.ops.declare import primitive
 from autograd.ops.elementwise import weigh, xlogy
 from autograd.ops.products import linear
@@ -89,6 +90,7 @@ __all__ = [
     "pick",
     "primitive",
     "relu",
+    "require",
     "setting",
     "sigmoid",
     "softmax",

@@ -2,6 +2,7 @@
 
 from autograd.ops import (
     activations,
+    checks,
     copying,
     elementwise,
     indexing,
@@ -18,6 +19,7 @@ from autograd.support.registry import known
 
 __all__ = [
     "activations",
+    "checks",
     "copying",
     "elementwise",
     "indexing",

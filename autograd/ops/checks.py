@@ -1,0 +1,19 @@
+"""A check on values, as an operation, so that compiled code makes it at every call too."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autograd.ops.declare import operation
+
+
+@operation(None)
+def require(*values: Any, valid: Callable[..., Any], complain: Callable[..., Any]) -> None:
+    """Unless all of `valid(*values)` is true, call `complain(*values)`, which raises an error.
+
+    Write `valid` with NumPy's operations: the native back end turns it into C.
+    """
+    is_valid = valid(*values)
+    if is_valid is not True and not np.all(is_valid):
+        complain(*values)
