@@ -1,0 +1,92 @@
+/* exp, log and their relatives, written without branches or calls so that the compiler can turn a
+   loop over them into vector instructions. program.h includes this for float and for double. */
+
+static inline BITS NAME(to_bits)(REAL x) { return (union { REAL x; BITS bits; }){x}.bits; }
+static inline REAL NAME(from_bits)(BITS bits) { return (union { BITS bits; REAL x; }){bits}.x; }
+
+static inline REAL NAME(multiply_add)(REAL a, REAL b, REAL c) {
+#if defined __FMA__ || defined __aarch64__
+    return NAME(fma)(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
+/* 2**n for a whole number n. Adding 2**FRACTION_BITS moves n into the lowest bits. */
+static inline REAL NAME(power_of_two)(REAL n) {
+    REAL shifted = n + (((BITS)1 << FRACTION_BITS) + EXPONENT_BIAS);
+    return NAME(from_bits)(NAME(to_bits)(shifted) << FRACTION_BITS);
+}
+
+/* log 2 in two parts. The first has few digits, so a whole number times it is exact. */
+#define LOG2_HIGH (REAL)(sizeof(REAL) == 4 ? 0x1.62ep-1 : 0x1.62e42feep-1)
+#define LOG2_LOW (REAL)(sizeof(REAL) == 4 ? 3.1946184945309417e-5 : 1.9082149292705877e-10)
+
+/* Write x as n log 2 + r, with r small, and return exp(r) - 1 from its Taylor series. */
+static inline REAL NAME(reduced_expm1)(REAL x, REAL *n) {
+    static const REAL inverse_factorial[] = {
+        1, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
+        1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800};
+    *n = NAME(rint)(x * (REAL)1.4426950408889634);
+    REAL r = NAME(multiply_add)(*n, -LOG2_LOW, NAME(multiply_add)(*n, -LOG2_HIGH, x));
+    REAL sum = inverse_factorial[EXP_TERMS];
+#pragma GCC unroll 16
+    for (int i = EXP_TERMS - 1; i > 1; i--) sum = NAME(multiply_add)(sum, r, inverse_factorial[i]);
+    return NAME(multiply_add)(sum * r, r, r);
+}
+
+static inline REAL NAME(vector_exp)(REAL x) {
+    REAL n, limit = (REAL)0.7 * (EXPONENT_BIAS + FRACTION_BITS); /* past it, exp is 0 or infinite */
+    REAL mantissa = 1 + NAME(reduced_expm1)(NAME(fabs)(x) > limit ? 0 : x, &n);
+    REAL half = NAME(rint)(n / 2); /* 2**n itself may be out of range */
+    REAL result = mantissa * NAME(power_of_two)(half) * NAME(power_of_two)(n - half);
+    return x > limit ? (REAL)INFINITY : x < -limit ? 0 : result;
+}
+
+/* tanh x = e / (e + 2), where e = exp(2x) - 1. From 20 on, it rounds to 1. */
+static inline REAL NAME(vector_tanh)(REAL x) {
+    REAL n, size = NAME(fabs)(x);
+    REAL small = NAME(reduced_expm1)(size > 20 ? 40 : 2 * size, &n), scale = NAME(power_of_two)(n);
+    REAL e = NAME(multiply_add)(small, scale, scale - 1);
+    return NAME(copysign)(e / (e + 2), x);
+}
+
+static inline REAL NAME(vector_cosh)(REAL x) {
+    REAL root = NAME(vector_exp)(NAME(fabs)(x) / 2); /* exp(x) overflows before cosh(x) does */
+    REAL half = root / 2 * root;
+    return half + (REAL)0.25 / half;
+}
+
+/* Write x as 2**n (1 + f), with f small. Then log(1 + f) = 2 (s + s³/3 + ...), s = f / (2 + f). */
+static inline REAL NAME(vector_log)(REAL x) {
+    int is_subnormal = x < NAME(power_of_two)(1 - EXPONENT_BIAS);
+    BITS lowest = NAME(to_bits)(0.70710678), one = NAME(to_bits)(1);
+    BITS bits = NAME(to_bits)(x * (is_subnormal ? (REAL)0x1p60 : 1)) + (one - lowest);
+    REAL n = (REAL)(int32_t)(bits >> FRACTION_BITS) - (is_subnormal ? 60 : (REAL)0) - EXPONENT_BIAS;
+    REAL f = NAME(from_bits)((bits & (((BITS)1 << FRACTION_BITS) - 1)) + lowest) - 1;
+    REAL s = f / (2 + f), sum = 0;
+#pragma GCC unroll 16
+    for (int i = LOG_TERMS; i > 0; i--) sum = NAME(multiply_add)(sum, s * s, (REAL)2 / (2 * i + 1));
+    REAL result = n * LOG2_HIGH + (f - (s * (f - sum * s * s) - n * LOG2_LOW));
+    REAL special = x == 0 ? -(REAL)INFINITY : x < 0 ? (REAL)NAN : x;
+    return ((x > 0) & (x < (REAL)INFINITY)) ? result : special;
+}
+
+/* The second term gives back what was lost in rounding 1 + x. */
+static inline REAL NAME(vector_log1p)(REAL x) {
+    REAL sum = 1 + x, lost = (x - (sum - 1)) / sum;
+    return NAME(copysign)(NAME(vector_log)(sum) + (lost == lost ? lost : 0), x);
+}
+
+static inline REAL NAME(vector_logaddexp)(REAL a, REAL b) {
+    REAL distance = a == b ? 0 : NAME(fabs)(a - b); /* two equal infinities are 0 apart */
+    return (a > b ? a : b) + NAME(vector_log1p)(NAME(vector_exp)(-distance));
+}
+
+#undef REAL
+#undef BITS
+#undef NAME
+#undef FRACTION_BITS
+#undef EXPONENT_BIAS
+#undef EXP_TERMS
+#undef LOG_TERMS

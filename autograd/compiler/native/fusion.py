@@ -1,0 +1,134 @@
+"""Merge loops, so that values stay in registers, and give the arrays that remain their places.
+
+There is one rule: a loop moves down to the first statement that depends on it, and joins it if
+both handle the same entry in the same turn. Nothing ever moves up. So the writes to a program's
+inputs, which start out last, stay after every check.
+"""
+
+import contextlib
+import functools
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from autograd.compiler.native.statements import (
+    Access,
+    Buffer,
+    Loop,
+    Repeat,
+    Statement,
+    View,
+    accesses,
+    flattened,
+)
+
+MOST_ASSIGNMENTS = 100  # in one loop; the compiler's time grows faster than a function's length
+ALIGNMENT = 64  # bytes: a cache line, and the widest vector
+
+
+def fuse(statements: Sequence[Statement]) -> list[Statement]:
+    for statement in statements:
+        if isinstance(statement, Repeat):
+            statement.body = fuse(statement.body)
+    # Products come last. Each then finds its whole use, such as Adam's update, as one loop.
+    for with_products in (False, False, True):
+        statements = _move_loops_down(statements, with_products)
+    return list(statements)
+
+
+def _move_loops_down(statements: Sequence[Statement], with_products: bool) -> list[Statement]:
+    kept: dict[int, Statement] = {}
+    later: defaultdict[Buffer, defaultdict[int, set[Access]]]  # by the statement's position
+    later = defaultdict(lambda: defaultdict(set))
+    for position, statement in reversed(list(enumerate(statements))):
+        own = set(accesses(statement))
+        conflicts = [
+            (i, mine, theirs)
+            for mine in own
+            if mine.view.buffer.contents is None
+            for i, others in later[mine.view.buffer].items()
+            for theirs in others
+            if mine.writes or theirs.writes
+        ]
+        first = min((i for i, _, _ in conflicts), default=position)
+        pairs = [(mine, theirs) for i, mine, theirs in conflicts if i == first]
+        host = kept.get(first)
+        if (
+            isinstance(statement, Loop)
+            and isinstance(host, Loop)
+            and (with_products or not statement.product)
+            and _are_in_step(pairs)
+            and (joined := _join(statement, host))
+        ):
+            kept[first], position = joined, first
+        else:
+            kept[position] = statement
+        for access in own:
+            later[access.view.buffer][position].add(access)
+    return list(reversed(kept.values()))
+
+
+def _are_in_step(pairs: Sequence[tuple[Access, Access]]) -> bool:
+    """Whether one loop hands the other something, and each turn meets only the same turn."""
+    return any(mine.writes for mine, _ in pairs) and all(
+        mine.is_entrywise and theirs.is_entrywise and mine.view.path == theirs.view.path
+        for mine, theirs in pairs
+    )
+
+
+def _join(first: Loop, second: Loop) -> Loop | None:
+    assignments = first.assignments + second.assignments
+    with_products = [loop for loop in (first, second) if loop.product]
+    if len(assignments) > MOST_ASSIGNMENTS or len(with_products) > 1:
+        return None
+    if with_products and any(each.combine or each.target.shift for each in assignments):
+        return None  # tiles come in any order, and from two threads
+    for loop in with_products or (second, first):
+        with contextlib.suppress(ValueError):
+            reshape = functools.partial(View.reshaped, shape=loop.shape)
+            return Loop(
+                loop.shape, [each.with_views(reshape) for each in assignments], loop.product
+            )
+    return None
+
+
+def shared_buffers(statements: Sequence[Statement]) -> set[Buffer]:
+    """The buffers that need memory. The others are made and used up within one turn of a loop."""
+    users: defaultdict[Buffer, set[Statement]] = defaultdict(set)
+    needed = set()
+    for statement in flattened(statements):
+        made = set()
+        if isinstance(statement, Loop):
+            made = {x.target for x in statement.assignments if not (x.combine or x.target.shift)}
+            made |= {statement.product.tile} if statement.product else set()
+        for access in accesses(statement):
+            users[access.view.buffer].add(statement)
+            if access.view not in made:
+                needed.add(access.view.buffer)
+    return needed | {buffer for buffer, found in users.items() if len(found) > 1}
+
+
+def lay_out(
+    statements: Sequence[Statement], buffers: Collection[Buffer], start: int
+) -> tuple[dict[Buffer, int], int]:
+    """Each buffer's place in the workspace, and the workspace's size. Dead buffers give room."""
+    first: dict[Buffer, int] = {}
+    last: dict[Buffer, int] = {}
+    for i, statement in enumerate(statements):
+        for buffer in (x.view.buffer for x in accesses(statement) if x.view.buffer in buffers):
+            is_constant = buffer.contents is not None
+            first.setdefault(buffer, 0 if is_constant else i)
+            last[buffer] = len(statements) if is_constant else i
+    places: dict[Buffer, int] = {}
+    living: list[tuple[int, int, int]] = []  # start, end, and the last statement that uses it
+    size = start
+    for buffer in sorted(first, key=first.__getitem__):
+        living = sorted(block for block in living if block[2] >= first[buffer])
+        length = -(-buffer.size * buffer.dtype.itemsize // ALIGNMENT) * ALIGNMENT
+        place = start
+        for begin, end, _ in living:
+            if place + length <= begin:
+                break
+            place = end
+        places[buffer], size = place, max(size, place + length)
+        living.append((place, place + length, last[buffer]))
+    return places, size

@@ -1,0 +1,154 @@
+"""From a Program to a Python function that calls C."""
+
+import ctypes
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from autograd.compiler.native import toolchain
+from autograd.compiler.native.fusion import ALIGNMENT, fuse, lay_out, shared_buffers
+from autograd.compiler.native.lowering import Lowering, NotForC, array_for
+from autograd.compiler.native.statements import View
+from autograd.compiler.native.writer import ProgramWriter
+from autograd.program.program import Program, example_of
+
+SCRATCH_BYTES = 512 * 1024  # as in threads.h; the workspace starts with room for the products
+MOST_STEPS = 4000
+MOST_LINES = 8000  # of C; the compiler takes about a second for each thousand
+
+
+class Translation:
+    """A program as C, with all that is needed to call it."""
+
+    def __init__(self, program: Program, name: str) -> None:
+        if len(program.steps) + len(program.inputs) > MOST_STEPS:
+            raise _too_long(f"{len(program.steps):,} steps")
+        # A constant like 3 or "text" is returned as it is.
+        plain = {i: x for i, x in enumerate(program.outputs) if x.is_constant and x.dtype is None}
+        self.plain_outputs = [(i, step.example) for i, step in plain.items()]
+        outputs = [step for i, step in enumerate(program.outputs) if i not in plain]
+        self.program = program = replace(program, outputs=outputs)
+        self.inputs = [array_for(step.example) for step in program.inputs]
+        self.outputs = [array_for(step.example) for step in program.outputs]
+        self.written = [program.inputs.index(step) for step in program.writes]
+
+        lowering = Lowering()
+        results = lowering.program(program, self.inputs)
+        for output, result in zip(self.outputs, results):
+            lowering.copy(output, result)
+        lowering.replace([self.inputs[i] for i in self.written], results[len(self.outputs) :])
+        statements = fuse(lowering.statements)
+
+        self.arguments = {view.buffer: i for i, view in enumerate(self.inputs + self.outputs)}
+        inner = shared_buffers(statements) - self.arguments.keys()
+        self.places, self.workspace_bytes = lay_out(statements, inner, SCRATCH_BYTES)
+        writer = ProgramWriter(
+            {buffer: f"arguments[{i}]" for buffer, i in self.arguments.items()}
+            | {buffer: f"(workspace + {place})" for buffer, place in self.places.items()}
+        )
+        body = writer.lines(statements)
+        self.numpy_calls = writer.numpy_calls
+        self.source = writer.source(re.sub(r"\W", "_", name, flags=re.ASCII), body, self._table())
+        if (lines := self.source.count("\n")) > MOST_LINES:
+            raise _too_long(f"{lines:,} lines of C")
+
+    def _table(self) -> list[str]:
+        uses = ["NUMBER" if type(step.example) is float else "READ" for step in self.program.inputs]
+        for i in self.written:
+            uses[i] = "WRITE"
+        uses += ["NEW"] * len(self.outputs)
+        rows = [(x.size * x.dtype.itemsize, x.dtype.alignment) for x in self.arguments]
+        rows.append((self.workspace_bytes, ALIGNMENT))
+        return [f"{{{use}, {size}, {align}}}" for use, (size, align) in zip([*uses, "NEW"], rows)]
+
+    def new_workspace(self) -> Any:
+        memory = np.empty(self.workspace_bytes + ALIGNMENT, np.uint8)
+        workspace = memory[-memory.ctypes.data % ALIGNMENT :][: self.workspace_bytes]
+        for buffer, place in self.places.items():
+            if buffer.contents is not None:
+                np.ndarray(buffer.size, buffer.dtype, workspace, place)[:] = buffer.contents.ravel()
+        return workspace
+
+    def run_in_numpy(self, number: int, arguments: Sequence[Any]) -> None:
+        """C calls this for a step that has no C form, or that it has found a fault in."""
+        call = self.numpy_calls[number]
+        step, op = call.step, call.step.op
+        assert op
+
+        def array(view: View) -> Any:
+            if view.buffer in self.places:
+                return view.on(arguments[-2], self.places[view.buffer])
+            return view.on(np.asarray(arguments[self.arguments[view.buffer]]))
+
+        def value(arg: Any, example: Any) -> Any:
+            if not isinstance(arg, View):
+                return arg
+            if not isinstance(example, np.ndarray):
+                return type(example)(array(arg)[()])
+            # A user's function may keep its arguments, and the workspace is used again.
+            return array(arg) if op.built_in else array(arg).copy("K")
+
+        args = [value(arg, example_of(source)) for arg, source in zip(call.args, step.args)]
+        with np.errstate(all="ignore"):  # like the C around it
+            found = op.forward(*args, **step.options)
+        for view, result in zip(call.results, found if type(step.example) is tuple else [found]):
+            result = np.asarray(result)
+            if (result.shape, result.dtype) != (view.shape, view.dtype):
+                raise ValueError(
+                    f"{op.name} gave {result.dtype} {result.shape}, but {view.dtype} {view.shape} "
+                    "when the function was compiled. In compiled code, the shape and dtype of a "
+                    "result must not depend on values: run the function without compiling it."
+                )
+            array(view)[...] = result
+
+
+def _too_long(length: str) -> NotForC:
+    return NotForC(
+        f"with {length} it is too long to build quickly. If it repeats one step many times, "
+        "write that loop with autograd.scan"
+    )
+
+
+def as_function(translation: Translation, address: int) -> Callable[..., list[Any]]:
+    """`address` is that of the Program structure in a loaded library."""
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_object)
+    call_program = prototype(("call_program", toolchain.load_runtime()))
+    forms = [(view.shape, view.dtype) for view in translation.outputs]
+    examples = [step.example for step in translation.program.outputs]
+    numbers = [i for i, example in enumerate(examples) if not isinstance(example, np.ndarray)]
+    run_in_numpy, plain_outputs = translation.run_in_numpy, translation.plain_outputs
+    spare: list[Any] = []  # each call that is under way has a workspace of its own
+
+    def function(*inputs: Any) -> list[Any]:
+        try:
+            workspace = spare.pop()
+        except IndexError:
+            workspace = translation.new_workspace()
+        outputs = [np.empty(shape, dtype) for shape, dtype in forms]
+        if call_program(address, (*inputs, *outputs, workspace, run_in_numpy)):
+            on_copies(inputs, (*outputs, workspace, run_in_numpy))
+        spare.append(workspace)
+        for i in numbers:
+            outputs[i] = outputs[i][()]
+        for i, value in plain_outputs:
+            outputs.insert(i, value)
+        return outputs
+
+    def on_copies(inputs: Sequence[Any], rest: tuple[Any, ...]) -> None:
+        """C needs each array as one block, and a written one apart from all the others."""
+        written = translation.written
+        if not all(inputs[i].flags.writeable for i in written):
+            raise ValueError("the function changes an array that is read-only: pass a copy")
+        copies = [
+            np.array(x, order="C") if i in written else np.require(x, view.dtype, "CA")
+            for i, (x, view) in enumerate(zip(inputs, translation.inputs, strict=True))
+        ]
+        if call_program(address, (*copies, *rest)):
+            raise ValueError("the arrays do not have the sizes that the function was compiled for")
+        for i in written:
+            inputs[i][...] = copies[i]
+
+    return function

@@ -1,0 +1,219 @@
+"""From a Program to statements. Each step becomes loops of its own; fusion merges them later."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from autograd.compiler.native.statements import (
+    Assignment,
+    Loop,
+    NumpyCall,
+    Statement,
+    View,
+    accesses,
+    memory_order,
+    new_array,
+    new_array_like,
+)
+from autograd.compiler.native.writer import C_TYPES, suffix
+from autograd.graph import Operation
+from autograd.ops import known
+from autograd.program.program import Program, Step, example_of
+from autograd.program.rewrites import tidy
+from autograd.program.tracer import Tracer
+
+# A form is called like its operation's forward function, but with Views for the arrays, and after
+# two more arguments: the Lowering and the Step. It returns the result's View.
+Form: TypeAlias = Callable[..., Any]
+SomeForm = TypeVar("SomeForm", bound=Form)
+FORMS: dict[Operation | None, Form] = {}
+
+IDENTITY = {"add": 0, "multiply": 1, "or": False, "maximum": -np.inf, "minimum": np.inf}
+
+
+class NoForm(Exception):
+    """This step has no C form, so NumPy will run it."""
+
+
+class NotForC(Exception):
+    """The whole program must stay in NumPy. The message says why."""
+
+
+def form(*ops: Operation) -> Callable[[SomeForm], SomeForm]:
+    def register(function: SomeForm) -> SomeForm:
+        FORMS.update(dict.fromkeys(ops, function))
+        return function
+
+    return register
+
+
+def dtype_of(example: Any) -> np.dtype[Any]:
+    dtype = np.asarray(example).dtype
+    if dtype not in C_TYPES:
+        raise NotForC(f"it has values of type {dtype}, for which there is no C form")
+    return dtype
+
+
+def array_for(example: Any) -> View:
+    return new_array(np.shape(example), dtype_of(example))
+
+
+def as_view(value: Any, dtype: Any = None) -> View:
+    """A View as it is, and anything else as a constant."""
+    if isinstance(value, View):
+        return value
+    try:
+        with np.errstate(all="ignore"):
+            array = np.asarray(value, dtype)
+    except (OverflowError, TypeError, ValueError):  # such as 300 beside uint8
+        raise NoForm from None
+    dtype = dtype_of(array)
+    if array.size and array.tobytes() == array.flat[0].tobytes() * array.size:
+        return new_array((), dtype, array.flat[0]).broadcast(array.shape)
+    return new_array(array.shape, dtype, array)
+
+
+def cast(text: str, source: Any, target: Any) -> str:
+    """C that converts a value from one dtype to another."""
+    if source == target:
+        return text
+    return f"({text} != 0)" if target == np.bool_ else f"({C_TYPES[np.dtype(target)]}){text}"
+
+
+class Lowering:
+    def __init__(self) -> None:
+        self.statements: list[Statement] = []
+
+    def program(self, program: Program, inputs: Sequence[View]) -> list[View]:
+        """Add a program's statements, and return the Views of its results."""
+        views: dict[Step, Any] = dict(zip(program.inputs, inputs))
+
+        def view(step: Step) -> Any:
+            if step not in views:  # a constant; a Python number takes on the dtype that it meets
+                views[step] = step.example if step.dtype is None else as_view(step.example)
+            return views[step]
+
+        for step in program.steps:
+            if not step.is_constant:
+                args = [view(x) if isinstance(x, Step) else x for x in step.args]
+                views[step] = self._step(step, args)
+        return [as_view(view(step)) for step in program.results]
+
+    def _step(self, step: Step, args: list[Any]) -> Any:
+        start = len(self.statements)
+        examples = step.example if isinstance(step.example, tuple) else [step.example]
+        is_empty = any(not np.size(x) for x in (*args, *examples) if hasattr(x, "size"))
+        try:
+            if not is_empty or step.op is known.output:
+                return FORMS.get(step.op, _by_its_forward)(self, step, *args, **step.options)
+        except NoForm:
+            del self.statements[start:]
+        return self.in_numpy(step, args)
+
+    def in_numpy(self, step: Step, args: Sequence[Any]) -> Any:
+        is_tuple = isinstance(step.example, tuple)
+        examples = step.example if is_tuple else [] if step.example is None else [step.example]
+        results = [array_for(example) for example in examples]
+        self.statements.append(NumpyCall(step, list(args), results))
+        return tuple(results) if is_tuple else results[0] if results else None
+
+    def in_numpy_if(self, flag: View, step: Step, args: Sequence[Any], *results: View) -> None:
+        """Where C finds something wrong, NumPy does the step, and raises its own error."""
+        self.statements.append(NumpyCall(step, list(args), list(results), flag))
+
+    def traced(self, step: Step, function: Callable[..., Any], *args: Any, **options: Any) -> View:
+        """Lower a NumPy function of the step's arguments, by recording the operations in it."""
+        tracer = Tracer(fixed_shapes=True)
+        tensors = [
+            tracer.argument(example_of(source)) if isinstance(x, View) else x
+            for x, source in zip(args, step.args)
+        ]
+        try:
+            with tracer.tracing():
+                program = tidy(tracer.program([function(*tensors, **options)]))
+        except Exception:  # it needs real arrays
+            raise NoForm from None
+        if program.writes or tracer.closed_over or any(x.op is step.op for x in program.steps):
+            raise NoForm
+        return self.program(program, [x for x in args if isinstance(x, View)])[0]
+
+    def assign(self, target: View, formula: str, *operands: View, combine: Any = None) -> View:
+        """Add the loop `target = formula(operands)`. The operands are broadcast to the target."""
+        each = Assignment(target, formula, [x.broadcast(target.shape) for x in operands], combine)
+        if not target.shift:  # in memory order, so that a transpose does not keep two loops apart
+            order = memory_order([target, *each.operands])
+            each = each.with_views(lambda view: view.transposed(order))
+        if target.size:
+            self.statements.append(Loop(each.target.shape, [each]))
+        return target
+
+    def copy(self, target: View, source: Any, combine: str | None = None) -> View:
+        source = as_view(source, target.dtype)
+        return self.assign(target, cast("{0}", source.dtype, target.dtype), source, combine=combine)
+
+    def replace(self, targets: Sequence[View], values: Sequence[View]) -> None:
+        """Write new values, which may be views of the old ones, as when two arrays are swapped."""
+        old = {target.buffer for target in targets}
+        values = [self.filled(x.shape, x.dtype, x) if x.buffer in old else x for x in values]
+        # In the order in which the values were made, so that each loop can join the next one.
+        made = {
+            access.view.buffer: i
+            for i, statement in enumerate(self.statements)
+            for access in accesses(statement)
+            if access.writes
+        }
+        for target, value in sorted(zip(targets, values), key=lambda x: made.get(x[1].buffer, 0)):
+            self.copy(target, value)
+
+    def filled(self, shape: Sequence[int], dtype: Any, value: Any) -> View:
+        return self.copy(new_array(shape, dtype), value)
+
+    def converted(self, x: Any, dtype: Any) -> View:
+        view = as_view(x, dtype)
+        return view if view.dtype == dtype else self.map("{0}", [view], [dtype], dtype)
+
+    def reshaped(self, x: View, shape: Sequence[int]) -> View:
+        try:
+            return x.reshaped(shape)
+        except ValueError:
+            return self.filled(x.shape, x.dtype, x).reshaped(shape)
+
+    def map(self, formula: str, args: Sequence[Any], dtypes: Sequence[Any], result: Any) -> View:
+        """A new array from a formula, in which argument i has been converted to `dtypes[i]`."""
+        views = [as_view(x, dtype) for x, dtype in zip(args, dtypes)]
+        shape = np.broadcast_shapes(*(x.shape for x in views))
+        texts = [
+            cast(f"{{{i}}}", x.dtype, dtype) for i, (x, dtype) in enumerate(zip(views, dtypes))
+        ]
+        target = new_array_like([x.broadcast(shape) for x in views], shape, result)
+        return self.assign(target, formula.format(*texts, f=suffix(dtypes[0])), *views)
+
+    def reduce(self, x: View, axes: Sequence[int], combine: str, dtype: Any) -> View:
+        """The result keeps the reduced axes, with length 1."""
+        shape = [1 if axis in axes else n for axis, n in enumerate(x.shape)]
+        start = IDENTITY[combine]
+        if np.isinf(start) and np.dtype(dtype).kind != "f":
+            start = x.moved(lambda a: a[tuple(slice(n) for n in shape)])  # the first entry
+        result = self.copy(new_array_like([x], shape, dtype), start)
+        self.copy(result.broadcast(x.shape), x, combine)
+        return result
+
+    def any(self, x: View) -> View:
+        return self.reduce(x, range(len(x.shape)), "or", bool).reshaped(())
+
+
+def _by_its_forward(lowering: Lowering, step: Step, /, *args: Any, **options: Any) -> View:
+    """Many built-in operations, like sigmoid, are written with others that have C forms.
+
+    A user's forward function is left alone: it may do more than a recording would see.
+    """
+    if not step.op or not step.op.built_in or step.has_effect or isinstance(step.example, tuple):
+        raise NoForm
+    return same_result(step, lowering.traced(step, step.op.forward, *args, **options))
+
+
+def same_result(step: Step, view: View) -> View:
+    if (view.shape, view.dtype) != (step.shape, dtype_of(step.example)):
+        raise NoForm
+    return view

@@ -1,0 +1,154 @@
+"""C forms of the operations that move entries: views, indexing, joining, and the loop of scan."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from autograd.compiler.native.lowering import Lowering, NoForm, as_view, form
+from autograd.compiler.native.statements import View, new_array, new_array_like
+from autograd.ops import known
+from autograd.ops.indexing import groups
+from autograd.ops.shape import along
+from autograd.program.program import Step
+
+
+@form(known.output)
+def _output(c: Lowering, step: Step, whole: Sequence[View], index: int) -> View:
+    return whole[index]
+
+
+@form(known.transpose, known.broadcast_to, known.flip, known.diagonal, known.windows)
+def _view(c: Lowering, step: Step, x: Any, **options: Any) -> View:
+    """NumPy itself works out the strides. (With no axes, it would return a number.)"""
+    x, op = as_view(x), step.op
+    return x.moved(lambda array: op.forward(array, **options)) if op and step.shape else x
+
+
+@form(known.reshape)
+def _reshape(c: Lowering, step: Step, x: Any, shape: Any) -> View:
+    return c.reshaped(as_view(x), step.shape)
+
+
+@form(known.tile, known.repeat, known.roll, known.pad, known.tril, known.triu, known.diag)
+def _copies(c: Lowering, step: Step, x: Any, **options: Any) -> View:
+    """Applied to the numbers 1, 2, 3, ..., the operation says where each entry comes from."""
+    assert step.op
+    x = as_view(x)
+    numbers = step.op.forward(np.arange(1, x.size + 1).reshape(x.shape), **options)
+    flat, shift = c.reshaped(x, [x.size]), np.maximum(numbers - 1, 0)
+    first = flat.moved(lambda array: array[0, ...]).broadcast(step.shape)
+    source = replace(first, shift=as_view(shift * flat.strides[0]))
+    return c.map("{1} ? {0} : 0", [source, numbers > 0], [x.dtype, bool], x.dtype)
+
+
+@form(known.constant_pad)
+def _pad(c: Lowering, step: Step, x: View, pad_width: Any, constant_values: Any) -> View:
+    if np.ndim(constant_values):
+        raise NoForm
+    result = c.copy(new_array_like([x], step.shape, step.dtype), constant_values)
+    middle = [slice(before, before + n) for (before, _), n in zip(pad_width, x.shape)]
+    c.copy(_part(result, middle), x)
+    return result
+
+
+@form(known.concatenate)
+def _concatenate(c: Lowering, step: Step, *parts: View, axis: int, edges: Sequence[int]) -> View:
+    result = new_array(step.shape, step.dtype)
+    for part, start, stop in zip(parts, edges, edges[1:]):
+        c.copy(_part(result, along(axis, len(step.shape), slice(start, stop))), part)
+    return result
+
+
+@form(known.overlap_add)
+def _overlap_add(c: Lowering, step: Step, x: View, axis: int) -> View:
+    result = c.copy(new_array_like([_part(x, [..., 0])], step.shape, step.dtype), 0)
+    windows = result.moved(lambda array: known.windows.forward(array, x.shape[-1], axis))
+    c.copy(windows, x, "add")
+    return result
+
+
+def _part(x: View, key: Sequence[Any]) -> View:
+    """Indexing without arrays. The `...` makes NumPy return a view even of one entry."""
+    whole_key = (*key, ...) if all(part is not ... for part in key) else tuple(key)
+    return x.moved(lambda array: array[whole_key])
+
+
+def _select(c: Lowering, x: View, key: Sequence[Any], step: Step, args: Sequence[Any]) -> View:
+    """The View of `x[key]`. If an index is out of range, NumPy runs the step and so raises."""
+    key = [spread for part in key for spread in _without_masks(part)]
+    if not any(isinstance(part, View) for part in key):
+        return _part(x, key)
+    # Beside an array, a whole number counts as an array too. First take all the other parts.
+    is_array = [not (part is None or part is ... or isinstance(part, slice)) for part in key]
+    rest = _part(x, [slice(None) if chosen else part for part, chosen in zip(key, is_array)])
+    skipped = len(rest.shape) - len(key)  # the further axes that a `...` stands for
+    places = [i for i, chosen in enumerate(is_array) if chosen]
+    axes = [i + skipped * any(part is ... for part in key[:i]) for i in places]
+
+    shift = as_view(0)
+    for place, axis in zip(places, axes):
+        index, n = as_view(key[place]), rest.shape[axis]
+        if index.buffer.contents is None:
+            low = f"{{0}} < {-n} || " if index.dtype.kind == "i" else ""
+            is_wrong = c.map(f"{low}{{0}} >= {n}", [index], [np.int64], bool)
+            c.in_numpy_if(c.any(is_wrong), step, args)
+        formula = f"{{0}} + position({{1}}, {n}) * {rest.strides[axis]}"
+        shift = c.map(formula, [shift, index], [np.int64] * 2, np.int64)
+
+    # The arrays' axes take the place of the first array, or come first if the arrays are apart.
+    start = axes[0] if places[-1] - places[0] == len(places) - 1 else 0
+    others = [(n, rest.strides[i]) for i, n in enumerate(rest.shape) if i not in axes]
+    shape, strides = zip(*others[:start], *((n, 0) for n in shift.shape), *others[start:], (1, 0))
+    shift = shift.along(shape[:-1], range(start, start + len(shift.shape)))
+    return View(rest.buffer, shape[:-1], strides[:-1], rest.offset, shift)
+
+
+def _without_masks(part: Any) -> list[Any]:
+    """A constant mask is the same as the positions at which it is true."""
+    if not isinstance(part, bool) and not (isinstance(part, View) and part.dtype.kind not in "iu"):
+        if isinstance(part, View) and part.dtype == np.uint64:
+            raise NoForm  # it may not fit in an int64
+        return [part]
+    if isinstance(part, bool) or part.buffer.contents is None or not part.shape:
+        raise NoForm
+    positions = np.nonzero(part.on(np.ascontiguousarray(part.buffer.contents)))
+    if not positions[0].size:
+        raise NoForm
+    return [as_view(each) for each in positions]
+
+
+@form(known.index)
+def _index(c: Lowering, step: Step, x: View, *key: Any) -> View:
+    part = _select(c, x, key, step, [x, *key])
+    return c.filled(part.shape, part.dtype, part) if part.shift else part
+
+
+@form(known.scatter_add)
+def _scatter_add(c: Lowering, step: Step, *parts: Any, shape: Any, lengths: Any) -> View:
+    result = c.filled(step.shape, step.dtype, 0)
+    for piece, *key in groups(parts, lengths):
+        c.copy(_select(c, result, key, step, parts), piece, "add")
+    return result
+
+
+@form(known.assign)
+def _assign(c: Lowering, step: Step, x: View, value: Any, *key: Any) -> View:
+    result = c.filled(step.shape, step.dtype, x)
+    target, source = _select(c, result, key, step, [x, value, *key]), as_view(value, step.dtype)
+    c.copy(target, source.reshaped(source.shape[max(len(source.shape) - len(target.shape), 0) :]))
+    return result
+
+
+@form(known.pick)
+def _pick(c: Lowering, step: Step, x: View, labels: Any) -> View:
+    rows = [as_view(row) for row in np.indices(step.shape, sparse=True)]
+    return c.filled(step.shape, x.dtype, _select(c, x, [*rows, as_view(labels)], step, [x, labels]))
+
+
+@form(known.one_hot)
+def _one_hot(c: Lowering, step: Step, labels: View, classes: int, dtype: Any = float) -> View:
+    numbers = as_view(np.arange(classes))
+    chosen = c.filled(labels.shape, np.int64, _select(c, numbers, [labels], step, [labels]))
+    return c.map("{0} == {1}", [_part(chosen, [..., None]), numbers], [np.int64] * 2, step.dtype)

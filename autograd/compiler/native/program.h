@@ -1,0 +1,85 @@
+/* What every generated program starts with. */
+
+#include <math.h>
+
+#include "runtime.h"
+
+#define REAL float
+#define BITS uint32_t
+#define NAME(name) name##f
+#define FRACTION_BITS 23
+#define EXPONENT_BIAS 127
+#define EXP_TERMS 7
+#define LOG_TERMS 4
+#include "functions.h"
+
+#define REAL double
+#define BITS uint64_t
+#define NAME(name) name
+#define FRACTION_BITS 52
+#define EXPONENT_BIAS 1023
+#define EXP_TERMS 13
+#define LOG_TERMS 10
+#include "functions.h"
+
+/* A loop long enough for vector instructions. Everything that it calls is inlined into it. */
+#define LONG_LOOP __attribute__((noinline, flatten))
+
+/* As in NumPy, and unlike fmax, a NaN wins. */
+#define maximum(a, b) ((((a) > (b)) | ((a) != (a))) ? (a) : (b))
+#define minimum(a, b) ((((a) < (b)) | ((a) != (a))) ? (a) : (b))
+#pragma omp declare reduction(maximum : float, double : omp_out = maximum(omp_out, omp_in)) \
+    initializer(omp_priv = -INFINITY)
+#pragma omp declare reduction(minimum : float, double : omp_out = minimum(omp_out, omp_in)) \
+    initializer(omp_priv = INFINITY)
+
+/* An index as NumPy reads it. A bad one is reported before this; here it only must do no harm. */
+static inline int64_t position(int64_t index, int64_t length) {
+    uint64_t from_start = index < 0 ? index + length : index;
+    return from_start < (uint64_t)length ? from_start : 0;
+}
+
+/* The two routines below work on `count` small matrices. Like NumPy, they always use double. They
+   set *failed for a matrix that is singular or not finite, and NumPy then does the step again. */
+
+/* Gaussian elimination with row swaps, on rows [A | B] of n + m entries. It leaves the solution
+   in place of B, and numbers whose product is det A on the diagonal of A. */
+static inline void eliminate(double *rows, uint8_t *failed, long count, long n, long m) {
+    long width = n + m;
+    for (*failed = 0; count--; rows += n * width) {
+        for (long k = 0; k < n; k++) {
+            double *pivot = rows + k * width, *best = pivot;
+            for (long i = k + 1; i < n; i++)
+                if (fabs(rows[i * width + k]) > fabs(best[k])) best = rows + i * width;
+            for (long j = k; best != pivot && j < width; j++) {
+                double old = pivot[j];
+                pivot[j] = best[j], best[j] = -old; /* with the minus, det A keeps its sign */
+            }
+            *failed |= !isnormal(pivot[k]);
+            for (long i = k + 1; i < n; i++) {
+                double *row = rows + i * width, factor = row[k] / pivot[k];
+                for (long j = k + 1; j < width; j++) row[j] -= factor * pivot[j];
+            }
+        }
+        for (long k = n - 1; k >= 0; k--)
+            for (long j = n; j < width; j++) {
+                double *row = rows + k * width, rest = row[j];
+                for (long i = k + 1; i < n; i++) rest -= row[i] * rows[i * width + j];
+                row[j] = rest / row[k];
+            }
+    }
+}
+
+/* Replace A by the lower triangular L with L Lᵀ = A. */
+static inline void cholesky(double *a, uint8_t *failed, long count, long n) {
+    for (*failed = 0; count--; a += n * n)
+        for (long i = 0; i < n; i++) {
+            for (long j = 0; j <= i; j++) {
+                double rest = a[i * n + j];
+                for (long k = 0; k < j; k++) rest -= a[i * n + k] * a[j * n + k];
+                a[i * n + j] = j < i ? rest / a[j * n + j] : sqrt(rest);
+            }
+            *failed |= !isnormal(a[i * n + i]);
+            for (long j = i + 1; j < n; j++) a[i * n + j] = 0;
+        }
+}

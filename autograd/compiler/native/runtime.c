@@ -1,0 +1,120 @@
+/* The library that all generated programs share: the way in from Python, the way back to NumPy,
+   the second thread and the matrix product. It is compiled once for each machine. */
+
+#define _GNU_SOURCE
+#include <string.h>
+
+#include "runtime.h"
+#include "threads.h"
+
+/* A few functions of Python's stable interface, declared here so that Python.h is not needed. */
+typedef struct PyObject PyObject;
+typedef struct {
+    void *buf;
+    PyObject *obj;
+    ptrdiff_t len, itemsize;
+    int readonly, ndim;
+    void *format, *shape, *strides, *suboffsets, *internal;
+} Py_buffer;
+PyObject *PyTuple_GetItem(PyObject *, ptrdiff_t), *PyObject_CallFunction(PyObject *, char *, ...);
+int PyObject_GetBuffer(PyObject *, Py_buffer *, int must_be_writable);
+void PyBuffer_Release(Py_buffer *), PyErr_Clear(void), Py_DecRef(PyObject *);
+void *PyEval_SaveThread(void), PyEval_RestoreThread(void *);
+double PyFloat_AsDouble(PyObject *);
+
+struct Call {
+    PyObject *arguments, *callback;
+    void *python_thread;
+    char *scratch; /* the start of the workspace */
+};
+
+static long min(long a, long b) { return a < b ? a : b; }
+static long divide_up(long a, long b) { return (a + b - 1) / b; }
+
+#define REAL float
+#define INTEGER int32_t
+#define REAL_BYTES 4
+#define NAME(name) name##f
+#include "product.h"
+
+#define REAL double
+#define INTEGER int64_t
+#define REAL_BYTES 8
+#define NAME(name) name
+#include "product.h"
+
+enum { LOOP_PARTS = 4 };
+typedef struct {
+    Loop *loop;
+    void **arrays;
+    long length;
+} LoopJob;
+
+static void loop_part(const void *job, long part, char *scratch) {
+    const LoopJob *j = job;
+    j->loop(j->arrays, j->length * part / LOOP_PARTS, j->length * (part + 1) / LOOP_PARTS);
+}
+
+static void in_parallel(Loop *loop, void **arrays, long length) {
+    share(loop_part, &(LoopJob){loop, arrays, length}, LOOP_PARTS, 1, NULL);
+}
+
+static int run_in_numpy(Call *call, int step) {
+    PyEval_RestoreThread(call->python_thread);
+    PyObject *result = PyObject_CallFunction(call->callback, "iO", step, call->arguments);
+    Py_DecRef(result);
+    call->python_thread = PyEval_SaveThread();
+    return result == NULL;
+}
+
+static const Runtime runtime = {multiplyf, multiply, in_parallel, run_in_numpy};
+
+/* Where an array starts, or NULL unless it is one aligned block of the right size. */
+static void *address_of(PyObject *array, const Argument *wanted) {
+    Py_buffer buffer;
+    if (PyObject_GetBuffer(array, &buffer, wanted->use == WRITE)) {
+        PyErr_Clear();
+        return NULL;
+    }
+    void *address = buffer.buf;
+    int fits = buffer.len == wanted->bytes && !((uintptr_t)address & (wanted->alignment - 1));
+    PyBuffer_Release(&buffer); /* the tuple of arguments keeps the array alive */
+    return fits ? address : NULL;
+}
+
+static int a_written_array_overlaps(const Program *program, char **start) {
+    const Argument *all = program->arguments;
+    for (int i = 0; i < program->count; i++)
+        for (int j = 0; all[i].use == WRITE && j < program->count; j++)
+            if (i != j && start[i] < start[j] + all[j].bytes && start[j] < start[i] + all[i].bytes)
+                return 1;
+    return 0;
+}
+
+/* Run a program on a tuple of its arguments, followed by the function that runs NumPy steps.
+   Returns 1, having done nothing, if some argument must be copied first. */
+int call_program(const Program *program, PyObject *arguments) {
+    int count = program->count;
+    char *addresses[count];
+    double numbers[count];
+    for (int i = 0; i < count; i++) {
+        PyObject *argument = PyTuple_GetItem(arguments, i);
+        if (argument == NULL) return 0; /* Python raises the error */
+        if (program->arguments[i].use == NUMBER) {
+            numbers[i] = PyFloat_AsDouble(argument);
+            addresses[i] = (char *)&numbers[i];
+        } else if (!(addresses[i] = address_of(argument, &program->arguments[i])))
+            return 1;
+    }
+    if (a_written_array_overlaps(program, addresses)) return 1;
+    Call call = {arguments, PyTuple_GetItem(arguments, count), NULL, addresses[count - 1]};
+    call.python_thread = PyEval_SaveThread();
+    program->run((void **)addresses, &runtime, &call);
+    PyEval_RestoreThread(call.python_thread);
+    return 0;
+}
+
+void start_runtime(int cores) {
+    has_two_cores = cores > 1;
+    pthread_atfork(NULL, NULL, forget_helper);
+}

@@ -1,0 +1,55 @@
+/* What a generated program and the runtime library know about each other. */
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct Call Call; /* one call of a compiled function */
+
+/* A loop gets the addresses of its arrays, and the range of its outermost index. */
+typedef void Loop(void **arrays, long start, long stop);
+
+/* A finished block of a matrix product. Its rows are TILE_WIDTH entries apart. */
+#define TILE_WIDTH 400
+typedef struct {
+    const void *entries;
+    long matrix, top, bottom, left, right;
+} Tile;
+
+/* A product is not stored. Each tile goes, while it is in the cache, to the loop that uses it. */
+typedef void TileLoop(void **arrays, const Tile *tile);
+
+typedef struct {
+    const void *entries;
+    long matrix_stride, row_stride, column_stride;
+} Matrices;
+
+/* `count` products of a (rows, depth) and a (depth, columns) matrix.
+   Two promises: a sum of up to DEEPEST terms comes whole, in one tile, and a longer one in
+   several tiles that must be added up; and up to NARROWEST columns are never split. */
+#define DEEPEST 2048
+#define NARROWEST 16
+typedef struct {
+    long count, rows, depth, columns;
+    Matrices a, b;
+    TileLoop *use_tile;
+    void **arrays;
+} Product;
+
+typedef struct {
+    void (*multiplyf)(Call *, const Product *); /* as in math.h, a final f means float */
+    void (*multiply)(Call *, const Product *);
+    void (*in_parallel)(Loop *, void **arrays, long length);
+    int (*run_in_numpy)(Call *, int step); /* not 0 if the step raised an exception */
+} Runtime;
+
+/* The arguments are the program's inputs, then its outputs, then its workspace. */
+typedef struct {
+    enum { READ, WRITE, NUMBER, NEW } use; /* a NUMBER is a Python float; NEW is ours alone */
+    long bytes, alignment;
+} Argument;
+
+typedef struct {
+    void (*run)(void **arguments, const Runtime *, Call *);
+    int count;
+    const Argument *arguments;
+} Program;

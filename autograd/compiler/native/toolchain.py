@@ -1,0 +1,154 @@
+"""Find the C compiler, build libraries with it, and keep them in the user's cache folder."""
+
+import contextlib
+import ctypes
+import functools
+import hashlib
+import os
+import platform
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+HERE = Path(__file__).parent
+LARGEST_CACHE = 64 * 2**20  # bytes; a library takes about 30 kB
+
+# There is no -ffast-math: it would change NaN, infinity and the process's floating-point mode.
+FLAGS = [
+    *("-O2", "-std=gnu11", "-shared", "-fPIC", "-pthread", "-fopenmp-simd", "-fwrapv"),
+    *("-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing"),
+    *{
+        "x86_64": ["-march=native", "-mprefer-vector-width=512"],
+        "aarch64": ["-mcpu=native"],
+    }.get(platform.machine(), []),
+    *(["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []),
+]
+HOW_TO_GET_ONE = (
+    "Install one with `sudo apt install gcc` (Debian, Ubuntu, or WSL on Windows), `sudo dnf "
+    "install gcc` (Fedora) or `xcode-select --install` (macOS), or set CC to a gcc or clang. "
+    'The default, backend="numpy", needs none.'
+)
+
+
+class CompilerError(RuntimeError):
+    """There is no C compiler, or it does not work."""
+
+
+def require_compiler() -> None:
+    """Raise an error that says how to get a C compiler, unless there is one that works."""
+    load_runtime()
+
+
+def core_count() -> int:
+    """The cores that this process may use."""
+    if os.environ.get("OMP_NUM_THREADS") == "1":
+        return 1
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def load_runtime() -> ctypes.PyDLL:
+    return _runtime(_compiler())
+
+
+def load_program(source: str) -> ctypes.PyDLL:
+    # Without contraction, a * b + c rounds twice, as it does in NumPy.
+    return _load(_compiler(), source, "-ffp-contract=off")
+
+
+def _compiler() -> str:
+    return os.environ.get("CC", "").strip() or "cc"
+
+
+@functools.cache
+def _runtime(compiler: str) -> ctypes.PyDLL:
+    library = _load(compiler, '#include "runtime.c"\n', "-ffp-contract=fast")
+    library.start_runtime(core_count())
+    return library
+
+
+def _run(compiler: str, *arguments: str) -> str:
+    try:
+        command = [*shlex.split(compiler), *arguments]
+        return subprocess.run(
+            command, capture_output=True, check=True, text=True, errors="replace"
+        ).stdout
+    except subprocess.CalledProcessError as error:
+        problem = f"`{compiler}` failed:\n{error.stderr[:2000].strip()}\n"
+    except (OSError, ValueError) as error:
+        problem = f"`{compiler}` could not be run ({error}). "
+    raise CompilerError(f'backend="native" needs a C compiler, but {problem}{HOW_TO_GET_ONE}')
+
+
+@functools.cache
+def _fingerprint(compiler: str) -> str:
+    """All that a library depends on, apart from its own source."""
+    included = [path.read_text("utf-8") for path in sorted(HERE.glob("*.[ch]"))]
+    return repr([compiler, _run(compiler, "--version"), FLAGS, _processor(), included])
+
+
+def _processor() -> list[str]:
+    """Machines may share a home folder, and code for one processor can crash another."""
+    if sys.platform != "linux":
+        return [platform.machine(), platform.node()]
+    first = Path("/proc/cpuinfo").read_text().split("\n\n")[0].splitlines()
+    return [line for line in first if line.startswith(("model", "flags", "Features", "CPU "))]
+
+
+def cache_folder() -> Path:
+    """A folder that only this user can write to, because what is found there will be run."""
+    with contextlib.suppress(OSError, RuntimeError):
+        caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        folder = Path(os.environ.get("CHALKGRAD_CACHE") or Path(caches, "chalkgrad"), "native")
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+        is_private = status.st_uid == os.getuid() and not status.st_mode & 0o022
+        if is_private and os.access(folder, os.W_OK):
+            return folder.absolute()
+    return Path(_temporary_folder().name)
+
+
+@functools.cache
+def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="chalkgrad-")
+
+
+def _load(compiler: str, source: str, flag: str) -> ctypes.PyDLL:
+    key = hashlib.sha256((_fingerprint(compiler) + flag + source).encode()).hexdigest()[:32]
+    folder = cache_folder()
+    # A file's name ends with a hash of its bytes, because loading a damaged one could crash.
+    for path in folder.glob(f"{key}-*.so"):
+        with contextlib.suppress(OSError):  # another process may just have removed it
+            if path.name == _file_name(key, path):
+                os.utime(path)
+                return ctypes.PyDLL(str(path))
+    with tempfile.TemporaryDirectory(dir=folder) as work:
+        code, built = Path(work, "program.c"), Path(work, "program.so")
+        code.write_text(source, "utf-8")
+        _run(compiler, *FLAGS, flag, f"-I{HERE}", str(code), "-o", str(built), "-lm")
+        path = built.replace(folder / _file_name(key, built))  # it appears whole or not at all
+    try:
+        library = ctypes.PyDLL(str(path))
+    except OSError as error:
+        raise CompilerError(
+            f"a library that `{compiler}` built cannot be loaded ({error}). Set CHALKGRAD_CACHE "
+            "to a folder from which programs may run, or CC to a compiler for this machine."
+        ) from None
+    _trim(folder)
+    return library
+
+
+def _file_name(key: str, library: Path) -> str:
+    return f"{key}-{hashlib.sha256(library.read_bytes()).hexdigest()[:16]}.so"
+
+
+def _trim(folder: Path) -> None:
+    """Remove the libraries that were used longest ago."""
+    with contextlib.suppress(FileNotFoundError):  # another process is trimming too
+        files = {path: path.stat() for path in folder.glob("*.so")}
+        total = 0
+        for path in sorted(files, key=lambda path: -files[path].st_mtime):
+            total += files[path].st_size
+            if total > LARGEST_CACHE:
+                path.unlink()

@@ -1,0 +1,257 @@
+"""Write statements as C. Each loop is a function, and loops with the same text share one."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from autograd.compiler.native.statements import (
+    Buffer,
+    Loop,
+    NumpyCall,
+    Repeat,
+    Routine,
+    Statement,
+    View,
+    accesses,
+)
+
+C_TYPES: dict[np.dtype[Any], str] = {
+    np.dtype(np.float32): "float",
+    np.dtype(np.float64): "double",
+    np.dtype(bool): "uint8_t",
+    **{np.dtype(f"{u}int{n}"): f"{u}int{n}_t" for u in ("", "u") for n in (8, 16, 32, 64)},
+}
+COMBINE = {  # the formula, and OpenMP's name for it
+    "add": ("{0} + {1}", "+"),
+    "multiply": ("{0} * {1}", "*"),
+    "or": ("{0} | {1}", "|"),
+    "maximum": ("maximum({0}, {1})", "maximum"),
+    "minimum": ("minimum({0}, {1})", "minimum"),
+}
+NARROWEST = 16  # as in runtime.h
+SHORTEST_INNER_LOOP = 12  # turns; a shorter one wastes most of a vector
+SHORTEST_VECTOR_SUM = 32  # terms; adding up the lanes at the end takes time too
+WORTH_TWO_THREADS = 60_000  # entries times assignments
+
+
+def suffix(dtype: Any) -> str:
+    """What C adds to a function's name for this type, as in `sqrtf`."""
+    return "f" if dtype == np.float32 else ""
+
+
+def literal(number: Any) -> str:
+    value, kind = number.item(), C_TYPES[number.dtype]
+    if not isinstance(value, float):
+        return f"({kind}){value:d}{'u' * (value >= 2**63)}".replace(str(-(2**63)), "INT64_MIN")
+    if not math.isfinite(value):
+        return f"({kind}){value}".replace("inf", "INFINITY").replace("nan", "NAN")
+    text = repr(value) + suffix(number.dtype)
+    return f"({text})" if text.startswith("-") else text
+
+
+def _indented(lines: Sequence[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def _block(head: str, lines: Sequence[str]) -> list[str]:
+    return [f"{head} {{", *_indented(lines), "}"]
+
+
+class ProgramWriter:
+    def __init__(self, addresses: Mapping[Buffer, str]) -> None:
+        self.addresses = addresses  # of the buffers that have memory
+        self.functions: dict[str, str] = {}  # text -> name
+        self.numpy_calls: list[NumpyCall] = []
+
+    def pointer(self, view: View) -> str:
+        start = f"({C_TYPES[view.dtype]} *){self.addresses[view.buffer]}"
+        return f"{start} + {view.offset}" if view.offset else start
+
+    def lines(self, statements: Sequence[Statement]) -> list[str]:
+        return [line for statement in statements for line in self._statement(statement)]
+
+    def _statement(self, statement: Statement) -> list[str]:
+        match statement:
+            case Loop():
+                return self._loop(statement)
+            case Routine(name=name, arrays=arrays, sizes=sizes):
+                return [f"{name}({', '.join([*map(self.pointer, arrays), *map(str, sizes)])});"]
+            case NumpyCall(only_if=flag):
+                self.numpy_calls.append(statement)
+                test = f"*{self.pointer(flag)} && " if flag else ""
+                number = len(self.numpy_calls) - 1
+                return [f"if ({test}runtime->run_in_numpy(call, {number})) return;"]
+            case Repeat(counter=counter, times=times, body=body):
+                lines = [f"*{self.pointer(counter)} = turn;", *self.lines(body)]
+                return _block(f"for (long turn = 0; turn < {times}; turn++)", lines)
+
+    def _loop(self, loop: Loop) -> list[str]:
+        writer = LoopWriter(loop, self.addresses)
+        name = self.functions.setdefault(writer.function(), f"loop{len(self.functions)}")
+        arrays = f"(void *[]){{{', '.join(map(self.pointer, writer.pointers)) or 0}}}"
+        if loop.product:
+            a, b = loop.product.a, loop.product.b
+            sizes = ", ".join(map(str, (*a.shape, b.shape[2])))
+            matrices = [f"{{{self.pointer(x)}, {', '.join(map(str, x.strides))}}}," for x in (a, b)]
+            start = f"runtime->multiply{suffix(a.dtype)}(call, &(Product){{{sizes},"
+            return [start, *_indented([*matrices, f"{name}, {arrays}}});"])]
+        if writer.is_parallel:
+            return [f"runtime->in_parallel({name}, {arrays}, {writer.axes[0].length});"]
+        return [f"{name}({arrays});"]
+
+    def source(self, name: str, body: Sequence[str], arguments: Sequence[str]) -> str:
+        """The whole file. `arguments` has an initialiser for each Argument of runtime.h."""
+        head = f"static void run_{name}(void **arguments, const Runtime *runtime, Call *call)"
+        workspace = f"char *workspace = arguments[{len(arguments) - 1}];"
+        table = f"const Program program = {{run_{name}, {len(arguments)}, (const Argument[])"
+        parts = [
+            '#include "program.h"',
+            *(text.replace("NAME", function, 1) for text, function in self.functions.items()),
+            "\n".join(_block(head, [workspace, *body])),
+            "\n".join(_block(table, [f"{argument}," for argument in arguments])) + "};\n",
+        ]
+        return "\n\n".join(parts)
+
+
+@dataclass
+class Axis:
+    length: int
+    strides: dict[View, int]
+
+
+def _loop_order(loop: Loop, views: Sequence[View]) -> list[Axis]:
+    """The axes from outermost to innermost, with those that memory joins made into one."""
+    axes = [Axis(n, {x: x.strides[i] for x in views}) for i, n in enumerate(loop.shape)]
+    if loop.product:
+        return axes
+    # Where an index is repeated, the last value must win, so the order has to stay.
+    may_reorder = not any(x.target.shift and not x.combine for x in loop.assignments)
+    if may_reorder:
+        axes.sort(key=lambda axis: -sum(map(abs, axis.strides.values())))
+    joined: list[Axis] = []
+    for axis in (axis for axis in axes if axis.length != 1):
+        if joined and all(joined[-1].strides[x] == axis.strides[x] * axis.length for x in views):
+            axis = Axis(joined.pop().length * axis.length, axis.strides)
+        joined.append(axis)
+    long_enough = [i for i, axis in enumerate(joined) if axis.length >= SHORTEST_INNER_LOOP]
+    if may_reorder and long_enough:
+        joined.append(joined.pop(long_enough[-1]))
+    return joined
+
+
+class LoopWriter:
+    def __init__(self, loop: Loop, in_memory: Mapping[Buffer, str]) -> None:
+        self.loop = loop
+        views = dict.fromkeys(x.view for x in accesses(Loop(loop.shape, loop.assignments)))
+        stored = [view for view in views if view.buffer in in_memory and not view.is_number]
+        self.pointers = {view: f"a{i}" for i, view in enumerate(stored)}
+        self.axes = _loop_order(loop, stored)
+        self.is_long = any(axis.length >= 4 for axis in self.axes) and math.prod(loop.shape) > 16
+        self.is_parallel = not loop.product and self._is_worth_splitting()
+
+        self.overwritten = {each.target for each in loop.assignments if not each.combine}
+        self.variables: dict[View, str] = {}
+        self.before: list[str] = []  # the lines before the innermost loop, inside it, and after it
+        self.inside: list[str] = []
+        self.after: list[str] = []
+        self.reductions: list[str] = []
+        self.is_vector = self.is_long
+        if loop.product:
+            tile = loop.product.tile
+            entries = f"((const {C_TYPES[tile.dtype]} *)tile.entries)"
+            self._define(tile, f"{entries}[(i1 - tile.top) * TILE_WIDTH + i2 - tile.left]")
+        for each in loop.assignments:
+            value = each.formula.format(*map(self._read, each.operands))
+            if each.combine:
+                self._accumulate(each.target, value, each.combine)
+            else:
+                name = self._define(each.target, value)
+                if each.target in self.pointers:
+                    self.inside.append(f"{self._entry(each.target)} = {name};")
+            if each.target.shift and self._varies(each.target.shift):
+                self.is_vector = False  # two turns may write the same entry
+
+    def _is_worth_splitting(self) -> bool:
+        """Whether there is much work, and no two turns of the outer loop write the same entry."""
+        if math.prod(self.loop.shape) * len(self.loop.assignments) < WORTH_TWO_THREADS:
+            return False
+        outer, *inner = self.axes
+        return all(
+            not x.shift
+            and abs(outer.strides[x]) > sum(abs(a.strides[x]) * (a.length - 1) for a in inner)
+            for x in (each.target for each in self.loop.assignments)
+            if x in self.pointers
+        )
+
+    def _varies(self, view: View) -> bool:
+        """Whether the innermost loop moves through the view."""
+        if view.is_number:
+            return False
+        if not self.axes or view not in self.pointers or view in self.overwritten:
+            return True
+        return bool(self.axes[-1].strides[view] or view.shift and self._varies(view.shift))
+
+    def _entry(self, view: View) -> str:
+        strides = [(f"i{i}", axis.strides[view]) for i, axis in enumerate(self.axes)]
+        terms = [index if n == 1 else f"{index} * {n}" for index, n in strides if n]
+        terms += [self._read(view.shift)] if view.shift else []
+        return f"{self.pointers[view]}[{' + '.join(terms) or 0}]"
+
+    def _read(self, view: View) -> str:
+        if view.is_number:
+            return literal(view.buffer.contents)
+        if view not in self.variables:
+            self._define(
+                view, self._entry(view), self.inside if self._varies(view) else self.before
+            )
+        return self.variables[view]
+
+    def _define(self, view: View, value: str, lines: list[str] | None = None) -> str:
+        name = self.variables[view] = f"v{len(self.before) + len(self.inside)}"
+        kind = "int" if view.dtype == bool else C_TYPES[view.dtype]
+        (self.inside if lines is None else lines).append(f"{kind} {name} = {value};")
+        return name
+
+    def _accumulate(self, target: View, value: str, combine: str) -> None:
+        formula, reduction = COMBINE[combine]
+        entry, value = self._entry(target), f"({value})"
+        if self._varies(target):
+            self.inside.append(f"{entry} = {formula.format(entry, value)};")
+            return
+        # A long sum of floats is kept in a double, which is as exact as NumPy's sum by pairs.
+        is_long = self.axes[-1].length >= SHORTEST_VECTOR_SUM
+        kind = "int" if target.dtype == bool else C_TYPES[target.dtype]
+        kind = "double" if is_long and (kind, combine) == ("float", "add") else kind
+        total = f"total{len(self.after)}"
+        self.before.append(f"{kind} {total} = {entry};")
+        self.inside.append(f"{total} = {formula.format(total, value)};")
+        self.after.append(f"{entry} = {total};")
+        reduction = reduction[:3] if target.dtype.kind != "f" else reduction  # OpenMP's max, min
+        self.reductions.append(f" reduction({reduction} : {total})")
+        self.is_vector &= is_long
+
+    def function(self) -> str:
+        """The function's text, with NAME for its name."""
+        ranges = [("0", str(axis.length)) for axis in self.axes]
+        parameters, lines = "void **arrays", []
+        if self.loop.product:
+            parameters, lines = parameters + ", const Tile *given", ["Tile tile = *given;"]
+            ranges[:2] = ("tile.matrix", "tile.matrix + 1"), ("tile.top", "tile.bottom")
+            if self.axes[2].length > NARROWEST:
+                ranges[2] = "tile.left", "tile.right"
+        elif self.is_parallel:
+            parameters, ranges[0] = parameters + ", long start, long stop", ("start", "stop")
+        for i, (view, name) in enumerate(self.pointers.items()):
+            lines.append(f"{C_TYPES[view.dtype]} *{name} = arrays[{i}];")
+
+        heads = [f"for (long i{i} = {a}; i{i} < {b}; i{i}++)" for i, (a, b) in enumerate(ranges)]
+        body = _block(heads.pop(), self.inside) if heads else self.inside
+        pragma = ["#pragma omp simd" + "".join(self.reductions)] if self.is_vector else []
+        body = [*self.before, *pragma, *body, *self.after]
+        for head in reversed(heads):
+            body = _block(head, body)
+        kind = "LONG_LOOP static" if self.is_long else "static"
+        return "\n".join(_block(f"{kind} void NAME({parameters})", lines + body))
