@@ -31,7 +31,7 @@ class View:
     base: Any
     version: int  # how many writes the base had had
     recording: bool
-    is_writable: bool
+    array: Array  # the view that NumPy makes. The node may hold a copy of it: see _look
 
     def node_of(self, tensor: Any) -> Node:
         outdated = []
@@ -41,7 +41,9 @@ class View:
         for tensor in reversed(outdated):
             view = tensor._link
             with switched(recording=view.recording):
-                _point(tensor, _look(view.op, view.parent, view.key, view.options)[0].node)
+                result, array = _look(view.op, view.parent, view.key, view.options)
+            _point(tensor, result._node)
+            view.array = view.array if array is None else array
             view.version = view.base._version
         return tensor._node  # type: ignore[no-any-return]
 
@@ -70,25 +72,33 @@ class MayMakeView(Operation):
         if array is not None:
             link = parent._link
             base: Any = link.base if type(link) is View else parent
-            is_writable = array.flags.writeable and (type(link) is not View or link.is_writable)
             result._link = View(
-                self, parent, inputs[1:], options, base, base._version, mode.recording, is_writable
+                self, parent, inputs[1:], options, base, base._version, mode.recording, array
             )
         return result
 
 
 def _look(op: Operation, parent: Any, key: Key, options: dict[str, Any]) -> tuple[Any, Any]:
-    """Apply the operation. Return its result, and its array if that is a view."""
+    """Apply the operation. Return its result, and NumPy's view, or None if NumPy makes a copy."""
     stays_unshared = parent._link is Unshared and op is known.index and mode.hook is None
     result = op.apply((parent, *key), options)
-    array = result._node.value if isinstance(result, Handle) else None
-    source = parent._node.value
+    if not isinstance(result, Handle):
+        return result, None
+    array, source = result._node.value, in_memory(parent)
+    if source is not parent._node.value and type(array) is np.ndarray:
+        array = op.forward(
+            source, *(x.node.value if isinstance(x, Handle) else x for x in key), **options
+        )
     is_view = type(array) is np.ndarray and (array.base is not None or array is source)
     is_view = is_view and np.may_share_memory(array, source)
-    if stays_unshared and isinstance(result, Handle):
-        parent._link = Unshared
-        result._node.value = np.array(array) if is_view else array
+    if stays_unshared:  # copying a row now saves copying the whole table at the next write
+        parent._link, result._node.value = Unshared, np.array(array) if is_view else array
     return result, array if is_view else None
+
+
+def in_memory(tensor: Any) -> Any:
+    """An array that lies in memory as the Tensor would in NumPy. Use its flags, not its numbers."""
+    return tensor._link.array if type(tensor._link) is View else tensor._node.value
 
 
 def _point(tensor: Any, node: Node) -> None:
@@ -126,7 +136,7 @@ def set_item(tensor: Any, key: Key, value: Value) -> None:
     if type(view := getattr(value, "_link", None)) is View and _is_place(view, tensor, key):
         return  # the second half of `t[key] += x`: the first half has written through the view
     if type(view := tensor._link) is View:
-        if not view.is_writable:
+        if not view.array.flags.writeable:
             raise ValueError("this view is read-only, as it is in NumPy: write to a .copy() of it")
         tensor, key = view.base, _key_in_base(tensor, key)
     old = tensor._node

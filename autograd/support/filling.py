@@ -102,4 +102,6 @@ def add_at(target: Any, key: Any, values: Value) -> None:
     """`np.add.at`: like `target[key] += values`, but a repeated place gets each of its values."""
     key = key if isinstance(key, tuple) else (key,)
     piece = np.broadcast_to(values, np.shape(target[key]))
-    target[...] = target + known.scatter_add(piece, *key, shape=target.shape, lengths=(1 + len(key),))
+    target[...] = target + known.scatter_add(
+        piece, *key, shape=target.shape, lengths=(1 + len(key),)
+    )

@@ -19,11 +19,18 @@ def leaf(data):
 def random_key(rng, shape):
     def part(n):
         return rng.choice(
-            [rng.randrange(-n, n), slice(None), slice(rng.randrange(n), None), slice(None, None, -1)]
+            [
+                rng.randrange(-n, n),
+                slice(None),
+                slice(rng.randrange(n), None),
+                slice(None, None, -1),
+            ]
         )
 
     if rng.random() < 0.15:
-        return np.array([rng.random() < 0.5 for _ in range(np.prod(shape) - 1)] + [True]).reshape(shape)
+        return np.array([rng.random() < 0.5 for _ in range(np.prod(shape) - 1)] + [True]).reshape(
+            shape
+        )
     if rng.random() < 0.2:
         return [rng.randrange(shape[0]) for _ in range(3)]
     return tuple(part(n) for n in shape[: rng.randint(1, len(shape))])
