@@ -94,7 +94,8 @@ def property_test(
 
 def _required_inputs(f: Callable[..., Any]) -> int:
     if isinstance(f, Operation):
-        return len(f.rules)
+        return _required_inputs(f.forward) if f.joint or f.variadic else len(f.rules)
     if isinstance(f, np.ufunc):
         return f.nin
-    return sum(p.default is p.empty for p in inspect.signature(f).parameters.values())
+    parameters = inspect.signature(f).parameters.values()
+    return sum(p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters)

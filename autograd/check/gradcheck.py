@@ -1,27 +1,24 @@
 """`gradcheck` and `assert_gradients`."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from traceback import extract_tb, walk_tb
+from typing import Any, Literal
 
 import numpy as np
+from tqdm import tqdm
 
+from autograd.backprop import history
 from autograd.check.blame import blame
-from autograd.check.hints import likely_slip
+from autograd.check.experiments import add_hints
+from autograd.check.handwritten import HandWritten
 from autograd.check.probe import Probe
-from autograd.check.report import Report
-from autograd.check.subject import (
-    BackwardPass,
-    PlainFunction,
-    Subject,
-    TensorFunction,
-    borrowed,
-    named_tensors,
-)
-from autograd.check.verdict import SEVERITY, Examiner, Finding, check_ties
+from autograd.check.report import Finding, Report, Status, severity
+from autograd.check.subject import BackwardPass, Function, Subject, TensorFunction, borrowed
+from autograd.check.verdict import Examiner, check_ties
 from autograd.graph import switched
+from autograd.support.hooks import show_line
 from autograd.tensor import Tensor
 
 NONDETERMINISTIC = (
@@ -34,57 +31,71 @@ HIDDEN = (
     "Rounding in f hides the answer, or f has no finite slope here. Take large constants out of f, "
     "keep its arithmetic in float64, or check at another point."
 )
+PAIRS = "If f returns (out, cache), pass backward=your_backward. For (loss, gradient), grad=True."
+QUIET_SECONDS = 2.0  # before a check shows its progress
 
 
 def gradcheck(
-    f: Callable[..., Any],
+    f: Function,
     *inputs: Any,
-    grad: Callable[..., Any] | None = None,
-    vjp: Callable[..., Any] | None = None,
+    grad: Function | Literal[True] | None = None,
+    vjp: Function | None = None,
+    backward: Function | None = None,
+    reference: Function | None = None,
+    strict: bool | None = None,
     wrt: Iterable[Tensor] | Mapping[str, Tensor] | None = None,
     order: int = 1,
     seed: int = 0,
 ) -> Report:
     """Compare f's gradients at these inputs with finite differences, in float64.
 
-    f gets Tensors, unless a hand-written `grad(*inputs)` or `vjp(g, *inputs)` is given: then it
-    gets plain arrays. `wrt` adds Tensors that f closes over. `order=2` adds second derivatives.
+    f gets Tensors, or plain arrays if its gradient is hand-written: `grad(*inputs)`,
+    `vjp(g, *inputs)`, `backward(g, cache)` if f returns (out, cache), or `grad=True` if it returns
+    (value, gradient). f must give the values of `reference`. With `strict`, the default with
+    `backward`, a gradient of None fails. `wrt` adds Tensors that f closes over, and `order=2` adds
+    second derivatives.
     """
+    given = {"grad": grad, "vjp": vjp, "backward": backward}
+    forms = [(form, code) for form, code in given.items() if code is not None]
     if order not in (1, 2):
         raise ValueError(f"order must be 1 or 2, not {order!r}")
-    closed_over = named_tensors(wrt)
-    subject: Subject
-    if grad is None and vjp is None:
-        subject = TensorFunction(f, inputs, closed_over)
-    elif (grad is not None and vjp is not None) or closed_over or order == 2:
-        raise ValueError(
-            "give one of grad= and vjp=, without wrt= or order=2. To check a hand-written second "
-            "derivative, pass the gradient as f and the Hessian-vector product as vjp=."
-        )
-    elif not callable(grad if vjp is None else vjp):
-        raise TypeError("grad= and vjp= take a function that computes the gradient, not its value")
-    else:
-        subject = PlainFunction(f, inputs, grad, vjp)
-    if not subject.variables:
-        raise ValueError(
-            "there is nothing to check: pass f's inputs after it, or its Tensors as wrt="
-        )
+    if any(x is not None and not callable(x) for x in (vjp, backward, reference)) or not (
+        grad is None or grad is True or callable(grad)
+    ):
+        raise TypeError("grad=, vjp=, backward= and reference= take a function, not its value")
+    progress = tqdm(unit=" calls", delay=QUIET_SECONDS, leave=False)
+    with progress, borrowed(wrt) as named, switched(hook=None), np.errstate(all="ignore"):
+        if len(forms) > 1 or (forms and (named or order == 2)):
+            raise ValueError(
+                "give one of grad=, vjp= and backward=, without wrt= or order=2. To check a "
+                "second derivative, pass the gradient as f and the Hessian-vector product as vjp=."
+            )
+        subject = HandWritten(f, inputs, *forms[0]) if forms else TensorFunction(f, inputs, named)
+        subject.is_strict = backward is not None if strict is None else strict
+        if not subject.variables:
+            raise ValueError("there is nothing to check: pass f's inputs, or its Tensors as wrt=")
+        try:
+            probe = Probe(subject, np.random.default_rng(seed), progress)
+        except Exception as error:
+            if subject.returns_pair:
+                return _stopped(subject, "wrong", f"Calling f failed: {_told(error)}")
+            error.add_note(PAIRS)
+            raise
+        if (report := _check_values(probe, reference)) is None:
+            report = _check_gradients(probe, order)
+            if report.status == "wrong" and isinstance(subject, TensorFunction):
+                blame(
+                    subject, report, lambda alone: _check_gradients(probe.of(alone), report.order)
+                )
+        with suppress(Exception):  # a pair may also be two real outputs, so this is only a note
+            result = None if subject.returns_pair else f(*(arguments := subject.arguments()))
+            if type(result) is tuple and len(result) > 1:
+                is_cache = any(result[-1] is x for x in (None, *arguments)) or forms and not report
+                report.notes += [PAIRS] * bool(is_cache or isinstance(result[-1], tuple | dict))
+        return replace(report, unchecked=subject.unchecked)
 
-    with borrowed(closed_over.values()), switched(watcher=None), np.errstate(all="ignore"):
-        report = _check_to_order(subject, order, seed)
-        if report.status == "wrong" and isinstance(subject, TensorFunction):
-            blame(subject, report, lambda alone: _check_to_order(alone, report.order, seed))
-        elif (
-            report.ok
-            and closed_over
-            and isinstance(subject, TensorFunction)
-            and subject.ignores_wrt()
-        ):
-            return replace(report, status="inconclusive", notes=[UNUSED])
-    return report
 
-
-def assert_gradients(f: Callable[..., Any], *inputs: Any, **options: Any) -> Report:
+def assert_gradients(f: Function, *inputs: Any, **options: Any) -> Report:
     """`gradcheck`, raising AssertionError with the report unless the gradient passes."""
     __tracebackhide__ = True  # pytest then points at the user's test
     report = gradcheck(f, *inputs, **options)
@@ -93,47 +104,64 @@ def assert_gradients(f: Callable[..., Any], *inputs: Any, **options: Any) -> Rep
     return report
 
 
-def _check_to_order(subject: Subject, order: int, seed: int) -> Report:
-    rng = np.random.default_rng(seed)
-    probe = Probe(subject, rng)
-    report = _check(probe, rng)
-    # At a kink the gradient jumps, so there is no second derivative to check.
-    if order == 1 or report.status != "correct" or not isinstance(subject, TensorFunction):
-        return report
-    try:
-        probe = Probe(BackwardPass(subject, probe.upstream()), rng)
-    except Exception as error:
-        return Report("wrong", notes=[f"A rule does not run on Tensors: {_told(error)}"], order=2)
-    return replace(_check(probe, rng), order=2)
-
-
-def _check(probe: Probe, rng: np.random.Generator) -> Report:
+def _check_values(probe: Probe, reference: Function | None) -> Report | None:
+    """A report, if something is wrong with f itself."""
+    subject = probe.subject
     if not probe.is_repeatable(times=2):
-        return Report("nondeterministic", notes=[NONDETERMINISTIC])
-    if np.isnan(probe.base).any() or (probe.base.size and not probe.finite.any()):
-        return Report("inconclusive", notes=[NOT_FINITE])
-    try:
-        claims = probe.subject.claims(probe.upstream())
-    except Exception as error:
-        return Report("wrong", notes=[f"Computing the gradient failed: {_told(error)}"])
+        return _stopped(subject, "nondeterministic", NONDETERMINISTIC)
+    if reference and (gap := probe.difference_from(reference)):
+        return _stopped(subject, "wrong", f"f and the reference differ: {gap}.")
+    if isinstance(subject, TensorFunction):
+        with suppress(Exception):  # f need not work on plain arrays
+            if subject.varying and (gap := probe.difference_from(subject.f)):
+                return _stopped(subject, "wrong", f"f differs on Tensors and plain arrays: {gap}.")
+    return None
 
+
+def _check_gradients(probe: Probe, order: int) -> Report:
+    subject = probe.subject
+    if np.isnan(probe.base).any() or (probe.base.size and not probe.finite.any()):
+        return _stopped(subject, "inconclusive", NOT_FINITE)
+    try:
+        claims = probe.claims()
+    except Exception as error:
+        return _stopped(subject, "wrong", f"Computing the gradient failed: {_told(error)}")
+    is_needed = subject.is_strict or all(claim is None for claim in claims.values())
     findings = [
-        Finding(variable, None)
+        Finding(variable, "wrong" if is_needed else "skipped", "no gradient was given (None)")
         if claim is None
-        else Examiner(probe, variable, claim, rng).examine()
-        for variable, claim in zip(probe.subject.variables, claims)
+        else Examiner(probe, variable, claim).examine()
+        for variable, claim in claims.items()
     ]
     check_ties(probe, findings)
-    report = Report(max((f.status for f in findings), key=SEVERITY.index), findings)
-    if not report.ok and not probe.is_repeatable(times=30):  # light dropout may often drop nothing
-        return Report("nondeterministic", notes=[NONDETERMINISTIC])
-    if report.status == "inconclusive":
-        report.notes.append(HIDDEN)
-    for finding in [f for f in findings if f.status == "wrong"][:3]:
-        if slip := likely_slip(probe, finding):
-            report.notes.append(f"Likely slip for {finding.variable.name}: {slip}.")
-    return report
+    status = max((finding.status for finding in findings), key=severity)
+    report = Report(status, findings, [HIDDEN] * (status == "inconclusive"))
+    if not report and not probe.is_repeatable(times=30):  # light dropout often drops nothing
+        return _stopped(subject, "nondeterministic", NONDETERMINISTIC)
+    add_hints(probe, report)
+    if status != "correct" or not isinstance(subject, TensorFunction):
+        return report  # at a kink the gradient jumps, so there is no second derivative to check
+    if subject.closed_over:
+        used = set(history(out.node for out in subject.result() if isinstance(out, Tensor)))
+        if used.isdisjoint(tensor.node for tensor in subject.closed_over):
+            return _stopped(subject, "inconclusive", UNUSED)
+    if order == 1:
+        return report
+    try:
+        probe = probe.of(BackwardPass(subject, probe.upstream()))
+    except Exception as error:
+        return _stopped(subject, "wrong", f"A rule does not run on Tensors: {_told(error)}", 2)
+    return replace(_check_gradients(probe, 1), order=2)
+
+
+def _stopped(subject: Subject, status: Status, note: str, order: int = 1) -> Report:
+    return Report(status, [Finding(v, status) for v in subject.variables], [note], order=order)
 
 
 def _told(error: Exception) -> str:
-    return "\n".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", [])])
+    """The error, and the last line of the user's code that led to it."""
+    steps = zip(walk_tb(error.__traceback__), extract_tb(error.__traceback__))
+    ours = ("autograd", "nn", "numpy", "contextlib")
+    places = [p for (f, _), p in steps if f.f_globals.get("__name__", "").split(".")[0] not in ours]
+    lines = [f"{type(error).__name__}: {error}", *(f"  at {show_line(p)}" for p in places[-1:])]
+    return "\n".join([*lines, *getattr(error, "__notes__", [])])

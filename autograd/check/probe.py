@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
+from tqdm import tqdm
 
-from autograd.arrays import Array
 from autograd.check.slopes import Line
 from autograd.check.subject import Subject, Variable
+from autograd.support.arrays import Array
 
 # For each variable that moves: which of its flattened entries, and by how much for a step of 1.
 Move: TypeAlias = dict[Variable, tuple[Any, Any]]
 
 
 class Probe:
-    def __init__(self, subject: Subject, rng: np.random.Generator) -> None:
-        self.subject = subject
+    def __init__(self, subject: Subject, rng: np.random.Generator, progress: tqdm[Any]) -> None:
+        self.subject, self.rng, self.progress = subject, rng, progress
         outputs = subject.arrays()
         self.shapes = [out.shape for out in outputs]
         self.base = _joined(outputs)
@@ -27,16 +31,45 @@ class Probe:
         weights = rng.uniform(1.2, 2.0, self.base.size) * rng.choice([-1, 0.4], self.base.size)
         weights[:1] = -np.abs(weights[:1])
         self.weights = (weights if subject.takes_upstream else np.ones_like(weights)) * self.finite
-        precision = [np.full(out.size, np.finfo(np.result_type(out, 1.0)).eps) for out in outputs]
-        self.rounding = np.abs(self.weights * np.where(self.finite, self.base, 0)) * _joined(
-            precision
-        )
+        precision = _joined([np.full(out.size, _precision(out)) for out in outputs])
+        self.rounding = np.abs(self.weights * np.where(self.finite, self.base, 0)) * precision
+
+    def of(self, other: Subject) -> Probe:
+        return Probe(other, self.rng, self.progress)
 
     def upstream(self, weights: Array | None = None) -> list[Array]:
         """The weights, in the shapes of the outputs."""
         ends = np.cumsum([math.prod(shape) for shape in self.shapes])
         parts = np.split(self.weights if weights is None else weights, ends[:-1])
         return [part.reshape(shape) for part, shape in zip(parts, self.shapes)]
+
+    def claims(self, weights: Array | None = None) -> dict[Variable, Any]:
+        return dict(zip(self.subject.variables, self.subject.claims(self.upstream(weights))))
+
+    @cached_property
+    def claim_rounding(self) -> dict[Variable, Array]:
+        """The rounding in each claimed gradient: how it changes when the inputs barely do."""
+        samples = []
+        for _ in range(8):
+            with self.nearby(share=1e-12, offset=1e-12):
+                samples.append(self.claims())
+        return {v: np.ptp([np.array(s[v], float) for s in samples], axis=0) for v in samples[0]}
+
+    @contextmanager
+    def moved(self, values: dict[Variable, Array]) -> Iterator[None]:
+        before = [variable.value for variable in values]
+        try:
+            for variable, value in values.items():
+                variable.value = np.asarray(value, order="C")
+            yield
+        finally:
+            for variable, value in zip(values, before):
+                variable.value = value
+
+    def nearby(self, share: float, offset: float = 0.0) -> AbstractContextManager[None]:
+        """For a while, move every entry at random by up to a share of it, or by an offset."""
+        steps = {v: self.rng.random(v.value.shape) for v in self.subject.variables}
+        return self.moved({v: v.value * (1 - share * t) + offset * t for v, t in steps.items()})
 
     def is_repeatable(self, times: int) -> bool:
         slack = 1e-14 * np.abs(self.base[self.finite]).max(initial=0)
@@ -46,22 +79,35 @@ class Probe:
             for out in again
         )
 
+    def difference_from(self, other: Callable[..., Any]) -> str | None:
+        """Where f's value is not another function's. A second point shows a different slope."""
+        for share in (0.0, 0.01):
+            with self.nearby(share, offset=share):
+                ours, theirs = self.subject.arrays(), self.subject.arrays(other)
+            if (shapes := [a.shape for a in theirs]) != self.shapes:
+                return f"the shapes are {self.shapes} and {shapes}"
+            for a, b in zip(ours, theirs):
+                slack = max(1e-6, 100 * _precision(a), 100 * _precision(b))
+                slack *= np.abs(b[np.isfinite(b)]).max(initial=1e-7)
+                if (differs := ~np.isclose(a, b, 0, slack, equal_nan=True)).any():
+                    place = f" at {np.argwhere(differs)[0].tolist()}" * bool(a.ndim)
+                    place += ", close to these inputs" * bool(share)
+                    return f"{a[differs][0]:.9g} against {b[differs][0]:.9g}{place}"
+        return None
+
     def changes(self, move: Move, t: float) -> Array:
         """Each output's weighted change. Subtracting first makes untouched outputs exactly 0."""
-        before = {v: v.value.reshape(-1)[where].copy() for v, (where, _) in move.items()}
-        try:
-            for variable, (where, amount) in move.items():
-                variable.value.reshape(-1)[where] += t * amount
+        self.progress.update()
+        values = {variable: variable.value.copy() for variable in move}
+        for variable, (where, amount) in move.items():
+            values[variable].reshape(-1)[where] += t * amount
+        with suppress(Exception), self.moved(values):
             change = _joined(self.subject.arrays()) - self.base
             return np.where(self.finite, change * self.weights, 0)
-        except Exception:  # f refuses this point, so it is outside the domain
-            return np.full(self.base.shape, np.nan)
-        finally:
-            for variable, (where, _) in move.items():
-                variable.value.reshape(-1)[where] = before[variable]
+        return np.full(self.base.shape, np.nan)  # f refuses this point, so it is outside the domain
 
-    def line(self, move: Move, size: float, reach: float) -> Line:
-        return Line(lambda t: self.changes(move, t), size, reach)
+    def line(self, move: Move, size: float) -> Line:
+        return Line(lambda t: self.changes(move, t), size, reach=max(size, 1.0))
 
     def noise(self, outputs: Array | bool) -> float:
         """The rounding in the total of these outputs, or of all if none is given."""
@@ -72,3 +118,7 @@ class Probe:
 
 def _joined(arrays: list[Array]) -> Array:
     return np.concatenate([array.ravel() for array in arrays], dtype=float)
+
+
+def _precision(array: Array) -> float:
+    return float(np.finfo(np.result_type(array, 1.0)).eps)

@@ -1,19 +1,70 @@
-"""What a check found, in a few lines."""
+"""What a check found, for a program to read and in a few printed lines."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-from autograd.check.verdict import Finding, Status
+from autograd.check.slopes import Slope
+from autograd.check.subject import Variable
+from autograd.support.arrays import Array
 
-HEADLINES: dict[Status, str] = {
-    "correct": "correct",
-    "kink": "kink (there is no derivative here; the gradient is between the one-sided slopes)",
-    "inconclusive": "inconclusive (not a pass)",
-    "wrong": "wrong",
-    "nondeterministic": "nondeterministic",
+Status: TypeAlias = Literal[
+    "skipped", "correct", "kink", "inconclusive", "wrong", "nondeterministic"
+]
+severity = get_args(Status).index
+MEANINGS = {
+    "kink": " (there is no derivative here; the gradient is between the one-sided slopes)",
+    "inconclusive": " (not a pass)",
 }
-MOST_LINES = 12  # of inputs that are fine
+MOST_LINES = 12  # of inputs that are correct
+
+
+class Comparison(NamedTuple):
+    entry: int | None  # in the flattened variable; None for a direction
+    claimed: float
+    slope: Slope
+    status: Status
+    upstream: float | None  # if only one output moved, its upstream gradient
+
+    @property
+    def badness(self) -> tuple[int, bool, float]:
+        """By verdict, then entries before directions, then by the size of the error or doubt."""
+        is_doubt = self.status == "inconclusive"
+        size = self.slope.bound if is_doubt else self.slope.distance(self.claimed)
+        size = size / abs(self.upstream or 1) if math.isfinite(self.claimed) else math.inf
+        return severity(self.status), self.entry is not None, size
+
+
+@dataclass(eq=False)
+class Finding:
+    """What was found for one input. `detail` says how it was checked, or what is wrong with it."""
+
+    variable: Variable = field(repr=False)
+    status: Status
+    detail: str = ""
+    hint: str | None = None
+    claimed: Array | None = field(default=None, repr=False)
+    comparisons: list[Comparison] = field(default_factory=list, repr=False)
+
+    @property
+    def ok(self) -> bool:
+        return self.status in ("correct", "kink")
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    @property
+    def measured(self) -> Array:
+        """The finite differences in the input's shape, with NaN where there is no clear one."""
+        values = np.full(self.variable.value.shape, np.nan)
+        for entry, _, slope, *_ in self.comparisons:
+            is_clear = slope.bound <= max(0.02 * abs(slope.value), 1e-9) and not slope.is_kink
+            if entry is not None and is_clear:
+                values.flat[entry] = slope.value
+        return values
 
 
 @dataclass(repr=False)
@@ -25,6 +76,7 @@ class Report:
     notes: list[str] = field(default_factory=list)
     culprit: str | None = None
     order: int = 1
+    unchecked: Sequence[str] = ()  # the names of the arguments that were only passed through
 
     @property
     def ok(self) -> bool:
@@ -33,49 +85,38 @@ class Report:
     def __bool__(self) -> bool:
         return self.ok
 
+    @property
+    def inputs(self) -> dict[str, Finding]:
+        return {finding.variable.name: finding for finding in self.findings}
+
     def __repr__(self) -> str:
-        shown = [f for i, f in enumerate(self.findings) if i < MOST_LINES or f.status != "correct"]
-        rows = [(f.variable.name, str(f.variable.value.shape), *_summary(f)) for f in shown]
+        told = [finding for finding in self.findings if finding.detail]
+        shown = [f for i, f in enumerate(told) if i < MOST_LINES or f.status != "correct"]
+        rows = [(f.variable.name, str(f.variable.value.shape), f.status, f.detail) for f in shown]
         widths = [max(map(len, column)) for column in zip(*rows)]
-        lines = [("  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]
-        if len(shown) < len(self.findings):
-            lines.append(f"and {len(self.findings) - len(shown)} more inputs, all correct")
         title = "Gradient check" if self.order == 1 else "Second-order gradient check"
-        lines = [f"{title}: {HEADLINES[self.status]}", *(f"  {line}" for line in lines)]
-        return "\n".join([*lines, *self._worst_entry(), *self.notes])
-
-    def _worst_entry(self) -> list[str]:
-        found = [
-            (f, f.worst)
-            for f in self.findings
-            if f.worst and f.status == self.status and not f.fault
-        ]
-        if not found:
-            return []
-        finding, (entry, claimed, slope, _, upstream) = max(found, key=lambda pair: pair[1].badness)
-        unit = upstream or 1.0
-        place = " along a random direction"
-        if entry is not None:
-            element = [int(i) for i in np.unravel_index(entry, finding.variable.value.shape)]
-            place = str(element) if element else ""
-        low, high = sorted((slope.low / unit + 0.0, slope.high / unit + 0.0))
-        measured = (
-            f"one-sided slopes {low:.6g} and {high:.6g}"
-            if low < high
-            else f"finite difference {low:.9g}"
-        )
-        return [
-            f"Worst entry: {finding.variable.name}{place}: gradient {claimed / unit + 0.0:.9g}, "
-            f"{measured} +/- {slope.bound / abs(unit):.1g}"
-            + ("" if upstream else " (random upstream)")
-        ]
+        lines = [f"{title}: {self.status}{MEANINGS.get(self.status, '')}"]
+        lines += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        if len(shown) < len(told):
+            lines.append(f"  and {len(told) - len(shown)} more inputs, all correct")
+        if self.unchecked:
+            lines.append(f"  passed through, not checked: {', '.join(self.unchecked)}")
+        found = [(f, c) for f in self.findings for c in f.comparisons if c.status == self.status]
+        if found:
+            lines.append(_worst_entry(*max(found, key=lambda pair: pair[1].badness)))
+        return "\n".join([*lines, *self.notes])
 
 
-def _summary(finding: Finding) -> tuple[str, str]:
-    if finding.claimed is None:
-        return "skipped", "no gradient was given"
-    if finding.fault or finding.status == "correct":
-        return finding.status, finding.fault or finding.method
-    statuses = [c.status for c in finding.comparisons if c.entry is not None]
-    count = statuses.count(finding.status)
-    return finding.status, finding.method + (f": {count} of {len(statuses)} tried" if count else "")
+def _worst_entry(finding: Finding, comparison: Comparison) -> str:
+    entry, claimed, slope, _, upstream = comparison
+    unit, place = upstream or 1.0, " along a random direction"
+    if entry is not None:
+        element = [int(i) for i in np.unravel_index(entry, finding.variable.value.shape)]
+        place = str(element or "")
+    low, high = sorted((slope.low / unit + 0.0, slope.high / unit + 0.0))
+    sides = f"one-sided slopes {low:.6g} and {high:.6g}"
+    return (
+        f"Worst entry: {finding.variable.name}{place}: gradient {claimed / unit + 0.0:.9g}, "
+        f"{sides if low < high else f'finite difference {low:.9g}'} "
+        f"+/- {slope.bound / abs(unit):.1g}{'' if upstream else ' (random upstream)'}"
+    )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autograd.arrays import Array
+from autograd.support.arrays import Array
 
 EPSILON = float(np.finfo(float).eps)
 CENTRAL, LEFT, RIGHT = 0, -1, 1

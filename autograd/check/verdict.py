@@ -1,161 +1,171 @@
 """Compare one variable's claimed gradient with measured slopes, by entry or along directions."""
 
-from __future__ import annotations
-
 import math
-from collections import defaultdict
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from collections import defaultdict, deque
+from collections.abc import Iterable
 
 import numpy as np
 
-from autograd.arrays import Array
 from autograd.check.probe import Move, Probe
+from autograd.check.report import Comparison, Finding, Status, severity
 from autograd.check.slopes import Line, Slope, measure, slope_near
 from autograd.check.subject import Variable
+from autograd.support.arrays import Array
 
-Status: TypeAlias = Literal["correct", "kink", "inconclusive", "wrong", "nondeterministic"]
-SEVERITY: tuple[Status, ...] = ("correct", "kink", "inconclusive", "wrong", "nondeterministic")
-
-MOST_ENTRIES = 5000  # in one input, to check it entry by entry
-MOST_WORK = 10**8  # the same limit on its entries times those of all inputs
-DIRECTIONS, SAMPLED_ENTRIES = 4, 24  # for a larger input
-ENOUGH_FAULTS, MOST_FAULTS = 5, 100  # then entries get only the quick estimate; then none
-SHARP = 1e-7  # a quick estimate this tight, relative to the slope, settles an entry
+FEW = 24  # an input with no more entries is checked entry by entry
+MOST_ENTRIES, MOST_WORK = 5000, 10**8  # in an input, and that times the entries of all inputs
+MOST_GROUPS = 32  # that are split in an input past those limits
+SHARP = 1e-7  # a bound this tight, relative to the slope, settles an entry
 TINY = 1e-9  # a bound this small is enough for a gradient of 0
 BLURRED = 0.02  # a bound above this share of the gradient's size settles nothing
-
-
-class Comparison(NamedTuple):
-    entry: int | None  # in the flattened variable; None for a direction
-    claimed: float
-    slope: Slope
-    status: Status
-    upstream: float | None  # if only one output moved, its upstream gradient
-
-    @property
-    def badness(self) -> tuple[int, bool, float]:
-        """By verdict, then entries before directions, then by the size of the error or doubt."""
-        size = (
-            self.slope.bound if self.status == "inconclusive" else self.slope.distance(self.claimed)
-        )
-        size = size / abs(self.upstream or 1) if math.isfinite(self.claimed) else math.inf
-        return SEVERITY.index(self.status), self.entry is not None, size
-
-
-@dataclass
-class Finding:
-    """What was found for one variable."""
-
-    variable: Variable
-    claimed: Array | None
-    method: str = "entry by entry"
-    comparisons: list[Comparison] = field(default_factory=list)
-    fault: str | None = None  # something wrong that needs no measuring
-
-    @property
-    def status(self) -> Status:
-        return "wrong" if self.fault else self.worst.status if self.worst else "correct"
-
-    @property
-    def worst(self) -> Comparison | None:
-        return max(self.comparisons, key=lambda c: c.badness, default=None)
-
-    def measured(self) -> Array:
-        """The finite differences in the variable's shape, with NaN where there is none."""
-        values = np.full(self.variable.value.size, np.nan)
-        for comparison in self.comparisons:
-            slope = comparison.slope
-            is_clear = slope.bound <= max(BLURRED * abs(slope.value), TINY) and not slope.is_kink
-            if comparison.entry is not None and is_clear:
-                values[comparison.entry] = slope.value
-        return values.reshape(self.variable.value.shape)
 
 
 class Examiner:
     """Checks one variable. It remembers the last step that worked, to try it first next time."""
 
     def __init__(
-        self, probe: Probe, variable: Variable, claimed: Array, rng: np.random.Generator
+        self, probe: Probe, variable: Variable, claimed: Array, is_wrong: bool = False
     ) -> None:
-        self.probe, self.variable, self.rng = probe, variable, rng
+        self.probe, self.variable = probe, variable
         self.x = variable.value.reshape(-1).copy()
-        self.finding = Finding(variable, claimed)
-        self.claimed = np.zeros(self.x.size)
-        if claimed.shape == variable.value.shape or claimed.size == self.x.size == 1:
-            self.claimed = claimed.astype(float).ravel()
-        else:
-            self.finding.fault = f"the gradient has shape {claimed.shape}"
+        self.finding = Finding(variable, "correct", "entry by entry", claimed=claimed)
+        self.has_shape = claimed.shape == variable.value.shape or claimed.size == self.x.size == 1
+        self.claimed = claimed.astype(float).ravel() if self.has_shape else np.zeros(self.x.size)
         self.entries = np.flatnonzero(np.isfinite(self.x))
         nonzero = np.abs(self.x[self.entries][self.x[self.entries] != 0])
-        self.typical = float(np.median(nonzero)) if nonzero.size else 1.0
+        self.typical = min(float(np.median(nonzero)), 1.0) if nonzero.size else 1.0
+        self.sizes = np.where(self.x == 0, self.typical, np.abs(self.x))
         self.largest = float(np.abs(self.claimed[np.isfinite(self.claimed)]).max(initial=0))
         # A gradient that was computed in float32 has been rounded to it.
         is_rounded = claimed.dtype.kind == "f" and claimed.dtype.itemsize < 8
         dtype = claimed.dtype if is_rounded else np.float32 if probe.subject.uses_float32 else None
-        self.claim_error = (
-            8 * float(np.finfo(dtype).eps) * self.largest if dtype is not None else 0.0
-        )
+        self.claim_error = 0.0 if dtype is None else 8 * float(np.finfo(dtype).eps) * self.largest
         self.last: Slope | None = None
-        self.faults = 0
+        self.is_wrong = (
+            is_wrong  # after the first fault, a quick estimate is enough to show another
+        )
 
     def examine(self) -> Finding:
-        total = sum(variable.value.size for variable in self.probe.subject.variables)
-        entries = self.entries
-        if self.x.size > MOST_ENTRIES or (
-            self.x.size > SAMPLED_ENTRIES and self.x.size * total > MOST_WORK
-        ):
-            entries = self.narrow_down()
-        for i in entries:
-            if self.faults < MOST_FAULTS:
-                self.finding.comparisons.append(self.compare_entry(int(i)))
+        self.probe.progress.set_description_str(f"gradcheck, {self.variable.name}", refresh=False)
+        finding, found = self.finding, self.finding.comparisons
+        if not self.has_shape:
+            finding.status = "wrong"
+            finding.detail = f"the gradient has shape {np.shape(finding.claimed)}"
+            return finding
+        if len(self.entries) <= FEW:
+            self.compare_each(self.entries)
+        else:
+            self.search()
+        statuses = [comparison.status for comparison in found]
+        finding.status = max(statuses, key=severity, default="correct")
+        if len(self.entries) > FEW:
+            alone = sum(comparison.entry is not None for comparison in found)
+            finding.detail = "random directions" + (
+                ", narrowed down to an entry"
+                if self.is_wrong
+                else f", and {alone} entries alone" * bool(alone)
+            )
+        elif finding.status != "correct":
+            finding.detail += f": {statuses.count(finding.status)} of {len(statuses)} tried"
         if np.isnan(np.delete(self.claimed, self.entries)).any():
-            self.finding.fault = "the gradient is NaN at an infinite entry"
-        return self.finding
+            finding.status, finding.detail = "wrong", "the gradient is NaN at an infinite entry"
+        return finding
 
-    def compare_entry(self, i: int) -> Comparison:
-        size = abs(self.x[i]) or min(self.typical, 1.0)
-        line = self.probe.line({self.variable: (i, 1.0)}, float(size), max(float(size), 1.0))
-        return self.compare(line, i, float(self.claimed[i]), self.largest)
+    def search(self) -> None:
+        """Check whole groups of entries at once. Split a group only if that can show more."""
+        found, size = self.finding.comparisons, self.x.size
+        total = sum(variable.value.size for variable in self.probe.subject.variables)
+        splits_left = size if size <= MOST_ENTRIES and size * total <= MOST_WORK else MOST_GROUPS
+        # Weak entries go together, as strong ones would hide them. So do zeros: kinks are there.
+        entries = self.entries[np.argsort(np.abs(self.claimed * self.sizes)[self.entries])]
+        self.compare_each(entries[~np.isfinite(self.claimed[entries])][:FEW])
+        entries = entries[np.isfinite(self.claimed[entries])]
+        kinds = 2 * (self.x[entries] == 0) + (self.claimed[entries] == 0)
+        groups = deque(entries[kinds == kind] for kind in np.unique(kinds))
+        while groups and not self.is_wrong and sum(c.status == "inconclusive" for c in found) < FEW:
+            group = groups.popleft()
+            if len(group) <= 2:
+                self.compare_each(group)
+                continue
+            lengths = self.probe.rng.uniform(0.5, 1, len(group))
+            lengths *= self.probe.rng.choice([-1, 1], len(group))
+            may_follow = splits_left > -4 * MOST_GROUPS
+            whole = self.compare(group, lengths, is_hasty=may_follow)
+            bounds = whole.slope.bound / np.abs(self.direction(group, lengths))
+            is_vague = bounds > SHARP * np.abs(self.claimed[group])
+            if whole.status == "correct" and not is_vague.any():
+                found.append(whole)
+                continue
+            self.compare_each(group[:1])
+            is_as_good = found[-1].status == "correct" and bounds.max() <= 8 * found[-1].slope.bound
+            halves = np.array_split(group[1:], 2)
+            splits_left -= 1
+            if whole.status == "wrong" and may_follow:
+                groups.extendleft(halves)  # follow a fault down before anything else
+            elif splits_left < 0 or (whole.status == "correct" and is_as_good):
+                found.append(whole)
+            else:
+                groups.extend(halves)
 
-    def compare(self, line: Line, entry: int | None, claimed: float, scale: float) -> Comparison:
-        slope = self.quick_slope(line, claimed, scale)
+    def compare_each(self, entries: Iterable[int]) -> None:
+        for i in entries:
+            self.finding.comparisons.append(self.compare(np.array([i]), np.ones(1), self.is_wrong))
+            self.is_wrong |= self.finding.comparisons[-1].status == "wrong"
+
+    def direction(self, group: Array, lengths: Array) -> Array:
+        """Each entry moves in proportion to its size, so that it stays inside f's domain."""
+        return np.asarray(lengths * self.sizes[group] / self.sizes[group].max())
+
+    def compare(self, group: Array, lengths: Array, is_hasty: bool) -> Comparison:
+        direction, size = self.direction(group, lengths), float(self.sizes[group].max())
+        line = self.probe.line({self.variable: (group, direction)}, size)
+        claimed = float(self.claimed[group] @ direction)
+        slope = self.quick_slope(line, claimed, is_hasty)
         if slope is None:
             # An output may depend on the line and yet not move, if rounding hides the change.
             for t in (math.nan, 1e3 * line.reach, -1e3 * line.reach):
                 line(t)
             slope = measure(line, self.probe.noise(line.moved), claimed)
             self.last = slope if slope.step and not slope.is_kink else self.last
-        status = self.judge(line, slope, claimed, scale)
-        self.faults += status == "wrong"
+        status = self.judge(line, slope, claimed, self.claim_error * math.sqrt(len(group)))
+        if status in ("wrong", "inconclusive") and self.is_zero(group, line, slope):
+            status = "correct"
         moved = self.probe.weights[np.broadcast_to(line.moved, self.probe.weights.shape)]
         weights = moved if moved.size else self.probe.weights
-        return Comparison(
-            entry, claimed, slope, status, weights[0] if len(set(weights[:9])) == 1 else None
-        )
+        upstream = weights[0] if len(set(weights[:9])) == 1 else None
+        return Comparison(None if len(group) > 1 else group[0], claimed, slope, status, upstream)
 
-    def quick_slope(self, line: Line, claimed: float, scale: float) -> Slope | None:
-        """A slope from a few steps, if it leaves no doubt."""
-
-        def settles(slope: Slope, enough: float, allows_kink: bool = False) -> bool:
-            agrees = slope.allows(claimed) or self.faults >= ENOUGH_FAULTS
-            return agrees and slope.bound <= enough and (allows_kink or not slope.is_kink)
-
+    def quick_slope(self, line: Line, claimed: float, is_hasty: bool) -> Slope | None:
+        """A slope from a few steps, if it leaves no doubt. In haste, it may reject the claim."""
+        coarse = None
         for fraction in (3e-4, 3e-6):  # the second slips under most nearby kinks
-            step = fraction * max(line.size, min(self.typical, line.reach))
+            step = fraction * max(line.size, self.typical)
             line(step)
             slope = slope_near(line, step, 2 * self.probe.noise(line.moved))
-            size = max(abs(slope.low), abs(slope.high), 0.1 * scale * slope.is_at_noise)
+            size = max(abs(slope.low), abs(slope.high), 0.1 * self.largest * slope.is_at_noise)
             enough = TINY / line.reach if slope.low == slope.high == claimed == 0 else SHARP * size
-            if settles(slope, enough, allows_kink=fraction < 1e-5):
+            is_sharp = slope.bound <= enough and (fraction < 1e-5 or not slope.is_kink)
+            if is_sharp and (is_hasty or slope.allows(claimed)):
                 return slope
-        if self.last and self.last.is_at_noise and self.last.bound > SHARP * 0.1 * scale:
+            # Two very different steps that give one slope leave no room for a hidden term.
+            is_far = slope.distance(claimed) * step > 1e5 * self.probe.noise(True)
+            if (
+                coarse
+                and is_far
+                and slope.is_at_noise
+                and slope.allows(coarse.value)
+                and coarse.value
+            ):
+                return coarse
+            coarse = slope if is_sharp else None
+        if self.last and self.last.is_at_noise and self.last.bound > SHARP * 0.1 * self.largest:
             slope = slope_near(line, self.last.step, self.last.noise)
-            if settles(slope, min(3 * self.last.bound, BLURRED * abs(slope.value))):
+            is_sharp = slope.bound <= min(3 * self.last.bound, BLURRED * abs(slope.value))
+            if is_sharp and not slope.is_kink and (self.is_wrong or slope.allows(claimed)):
                 return slope
         return None
 
-    def judge(self, line: Line, slope: Slope, claimed: float, scale: float) -> Status:
+    def judge(self, line: Line, slope: Slope, claimed: float, claim_error: float) -> Status:
         if math.isnan(claimed):
             return "wrong"
         if not math.isfinite(slope.bound):
@@ -163,62 +173,26 @@ class Examiner:
         size = max(abs(slope.low), abs(slope.high))
         if math.isinf(claimed):
             return "wrong" if slope.bound <= BLURRED * size else "inconclusive"
-        distance = slope.distance(claimed) - self.claim_error
+        distance = slope.distance(claimed) - claim_error
         # Less than this was seen only by steps beyond the natural reach, which can miss a wiggle.
         if distance > slope.bound + 8 * slope.noise / line.reach:
             return "wrong"
-        is_resolved = distance <= slope.bound <= BLURRED * max(size, scale)
+        is_resolved = distance <= slope.bound <= BLURRED * max(size, self.largest)
         if is_resolved or is_negligible(line, slope, claimed):
             return "kink" if slope.is_kink else "correct"
         return "inconclusive"
 
-    def narrow_down(self) -> Array:
-        """Check along random directions. Returns the entries that deserve a closer look."""
-        self.finding.method = f"{DIRECTIONS} random directions and {SAMPLED_ENTRIES} entries"
-        entries = self.rng.choice(
-            self.entries, min(SAMPLED_ENTRIES, len(self.entries)), replace=False
+    def is_zero(self, group: Array, line: Line, slope: Slope) -> bool:
+        """Whether the slope is 0 and the claim is only what rounding left of terms that cancel."""
+        if abs(slope.value) > 4 * slope.bound or slope.is_kink or not math.isfinite(slope.bound):
+            return False
+        rounding = np.ravel(self.probe.claim_rounding[self.variable])[group]
+        is_rounding = np.abs(self.claimed[group]) <= 10 * rounding
+        limit = max(TINY, 1e3 * slope.noise) / line.reach  # a claim that jumps at a kink is larger
+        is_small = rounding.max() <= limit and slope.bound <= max(
+            TINY / line.reach, 1e4 * rounding.max()
         )
-        for k in range(DIRECTIONS * np.isfinite(self.claimed).all()):
-            # Steps in proportion to each entry respect its domain, and leave kinks at 0 alone.
-            lengths = np.abs(self.x) if k % 2 else np.full(self.x.size, self.typical)
-            direction = np.where(np.isfinite(self.x), lengths, 0) * self.rng.uniform(
-                0.5, 1, self.x.size
-            )
-            direction *= self.rng.choice([-1, 1], self.x.size)
-            terms = self.claimed * direction
-            line = self.direction_line(direction)
-            found = self.compare(line, None, float(terms.sum()), float(np.linalg.norm(terms)))
-            if found.status == "wrong":
-                suspect = self.compare_entry(self.bisect(direction, found.slope))
-                self.finding.method = "random directions, narrowed down to an entry"
-                self.finding.comparisons.append(suspect)
-                entries = entries[entries != suspect.entry]
-                if not suspect.slope.is_kink or suspect.status == "wrong":
-                    self.finding.comparisons.append(found)
-                    break
-            elif found.status != "inconclusive" or k % 2:
-                self.finding.comparisons.append(found)
-        self.last = None
-        return np.union1d(entries, np.flatnonzero(~np.isfinite(self.claimed))[:1])
-
-    def direction_line(self, direction: Array) -> Line:
-        return self.probe.line(
-            {self.variable: (slice(None), direction)}, 1.0, max(1.0, 1 / self.typical)
-        )
-
-    def bisect(self, direction: Array, whole: Slope) -> int:
-        """The entry that is left after keeping, again and again, the half with the larger error."""
-
-        def error(entries: Array) -> float:
-            part = np.zeros_like(direction)
-            part[entries] = direction[entries]
-            slope = slope_near(self.direction_line(part), whole.step, whole.noise)
-            return slope.distance(float(self.claimed @ part)) - slope.bound
-
-        entries = np.flatnonzero(direction)
-        while len(entries) > 1:
-            entries = max(np.array_split(entries, 2), key=error)
-        return int(entries[0])
+        return bool(is_rounding.all() and is_small)
 
 
 def is_negligible(line: Line, slope: Slope, claimed: float) -> bool:
@@ -239,23 +213,20 @@ def is_negligible(line: Line, slope: Slope, claimed: float) -> bool:
 def check_ties(probe: Probe, findings: list[Finding]) -> None:
     """Tied entries that move together stay tied, so their shares must add up to the whole."""
     groups: defaultdict[float, list[tuple[Finding, Comparison]]] = defaultdict(list)
-    for finding in findings:
-        for comparison in finding.comparisons:
-            if comparison.status == "kink" and comparison.entry is not None:
-                groups[float(finding.variable.value.flat[comparison.entry])].append(
-                    (finding, comparison)
-                )
+    for f in findings:
+        for c in f.comparisons:
+            if c.status == "kink" and c.entry is not None:
+                groups[float(f.variable.value.flat[c.entry])].append((f, c))
     for value, tied in list(groups.items())[:20]:
         if len(tied) < 2 or value == 0:  # separate kinks at 0 are not a tie
             continue
         move: Move = {f.variable: ([c.entry for g, c in tied if g is f], 1.0) for f, _ in tied}
-        claimed = sum(comparison.claimed for _, comparison in tied)
-        line = probe.line(move, abs(value), max(abs(value), 1.0))
+        claimed, bound = sum(c.claimed for _, c in tied), sum(c.slope.bound for _, c in tied)
+        line = probe.line(move, abs(value))
         slope = measure(line, probe.noise(True), claimed)
-        if not slope.is_kink and slope.distance(claimed) > slope.bound + sum(
-            c.slope.bound for _, c in tied
-        ):
-            tied[0][0].fault = (
+        if not slope.is_kink and slope.distance(claimed) > slope.bound + bound:
+            tied[0][0].status = "wrong"
+            tied[0][0].detail = (
                 f"the shares of the {len(tied)} entries tied at {value:g} add up to "
                 f"{claimed / slope.value if slope.value else math.inf:.3g} times the whole"
             )

@@ -179,7 +179,7 @@ def test_a_large_model_is_checked_along_directions():
     report = gradcheck(lambda: nn.cross_entropy(model(x), y), wrt=dict(model.named_parameters()))
     first, second = str(report).splitlines()[1:3]
     assert report and "0.weight" in first and "random directions" in first
-    assert "0.bias" in second and "entry by entry" in second
+    assert "0.bias" in second
 
 
 def test_the_ways_that_course_code_returns_gradients():

@@ -1,0 +1,92 @@
+"""Name the slip behind a wrong gradient, by trying things on the user's code."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from autograd.check.hints import NOT_FINITE, Target, rearranged, slip_in_numbers
+from autograd.check.paths import Derivation
+from autograd.check.probe import Probe
+from autograd.check.report import Finding, Report
+from autograd.check.verdict import FEW, Examiner
+from autograd.support.arrays import Array
+
+MOST_HINTS = 6  # in one report
+
+
+def add_hints(probe: Probe, report: Report) -> None:
+    """Hints come from a random point nearby: at round numbers, a false one can fit by chance."""
+    wrong = [f for f in report.findings if f.status == "wrong" and f.claimed is not None]
+    for finding in wrong[:MOST_HINTS]:
+        finding.hint = None if np.isfinite(np.array(finding.claimed)).all() else NOT_FINITE
+        with suppress(Exception), probe.nearby(share=0.05):  # wrong code may well fail here
+            near = probe.of(probe.subject)
+            examiner = Examiner(near, finding.variable, near.claims()[finding.variable], True)
+            faults = {c.entry for c in finding.comparisons if c.status == "wrong"} - {None}
+            examiner.compare_each({*faults, *probe.rng.permutation(examiner.entries)[:FEW]})
+            finding.hint = finding.hint or next(filter(None, _hints(near, examiner.finding)), None)
+        if finding.hint:
+            report.notes.append(f"Likely slip for {finding.variable.name}: {finding.hint}.")
+
+
+def _hints(probe: Probe, finding: Finding) -> Iterator[str | None]:
+    """The answer of each test, the most telling first."""
+    variable, claims, right = finding.variable, probe.claims(), finding.measured
+    claimed = claims[variable].astype(float)
+    target = Target(right, claimed)
+    if target.fits(claimed) or not target.known.any():
+        return
+    for other, gradient in claims.items():
+        if gradient is not None and target.fits(gradient):
+            yield f"the wrong order: its gradient was returned in the place of {other.name}'s"
+    if probe.subject.takes_upstream and claimed.any():
+        again = probe.claims(-2 * probe.weights)[variable]
+        if np.array_equal(again, claims[variable]):
+            yield "the upstream gradient g is ignored: multiply by it"
+        if not np.allclose(again, -2 * claimed, 1e-4, 1e-6 * np.abs(claimed).max()):
+            yield "the upstream gradient g is misused: the result must be proportional to it"
+    shapes = [*probe.shapes, *map(np.shape, probe.subject.leaves)]
+    yield slip_in_numbers(claimed, right, [n for shape in shapes for n in (*shape, np.prod(shape))])
+    if claimed.shape != right.shape:
+        return
+    for other in list(claims)[:8] if target.variety > 1 else ():
+        for words, value in rearranged(other.value):
+            with probe.moved({other: value}):
+                is_cause = target.fits(probe.claims()[variable])
+            if is_cause:
+                yield f"{other.name} is used the wrong way round: {words}"
+    if probe.shapes == [right.shape] and probe.subject.takes_upstream:
+        forward = _parts(probe, finding, slice(None), probe.weights)[0] / probe.upstream()[0]
+        if Target(claimed, np.where(target.known, right, claimed)).fits(forward):
+            yield "a transpose: this is the Jacobian times g; backward needs its transpose times g"
+    wrong = [c for c in finding.comparisons if c.status == "wrong" and c.claimed][:4]
+    if wrong and all(_is_one_of(_parts(probe, finding, c.entry), c.claimed) for c in wrong):
+        yield "a missing sum, or overwriting instead of adding: only one contribution arrives"
+    penalty = _penalty(finding, target, probe.weights[0]) if probe.base.size == 1 else None
+    yield "; ".join(filter(None, [penalty, Derivation(probe, variable).slip(claimed, target)]))
+
+
+def _parts(probe: Probe, finding: Finding, where: Any, amount: Any = 1.0) -> list[Array]:
+    """Each output's share of the slope in one direction."""
+    move = {finding.variable: (where, amount)}
+    step = min(c.slope.step for c in finding.comparisons if c.slope.step) / 256
+    return probe.upstream((probe.changes(move, step) - probe.changes(move, -step)) / (2 * step))
+
+
+def _is_one_of(parts: list[Array], claimed: float) -> bool:
+    """Whether the claim is the share of one output, or of the first or last slice of them."""
+    ends = [p.take(i, axis).sum() for p in parts for axis in range(p.ndim) for i in (0, -1)]
+    return bool(np.isclose([*ends, *(x for p in parts for x in p.flat)], claimed, 1e-6, 0).any())
+
+
+def _penalty(finding: Finding, target: Target, g: float) -> str | None:
+    """Fit the error against the gradients of the L2 and the L1 penalty."""
+    name, x, claimed = finding.variable.name, finding.variable.value, np.array(finding.claimed)
+    for words, term in {name: x, f"sign({name})": np.sign(x)}.items():
+        if np.ptp(term[target.known]) and (found := target.factors(g * term, plus=claimed)):
+            return f"a penalty is left out or has a wrong factor: add {found[0]:.6g} * {words}"
+        if np.ptp(term) and target.variety > 3 and (found := target.factors(claimed, term)):
+            return f"the term beside the penalty is {1 / found[0]:.6g} times what it should be"
+    return None

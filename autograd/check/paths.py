@@ -1,0 +1,105 @@
+"""Find the path or step of f that a hand-written gradient leaves out.
+
+If f runs on Tensors, the engine knows its derivation. Go through that with one slip at a time,
+and see which slip gives the user's numbers.
+"""
+
+import linecache
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import combinations, islice
+from typing import Any
+
+import numpy as np
+
+from autograd.backprop import chain_rule, history, sweep
+from autograd.check.hints import Target
+from autograd.check.probe import Probe
+from autograd.check.subject import Variable
+from autograd.graph import Node, Operation, Value, switched
+from autograd.support.arrays import Array
+from autograd.support.hooks import Hook, user_frames
+from autograd.support.partial import total
+from autograd.tensor import Tensor
+
+MOST_NODES, MOST_WORK = 2000, 30_000  # in f's graph, and that times the slips that are tried
+# For some nodes and positions of their inputs: a factor on the gradient, or None to skip the rule.
+Slip = dict[tuple[Node, int], float | None]
+
+
+class Derivation(Hook):
+    """The graph from one variable to f's outputs, with the user's text for each node."""
+
+    def __init__(self, probe: Probe, variable: Variable) -> None:
+        subject, self.leaf = probe.subject, Tensor(variable.value, True)
+        self.text: dict[Node, str] = {}
+        given = [self.leaf.copy() if v is variable else v.value[()] for v in subject.variables]
+        # With grad=True, the loss may be complete before the gradient's code refuses a Tensor.
+        with suppress(Exception), switched(nesting=1), self.installed():
+            subject.f(*subject.arguments(given))
+        self.seeds: dict[Node, Value] = {}
+        for out, g in zip(subject.arrays(), probe.upstream()):
+            like = (node for node in reversed(self.text) if np.shape(node.value) == out.shape)
+            self.seeds |= dict.fromkeys(
+                islice((n for n in like if np.allclose(n.value, out, 1e-09, 0)), 1), g
+            )
+        self.order = history(self.seeds)
+
+    def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
+        result = super().operation(op, inputs, options)
+        if isinstance(result, Tensor) and result.requires_grad and not op.outputs:
+            if len(self.text) > MOST_NODES:
+                raise OverflowError("the graph is too large to search")
+            self.text[result.node] = _expression(user_frames()[0])
+        return result
+
+    def gradient(self, slip: Slip) -> Array:
+        def step(node: Node, g: Value, positions: list[int]) -> Iterator[tuple[int, Value]]:
+            for i, part in chain_rule(node, g := total(g), positions):
+                factor = slip.get((node, i), 1)
+                yield i, g if factor is None else part if factor == 1 else factor * total(part)
+
+        return np.asarray(sweep(self.order, self.seeds, set(), step)[self.leaf.node])
+
+    def slip(self, claimed: Array, right: Target) -> str | None:
+        if not self.order or not right.fits(whole := self.gradient({})):
+            return None
+        target = Target(claimed, whole, 1e-7)
+        slips = islice(self.slips(whole, target), MOST_WORK // len(self.order))
+        return next((words for words, slip in slips if target.fits(self.gradient(slip))), None)
+
+    def slips(self, whole: Array, target: Target) -> Iterator[tuple[str, Slip]]:
+        """Each slip, the simplest first. Code in a loop makes the same slip every time."""
+        paths: dict[Any, Slip] = defaultdict(dict)  # from one expression into another
+        for node in filter(self.text.__contains__, self.order):
+            for i, x in enumerate(node.inputs):
+                if isinstance(x, Node) and x.tracked:
+                    paths[self.text[node], self.text.get(x)][node, i] = 0
+        branches = []
+        for (text, _), path in paths.items():
+            nodes = list(dict.fromkeys(node for node, _ in path))
+            for kept in (nodes[0], nodes[-1]) if len(nodes) > 1 else ():
+                others: Slip = {edge: 0 for edge in path if edge[0] is not kept}
+                yield f"only one of the {len(nodes)} uses of {text} counts: add them up", others
+            if (rest := self.gradient(path)).any():
+                branches.append((text, path, rest))
+                yield f"the path through {text} is left out", path
+                yield f"the path through {text} has the wrong sign", dict.fromkeys(path, -1)
+        for (text, _), path in paths.items():
+            if all(node.op.kind in ("elementwise", "selection") for node, _ in path):
+                yield f"the step {text} is left out: g passes it unchanged", dict.fromkeys(path)
+        for text, path, rest in branches:
+            for c in target.factors(whole - rest, plus=rest):
+                if target.variety > 2 or round(c, 6) in (0.5, 2):
+                    yield f"the path through {text} counts {c:.6g} times", dict.fromkeys(path, c)
+        for (first, a, _), (second, b, _) in combinations(branches, 2):
+            yield f"the paths through {first} and {second} are left out", a | b
+
+
+def _expression(frame: Any) -> str:
+    """The part of a line that a frame is running."""
+    first, last, start, end = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
+    line = linecache.getline(frame.f_code.co_filename, first).encode()
+    text = line[start : end if first == last else None].decode().strip()
+    return f"`{text}` (line {first})" if text else f"line {first}, column {start}"
