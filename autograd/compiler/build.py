@@ -40,10 +40,7 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
             namespace[key] = thing
     if namespace:
         header.append(f"# Given by name: {', '.join(namespace)}")
-    # A branch that `where` discards may overflow or divide by 0, and that is no cause for warning.
-    has_where = any(step.op is known.where for step in program.steps)
-    quiet = '@np.errstate(all="ignore")\n' if has_where else ""
-    source = "\n".join([*header, "", "", quiet + function_source(name, writer.parameters, body)])
+    source = "\n".join([*header, "", "", function_source(name, writer.parameters, body)])
     exec(compile(source, f"<compiled {name}>", "exec"), namespace)
     return namespace[name], source
 

@@ -63,6 +63,8 @@ def product_as_dot(step: Step) -> Step | None:
     a, b = step.args
     if step.op is known.outer:
         a, b = _reshaped(a, (a.size, 1)), _reshaped(b, (1, b.size))
+    if 1 in (a.size, b.size):  # dot would skip a factor of 0, and lose a NaN
+        return None
     inner = a.shape[-1]
     if inner > 1 and step.size * inner > SMALL_PRODUCT:
         return None

@@ -1,111 +1,181 @@
 """`compile`: keep a recording for each kind of call, and use one only while it is still true."""
 
 import functools
+import sys
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from types import MethodType
 from typing import Any
 
 import numpy as np
 
-from autograd.compiler.recording import Recording, is_input
+from autograd.compiler.arguments import is_foreign_array
+from autograd.compiler.guards import ERROR_SETTINGS
+from autograd.compiler.recording import MISS, OVERLAP, Builder, Recording, warn
+from autograd.compiler.state import StateChanged, Unrepeatable
 from autograd.graph import mode
-from autograd.program.tracer import refuse
+from autograd.support.trees import leaves, map_leaves
 from autograd.tensor import Tensor
 
 MOST_RECORDINGS = 16
+CALLS_TO_PAY_OFF = 20  # recording costs about as much as this many uncompiled calls
 
-_SEQUENCES = (list, tuple)
 
+def compile(f: Callable[..., Any], backend: str = "numpy") -> "Compiled":
+    """A faster f: it runs f once for each kind of call, and from then on generated code.
 
-def compile(f: Callable[..., Any]) -> "Compiled":
-    """A faster f: it runs f once for each kind of call, and from then on generated NumPy.
-
-    Arrays, floats and Tensors among the arguments, and Tensors that f closes over, are read at
-    every call. All else that f uses is a constant. Results are plain arrays; `.source` is the code.
+    The code is NumPy, or C with backend="native"; `.source` shows it. Results are plain arrays.
+    When something that f reads has changed, f is recorded again.
     """
     if not callable(f):
         raise TypeError(f"compile takes a function, not {type(f).__name__}")
-    return Compiled(f)
+    return Compiled(f, backend)
 
 
-def _signature(value: Any, inputs: list[Any]) -> Any:
-    """What a recording depends on in an argument. The values that may vary go into inputs."""
-    if type(value) is np.ndarray:
-        inputs.append(value)
-        return value.shape, value.dtype
-    if type(value) is float:
-        inputs.append(value)
-        return float
-    if isinstance(value, _SEQUENCES):
-        return type(value), *[_signature(item, inputs) for item in value]
-    if isinstance(value, dict):
-        return dict, *[(key, _signature(item, inputs)) for key, item in value.items()]
-    if isinstance(value, Tensor) and value.requires_grad and mode.recording:
-        raise _NeedsGraph
-    if is_input(value):
-        array = value.data if isinstance(value, Tensor) else np.asarray(value)
-        return type(value), _signature(array, inputs)
-    if not isinstance(value, Hashable):
-        raise TypeError(f"a compiled function cannot take a {type(value).__name__}: close over it")
-    return type(value), value
+def _builder(backend: str) -> Builder:
+    if backend == "numpy":
+        from autograd.compiler.build import build
 
+        return build
+    if backend == "native":
+        from autograd.compiler import native
 
-class _NeedsGraph(Exception):
-    """An argument is tracked, so the caller may want to differentiate the call."""
+        native.require_compiler()
+        return native.build
+    raise ValueError(f'backend must be "numpy" or "native", not {backend!r}')
 
 
 class Compiled:
-    def __init__(self, f: Callable[..., Any]) -> None:
+    def __init__(self, f: Callable[..., Any], backend: str = "numpy") -> None:
         functools.update_wrapper(self, f, updated=())
-        self.f = f
+        self.f, self.backend, self._build = f, backend, _builder(backend)
         self.recordings: list[Recording] = []  # the most recently used first
-        self._lock = threading.RLock()  # calls share their buffers
+        self._lock, self._is_running = threading.RLock(), False  # calls share their buffers
+        self._has_given_up = False
+        self._warned: set[str] = set()
+        self._hits = self._misses = 0
+        self._accepted_error_settings: Any = MISS
 
     @property
     def source(self) -> str:
-        """The code that the latest call ran."""
+        """The code that the latest compiled call ran."""
         if not self.recordings:
-            raise RuntimeError("there is no source until the function has been called once")
+            raise RuntimeError(
+                "there is no source until the function has been called once, and has run compiled"
+            )
         return self.recordings[0].source
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if mode.hook is not None or mode.nesting:
-            return self.f(*args, **kwargs)  # someone needs to see the operations
+            return self.f(*args, **kwargs)  # a tool needs to see the operations
+        if ERROR_SETTINGS.get(None) is not self._accepted_error_settings:
+            if {"raise", "call"} & set(np.geterr().values()):  # NumPy needs to see them
+                return self._uncompiled(args, kwargs)
+            self._accepted_error_settings = ERROR_SETTINGS.get(None)
+        result = MISS
         with self._lock:
-            if self.recordings and not kwargs and (latest := self.recordings[0]).is_repeat(args):
-                return latest.run(args)
-        inputs: list[Any] = []
-        try:
-            key: Any = [mode.recording, *[_signature(arg, inputs) for arg in args]]
-            key += [(_signature(kwargs, inputs),)] if kwargs else ()
-        except _NeedsGraph:
-            key = None
-        if key is None:
-            return self.f(*args, **kwargs)
-        with self._lock:
-            for recording in self.recordings:
-                if recording.key == key and recording.is_current():
-                    break
-            else:
-                recording = self._record(key, args, kwargs, inputs)
-            if not self.recordings or recording is not self.recordings[0]:
-                others = [other for other in self.recordings if other is not recording]
-                self.recordings = [recording, *others][:MOST_RECORDINGS]
-            return recording.run(inputs)
+            if not self._is_running:  # it is, if a primitive inside f calls this function again
+                self._is_running = True
+                try:
+                    for recording in self.recordings:
+                        if (result := recording.call(args, kwargs)) is not MISS:
+                            self._hits += 1
+                            if recording is not self.recordings[0]:
+                                self._put_first(recording)
+                            break
+                    else:
+                        result = self._record_and_call(args, kwargs)
+                finally:
+                    self._is_running = False
+        return self._uncompiled(args, kwargs) if result is MISS or result is OVERLAP else result
 
-    def _record(self, *call: Any) -> Recording:
-        """If f keeps a Tensor that it made, the next call finds it there. So record that call."""
-        recording = Recording(self.f, *call)
-        kept = {
-            tensor: is_computed
-            for ref, is_computed in recording.made
-            if (tensor := ref()) is not None
-        }
-        if kept:
-            recording = Recording(self.f, *call)
-        if any(kept.get(tensor) for tensor in recording.tensors):
-            raise refuse(
-                "calls a function that keeps a computed Tensor for its next call",
-                "Update one Tensor in place (`state.data = new`), pass the state in and out",
+    def _put_first(self, recording: Recording) -> None:
+        others = [other for other in self.recordings if other is not recording]
+        self.recordings = [recording, *others][:MOST_RECORDINGS]
+
+    def _record_and_call(self, args: Any, kwargs: Any) -> Any:
+        """The result of a call that fits no recording, or MISS if it must run uncompiled."""
+        given = leaves((args, kwargs))
+        if self._has_given_up or _needs_graph(given) or any(map(is_foreign_array, given)):
+            return MISS
+        if not self._is_worth_recording(args, kwargs):
+            return MISS
+        result = MISS
+        try:
+            try:
+                recording = Recording(self.f, args, kwargs, self._build)
+            except StateChanged as change:
+                # Perhaps only the first call changes something, as when it fills a cache. So make
+                # this call in the usual way, and then see whether the next can be recorded.
+                result = self._uncompiled(args, kwargs)
+                recording = Recording(self.f, args, kwargs, self._build, change.places)
+        except Unrepeatable as reason:
+            self._has_given_up, self.recordings = True, []
+            self._warn_once("unrepeatable", f"because {reason}")
+            return result
+        except Exception:
+            if result is MISS:
+                raise
+            return result  # this call has worked; the error belongs to the next one
+        self._put_first(recording)
+        return recording.call(args, kwargs) if result is MISS else result
+
+    def _is_worth_recording(self, args: Any, kwargs: Any) -> bool:
+        """Stop when recordings are hardly used. Try again after 32, 64, 128... misses."""
+        self._misses += 1
+        if self._misses <= MOST_RECORDINGS + self._hits // CALLS_TO_PAY_OFF or not self.recordings:
+            return True
+        cause = self.recordings[0].guards.first_broken(args=args, kwargs=kwargs)
+        self._warn_once(
+            "changing",
+            f"in most calls, because {cause} keeps changing, and each change needs a new "
+            "recording. Pass what changes as a float or an array of fixed shape, or keep it in "
+            "one Tensor and set its .data.",
+        )
+        return self._misses.bit_count() == 1
+
+    def _uncompiled(self, args: Any, kwargs: Any) -> Any:
+        """Run f itself. The results are plain arrays, as those of generated code are."""
+        given = leaves((args, kwargs))
+        if _needs_graph(given):
+            return self.f(*args, **kwargs)
+        if foreign := next(map(type, filter(is_foreign_array, given)), None):
+            self._warn_once(
+                "foreign",
+                f"when it is given a {foreign.__name__}, whose operations may differ from NumPy's. "
+                "Pass np.asarray(...) of it.",
             )
-        return recording
+        try:
+            result = self.f(*args, **kwargs)
+        except TypeError:
+            if not foreign:
+                raise
+            # `table @ w` has no meaning in pandas when w is a Tensor, so NumPy's is the only one.
+            args, kwargs = map_leaves(_as_array, (args, kwargs))
+            result = self.f(*args, **kwargs)
+        return map_leaves(lambda x: x.data.copy()[()] if isinstance(x, Tensor) else x, result)
+
+    def _warn_once(self, topic: str, message: str) -> None:
+        if topic not in self._warned:
+            self._warned.add(topic)
+            warn(f"{getattr(self, '__name__', 'the function')} runs uncompiled {message}")
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        """As a method, it gets the instance as its first argument."""
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        """Recordings are not pickled. A decorated function is pickled by its name, as usual."""
+        name, found = getattr(self, "__qualname__", ""), sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        return name if found is self else (Compiled, (self.f, self.backend))
+
+
+def _needs_graph(arguments: list[Any]) -> bool:
+    """An argument is tracked, so the caller may want to differentiate the call."""
+    return mode.recording and any(isinstance(x, Tensor) and x.requires_grad for x in arguments)
+
+
+def _as_array(value: Any) -> Any:
+    return np.asarray(value) if is_foreign_array(value) and not np.ma.is_masked(value) else value

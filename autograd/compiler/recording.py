@@ -1,140 +1,218 @@
-"""The generated code for one kind of call, and the conditions under which it holds."""
+"""The generated code for one kind of call, behind the guards that say when it is true."""
 
 import inspect
-import operator
+import sys
 import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from traceback import walk_stack
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from autograd.compiler.build import build
-from autograd.graph import mode
-from autograd.program.tracer import Tracer
+from autograd.compiler.arguments import Arguments
+from autograd.compiler.guards import ERROR_SETTINGS, GONE, QUIET, Guards
+from autograd.compiler.reach import SMALL_ARRAY, Reach
+from autograd.compiler.recorder import Recorder, check_users_results, reason_to_run_uncompiled
+from autograd.compiler.state import Place, State, Unrepeatable
+from autograd.graph import clock, mode
+from autograd.ops import known
+from autograd.program.program import Program
+from autograd.program.tracer import CompileError
 from autograd.support import writes
+from autograd.support.assignment import View
+from autograd.support.hooks import user_frames
 from autograd.support.trees import leaves, map_leaves, rebuild
+from autograd.support.writes import _owner as owner_of
 from autograd.tensor import Tensor
 
-_array, _is_tracked = operator.attrgetter("node.value"), operator.attrgetter("node.tracked")
-_form = operator.attrgetter("node.value.shape", "node.value.dtype")
+# A back end. From a program and a name, it makes a function and that function's source.
+Builder: TypeAlias = Callable[[Program, str], tuple[Callable[..., list[Any]], str]]
+
+MISS: Any = object()  # what a call gives if the recording does not fit it
+OVERLAP: Any = object()  # what it gives if an argument shares memory with something that f updates
+
+CALL = """
+def call(args, kwargs):
+    try:
+        if not ({guards}):
+            return MISS
+    except GONE:
+        return MISS
+    if {overlap}:
+        return OVERLAP
+    token = {quiet}
+    try:
+        outputs = code({inputs})
+    finally:
+        token and ERROR_SETTINGS.reset(token)
+    {note_writes}
+    return {result}
+"""
 
 
-def is_input(value: Any) -> bool:
-    return type(value) is float or hasattr(value, "__array__") and not isinstance(value, type)
+def warn(message: str) -> None:
+    """A warning that points to the user's own line."""
+    stack = [frame for frame, _ in walk_stack(sys._getframe())]
+    warnings.warn(message, stacklevel=1 + stack.index((user_frames() or stack)[0]))
+
+
+class Held:
+    """The array of a Tensor that f closes over. `tensor.data = ` may swap it for another."""
+
+    def __init__(self, tensor: Tensor, is_written: bool) -> None:
+        self.tensor, self.is_written = tensor, is_written
+        self.form = tensor.shape, tensor.dtype
+        self.take()
+
+    def take(self) -> bool:
+        """Take hold of the present array, if the code can work with it."""
+        node = self.tensor.node
+        if (node.value.shape, node.value.dtype) != self.form:
+            return False
+        if self.is_written and node.value.base is not None:
+            node.value = np.array(node.value)  # an update must not reach what it was a view of
+        self.array = node.value = np.asarray(node.value)
+        if self.is_written:
+            writes.note(self.array)
+            self.last_write = writes.times[id(self.array)]
+        return True
 
 
 class Recording:
+    """`call(args, kwargs)` checks the guards and then runs the generated code."""
+
     def __init__(
-        self, f: Callable[..., Any], key: Any, args: Any, kwargs: Any, inputs: list[Any]
+        self,
+        f: Callable[..., Any],
+        args: Any,
+        kwargs: Any,
+        build: Builder,
+        suspects: Sequence[Place] = (),
     ) -> None:
-        self.key = key
-        tracer = Tracer(fixed_shapes=True)
-        examples = iter(inputs)
+        self.guards = guards = Guards()
+        guards.namespace |= USED_BY_CALL
+        recorder = Recorder(Reach(guards, State(suspects)))
+        arguments = Arguments(recorder, f, args, kwargs)
+        program, result = _trace(f, arguments, recorder)
+        name = getattr(f, "__name__", type(f).__name__).strip("<>")
 
-        def stand_in(name: str, tree: Any) -> Any:
-            def one(value: Any) -> Any:
-                if not is_input(value):
-                    return value
-                example = next(examples)
-                return tracer.argument(
-                    example[()] if isinstance(value, np.generic) else example, name
-                )
+        written = {recorder.inputs[step] for step in program.writes}
+        _refuse_shared_memory(recorder, written)
+        held = _guard_closed_over(recorder, written)
+        sources = {tensor: guards.name(array) for array, tensor in recorder.captured.values()}
+        sources |= {tensor: f"{guards.name(held[tensor])}.array" for tensor in held}
+        sources |= arguments.sources
+        inputs = [sources[tensor] for tensor in recorder.inputs.values()]
 
-            return map_leaves(one, tree)
+        updated = [guards.name(held[tensor]) for tensor in held if tensor in written]
+        changed = [source for tensor, source in arguments.sources.items() if tensor in written]
+        times = "".join(f"{name}.last_write.time = " for name in updated)
+        notes = [f"writes.latest = {times}next(clock)"] * bool(updated)  # a quick `writes.note`
+        notes += [f"writes.note({source})" for source in changed]
 
-        args = [stand_in(name, arg) for name, arg in zip(_argument_names(f, len(args)), args)]
-        kwargs = {name: stand_in(name, arg) for name, arg in kwargs.items()}
-        with tracer.tracing():
-            result = f(*args, **kwargs)
-            program = tracer.program(outputs := leaves(result))
-        for output in outputs:
-            if not is_input(output) and not isinstance(output, int | str):
-                raise TypeError(
-                    f"a compiled function cannot return a {type(output).__name__}: return arrays "
-                    "and numbers, or lists, tuples and dicts of them"
-                )
-        if any(isinstance(output, Tensor) and output.node.tracked for output in outputs):
-            warnings.warn(
-                "f uses Tensors that require a gradient, but compiled code returns plain results, "
-                "which backward() cannot go through. Take gradients inside f, or make this call "
-                "under no_grad().",
-                stacklevel=4,
+        overlaps = [f"shares_memory({source}, {', '.join(inputs)})" for source in changed]
+        for source in arguments.arrays if updated else ():
+            owner = f"(owner := {source} if {source}.base is None else owner_of({source}))"
+            overlaps += [f"{'owner' if i else owner} is {x}.array" for i, x in enumerate(updated)]
+
+        guards.namespace["code"], self.source = build(check_users_results(program), name)
+        # Eager code does not warn about overflow in a backward pass or in a discarded branch.
+        is_quiet = recorder.has_swept or any(step.op is known.where for step in program.steps)
+        source = CALL.format(
+            guards=guards.source(),
+            overlap=" or ".join(overlaps) or False,
+            quiet="ERROR_SETTINGS.set(QUIET)" if is_quiet else None,
+            inputs=", ".join(inputs),
+            note_writes="; ".join(notes),
+            result=_result_source(result, guards),
+        )
+        exec(source, guards.namespace)
+        self.call: Callable[[Any, Any], Any] = guards.namespace.pop("call")
+
+
+def _trace(f: Callable[..., Any], arguments: Arguments, recorder: Recorder) -> tuple[Program, Any]:
+    """Run f on stand-ins. If that fails, or f changes any state, put everything back."""
+    reach, state = recorder.reach, recorder.reach.state
+    reach.add(f, "self" if inspect.ismethod(f) else getattr(f, "__name__", "self"))
+    try:
+        with recorder.tracing():
+            with reach.watching(sys._getframe()):
+                result = f(*arguments.args, **arguments.kwargs)
+            program = recorder.program(outputs := leaves(result))
+        state.check()
+    except BaseException as error:
+        state.undo()
+        if isinstance(error, CompileError) and (reason := reason_to_run_uncompiled(error)):
+            raise reason from None
+        raise
+    for output in outputs:
+        if not hasattr(output, "__array__") and not isinstance(output, int | float | str):
+            raise TypeError(
+                f"a compiled function cannot return a {type(output).__name__}: return arrays "
+                "and numbers, or lists, tuples and dicts of them"
             )
-
-        self.nesting = map_leaves(lambda _: 0, result)
-        self.made = tracer.made
-        self.settings = list(tracer.settings.values())
-        self.tensors = tracer.closed_over
-        written = [i for i, step in enumerate(program.inputs) if step in program.writes]
-        self.written_arguments = [i for i in written if i < len(inputs)]
-        self.written_tensors = [i - len(inputs) for i in written if i >= len(inputs)]
-        self.forms = list(map(_form, self.tensors))
-        self.tracked = list(map(_is_tracked, self.tensors))
-        self._bind()
-        name = getattr(f, "__name__", type(f).__name__)
-        self.code, self.source = build(program, name.strip("<>"))
-
-    def _bind(self) -> None:
-        """Take hold of the Tensors' present arrays."""
-        for tensor in (self.tensors[i] for i in self.written_tensors):
-            if tensor.node.value.base is not None or isinstance(tensor.node.value, np.generic):
-                tensor.node.value = np.array(
-                    tensor.node.value
-                )  # an update must not reach what it viewed
-        self.arrays = list(map(_array, self.tensors))
-        self.written_arrays = [self.arrays[i] for i in self.written_tensors]
-        self.is_repeat = self._shortcut()
-
-    def _shortcut(self) -> Callable[[Any], bool]:
-        """The usual call repeats the last. Written out in one line, testing for that is quick."""
-        recording, *forms = self.key
-        if not all(
-            form is float or isinstance(form[-1], np.dtype) and type(form[0]) is tuple
-            for form in forms
-        ):
-            return lambda args: False
-        known: dict[str, Any] = {"mode": mode, "ndarray": np.ndarray}
-
-        def name(thing: Any) -> str:
-            known[key := f"_{len(known)}"] = thing
-            return key
-
-        tests = [f"len(args) == {len(forms)}", f"mode.recording is {recording}"]
-        for i, form in enumerate(forms):
-            tests.append(f"type(args[{i}]) is {'float' if form is float else 'ndarray'}")
-            if form is not float:
-                tests.append(f"args[{i}].shape == {form[0]} and args[{i}].dtype is {name(form[1])}")
-        for tensor, array, tracked in zip(map(name, self.tensors), self.arrays, self.tracked):
-            tests.append(
-                f"{tensor}.node.value is {name(array)} and {tensor}.node.tracked is {tracked}"
-            )
-        tests += [f"getattr({name(o)}, {name(n)}) == {name(v)}" for o, n, v in self.settings]
-        return eval(f"lambda args: {' and '.join(tests)}", known)  # type: ignore[no-any-return]
-
-    def is_current(self) -> bool:
-        for owner, name, value in self.settings:
-            if getattr(owner, name) != value:
-                return False
-        if not all(map(operator.is_, map(_array, self.tensors), self.arrays)):
-            if list(map(_form, self.tensors)) != self.forms:
-                return False
-            self._bind()
-        return list(map(_is_tracked, self.tensors)) == self.tracked
-
-    def run(self, inputs: Sequence[Any]) -> Any:
-        for i in self.written_arguments:
-            if sum(np.may_share_memory(inputs[i], other) for other in [*inputs, *self.arrays]) > 1:
-                raise ValueError(
-                    "f changes an argument that shares memory with another: pass a copy"
-                )
-        outputs = self.code(*inputs, *self.arrays)
-        writes.note(*self.written_arrays)
-        for i in self.written_arguments:
-            writes.note(inputs[i])
-        return outputs[0] if self.nesting == 0 else rebuild(self.nesting, outputs)
+    if any(isinstance(output, Tensor) and output.requires_grad for output in outputs):
+        warn(
+            "f uses Tensors that require a gradient, but compiled code returns plain results, "
+            "which backward() cannot go through. Take gradients inside f, or make this call "
+            "under no_grad()."
+        )
+    return program, result
 
 
-def _argument_names(f: Callable[..., Any], count: int) -> list[str]:
-    code = getattr(inspect.unwrap(f), "__code__", None)
-    names = code.co_varnames[inspect.ismethod(f) : code.co_argcount] if code else ()
-    return [*names, *["x"] * count][:count]
+def _guard_closed_over(recorder: Recorder, written: set[Tensor]) -> dict[Tensor, Held]:
+    guards, reach = recorder.reach.guards, recorder.reach
+    guards.require(f"mode.recording is {mode.recording}", "no_grad")
+    for owner, name, value in recorder.settings.values():
+        guards.require_value(guards.attribute(owner, name), value, name)
+
+    afresh = {id(owner_of(array)) for array, _ in recorder.captured.values()}
+    for array, label in reach.arrays.values():
+        is_afresh = id(owner_of(array)) in afresh and not recorder.has_plain_results
+        if array.nbytes > SMALL_ARRAY and not is_afresh:
+            guards.require_numbers(array, label)
+
+    held = {}
+    for tensor in dict.fromkeys([*recorder.closed_over, *reach.tensors]):
+        held[tensor] = Held(tensor, tensor in written)
+        name, label = guards.name(held[tensor]), reach.tensors.get(tensor, "a Tensor")
+        # `.node` is slower, but it brings a view up to date.
+        node = f"{guards.name(tensor)}.{'node' if type(tensor._link) is View else '_node'}"
+        guards.require(f"({node}.value is {name}.array or {name}.take())", f"the shape of {label}")
+        guards.require(f"{node}.tracked is {tensor.requires_grad}", f"{label}.requires_grad")
+    return held
+
+
+def _refuse_shared_memory(recorder: Recorder, written: set[Tensor]) -> None:
+    """The code updates in place, so it must not read that memory under another name."""
+    arrays = [array for array, _ in recorder.reach.arrays.values()]
+    arrays += [tensor.node.value for tensor in recorder.closed_over]
+    users = Counter(id(owner_of(array)) for array in arrays)
+    updated = [tensor for tensor in recorder.closed_over if tensor in written]
+    if any(users[id(owner_of(tensor.node.value))] > 1 for tensor in updated) or any(
+        tensor in written for _, tensor in recorder.captured.values()
+    ):
+        raise Unrepeatable(
+            "updates a Tensor, and also uses another array that shares its memory",
+            "Use the Tensor itself, or a copy of the array",
+        )
+
+
+def shares_memory(changed: Any, *inputs: Any) -> bool:
+    """Whether the changed argument overlaps any input but itself."""
+    return sum(np.may_share_memory(changed, other) for other in inputs) > 1
+
+
+def _result_source(result: Any, guards: Guards) -> str:
+    nesting = map_leaves(lambda _: 0, result)
+    if nesting == 0:
+        return "outputs[0]"
+    if type(nesting) is tuple and all(item == 0 for item in nesting):
+        return "tuple(outputs)"
+    return f"rebuild({guards.name(nesting)}, outputs)"
+
+
+USED_BY_CALL = {"MISS": MISS, "OVERLAP": OVERLAP, "GONE": GONE, "QUIET": QUIET, "mode": mode}
+USED_BY_CALL |= {"ERROR_SETTINGS": ERROR_SETTINGS, "writes": writes, "clock": clock}
+USED_BY_CALL |= {"owner_of": owner_of, "shares_memory": shares_memory, "rebuild": rebuild}

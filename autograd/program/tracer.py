@@ -1,7 +1,6 @@
 """Make a Program: run a function on example Tensors, and write down each operation as a step."""
 
 import copy
-import weakref
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import replace
@@ -45,7 +44,6 @@ class Tracer(Hook):
         self.closed_over: list[Any] = []  # Tensors that are older than the trace
         self.settings: dict[tuple[int, str], tuple[object, str, Any]] = {}
         self.step_at: dict[int, Step] = {}  # by a node's time, so that no value is kept alive
-        self.made: list[tuple[weakref.ref[Any], bool]] = []  # each with whether its value varies
         self._before: dict[Any, tuple[Node, Any]] = {}
         self._generators: dict[int, Any] = {}
 
@@ -68,7 +66,6 @@ class Tracer(Hook):
         tensor = new_tensor(Node(np.float64(example) if type(example) is float else example, name))
         tensor._is_variable = isinstance(example, np.ndarray)  # `+=` changes an array
         self._add_input(tensor, example)
-        self.made.append((weakref.ref(tensor), True))
         return tensor
 
     def _add_input(self, tensor: Any, example: Any) -> None:
@@ -96,7 +93,6 @@ class Tracer(Hook):
         if node.time not in self.step_at:
             if node.time > self.start:  # it was made from plain data while tracing
                 self.step_at[node.time] = self._add(constant(copied(node.value), node.name))
-                self.made.append((weakref.ref(x), False))
             else:
                 self.closed_over.append(x)
                 self._add_input(
@@ -118,7 +114,6 @@ class Tracer(Hook):
         elif result.node.op is not None:
             result.node.op = op if op.built_in else replace(op, rules=done.rules)
         self.step_at[result.node.time] = step
-        self.made.append((weakref.ref(result), varies(step)))
         return result
 
     def _expanded(self, op: Operation, inputs: tuple[Value, ...], options: Any) -> Any:

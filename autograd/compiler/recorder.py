@@ -1,0 +1,126 @@
+"""The Tracer, with what `compile` adds: large arrays stay inputs, and more is refused."""
+
+import inspect
+from collections.abc import Sequence, Set
+from dataclasses import replace
+from traceback import FrameSummary, walk_tb
+from typing import Any
+
+import numpy as np
+
+from autograd.backprop import Gradients
+from autograd.compiler.names import is_users
+from autograd.compiler.reach import SMALL_ARRAY, Reach
+from autograd.compiler.state import Unrepeatable
+from autograd.graph import Handle, Node, Operation, Value
+from autograd.program.program import Program, Step
+from autograd.program.tracer import CompileError, Tracer
+from autograd.support.arrays import Array
+from autograd.support.errors import graph_was_freed
+from autograd.support.writes import _owner as owner_of
+from autograd.tensor import Tensor
+from autograd.transforms.anomaly import detect_anomaly
+
+AS_INDEX = Tensor.__index__.__code__, Tensor.__array__.__code__  # what `table[t]` calls
+
+
+class Recorder(Tracer):
+    def __init__(self, reach: Reach) -> None:
+        super().__init__(fixed_shapes=True)
+        self.reach = reach
+        self.captured: dict[Any, tuple[Array, Any]] = {}  # large arrays, each with its stand-in
+        self.has_plain_results = False  # whether f gave an operation something that NumPy computed
+        self.has_swept = self._is_sweeping = False
+
+    def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
+        if not op.built_in:
+            self.reach.add(op, op.name)
+        if any(isinstance(x, Handle) for x in inputs):
+            inputs = tuple(self._read_afresh(x) if type(x) is np.ndarray else x for x in inputs)
+        return super().operation(op, inputs, options)
+
+    def _read_afresh(self, array: Array) -> Value:
+        """A mask stays a constant, because it decides a shape."""
+        whole = self.reach.memory.get(id(owner_of(array)))
+        if whole is None or whole.nbytes <= SMALL_ARRAY or array.dtype.kind not in "fiu":
+            return array
+        place = array.ctypes.data, array.shape, array.strides, array.dtype
+        if place not in self.captured:
+            self.captured[place] = array, self.argument(array, "captured")
+        return self.captured[place][1]
+
+    def step_of(self, x: Value) -> Any:
+        step = super().step_of(x)
+        if type(step) is Step and step.is_constant and not self._is_sweeping:
+            whole = self.reach.memory.get(id(owner_of(x)))
+            is_guarded = whole is not None and whole.nbytes <= SMALL_ARRAY
+            if not is_guarded and not any(np.all(step.example == n) for n in (0, 1)):
+                self.has_plain_results = True
+        return step
+
+    def sweep(
+        self, order: Sequence[Node], seeds: Gradients, targets: Set[Node], *how: Any
+    ) -> Gradients:
+        for node in order if targets else ():
+            if node.op is not None and node.time < self.start:
+                raise CompileError(
+                    "cannot compile a gradient through a Tensor that was computed before the call, "
+                    "because its value would never follow the weights. Compute it in the function, "
+                    f"or in forward. A second eager step would say: {graph_was_freed(node)}"
+                )
+        was_sweeping, self._is_sweeping, self.has_swept = self._is_sweeping, True, True
+        try:
+            return super().sweep(order, seeds, targets, *how)
+        finally:
+            self._is_sweeping = was_sweeping
+
+
+def reason_to_run_uncompiled(error: CompileError) -> Unrepeatable | None:
+    """Two refusals come from code that does not branch, and so needs no change."""
+    line = None
+    for frame, number in walk_tb(error.__traceback__):
+        code = frame.f_code
+        if is_users(frame):
+            line = FrameSummary(code.co_filename, number, code.co_name)
+        elif code is inspect.unwrap(detect_anomaly).__code__:
+            return Unrepeatable("uses detect_anomaly", "Take it out to compile again", line)
+        elif code in AS_INDEX and frame.f_locals["self"].dtype.kind != "f":
+            what = "looks up a plain table with a recorded index"
+            return Unrepeatable(what, "Write Tensor(table)[index]", line)
+    return None
+
+
+def check_users_results(program: Program) -> Program:
+    """Later steps rely on the recorded shapes, so make sure that users' primitives keep them."""
+    checked: dict[Any, Operation] = {}
+
+    def with_check(step: Step) -> Step | None:
+        op = step.op
+        if op is None or op.built_in or isinstance(op.forward, np.ufunc) or step.example is None:
+            return None
+        form = _form(step.example)
+        return replace(step, op=checked.setdefault((op, form), _checked(op, form)))
+
+    return program.rewrite(with_check)
+
+
+def _form(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_form, value))
+    value = np.asarray(value)
+    return value.dtype, value.shape
+
+
+def _checked(op: Operation, form: Any) -> Operation:
+    def forward(*args: Any, **options: Any) -> Any:
+        result = op.forward(*args, **options)
+        result = tuple(result) if op.outputs else result
+        if _form(result) != form:
+            raise CompileError(
+                f"{op.name} returned the dtype and shape {_form(result)}, but {form} when it was "
+                "recorded. Keep them fixed (np.where(mask, x, 0) in place of x[mask]), or run the "
+                "function without compiling it."
+            )
+        return result
+
+    return replace(op, forward=forward)

@@ -1,0 +1,548 @@
+"""A compiled function gives the eager answer, whatever changes between its calls."""
+
+import argparse
+import collections
+import copy
+import dataclasses
+import functools
+import itertools
+import pickle
+import random
+import sys
+import types
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import autograd as ag
+import nn
+from autograd import CompileError, Tensor, no_grad, primitive
+from autograd.compiler.compiled import MOST_RECORDINGS
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+X = np.array([1.0, 2.0, 4.0])
+STRENGTH = 1.0
+
+
+def assert_follows(f, *changes, x=X):
+    """Each change alters the gradient, and the compiled gradient follows it."""
+    eager = ag.grad(lambda w: np.sum(f(w) ** 2))
+    compiled, earlier = ag.compile(eager), None
+    for change in (lambda: None, *changes):
+        change()
+        expected = eager(x)
+        assert earlier is None or not np.allclose(expected, earlier)
+        for _ in range(2):
+            np.testing.assert_allclose(compiled(x), expected)
+        earlier = expected
+    return compiled
+
+
+def test_a_closure_variable():
+    lam = 1.0
+    compiled = ag.compile(ag.grad(lambda w: lam * np.sum(w**2)))
+    results = []
+    for lam in (1.0, 5.0, float("1"), 0.0, -0.0):  # noqa: B007
+        results.append(compiled(1.0))
+    assert results == [2, 10, 2, 0, 0] and len(compiled.recordings) == 4
+
+
+def penalty(w):
+    return STRENGTH * w
+
+
+def test_globals_of_f_and_of_what_it_calls(monkeypatch):
+    assert_follows(
+        lambda w: [penalty(v) for v in [w]][0],
+        lambda: monkeypatch.setitem(globals(), "STRENGTH", 3.0),
+        lambda: monkeypatch.setitem(globals(), "penalty", np.sin),
+    )
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    scale: float = 1.0
+
+
+class Plain:
+    scale = 1.0
+
+    @property
+    def doubled(self):
+        return 2 * self.scale
+
+    def times(self, w):
+        return self.scale * w
+
+    __call__ = times
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        Plain,
+        Slotted,
+        lambda: type("Config", (), {"scale": 1.0}),
+        lambda: argparse.Namespace(scale=1.0),
+        lambda: types.SimpleNamespace(scale=1.0),
+        lambda: vars(module := types.ModuleType("config")).update(scale=1.0) or module,
+    ],
+)
+@pytest.mark.parametrize("read", [lambda c: c.scale, lambda c: getattr(c, "sc" + str("ale"))])  # noqa: UP018
+def test_attributes(make, read):
+    config = make()
+    changes = [functools.partial(setattr, config, "scale", value) for value in (2.0, 3.0)]
+    assert_follows(lambda w: w * read(config), *changes)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda p: p,
+        lambda p: p.times,
+        lambda p: lambda w: w * p.doubled,
+        lambda p: functools.partial(Plain.times, p),
+        lambda p: lambda w, p=p: p(w),
+        lambda p: ag.compile(p.times),
+        lambda p: primitive("scale", p.times, lambda g, out, w: p.times(g)),
+    ],
+)
+def test_every_way_to_hold_an_object(wrap, monkeypatch):
+    plain = Plain()
+    assert_follows(
+        wrap(plain),
+        lambda: monkeypatch.setattr(Plain, "scale", 2.0),
+        lambda: setattr(plain, "scale", 3.0),
+    )
+
+
+@pytest.mark.parametrize("length", [2, 40])
+@pytest.mark.parametrize(
+    "kind", [list, collections.deque, np.array, pd.Series, lambda x: dict(enumerate(x))]
+)
+def test_entries_of_containers(kind, length):
+    outer = {"inner": (kind([1.0] * length),)}
+    assert_follows(
+        lambda w: w * outer["inner"][0][1],
+        lambda: outer["inner"][0].__setitem__(1, 2.0),
+        lambda: outer.update(inner=([0, 5],)),
+    )
+
+
+def test_lengths_and_members():
+    terms, chosen = [1.0], {"a"}
+    assert_follows(
+        lambda w: w * sum(terms) * (2 if "b" in chosen else 1),
+        lambda: terms.append(2.0),
+        lambda: (chosen.remove("a"), chosen.add("b")),
+    )
+
+
+def test_a_large_array_is_read_afresh_without_recording_again():
+    data = np.ones((400, 3))
+    changes = [lambda: data.fill(2), lambda: data.__setitem__((17, 1), 90)]
+    compiled = assert_follows(lambda w: data[:200] @ w + w @ data.T[:, 200:], *changes)
+    assert len(compiled.recordings) == 1
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda data, w: w * float(data.sum()),
+        lambda data, w: (data - data.mean()) @ w,
+        lambda data, w: data @ w * data.max(),
+    ],
+)
+def test_what_plain_numpy_computes_from_a_large_array(use):
+    data = np.arange(1200.0).reshape(400, 3)
+    assert_follows(lambda w: use(data, w), lambda: data.__setitem__((17, 1), 9e4))
+
+
+def test_a_huge_array_is_sampled():
+    data = np.ones(200_000)
+    assert_follows(lambda w: w * data.mean(), lambda: data[50_000:60_000].fill(9))
+
+
+def test_layers_and_their_attributes():
+    model = nn.Sequential(nn.Linear(3, 3, dtype=float, rng=0), nn.Softmax())
+    with no_grad():
+        assert_follows(
+            model,
+            lambda: setattr(model[1], "axis", 0),
+            lambda: setattr(model[0], "weight", nn.Parameter(np.eye(3))),
+            lambda: model.layers.append(nn.Tanh()),
+            lambda: setattr(model[2], "forward", np.exp),
+            x=np.array([X, -X]),
+        )
+
+
+def test_what_f_does_not_name_may_change_freely():
+    plain, runs = Plain(), []
+    plain.epoch = 0
+    compiled = ag.compile(lambda w: runs.append(1) or plain(w))
+    for plain.epoch in range(40):
+        compiled(X)
+    assert len(runs) == 1
+
+
+def test_an_object_argument_is_guarded_too():
+    compiled, config = ag.compile(lambda w, config: w * config.scale), Slotted()
+    assert [compiled(1.0, config) for config.scale in (1.0, 2.0)] == [1, 2]
+
+
+def test_a_variable_that_is_gone_gives_the_usual_error():
+    config = types.SimpleNamespace(scale=1.0)
+    compiled = ag.compile(lambda w: w * config.scale)
+    compiled(X)
+    del config.scale
+    with pytest.raises(AttributeError, match="scale"):
+        compiled(X)
+
+
+def assert_runs_uncompiled(make, line, cause, x=X):
+    """`make` builds a new f with its state. It warns once, and every call is the eager one."""
+    f = make()
+    expected = [np.array(ag.Tensor(f(x)).data) for _ in range(4)]
+    compiled = ag.compile(make())
+    with pytest.warns(UserWarning, match=f"(?s)uncompiled.*{cause}.*line.*{line}") as caught:
+        results = [compiled(x)]
+    results += [compiled(x) for _ in range(3)]
+    np.testing.assert_allclose(results, expected)
+    assert len(caught) == 1 and caught[0].filename == __file__
+    assert not any(isinstance(result, Tensor) for result in results)
+
+
+@pytest.mark.parametrize(
+    "seeded",
+    [
+        np.random.default_rng,
+        np.random.RandomState,
+        random.Random,
+        lambda seed: np.random.seed(seed) or np.random,
+        lambda seed: random.seed(seed) or random,
+    ],
+)
+def test_plain_random_numbers(seeded):
+    def make():
+        rng = seeded(0)
+
+        def f(x):
+            noise = rng.random()
+            return x + noise
+
+        return f
+
+    assert_runs_uncompiled(make, r"noise = rng\.random", "random")
+
+
+def test_a_generator_that_f_makes():
+    seeded = ag.compile(lambda x: x + np.random.default_rng(0).random())
+    assert seeded(0.0) == seeded(0.0) == np.random.default_rng(0).random()
+    unseeded = ag.compile(lambda x: x + np.random.default_rng().random())
+    with pytest.warns(UserWarning, match="random"):
+        assert unseeded(0.0) != unseeded(0.0)
+
+
+class Centre(nn.Module):
+    def __init__(self):
+        self.mu = nn.Parameter(np.zeros(()), False)
+
+    def forward(self, x):
+        self.mu = nn.Parameter(0.9 * self.mu + 0.1 * x.mean(0), False)
+        return x - self.mu
+
+
+def counter():
+    count = 0
+
+    def f(x):
+        nonlocal count
+        count += 1
+        return x * count
+
+    return f
+
+
+def carry():
+    state = {}
+
+    def f(x):
+        state["h"] = state.get("h", 0) + x
+        return state["h"]
+
+    return f
+
+
+def plain_sum(size):
+    total, w = np.zeros(size), Tensor(1.0)
+
+    def f(x):
+        total[-1] += 1
+        w.data = w * 2
+        return x * total[-1] * w
+
+    return f
+
+
+def queue():
+    items = [1.0, 2, 3, 4, 5, 6]
+    return lambda x: x * items.pop()
+
+
+def iterator():
+    items = itertools.count(1)
+    return lambda x: x * next(items)
+
+
+@pytest.mark.parametrize(
+    ("make", "line", "cause"),
+    [
+        (Centre, "self.mu = ", "changes"),
+        (counter, r"count \+= 1", "changes"),
+        (carry, r'state\["h"\] = ', "changes"),
+        (lambda: plain_sum(3), r"total\[-1\] \+= 1", "changes"),
+        (lambda: plain_sum(200_000), r"total\[-1\] \+= 1", "changes"),
+        (queue, "items.pop", "changes"),
+        (iterator, r"next\(items\)", "iterator"),
+    ],
+)
+def test_state_that_f_changes(make, line, cause):
+    assert_runs_uncompiled(make, line, cause)
+
+
+def test_values_that_f_logs_are_all_there():
+    losses = []
+    compiled = ag.compile(lambda x: losses.append(x.sum()) or x)
+    with pytest.warns(UserWarning, match="losses.append"):
+        compiled(X), compiled(2 * X)
+    assert losses == [7, 14]
+
+
+def test_state_that_only_the_first_call_makes():
+    state = {}
+
+    def f(x):
+        if not state:
+            state.update(first=x * 1, total=Tensor(0.0))
+        state["total"] += x
+        return state["total"] + state["first"]
+
+    compiled = ag.compile(f)
+    assert [compiled(x) for x in (1.0, 2.0, 3.0)] == [2, 4, 7] and compiled.source
+
+
+def test_a_refused_recording_changes_nothing():
+    state = {"calls": 0}
+
+    def f(x):
+        state["calls"] += 1
+        return x if x > 0 else -x
+
+    with pytest.raises(CompileError, match="branches"):
+        ag.compile(f)(1.0)
+    assert state == {"calls": 0}
+
+
+class Noisy(nn.Linear):
+    def __init__(self):
+        super().__init__(3, 3, rng=0)
+        self.rng = np.random.default_rng(0)
+
+    def forward(self, x):
+        return super().forward(x) + self.rng.normal(size=3).astype(np.float32)
+
+
+WEIGHTS = np.float32([1, 2, 3])
+
+
+def weighted_loss(scores, y):
+    return -np.mean(WEIGHTS[y] * ag.pick(ag.log_softmax(scores), y))
+
+
+@pytest.mark.parametrize(
+    ("make", "loss", "line"),
+    [
+        (Noisy, nn.cross_entropy, "rng.normal"),
+        (lambda: nn.Linear(3, 3, rng=0), weighted_loss, r"WEIGHTS\[y\]"),
+    ],
+)
+def test_fit_trains_as_eager(make, loss, line):
+    def train(compile):
+        options = {"loss": loss, "epochs": 3, "batch_size": 1, "rng": 0, "progress": False}
+        return nn.fit(make(), np.eye(3), np.arange(3), compile=compile, **options).loss
+
+    with pytest.warns(UserWarning, match=line) as caught:
+        np.testing.assert_allclose(train(True), train(False), rtol=1e-5)
+    assert len(caught) == 1
+
+
+def test_a_graph_from_before_the_call_gives_an_error_as_in_eager_code():
+    class Masked(nn.Module):
+        def __init__(self):
+            self.W = nn.Parameter(np.ones((3, 3)))
+            self.masked = self.W * np.eye(3)
+
+        def forward(self, x):
+            return x @ self.masked
+
+    with pytest.raises(RuntimeError, match="computed before the call.*freed"):
+        nn.fit(Masked(), np.eye(3), np.arange(3), epochs=3, compile=True, progress=False)
+
+
+@pytest.mark.parametrize(
+    ("f", "make"),
+    [
+        (lambda s: s.std(), lambda: pd.Series(X)),
+        (lambda df: df - df.mean(), lambda: pd.DataFrame({"a": X, "b": X**2})),
+        (lambda m: m.sum(), lambda: np.ma.array(X, mask=[0, 1, 0])),
+        (lambda m: m * m, lambda: np.array([[1.0, 2], [3, 4]]).view(np.matrix)),
+    ],
+)
+def test_arrays_with_a_meaning_of_their_own(f, make):
+    compiled = ag.compile(f)
+    with pytest.warns(UserWarning, match="np.asarray"):
+        np.testing.assert_array_equal(compiled(make()), f(make()))
+    np.testing.assert_array_equal(compiled(make()), f(make()))
+    np.testing.assert_allclose(compiled(np.asarray(make())), f(np.asarray(make())))
+
+
+def test_a_data_frame_still_serves_as_a_matrix():
+    gradient = ag.compile(ag.grad(lambda w, table: np.sum(table @ w)))
+    with pytest.warns(UserWarning, match="np.asarray"):
+        assert gradient(np.ones(2), pd.DataFrame({"a": X, "b": -X})).tolist() == [7, -7]
+
+
+def test_a_primitive_whose_shape_depends_on_values():
+    positives, w = primitive("positives", lambda x: x[x > 0], None), Tensor(0.0)
+
+    def f(x):
+        w.data = w + 1
+        return np.sum(2 * positives(x))
+
+    compiled = ag.compile(f)
+    assert compiled(X) == 14
+    with pytest.raises(CompileError, match=r"positives .* \(1,\).* \(3,\)"):
+        compiled(np.array([1.0, -1, -1]))
+    assert w.item() == 1
+
+
+def test_a_primitive_that_calls_the_same_compiled_function():
+    again = primitive("again", lambda x: compiled(x - 1) if x[0] > 1 else x, None)
+
+    def f(x):
+        return np.sin(x) * 2 + again(x)
+
+    def expected(x):
+        return np.sin(x) * 2 + (expected(x - 1) if x[0] > 1 else x)
+
+    compiled = ag.compile(f)
+    for x in (X + 2, X, X + 3):
+        np.testing.assert_allclose(compiled(x), expected(x))
+
+
+@pytest.mark.parametrize("view", [lambda a: a, lambda a: a[::-1]])
+@pytest.mark.parametrize("is_captured", [False, True])
+def test_an_array_that_shares_memory_with_an_updated_tensor(view, is_captured):
+    def results(wrap):
+        w = Tensor(X)
+        shared = view(w.data)
+
+        def f(x):
+            w.__imul__(2)
+            return w + x * (view(w) * 0 + shared if is_captured else 1)
+
+        f = wrap(f)
+        return [Tensor(f(x)).data for x in (X, X if is_captured else shared, X)]
+
+    with warnings.catch_warnings(action="ignore"):
+        np.testing.assert_array_equal(results(ag.compile), results(lambda f: f))
+
+
+@pytest.mark.parametrize(("m", "k", "n"), list(itertools.product([1, 2], repeat=3)))
+def test_nan_times_zero_in_a_product(m, k, n):
+    compiled = ag.compile(lambda a, b: (a @ b, b.T @ a.T, a @ b[:, 0], a[0] @ b))
+    with np.errstate(all="ignore"):
+        products = compiled(np.resize([np.nan, np.inf], (m, k)), np.zeros((k, n)))
+    assert all(np.isnan(product).all() for product in products)
+
+
+def test_floating_point_errors_are_raised_where_eager_code_raises_them():
+    gradient = ag.compile(ag.grad(np.sqrt))
+    assert gradient(0.0) == np.inf
+    with np.errstate(all="raise"):
+        assert gradient(0.0) == np.inf
+        with pytest.raises(FloatingPointError):
+            gradient(-1.0)
+        assert set(np.geterr().values()) == {"raise"}
+
+
+def test_detect_anomaly_inside_compile():
+    def f(x):
+        with ag.detect_anomaly():
+            return ag.grad(lambda x: np.sum(np.sqrt(x)))(x)
+
+    compiled = ag.compile(f)
+    with pytest.warns(UserWarning, match="detect_anomaly"):
+        np.testing.assert_allclose(compiled(X), 0.5 / np.sqrt(X))
+    with pytest.raises(ag.AnomalyError, match="sqrt"), np.errstate(all="ignore"):
+        compiled(-X)
+
+
+def test_what_changes_at_every_call_is_named_once():
+    compiled = ag.compile(lambda x, step: x * step)
+    with pytest.warns(UserWarning, match="the argument step") as caught:
+        assert [compiled(1.0, step) for step in range(100)] == list(range(100))
+    assert len(caught) == 1 and len(compiled.recordings) == MOST_RECORDINGS
+
+    plain = Plain()
+    plain.scale, compiled = 0.0, ag.compile(lambda x: plain(x))
+    with pytest.warns(UserWarning, match=r"plain\.scale"):
+        assert [compiled(1.0) for plain.scale in range(40)] == list(range(40))
+    before = compiled.source
+    assert {compiled(1.0) for _ in range(100)} == {39} and compiled.source != before
+
+
+class Model:
+    def __init__(self, scale):
+        self.scale = scale
+
+    @ag.compile
+    def times(self, x):
+        return self.scale * x
+
+
+@ag.compile
+def decorated(x):
+    return x + 1
+
+
+def test_methods():
+    a, b = Model(2), Model(3)
+    assert [a.times(1.0), b.times(1.0), Model.times(a, 2.0)] == [2, 3, 4]
+    a.scale = 5
+    assert a.times(1.0) == 5 and "5" in a.times.source
+
+
+@pytest.mark.parametrize("f", [decorated, ag.compile(penalty), Model(2).times])
+def test_pickling_and_copying(f):
+    expected = f(X)
+    for clone in (pickle.loads(pickle.dumps(f)), copy.deepcopy(f)):
+        np.testing.assert_array_equal(clone(X), expected)
+
+
+def test_a_debugger_or_coverage_tool_keeps_its_place():
+    seen, before = [], sys.gettrace()
+
+    def tool(frame, event, arg):
+        seen.append(frame.f_code)
+
+    sys.settrace(tool)
+    try:
+        ag.compile(penalty)(X)
+        assert sys.gettrace() is tool
+    finally:
+        sys.settrace(before)
+    assert penalty.__code__ in seen
