@@ -6,6 +6,7 @@ names. So we see each value before f reads or changes it, and leave all other da
 """
 
 import functools
+import gc
 import random
 import sys
 from collections import defaultdict, deque
@@ -78,6 +79,8 @@ class Reach:
                 return self.state.line_finder(frame.f_lineno)
             return follower
 
+        was_collecting = gc.isenabled()
+        gc.disable()  # the collector may run any code, and that code is not f's
         sys.settrace(on_call)
         try:
             yield
@@ -85,6 +88,8 @@ class Reach:
             was_replaced = sys.gettrace() is not on_call
             sys.settrace(debugger)
             del self._caller
+            if was_collecting:
+                gc.enable()
         if was_replaced:
             raise Unrepeatable("starts or stops a debugger", "Take the breakpoint out")
 

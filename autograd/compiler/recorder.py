@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from autograd.backprop import Gradients
-from autograd.compiler.names import is_users
+from autograd.compiler.names import is_users, package_running
 from autograd.compiler.reach import SMALL_ARRAY, Reach
 from autograd.compiler.state import Unrepeatable
 from autograd.graph import Handle, Node, Operation, Value
@@ -85,6 +85,8 @@ def reason_to_run_uncompiled(error: CompileError) -> Unrepeatable | None:
         elif code is inspect.unwrap(detect_anomaly).__code__:
             return Unrepeatable("uses detect_anomaly", "Take it out to compile again", line)
         elif code in AS_INDEX and frame.f_locals["self"].dtype.kind != "f":
+            if package_running(frame.f_back) == "autograd":
+                break  # one of our operations needs the number itself
             what = "looks up a plain table with a recorded index"
             return Unrepeatable(what, "Write Tensor(table)[index]", line)
     return None

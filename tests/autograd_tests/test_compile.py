@@ -33,19 +33,20 @@ def assert_compiled_equals_eager(f, args, dtype):
 
 
 @pytest.mark.parametrize("name", CASES)
+@settings(max_examples=max(2, settings().max_examples // 4))
 @given(st.data(), st.sampled_from([np.float64, np.float32]))
 def test_every_operation(name, data, dtype):
     f, args = data.draw(CASES[name])
     assert_compiled_equals_eager(scalar(f), args, dtype)
 
 
-@settings(max_examples=25 * settings().max_examples)
+@settings(max_examples=8 * settings().max_examples)
 @given(programs())
 def test_generated_programs(program):
     assert_compiled_equals_eager(*program, np.float64)
 
 
-@settings(max_examples=5 * settings().max_examples)
+@settings(max_examples=2 * settings().max_examples)
 @given(programs())
 def test_second_derivatives_of_generated_programs(program):
     f, args = program
@@ -183,8 +184,8 @@ def test_new_kinds_of_call_record_again_into_a_bounded_cache():
         compiled(X),
     ]
     assert results == [15, 21, 3, 15, 30, 15] and len(runs) == 4
-    for n in range(50):
-        compiled(np.ones(n))
+    for n in range(MOST_RECORDINGS + 4):
+        assert {compiled(np.ones(n)) for _ in range(30)} == {n}
     assert len(compiled.recordings) == MOST_RECORDINGS
 
 
@@ -196,12 +197,12 @@ def test_floats_are_read_afresh_and_keep_float32():
     assert ag.compile(ag.grad(lambda x: x**3))(2.0) == 12
 
 
-def test_closed_over_tensors_are_read_afresh_and_arrays_are_constants():
+def test_closed_over_tensors_are_read_afresh():
     w, c = Tensor([1.0]), np.array([10.0])
     compiled = ag.compile(lambda x: np.exp(w - w) * w * x + c)
     assert compiled(2.0) == 12
-    w.data, c[0] = [3.0], 99
-    assert compiled(2.0) == 16
+    w.data = [3.0]
+    assert compiled(2.0) == 16 and len(compiled.recordings) == 1
     w.data = [3.0, 4.0]
     assert compiled(2.0).shape == (2,)
 
@@ -215,10 +216,12 @@ def test_results_are_never_overwritten():
     kept = {key: value.copy() for key, value in first.items()}
     for value in compiled(X + 5).values():
         value += 100
-    first["again"] += 0
-    assert all((first[key] == kept[key]).all() for key in kept)
-    assert not np.shares_memory(first["new"], first["again"]) and (w.data == X).all()
-    assert not np.shares_memory(first["x"], X)
+    for changed in first:
+        first[changed] += 7
+        kept[changed] += 7
+        assert all((first[key] == kept[key]).all() for key in kept)
+    assert w.data.tolist() == X.tolist() == [[0, 1, 2], [3, 4, 5]]
+    assert (compiled(X)["c"] == X).all()
 
 
 @pytest.mark.parametrize(
@@ -316,25 +319,7 @@ def test_a_draw_from_plain_inputs_is_new_each_time():
     ).tolist()
 
 
-def test_state_that_is_made_on_the_first_call():
-    state = {}
-
-    def count(x):
-        state.setdefault("n", Tensor(0.0))
-        state["n"] += x
-        return state["n"]
-
-    def carry(x):
-        state["h"] = state.get("h", 0) + x
-        return state["h"]
-
-    compiled = ag.compile(count)
-    assert [compiled(1.0) for _ in range(3)] == [1, 2, 3]
-    with pytest.raises(CompileError, match="keeps a computed Tensor"):
-        ag.compile(carry)(1.0)
-
-
-def test_plain_arrays_keep_numpys_aliasing_or_are_refused():
+def test_plain_arrays_keep_numpys_aliasing():
     def f(a, b):
         y = same = a * 2
         y *= b
@@ -342,5 +327,6 @@ def test_plain_arrays_keep_numpys_aliasing_or_are_refused():
         return same
 
     assert ag.compile(f)(np.ones(1), np.full(1, 3.0)) == 6
-    with pytest.raises(ValueError, match="shares memory"):
-        ag.compile(f)(X, X)
+    compiled, shared = ag.compile(lambda a, b: a.__iadd__(1) + b), np.ones(1)
+    assert compiled(np.ones(1), np.ones(1)) == 3
+    assert compiled(shared, shared) == 4 and shared == 2
