@@ -398,7 +398,7 @@ def test_a_graph_from_before_the_call_gives_an_error_as_in_eager_code():
         (lambda s: s.std(), lambda: pd.Series(X)),
         (lambda df: df - df.mean(), lambda: pd.DataFrame({"a": X, "b": X**2})),
         (lambda m: m.sum(), lambda: np.ma.array(X, mask=[0, 1, 0])),
-        (lambda m: m * m, lambda: np.array([[1.0, 2], [3, 4]]).view(np.matrix)),
+        (lambda m: m.sum(axis=0).T, lambda: np.array([[1.0, 2], [3, 4]]).view(np.matrix)),
     ],
 )
 def test_arrays_with_a_meaning_of_their_own(f, make):
