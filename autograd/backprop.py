@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy import float64
 
 from autograd.graph import Node, Value, mode, tensor_of
 from autograd.support import errors, masks, rules, writes
@@ -59,16 +60,16 @@ def chain_rule(node: Node, g: Value, positions: list[int], on_tensors: bool = Fa
     if op.joint or op.outputs or not op.built_in:
         yield from rules.call(node, g, out, inputs, positions)
         return
-    g = total(g)
+    arguments = (total(g), out) + inputs
     for i in positions:
         if rule := op.rules[i]:
-            yield i, rule(g, out, *inputs, **node.options)
+            yield i, rule(*arguments, **node.options) if node.options else rule(*arguments)
 
 
 def fit_to_input(node: Node, position: int, g: Value) -> Value:
     """Give a gradient its input's shape and dtype. Sum over the axes that were broadcast."""
     value = node.values[position]
-    if type(g) is type(value) is np.float64 or isinstance(g, Partial):
+    if type(g) is type(value) is float64 or isinstance(g, Partial):
         return g
     if g.shape != value.shape:
         summed, extra = g, g.ndim - value.ndim
