@@ -99,9 +99,10 @@ def backpropagate(
     step: ChainRule = partial(chain_rule, on_tensors=True) if on_tensors else chain_rule
     step = writes.guarded(step, order, on_tensors)
     if masks.may_matter(order):
-        # Masks only remove NaNs. So on plain arrays, first try without them.
-        if not (on_tensors or wrap or masks.has_nan(found := sweep(order, seeds, targets, step))):
-            return found
+        if wrap is None and masks.can_wait(order, on_tensors):  # masks only remove NaNs
+            found = sweep(order, seeds, targets, step)
+            if not masks.has_nan(found):
+                return found
         step = masks.Masks(step, fit_to_input, seeds, on_tensors)
     return sweep(order, seeds, targets, wrap(step) if wrap else step)
 

@@ -32,7 +32,7 @@ from autograd.compiler.names import (
 )
 from autograd.compiler.state import DRAWS, ITERATES, State, Unrepeatable, items_of
 from autograd.support.arrays import Array
-from autograd.support.writes import _owner as owner_of
+from autograd.support.writes import owner_of as owner_of
 from autograd.tensor import Tensor
 
 SMALL_ARRAY = 2048  # bytes; a small array is a guarded constant, and a larger one is read afresh

@@ -23,7 +23,7 @@ from autograd.support import writes
 from autograd.support.assignment import View
 from autograd.support.hooks import user_frames
 from autograd.support.trees import leaves, map_leaves, rebuild
-from autograd.support.writes import _owner as owner_of
+from autograd.support.writes import owner_of as owner_of
 from autograd.tensor import Tensor
 
 # A back end. From a program and a name, it makes a function and that function's source.

@@ -18,6 +18,7 @@ class Hook:
     """
 
     outer: "Hook | None" = None
+    can_trace_again = False  # whether its owner will catch masks.NeedsMasks
 
     @contextmanager
     def installed(self) -> Iterator[Self]:

@@ -10,10 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Handle, Node, Value, no_grad, tensor_of
+from autograd.graph import Handle, Node, Value, mode, no_grad, tensor_of
 from autograd.support.partial import Partial, add, total
+from autograd.support.registry import known
 
 EVERY_ENTRY = "every entry"
+SMOOTH = {
+    *("add", "subtract", "multiply", "divide", "negative", "square", "sqrt", "identity", "cast"),
+    *("exp", "log", "log1p", "sin", "cos", "tanh", "sech_squared", "absolute", "relu", "sigmoid"),
+    *("softplus", "softmax", "log_softmax", "logsumexp", "solve", "inv"),
+}
 
 
 def may_matter(order: Sequence[Node]) -> bool:
@@ -28,8 +34,45 @@ def _uses_a_mask(x: Any) -> bool:
     return type(x) is Node and x.op is not None and x.op.kind is not None
 
 
+def can_wait(order: Sequence[Node], on_tensors: bool) -> bool:
+    """Whether it is safe to sweep without masks first, and to use them only after a NaN."""
+    if _is_tracing() and not mode.hook.can_trace_again:
+        return False
+    # A recorded sweep is differentiated later, when it is too late to add masks to it.
+    return not (on_tensors and mode.recording) or all(map(_is_smooth, order))
+
+
+def _is_smooth(node: Node) -> bool:
+    """Whether a finite first derivative implies finite higher ones. For x**1.5 at 0 it does not."""
+    if node.op is known.power:
+        return type(p := node.inputs[1]) in (int, float) and p % 1 == 0
+    if node.op is None or node.op.built_in and node.op.kind in ("selection", "routing", "product"):
+        return True
+    return node.op.built_in and node.op.name in SMOOTH  # type: ignore[no-any-return]
+
+
+class NeedsMasks(Exception):
+    """Compiled code that has no masks met a NaN. The compiler then traces the function again."""
+
+
 def has_nan(gradients: dict[Node, Value]) -> bool:
-    return any((g != g).any() for g in gradients.values())
+    if not _is_tracing():
+        return any((g != g).any() for g in gradients.values())
+    for g in gradients.values():  # these are examples, so the check must be part of the program
+        known.require(g, valid=_is_a_number, complain=_ask_for_masks)
+    return False
+
+
+def _is_a_number(g: Value) -> Value:
+    return g == g
+
+
+def _ask_for_masks(g: Value) -> None:
+    raise NeedsMasks
+
+
+def _is_tracing() -> bool:
+    return mode.hook is not None and mode.hook.is_tracing
 
 
 class Masks:

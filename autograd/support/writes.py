@@ -29,7 +29,7 @@ def note(*written: Any) -> None:
     latest = now = next(clock)
     for thing in written:
         if getattr(thing, "base", None) is not None:
-            thing = _owner(thing)
+            thing = owner_of(thing)
         write = times.get(id(thing))
         if write is None:
             write = times[id(thing)] = _Write(thing, _forget)
@@ -41,7 +41,7 @@ def _forget(write: Any, times: dict[int, _Write] = times) -> None:
     times.pop(write.key, None)
 
 
-def _owner(thing: Any) -> Any:
+def owner_of(thing: Any) -> Any:
     """Views of one array share its entry."""
     owner = thing
     while (thing := getattr(thing, "base", None)) is not None:
@@ -50,7 +50,7 @@ def _owner(thing: Any) -> Any:
 
 
 def _written_since(time: int, thing: Any) -> bool:
-    write = times.get(id(_owner(thing)))
+    write = times.get(id(owner_of(thing)))
     return write is not None and write.time > time
 
 
