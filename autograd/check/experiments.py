@@ -23,7 +23,8 @@ def add_hints(probe: Probe, report: Report) -> None:
         finding.hint = None if np.isfinite(np.array(finding.claimed)).all() else NOT_FINITE
         with suppress(Exception), probe.nearby(share=0.05):  # wrong code may well fail here
             near = probe.of(probe.subject)
-            examiner = Examiner(near, finding.variable, near.claims()[finding.variable], True)
+            examiner = Examiner(near, finding.variable, near.claims()[finding.variable])
+            examiner.is_wrong = True
             faults = {c.entry for c in finding.comparisons if c.status == "wrong"} - {None}
             examiner.compare_each({*faults, *probe.rng.permutation(examiner.entries)[:FEW]})
             finding.hint = finding.hint or next(filter(None, _hints(near, examiner.finding)), None)

@@ -59,9 +59,8 @@ def gradcheck(
     forms = [(form, code) for form, code in given.items() if code is not None]
     if order not in (1, 2):
         raise ValueError(f"order must be 1 or 2, not {order!r}")
-    if any(x is not None and not callable(x) for x in (vjp, backward, reference)) or not (
-        grad is None or grad is True or callable(grad)
-    ):
+    functions = (None if grad is True else grad, vjp, backward, reference)
+    if not all(code is None or callable(code) for code in functions):
         raise TypeError("grad=, vjp=, backward= and reference= take a function, not its value")
     progress = tqdm(unit=" calls", delay=QUIET_SECONDS, leave=False)
     with progress, borrowed(wrt) as named, switched(hook=None), np.errstate(all="ignore"):
@@ -111,10 +110,14 @@ def _check_values(probe: Probe, reference: Function | None) -> Report | None:
         return _stopped(subject, "nondeterministic", NONDETERMINISTIC)
     if reference and (gap := probe.difference_from(reference)):
         return _stopped(subject, "wrong", f"f and the reference differ: {gap}.")
-    if isinstance(subject, TensorFunction):
-        with suppress(Exception):  # f need not work on plain arrays
-            if subject.varying and (gap := probe.difference_from(subject.f)):
-                return _stopped(subject, "wrong", f"f differs on Tensors and plain arrays: {gap}.")
+    # Values can agree by chance, as where a weight is 0, so look nearby too if f allows it.
+    with suppress(Exception), probe.nearby(share=0.01, offset=0.01):
+        if reference and (gap := probe.difference_from(reference)):
+            return _stopped(subject, "wrong", f"f and the reference differ nearby: {gap}.")
+    with suppress(Exception):  # f need not work on plain arrays
+        is_on_tensors = isinstance(subject, TensorFunction) and subject.varying
+        if is_on_tensors and (gap := probe.difference_from(subject.f)):
+            return _stopped(subject, "wrong", f"f differs on Tensors and plain arrays: {gap}.")
     return None
 
 

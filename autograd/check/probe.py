@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from autograd.check.slopes import Line
-from autograd.check.subject import Subject, Variable
+from autograd.check.subject import Function, Subject, Variable
 from autograd.support.arrays import Array
 
 # For each variable that moves: which of its flattened entries, and by how much for a step of 1.
-Move: TypeAlias = dict[Variable, tuple[Any, Any]]
+Move = dict[Variable, tuple[Any, Any]]
 
 
 class Probe:
@@ -79,20 +79,16 @@ class Probe:
             for out in again
         )
 
-    def difference_from(self, other: Callable[..., Any]) -> str | None:
-        """Where f's value is not another function's. A second point shows a different slope."""
-        for share in (0.0, 0.01):
-            with self.nearby(share, offset=share):
-                ours, theirs = self.subject.arrays(), self.subject.arrays(other)
-            if (shapes := [a.shape for a in theirs]) != self.shapes:
-                return f"the shapes are {self.shapes} and {shapes}"
-            for a, b in zip(ours, theirs):
-                slack = max(1e-6, 100 * _precision(a), 100 * _precision(b))
-                slack *= np.abs(b[np.isfinite(b)]).max(initial=1e-7)
-                if (differs := ~np.isclose(a, b, 0, slack, equal_nan=True)).any():
-                    place = f" at {np.argwhere(differs)[0].tolist()}" * bool(a.ndim)
-                    place += ", close to these inputs" * bool(share)
-                    return f"{a[differs][0]:.9g} against {b[differs][0]:.9g}{place}"
+    def difference_from(self, other: Function) -> str | None:
+        """Where f's value is not that of another function."""
+        ours, theirs = self.subject.arrays(), self.subject.arrays(other)
+        if [a.shape for a in ours] != [b.shape for b in theirs]:
+            return f"shapes {[a.shape for a in ours]} against {[b.shape for b in theirs]}"
+        for a, b in zip(ours, theirs):
+            slack = max(1e-6, 100 * _precision(a), 100 * _precision(b))
+            slack *= np.abs(b[np.isfinite(b)]).max(initial=1e-7)
+            for place in np.argwhere(~np.isclose(a, b, 0, slack, equal_nan=True)).tolist()[:1]:
+                return f"{a[*place]:.9g} against {b[*place]:.9g}" + f" at {place}" * bool(place)
         return None
 
     def changes(self, move: Move, t: float) -> Array:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import Literal, NamedTuple, Self, get_args
 
 import numpy as np
 
@@ -11,9 +11,7 @@ from autograd.check.slopes import Slope
 from autograd.check.subject import Variable
 from autograd.support.arrays import Array
 
-Status: TypeAlias = Literal[
-    "skipped", "correct", "kink", "inconclusive", "wrong", "nondeterministic"
-]
+Status = Literal["skipped", "correct", "kink", "inconclusive", "wrong", "nondeterministic"]
 severity = get_args(Status).index
 MEANINGS = {
     "kink": " (there is no derivative here; the gradient is between the one-sided slopes)",
@@ -38,8 +36,19 @@ class Comparison(NamedTuple):
         return severity(self.status), self.entry is not None, size
 
 
+class Verdict:
+    status: Status
+
+    @property
+    def ok(self) -> bool:
+        return self.status in ("correct", "kink")
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
 @dataclass(eq=False)
-class Finding:
+class Finding(Verdict):
     """What was found for one input. `detail` says how it was checked, or what is wrong with it."""
 
     variable: Variable = field(repr=False)
@@ -49,12 +58,9 @@ class Finding:
     claimed: Array | None = field(default=None, repr=False)
     comparisons: list[Comparison] = field(default_factory=list, repr=False)
 
-    @property
-    def ok(self) -> bool:
-        return self.status in ("correct", "kink")
-
-    def __bool__(self) -> bool:
-        return self.ok
+    def failed(self, detail: str) -> Self:
+        self.status, self.detail = "wrong", detail
+        return self
 
     @property
     def measured(self) -> Array:
@@ -68,7 +74,7 @@ class Finding:
 
 
 @dataclass(repr=False)
-class Report:
+class Report(Verdict):
     """True if the gradient passed. `culprit` is the faulty operation's name, if one was found."""
 
     status: Status
@@ -77,13 +83,6 @@ class Report:
     culprit: str | None = None
     order: int = 1
     unchecked: Sequence[str] = ()  # the names of the arguments that were only passed through
-
-    @property
-    def ok(self) -> bool:
-        return self.status in ("correct", "kink")
-
-    def __bool__(self) -> bool:
-        return self.ok
 
     @property
     def inputs(self) -> dict[str, Finding]:

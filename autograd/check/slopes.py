@@ -7,7 +7,6 @@ with those below it.
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,8 +29,7 @@ class Estimate(NamedTuple):
         return abs(self.value - other.value) <= self.bound + other.bound
 
 
-@dataclass(frozen=True)
-class Slope:
+class Slope(NamedTuple):
     """The derivative lies within `bound` of [low, high]. They differ only at a kink."""
 
     low: float
@@ -104,9 +102,8 @@ def climb(line: Line, side: int, steps: Iterable[float], noise: float) -> Estima
         for m, (below, guess, above) in enumerate(zip(finer, middle, row)):
             rounding = (noise + EPSILON * abs(guess) * (line.size + h)) / (h / 2 ** (m + 1))
             disagreement = max(abs(guess - below), abs(guess - above))
-            bound, value = min(
-                (bound, value), (2 * disagreement + (4 if side else 1.5) * rounding, guess)
-            )
+            error = 2 * disagreement + (4 if side else 1.5) * rounding
+            bound, value = min((bound, value), (error, guess))
         if value + bound < low or value - bound > high or bound > 100 * best.bound:
             break
         if bound <= best.bound and bound < math.inf:
@@ -125,17 +122,15 @@ def slope_over(line: Line, steps: list[float], noise: float) -> tuple[Slope, lis
         # Kinks in several outputs may cancel in the total. Each output has a range of its own.
         bends = (line.changes(step) + line.changes(-step)) / step
         slack = float(np.abs(bends).sum() - abs(bends.sum())) / 2
-        return Slope(
-            low - slack, high + slack, max(left.bound, right.bound), step, noise, True
-        ), sides
+        bound = max(left.bound, right.bound)
+        return Slope(low - slack, high + slack, bound, step, noise, is_kink=True), sides
     best = min(sides, key=lambda estimate: estimate.bound)
     best = central if central.bound <= 1000 * best.bound else best
     # At the edge of the domain, or at a jump, only one side has a slope.
     expected = 1e4 * (noise + (abs(best.value) + best.bound) * steps[0])
     is_edge = not all(abs(line(t)) <= expected for t in (steps[0], -steps[0]))
-    return Slope(
-        best.value, best.value, best.bound, best.step, noise, is_edge and best is not central
-    ), sides
+    is_kink = is_edge and best is not central
+    return Slope(best.value, best.value, best.bound, best.step, noise, is_kink), sides
 
 
 def slope_near(line: Line, step: float, noise: float) -> Slope:
@@ -162,7 +157,7 @@ def measure(line: Line, noise: float, claimed: float) -> Slope:
         if not found > 1.5 * noise:
             break
         noise = found
-    return replace(slope, noise=noise)
+    return slope._replace(noise=noise)
 
 
 def scatter(line: Line, width: float) -> float:

@@ -23,9 +23,7 @@ BLURRED = 0.02  # a bound above this share of the gradient's size settles nothin
 class Examiner:
     """Checks one variable. It remembers the last step that worked, to try it first next time."""
 
-    def __init__(
-        self, probe: Probe, variable: Variable, claimed: Array, is_wrong: bool = False
-    ) -> None:
+    def __init__(self, probe: Probe, variable: Variable, claimed: Array) -> None:
         self.probe, self.variable = probe, variable
         self.x = variable.value.reshape(-1).copy()
         self.finding = Finding(variable, "correct", "entry by entry", claimed=claimed)
@@ -41,84 +39,64 @@ class Examiner:
         dtype = claimed.dtype if is_rounded else np.float32 if probe.subject.uses_float32 else None
         self.claim_error = 0.0 if dtype is None else 8 * float(np.finfo(dtype).eps) * self.largest
         self.last: Slope | None = None
-        self.is_wrong = (
-            is_wrong  # after the first fault, a quick estimate is enough to show another
-        )
+        self.is_wrong = False  # after the first fault, a quick estimate is enough to show another
 
     def examine(self) -> Finding:
         self.probe.progress.set_description_str(f"gradcheck, {self.variable.name}", refresh=False)
-        finding, found = self.finding, self.finding.comparisons
+        finding, is_small = self.finding, len(self.entries) <= FEW
         if not self.has_shape:
-            finding.status = "wrong"
-            finding.detail = f"the gradient has shape {np.shape(finding.claimed)}"
-            return finding
-        if len(self.entries) <= FEW:
-            self.compare_each(self.entries)
-        else:
-            self.search()
-        statuses = [comparison.status for comparison in found]
+            return finding.failed(f"the gradient has shape {np.shape(finding.claimed)}")
+        if np.isnan(np.delete(self.claimed, self.entries)).any():
+            return finding.failed("the gradient is NaN at an infinite entry")
+        (self.compare_each if is_small else self.search)(self.entries)
+        statuses = [comparison.status for comparison in finding.comparisons]
         finding.status = max(statuses, key=severity, default="correct")
-        if len(self.entries) > FEW:
-            alone = sum(comparison.entry is not None for comparison in found)
-            finding.detail = "random directions" + (
-                ", narrowed down to an entry"
-                if self.is_wrong
-                else f", and {alone} entries alone" * bool(alone)
-            )
+        if not is_small:
+            finding.detail = "random directions" + ", narrowed down to an entry" * self.is_wrong
         elif finding.status != "correct":
             finding.detail += f": {statuses.count(finding.status)} of {len(statuses)} tried"
-        if np.isnan(np.delete(self.claimed, self.entries)).any():
-            finding.status, finding.detail = "wrong", "the gradient is NaN at an infinite entry"
         return finding
 
-    def search(self) -> None:
+    def search(self, entries: Array) -> None:
         """Check whole groups of entries at once. Split a group only if that can show more."""
         found, size = self.finding.comparisons, self.x.size
         total = sum(variable.value.size for variable in self.probe.subject.variables)
         splits_left = size if size <= MOST_ENTRIES and size * total <= MOST_WORK else MOST_GROUPS
         # Weak entries go together, as strong ones would hide them. So do zeros: kinks are there.
-        entries = self.entries[np.argsort(np.abs(self.claimed * self.sizes)[self.entries])]
-        self.compare_each(entries[~np.isfinite(self.claimed[entries])][:FEW])
-        entries = entries[np.isfinite(self.claimed[entries])]
+        entries = entries[np.argsort(np.abs(self.claimed * self.sizes)[entries])]
         kinds = 2 * (self.x[entries] == 0) + (self.claimed[entries] == 0)
         groups = deque(entries[kinds == kind] for kind in np.unique(kinds))
         while groups and not self.is_wrong and sum(c.status == "inconclusive" for c in found) < FEW:
             group = groups.popleft()
-            if len(group) <= 2:
-                self.compare_each(group)
+            if len(group) <= 2 or not np.isfinite(self.claimed[group[-1]]):
+                self.compare_each(group[-2:])
+                groups.extend([group[:-2]] * (len(group) > 2))
                 continue
-            lengths = self.probe.rng.uniform(0.5, 1, len(group))
-            lengths *= self.probe.rng.choice([-1, 1], len(group))
+            # Each entry moves in proportion to its size, so that it stays inside f's domain.
+            lengths = self.probe.rng.uniform(0.5, 1, len(group)) * self.sizes[group]
+            direction = lengths / lengths.max() * self.probe.rng.choice([-1, 1], len(group))
             may_follow = splits_left > -4 * MOST_GROUPS
-            whole = self.compare(group, lengths, is_hasty=may_follow)
-            bounds = whole.slope.bound / np.abs(self.direction(group, lengths))
-            is_vague = bounds > SHARP * np.abs(self.claimed[group])
-            if whole.status == "correct" and not is_vague.any():
-                found.append(whole)
-                continue
-            self.compare_each(group[:1])
-            is_as_good = found[-1].status == "correct" and bounds.max() <= 8 * found[-1].slope.bound
-            halves = np.array_split(group[1:], 2)
-            splits_left -= 1
-            if whole.status == "wrong" and may_follow:
-                groups.extendleft(halves)  # follow a fault down before anything else
-            elif splits_left < 0 or (whole.status == "correct" and is_as_good):
-                found.append(whole)
-            else:
-                groups.extend(halves)
+            whole = self.compare(group, direction, is_hasty=may_follow)
+            bounds = whole.slope.bound / np.abs(direction)  # on the error of each entry
+            if whole.status != "correct" or (bounds > SHARP * np.abs(self.claimed[group])).any():
+                self.compare_each(group[:1])  # how much better is an entry alone?
+                enough = min(8 * found[-1].slope.bound, SHARP * self.largest + TINY)
+                splits_left -= 1
+                if whole.status == "wrong" and may_follow:  # follow a fault before anything else
+                    groups.extendleft(np.array_split(group[1:], 2))
+                    continue
+                if splits_left >= 0 and (whole.status != "correct" or bounds.max() > enough):
+                    groups.extend(np.array_split(group[1:], 2))
+                    continue
+            found.append(whole)
 
     def compare_each(self, entries: Iterable[int]) -> None:
         for i in entries:
             self.finding.comparisons.append(self.compare(np.array([i]), np.ones(1), self.is_wrong))
             self.is_wrong |= self.finding.comparisons[-1].status == "wrong"
 
-    def direction(self, group: Array, lengths: Array) -> Array:
-        """Each entry moves in proportion to its size, so that it stays inside f's domain."""
-        return np.asarray(lengths * self.sizes[group] / self.sizes[group].max())
-
-    def compare(self, group: Array, lengths: Array, is_hasty: bool) -> Comparison:
-        direction, size = self.direction(group, lengths), float(self.sizes[group].max())
-        line = self.probe.line({self.variable: (group, direction)}, size)
+    def compare(self, group: Array, direction: Array, is_hasty: bool) -> Comparison:
+        line = self.probe.line({self.variable: (group, direction)}, float(self.sizes[group].max()))
         claimed = float(self.claimed[group] @ direction)
         slope = self.quick_slope(line, claimed, is_hasty)
         if slope is None:
@@ -137,7 +115,6 @@ class Examiner:
 
     def quick_slope(self, line: Line, claimed: float, is_hasty: bool) -> Slope | None:
         """A slope from a few steps, if it leaves no doubt. In haste, it may reject the claim."""
-        coarse = None
         for fraction in (3e-4, 3e-6):  # the second slips under most nearby kinks
             step = fraction * max(line.size, self.typical)
             line(step)
@@ -147,17 +124,6 @@ class Examiner:
             is_sharp = slope.bound <= enough and (fraction < 1e-5 or not slope.is_kink)
             if is_sharp and (is_hasty or slope.allows(claimed)):
                 return slope
-            # Two very different steps that give one slope leave no room for a hidden term.
-            is_far = slope.distance(claimed) * step > 1e5 * self.probe.noise(True)
-            if (
-                coarse
-                and is_far
-                and slope.is_at_noise
-                and slope.allows(coarse.value)
-                and coarse.value
-            ):
-                return coarse
-            coarse = slope if is_sharp else None
         if self.last and self.last.is_at_noise and self.last.bound > SHARP * 0.1 * self.largest:
             slope = slope_near(line, self.last.step, self.last.noise)
             is_sharp = slope.bound <= min(3 * self.last.bound, BLURRED * abs(slope.value))
@@ -184,15 +150,12 @@ class Examiner:
 
     def is_zero(self, group: Array, line: Line, slope: Slope) -> bool:
         """Whether the slope is 0 and the claim is only what rounding left of terms that cancel."""
-        if abs(slope.value) > 4 * slope.bound or slope.is_kink or not math.isfinite(slope.bound):
+        if slope.is_kink or not abs(slope.value) <= 4 * slope.bound < math.inf:
             return False
         rounding = np.ravel(self.probe.claim_rounding[self.variable])[group]
-        is_rounding = np.abs(self.claimed[group]) <= 10 * rounding
-        limit = max(TINY, 1e3 * slope.noise) / line.reach  # a claim that jumps at a kink is larger
-        is_small = rounding.max() <= limit and slope.bound <= max(
-            TINY / line.reach, 1e4 * rounding.max()
-        )
-        return bool(is_rounding.all() and is_small)
+        limit = max(TINY / line.reach, 1e4 * min(rounding.max(), slope.noise / line.reach))
+        is_small = max(rounding.max(), slope.bound) <= limit  # a jump at a kink is not rounding
+        return bool(is_small and (np.abs(self.claimed[group]) <= 10 * rounding).all())
 
 
 def is_negligible(line: Line, slope: Slope, claimed: float) -> bool:
@@ -225,8 +188,6 @@ def check_ties(probe: Probe, findings: list[Finding]) -> None:
         line = probe.line(move, abs(value))
         slope = measure(line, probe.noise(True), claimed)
         if not slope.is_kink and slope.distance(claimed) > slope.bound + bound:
-            tied[0][0].status = "wrong"
-            tied[0][0].detail = (
-                f"the shares of the {len(tied)} entries tied at {value:g} add up to "
-                f"{claimed / slope.value if slope.value else math.inf:.3g} times the whole"
-            )
+            ratio = claimed / slope.value if slope.value else math.inf
+            shares = f"the shares of the {len(tied)} entries tied at {value:g}"
+            tied[0][0].failed(f"{shares} add up to {ratio:.3g} times the whole")
