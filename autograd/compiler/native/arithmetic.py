@@ -78,6 +78,8 @@ POWERS = {2: "{0} * {0}", 3: "{0} * {0} * {0}", 4: "({0} * {0}) * ({0} * {0})"}
 FLOAT_POWERS = {0.5: "sqrt{f}({0})", -1: "1 / {0}", -2: "(1 / {0}) * (1 / {0})", **POWERS}
 
 SMALLEST_KERNEL_PRODUCT = 256  # multiplications; a smaller product is a plain loop
+# NumPy's BLAS wins on very large products, and sooner if it has more cores than our two.
+LARGEST_KERNEL_PRODUCT = 2**32 if core_count() <= 2 else 2**25
 DEEPEST = 2048  # as in runtime.h
 LARGEST_SOLVE = 32  # rows; LAPACK is faster on larger matrices
 
@@ -237,7 +239,7 @@ def _einsum(c: Lowering, step: Step, *operands: Any, spec: str, optimize: Any) -
 def _sum_of_products(c: Lowering, factors: Sequence[View], shape: Sequence[int]) -> View:
     """Multiply arrays of one shape, and sum over the axes that come after those of `shape`."""
     dtype = factors[0].dtype
-    if dtype == bool:
+    if dtype == np.bool_:
         raise NoForm
     formula = " * ".join(f"{{{i}}}" for i in range(len(factors)))
     if math.prod(shape) == factors[0].size:
@@ -251,8 +253,7 @@ def _multiply(c: Lowering, step: Step, a: View, b: View, matrices: int, depth: i
     """a, as (matrices, rows, depth), times b, as (matrices, depth, columns)."""
     rows, columns = a.size // (matrices * depth), b.size // (matrices * depth)
     shape, work = (matrices, rows, columns), rows * depth * columns
-    # NumPy's BLAS wins on very large products, and sooner if it has more cores than our two.
-    if step.op is known.matmul and work > (2**32 if core_count() <= 2 else 2**25):
+    if step.op is known.matmul and work > LARGEST_KERNEL_PRODUCT:
         raise NoForm
     a = c.reshaped(c.converted(a, step.dtype), (matrices, rows, depth))
     b = c.reshaped(c.converted(b, step.dtype), (matrices, depth, columns))
@@ -269,16 +270,17 @@ def _multiply(c: Lowering, step: Step, a: View, b: View, matrices: int, depth: i
 
 
 def _eliminate(c: Lowering, a: View, b: View | None = None) -> tuple[View, View, View]:
-    """Gaussian elimination. Returns a diagonal whose product is det a, a⁻¹ b, and a flag."""
+    """Gaussian elimination. Returns det a, a⁻¹ b, and a flag that says whether it failed."""
     n, m = a.shape[-1], b.shape[-1] if b else 0
     if n > LARGEST_SOLVE:
         raise NoForm
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2] if b else ())
-    rows, failed = new_array((*stack, n, n + m), float), new_array((), bool)
-    left = c.copy(rows.moved(lambda x: x[..., :n]), a)
-    right = c.copy(rows.moved(lambda x: x[..., n:]), b) if b else left
-    c.statements.append(Routine("eliminate", [rows, failed], [math.prod(stack), n, m]))
-    return left.moved(lambda x: x.diagonal(0, -2, -1)), right, failed
+    rows = new_array((*stack, n, n + m), float)
+    det, failed = new_array(stack, float), new_array((), bool)
+    c.copy(rows.moved(lambda x: x[..., :n]), a)
+    solution = c.copy(rows.moved(lambda x: x[..., n:]), b) if b else rows
+    c.statements.append(Routine("eliminate", [rows, det, failed], [det.size, n, m]))
+    return det, solution, failed
 
 
 def _or_numpy(c: Lowering, step: Step, args: Sequence[View], found: View, failed: View) -> View:
@@ -289,31 +291,36 @@ def _or_numpy(c: Lowering, step: Step, args: Sequence[View], found: View, failed
 
 @form(known.solve)
 def _solve(c: Lowering, step: Step, a: View, b: View) -> View:
-    columns = b.reshaped((b.size, 1)) if len(b.shape) == 1 else b
-    return _or_numpy(c, step, [a, b], *_eliminate(c, a, columns)[1:])
+    _, solution, failed = _eliminate(c, a, b.reshaped((b.size, 1)) if len(b.shape) == 1 else b)
+    return _or_numpy(c, step, [a, b], solution, failed)
 
 
 @form(known.inv)
 def _inv(c: Lowering, step: Step, a: View) -> View:
-    return _or_numpy(c, step, [a], *_eliminate(c, a, as_view(np.eye(a.shape[-1])))[1:])
+    _, inverse, failed = _eliminate(c, a, as_view(np.eye(a.shape[-1])))
+    return _or_numpy(c, step, [a], inverse, failed)
+
+
+@form(known.det)
+def _det(c: Lowering, step: Step, a: View) -> View:
+    det, _, failed = _eliminate(c, a)
+    return _or_numpy(c, step, [a], det, failed)
+
+
+@form(known.cofactors)
+def _cofactors(c: Lowering, step: Step, a: View) -> View:
+    det, inverse, failed = _eliminate(c, a, as_view(np.eye(a.shape[-1])))
+    factors = [det.reshaped((*det.shape, 1, 1)), inverse.moved(np.matrix_transpose)]
+    return _or_numpy(c, step, [a], c.map("{0} * {1}", factors, [float] * 2, float), failed)
 
 
 @form(known.slogdet)
 def _slogdet(c: Lowering, step: Step, a: View) -> tuple[View, ...]:
-    diagonal, _, failed = _eliminate(c, a)
-    results = []
-    for formula, combine in ("copysign(1, {0})", "multiply"), ("log(fabs({0}))", "add"):
-        terms = c.map(formula, [diagonal], [float], float)
-        total = c.reduce(terms, [len(a.shape) - 2], combine, float).reshaped(a.shape[:-2])
-        results.append(c.filled(total.shape, step.example[0].dtype, total))
+    det, _, failed = _eliminate(c, a)
+    formulas, dtype = ("copysign(1, {0})", "log(fabs({0}))"), step.example[0].dtype
+    results = tuple(c.map(formula, [det], [float], dtype) for formula in formulas)
     c.in_numpy_if(failed, step, [a], *results)
-    return tuple(results)
-
-
-@written_as(known.det)
-def _det(a: Any) -> Any:
-    sign, size = np.linalg.slogdet(a.astype(float))
-    return (sign * np.exp(size)).astype(a.dtype)
+    return results
 
 
 @form(known.cholesky)

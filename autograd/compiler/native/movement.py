@@ -90,10 +90,7 @@ def _select(c: Lowering, x: View, key: Sequence[Any], step: Step, args: Sequence
     shift = as_view(0)
     for place, axis in zip(places, axes):
         index, n = as_view(key[place]), rest.shape[axis]
-        if index.buffer.contents is None:
-            low = f"{{0}} < {-n} || " if index.dtype.kind == "i" else ""
-            is_wrong = c.map(f"{low}{{0}} >= {n}", [index], [np.int64], bool)
-            c.in_numpy_if(c.any(is_wrong), step, args)
+        _check_range(c, index, n, step, args)
         formula = f"{{0}} + position({{1}}, {n}) * {rest.strides[axis]}"
         shift = c.map(formula, [shift, index], [np.int64] * 2, np.int64)
 
@@ -105,11 +102,17 @@ def _select(c: Lowering, x: View, key: Sequence[Any], step: Step, args: Sequence
     return View(rest.buffer, shape[:-1], strides[:-1], rest.offset, shift)
 
 
+def _check_range(c: Lowering, index: View, n: int, step: Step, args: Sequence[Any]) -> None:
+    if index.dtype == np.uint64:
+        raise NoForm  # it may not fit in an int64
+    if index.buffer.contents is None:  # a constant was checked when it was recorded
+        is_wrong = c.map(f"({{0}} < {-n}) | ({{0}} >= {n})", [index], [np.int64], bool)
+        c.in_numpy_if(c.any(is_wrong), step, args)
+
+
 def _without_masks(part: Any) -> list[Any]:
     """A constant mask is the same as the positions at which it is true."""
-    if not isinstance(part, bool) and not (isinstance(part, View) and part.dtype.kind not in "iu"):
-        if isinstance(part, View) and part.dtype == np.uint64:
-            raise NoForm  # it may not fit in an int64
+    if not isinstance(part, bool | View) or isinstance(part, View) and part.dtype != np.bool_:
         return [part]
     if isinstance(part, bool) or part.buffer.contents is None or not part.shape:
         raise NoForm
@@ -149,6 +152,7 @@ def _pick(c: Lowering, step: Step, x: View, labels: Any) -> View:
 
 @form(known.one_hot)
 def _one_hot(c: Lowering, step: Step, labels: View, classes: int, dtype: Any = float) -> View:
-    numbers = as_view(np.arange(classes))
-    chosen = c.filled(labels.shape, np.int64, _select(c, numbers, [labels], step, [labels]))
-    return c.map("{0} == {1}", [_part(chosen, [..., None]), numbers], [np.int64] * 2, step.dtype)
+    _check_range(c, labels, classes, step, [labels])
+    chosen = c.map(f"position({{0}}, {classes})", [labels], [np.int64], np.int32)
+    numbers = np.arange(classes)
+    return c.map("{0} == {1}", [_part(chosen, [..., None]), numbers], [np.int32] * 2, step.dtype)

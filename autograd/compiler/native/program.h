@@ -40,13 +40,14 @@ static inline int64_t position(int64_t index, int64_t length) {
 }
 
 /* The two routines below work on `count` small matrices. Like NumPy, they always use double. They
-   set *failed for a matrix that is singular or not finite, and NumPy then does the step again. */
+   set *failed for a matrix that is singular or out of range, and NumPy then does the step again. */
 
 /* Gaussian elimination with row swaps, on rows [A | B] of n + m entries. It leaves the solution
-   in place of B, and numbers whose product is det A on the diagonal of A. */
-static inline void eliminate(double *rows, uint8_t *failed, long count, long n, long m) {
+   of A X = B in place of B, and finds det A. */
+static inline void eliminate(double *rows, double *det, uint8_t *failed, long count, long n, long m) {
     long width = n + m;
-    for (*failed = 0; count--; rows += n * width) {
+    for (*failed = 0; count--; rows += n * width, det++) {
+        *det = 1;
         for (long k = 0; k < n; k++) {
             double *pivot = rows + k * width, *best = pivot;
             for (long i = k + 1; i < n; i++)
@@ -55,7 +56,7 @@ static inline void eliminate(double *rows, uint8_t *failed, long count, long n, 
                 double old = pivot[j];
                 pivot[j] = best[j], best[j] = -old; /* with the minus, det A keeps its sign */
             }
-            *failed |= !isnormal(pivot[k]);
+            *failed |= !isnormal(*det *= pivot[k]);
             for (long i = k + 1; i < n; i++) {
                 double *row = rows + i * width, factor = row[k] / pivot[k];
                 for (long j = k + 1; j < width; j++) row[j] -= factor * pivot[j];

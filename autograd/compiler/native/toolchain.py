@@ -78,7 +78,11 @@ def _run(compiler: str, *arguments: str) -> str:
         problem = f"`{compiler}` failed:\n{error.stderr[:2000].strip()}\n"
     except (OSError, ValueError) as error:
         problem = f"`{compiler}` could not be run ({error}). "
-    raise CompilerError(f'backend="native" needs a C compiler, but {problem}{HOW_TO_GET_ONE}')
+    raise _no_compiler(problem)
+
+
+def _no_compiler(problem: str) -> CompilerError:
+    return CompilerError(f'backend="native" needs a C compiler, but {problem}{HOW_TO_GET_ONE}')
 
 
 @functools.cache
@@ -127,6 +131,8 @@ def _load(compiler: str, source: str, flag: str) -> ctypes.PyDLL:
         code, built = Path(work, "program.c"), Path(work, "program.so")
         code.write_text(source, "utf-8")
         _run(compiler, *FLAGS, flag, f"-I{HERE}", str(code), "-o", str(built), "-lm")
+        if not built.exists():
+            raise _no_compiler(f"`{compiler}` did not build anything. ")
         path = built.replace(folder / _file_name(key, built))  # it appears whole or not at all
     try:
         library = ctypes.PyDLL(str(path))

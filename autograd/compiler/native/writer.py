@@ -168,7 +168,9 @@ class LoopWriter:
             if each.combine:
                 self._accumulate(each.target, value, each.combine)
             else:
-                name = self._define(each.target, value)
+                is_copy = each.formula == "{0}" and each.operands[0].dtype == each.target.dtype
+                name = value if is_copy else self._define(each.target, value)
+                self.variables[each.target] = name
                 if each.target in self.pointers:
                     self.inside.append(f"{self._entry(each.target)} = {name};")
             if each.target.shift and self._varies(each.target.shift):
