@@ -1,42 +1,73 @@
-"""Multilayer perceptrons, losses, optimisers and a training loop, built on autograd."""
+"""Layers, losses, optimisers and a training loop, built on autograd."""
 
-from nn.checkpoint import load, save
+from nn.augment import random_distortion, random_shift
+from nn.checkpoint import load, load_model, save
+from nn.convolution import Conv2d, MaxPool2d
 from nn.datasets import Dataset, load_dataset
-from nn.evaluation import accuracy
+from nn.diagnosis import DivergenceError
+from nn.evaluation import accuracy, predict, predict_proba
 from nn.history import History
-from nn.layers import MLP, Dropout, Linear, ReLU, Sequential, Sigmoid, Softmax, Softplus, Tanh
+from nn.layers import (
+    MLP,
+    Dropout,
+    Embedding,
+    Flatten,
+    Linear,
+    ReLU,
+    Sequential,
+    Sigmoid,
+    Softmax,
+    Softplus,
+    Tanh,
+)
 from nn.losses import binary_cross_entropy_with_logits, cross_entropy, log_loss, mse_loss
-from nn.module import Module, Parameter
-from nn.optim import SGD, Adam, Optimizer
+from nn.module import Buffer, Module, Parameter
+from nn.normalization import BatchNorm1d, LayerNorm, Standardize
+from nn.optim import SGD, Adam, AdamW, Optimizer, clip_grad_norm
 from nn.steps import compile_step
-from nn.training import DivergenceError, fit
+from nn.training import fit
 
 __all__ = [
-    "MLP",
-    "SGD",
     "Adam",
+    "AdamW",
+    "BatchNorm1d",
+    "Buffer",
+    "Conv2d",
     "Dataset",
     "DivergenceError",
     "Dropout",
+    "Embedding",
+    "Flatten",
     "History",
+    "LayerNorm",
     "Linear",
+    "MLP",
+    "MaxPool2d",
     "Module",
     "Optimizer",
     "Parameter",
     "ReLU",
+    "SGD",
     "Sequential",
     "Sigmoid",
     "Softmax",
     "Softplus",
+    "Standardize",
     "Tanh",
     "accuracy",
     "binary_cross_entropy_with_logits",
+    "clip_grad_norm",
     "compile_step",
     "cross_entropy",
     "fit",
     "load",
     "load_dataset",
+    "load_model",
     "log_loss",
     "mse_loss",
+    "predict",
+    "predict_proba",
+    "random_distortion",
+    "random_shift",
     "save",
 ]

@@ -1,19 +1,35 @@
-"""The command line: `python -m nn train`."""
+"""The command line: `python -m nn train` and `python -m nn evaluate`."""
 
 import argparse
 import functools
 import io
+import os
 import sys
-from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 import autograd
 import nn
-from nn.files import check_writable
-from nn.history import import_pyplot
+from autograd import Array
+from nn.augment import Augment, as_images
+from nn.datasets import dataset_files
+from nn.files import as_path, check_writable
+from nn.history import import_pyplot, render
 from nn.layers import ACTIVATIONS
+from nn.training import SCHEDULES
+
+DATA = "digits, mnist, a folder of MNIST files, or an .npz like mnist.npz"
+
+# Moved and bent images are harder to fit and to overfit, so they are trained more boldly.
+DEFAULTS = {"lr": 0.1, "weight_decay": 0.0, "warmup": 0.0, "nesterov": False, "schedule": "cosine"}
+AUGMENTED = {
+    "lr": 0.3,
+    "weight_decay": 3e-5,
+    "warmup": 0.05,
+    "nesterov": True,
+    "schedule": "linear",
+}
 
 
 class Parser(argparse.ArgumentParser):
@@ -23,100 +39,168 @@ class Parser(argparse.ArgumentParser):
 
 def make_parser() -> Parser:
     parser = Parser(prog="python -m nn")
-    train = parser.add_subparsers(dest="command", required=True).add_parser(
+    commands = parser.add_subparsers(dest="command", required=True)
+    train = commands.add_parser(
         "train",
         help="train an MLP on images of digits",
-        description="Train an MLP by minibatch SGD with a cosine schedule, then test it.",
+        description="Train an MLP by minibatch SGD with a falling learning rate, then test it.",
     )
+    evaluate = commands.add_parser("evaluate", help="test a saved model on a data set")
+    evaluate.add_argument("model", help="a file from --save or nn.save", type=as_path)
+    evaluate.add_argument("data", help=f"{DATA} (default: digits)", nargs="?", default="digits")
 
-    def option(name: str, help: str, **details: object) -> None:
-        default = details.get("default")
-        suffix = "" if default is None else f" (default: {np.ravel(default)[0]})"  # type: ignore[call-overload]
-        train.add_argument(name, help=help + suffix, **details)  # type: ignore[arg-type]
+    def option(name: str, help: str, **details: Any) -> None:
+        if (key := name[2:].replace("-", "_")) in DEFAULTS:
+            help += f" (default: {DEFAULTS[key]}; {AUGMENTED[key]} with --shift or --distort)"
+        elif "default" in details:
+            help += f" (default: {np.ravel(details['default'])[0]})"
+        train.add_argument(name, help=help, **details)
 
-    option(
-        "data", "digits, mnist, a folder of MNIST files, or mnist.npz", nargs="?", default="digits"
-    )
-    option(
-        "--hidden",
-        "hidden layer sizes; none for logistic regression",
-        type=int,
-        nargs="*",
-        default=[128],
-        metavar="N",
-    )
+    option("data", DATA, nargs="?", default="digits")
+    hidden = "hidden layer sizes; none for logistic regression"
+    option("--hidden", hidden, type=int, nargs="*", default=[128], metavar="N")
     option("--activation", "between the layers", choices=list(ACTIVATIONS), default="relu")
-    option(
-        "--epochs",
-        "passes over the data (default: 10, or enough for 1,000 steps, up to 100)",
-        type=int,
-    )
+    epochs = "passes over the data (default: 10, or enough for 1,000 steps, up to 100)"
+    option("--epochs", epochs, type=int)
     option("--batch-size", "examples in a step", type=int, default=128)
-    option("--lr", "learning rate at the start", type=float, default=0.1)
+    option("--lr", "the highest learning rate", type=float)
+    option("--schedule", "how the learning rate falls", choices=["cosine", "linear", "constant"])
+    option("--warmup", "share of the run in which the rate rises", type=float, metavar="SHARE")
     option("--momentum", "share of the last step that carries on", type=float, default=0.9)
-    option("--weight-decay", "L2 penalty", type=float, default=0.0)
+    option("--nesterov", "use Nesterov's momentum", action=argparse.BooleanOptionalAction)
+    option("--weight-decay", "L2 penalty", type=float)
     option("--dropout", "share of hidden units dropped", type=float, default=0.0)
-    option(
-        "--label-smoothing", "share of each target spread over all classes", type=float, default=0.0
-    )
-    option(
-        "--validation",
-        "share of the training images to hold out and report on",
-        type=float,
-        metavar="SHARE",
-    )
-    option("--seed", "for the weights, the order and dropout", type=int, default=0)
-    option("--save", "write the weights to this .npz", type=Path, metavar="FILE")
-    option("--plot", "draw the loss curve to this image", type=Path, metavar="FILE")
+    smoothing = "share of each target spread over all classes"
+    option("--label-smoothing", smoothing, type=float, default=0.0)
+    option("--shift", "move each training image by up to N pixels", type=int, metavar="N")
+    option("--distort", "rotate, stretch and bend each training image", action="store_true")
+    held_out = "share of the training images to hold out and report on"
+    option("--validation", held_out, type=float, metavar="SHARE")
+    option("--seed", "for the weights, the order, dropout and shifts", type=int, default=0)
+    option("--save", "write the run to this .npz after each epoch", type=as_path, metavar="FILE")
+    resume = "go on from the file of --save, or from FILE, if it exists"
+    option("--resume", resume, type=as_path, nargs="?", const=True, metavar="FILE")
+    option("--plot", "draw the loss curve to this image", type=as_path, metavar="FILE")
     option("--check", "check the model's gradients first", action="store_true")
     option("--explain", "print the derivation of the loss first", action="store_true")
+    backend = "what the step is compiled to (default: native if there is a C compiler)"
+    option("--backend", backend, choices=["native", "numpy"])
     option("--eager", "do not compile the training step", action="store_true")
     return parser
 
 
+def complete_arguments(args: argparse.Namespace) -> None:
+    """Fill in the arguments that depend on others."""
+    for name, value in (AUGMENTED if args.shift or args.distort else DEFAULTS).items():
+        if getattr(args, name) is None:
+            setattr(args, name, value and bool(args.momentum) if name == "nesterov" else value)
+    if args.resume not in (None, True):
+        if args.save not in (None, args.resume):
+            raise ValueError("--resume goes on in the file of --save, so give only one file")
+        args.save = args.resume
+    if args.resume and not args.save:
+        raise ValueError("--resume needs the run's file: add --save FILE")
+    if args.eager and args.backend:
+        raise ValueError("--eager does not compile, so it takes no --backend")
+
+
 def check_arguments(args: argparse.Namespace) -> None:
     """Find the mistakes that would otherwise show only after the data is loaded or trained on."""
-    for name, least in (("epochs", 1), ("batch_size", 1), ("seed", 0)):
+    for name, least in (("epochs", 1), ("batch_size", 1), ("seed", 0), ("shift", 0)):
         if (value := getattr(args, name)) is not None and value < least:
             raise ValueError(f"--{name.replace('_', '-')} must be at least {least}, not {value}")
-    for name in ("dropout", "momentum"):
-        if not 0 <= (value := getattr(args, name)) < 1:
+    for name in ("dropout", "momentum", "warmup", "validation"):
+        if not 0 <= (value := getattr(args, name) or 0) < 1:
             raise ValueError(f"--{name} must be from 0 to just under 1, not {value}")
     if args.dropout and not args.hidden:
         raise ValueError("--dropout acts on hidden layers, and --hidden gives none")
-    for path in filter(None, (args.save, args.plot)):
-        check_writable(path)
+    taken = {os.path.realpath(path): "the data set" for path in dataset_files(args.data)}
+    for flag, path in ("--save", args.save), ("--plot", args.plot):
+        if path:
+            check_writable(path)
+            if (owner := taken.setdefault(os.path.realpath(path), flag)) != flag:
+                raise ValueError(f"{flag} {path} would overwrite {owner}: choose another name")
     if args.plot:
-        formats = (
-            import_pyplot().matplotlib.backend_bases.FigureCanvasBase.get_supported_filetypes()
-        )
-        if args.plot.suffix[1:].lower() not in formats:
+        if not args.plot.suffix:
             raise ValueError(f"--plot needs an image name such as loss.png, not {args.plot}")
+        try:
+            figure = nn.History(loss=[1.0]).plot()
+            import_pyplot().close(figure)
+            render(figure, args.plot)
+        except ValueError as error:
+            raise ValueError(f"--plot: {error}") from None
 
 
-def train(args: argparse.Namespace) -> None:
-    check_arguments(args)
-    x, y, x_test, y_test = nn.load_dataset(args.data)
-    sizes = [x.shape[1], *args.hidden, int(max(y.max(), y_test.max())) + 1]
-    rng = np.random.default_rng(args.seed)
-    model = nn.MLP(sizes, args.activation, args.dropout, rng=rng)
-    optimizer = nn.SGD(model.parameters(), args.lr, args.momentum, weight_decay=args.weight_decay)
-    loss = functools.partial(nn.cross_entropy, label_smoothing=args.label_smoothing)
-    print(f"data: {len(x):,} training and {len(x_test):,} test images")
-    print(f"model: nn.MLP({sizes}, activation={args.activation!r}, dropout={args.dropout})")
+def say(text: object) -> None:
+    """Print. If the reader has gone, as after `| head`, go on in silence, so files are saved."""
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
+
+def choose_backend(args: argparse.Namespace) -> str:
+    return args.backend or "numpy"
+
+
+def choose_augment(args: argparse.Namespace, images: Array) -> Augment | None:
+    if not (args.shift or args.distort):
+        return None
+    shape = as_images(images).shape[1:]
+    if images.ndim == 4 and shape[2] == 1:  # grey, with the channel last as in Keras
+        shape = (1, *shape[:2])
+    elif images.ndim == 4 and shape[2] <= 4 < shape[0]:
+        raise ValueError("--shift and --distort need the colours before the height, not last")
+    if (args.shift or 0) >= min(shape[1:]):
+        raise ValueError(f"--shift {args.shift} is too far for images of {shape[1]} by {shape[2]}")
+    pixels = {} if args.shift is None else {"pixels": args.shift}
+    change = nn.random_distortion if args.distort else nn.random_shift
+    return functools.partial(on_rows, change, shape, **pixels)
+
+
+def on_rows(change: Any, shape: tuple[int, ...], x: Array, rng: Any, **amounts: Any) -> Any:
+    return change(x.reshape(len(x), *shape), rng, **amounts).reshape(x.shape)
+
+
+def look_at(model: nn.Module, loss: Any, x: Array, y: Array, args: argparse.Namespace) -> None:
     model.eval()  # without dropout, so that looking at the model does not change the run
     if args.explain:
-        print(f"\n{autograd.explain(loss(model(x[: args.batch_size]), y[: args.batch_size]))}\n")
+        say(f"\n{autograd.explain(loss(model(x), y))}\n")
     if args.check:
         report = autograd.gradcheck(
             lambda: loss(model(x[:16]), y[:16]), wrt=dict(model.named_parameters())
         )
-        print(f"{report}\n")
+        say(f"{report}\n")
         if not report.ok:
             raise ValueError(f"the gradient check came out {report.status}, so nothing was trained")
 
-    sys.stdout.flush()
+
+def train(args: argparse.Namespace) -> None:
+    complete_arguments(args)
+    check_arguments(args)
+    images, y, test_images, y_test = nn.load_dataset(args.data, flatten=False)
+    x, x_test = images.reshape(len(images), -1), test_images.reshape(len(test_images), -1)
+    if len(classes := np.union1d(y, y_test)) < 2:
+        raise ValueError(
+            f"every image in {args.data} has the label {y[0]}: there is nothing to learn"
+        )
+    sizes = [x.shape[1], *args.hidden, len(classes)]
+    rng = np.random.default_rng(args.seed)
+    model = nn.MLP(sizes, args.activation, args.dropout, rng=rng)
+    model.classes_ = classes
+    optimizer = nn.SGD(model.parameters(), args.lr, args.momentum, args.nesterov, args.weight_decay)
+    loss = functools.partial(nn.cross_entropy, label_smoothing=args.label_smoothing)
+    augment, backend = choose_augment(args, images), None if args.eager else choose_backend(args)
+    say(f"data: {len(x):,} training and {len(x_test):,} test images")
+    say(f"model: nn.MLP({sizes}, activation={args.activation!r}, dropout={args.dropout})")
+    say(f"backend: {backend or 'eager'}")
+    look_at(model, loss, x[: args.batch_size], classes.searchsorted(y[: args.batch_size]), args)
+    if args.resume:
+        say(f"resuming from {args.save}" if args.save.exists() else f"starting {args.save}")
+
+    def schedule(done: float) -> float:
+        return SCHEDULES[args.schedule](done) * (min(1, done / args.warmup) if args.warmup else 1)
+
     history = nn.fit(
         model,
         x,
@@ -126,32 +210,51 @@ def train(args: argparse.Namespace) -> None:
         epochs=args.epochs or min(max(10, 1000 * args.batch_size // len(x)), 100),
         batch_size=args.batch_size,
         validation=args.validation,
-        schedule="cosine",
+        schedule=schedule,
+        augment=augment,
+        checkpoint=args.save,
+        resume=bool(args.resume),
         rng=rng,
         progress=sys.stderr.isatty(),
-        compile=not args.eager,
+        compile=backend or False,
     )
-    print(
+    say(
         f"trained {len(history.loss)} epochs in {sum(history.seconds):.1f} s, "
         f"to a loss of {history.loss[-1]:.4f}"
     )
     if args.save:
-        nn.save(model, args.save)
-        print(f"saved the weights to {args.save}")
+        say(f"saved the model to {args.save}")
     if args.plot:
         history.plot(args.plot)
-        print(f"saved the plot to {args.plot}")
+        say(f"saved the plot to {args.plot}")
     if history.validation_accuracy:
-        print(f"validation accuracy: {history.validation_accuracy[-1]:.2%}")
-    print(f"test accuracy: {nn.accuracy(model, x_test, y_test):.2%}")
+        say(f"validation accuracy: {history.validation_accuracy[-1]:.2%}")
+    say(f"test accuracy: {nn.accuracy(model, x_test, y_test):.2%}")
+
+
+def evaluate(args: argparse.Namespace) -> None:
+    model = nn.load_model(args.model)
+    takes_images = any(isinstance(layer, nn.Conv2d | nn.MaxPool2d) for layer in model.modules())
+    _, _, x, y = nn.load_dataset(args.data, flatten=False)
+    x = as_images(x) if takes_images else x.reshape(len(x), -1)
+    try:
+        share = nn.accuracy(model, x, y)
+    except ValueError as error:
+        raise ValueError(
+            f"{args.model} was not trained on data like {args.data}: {error}"
+        ) from None
+    say(f"data: {len(x):,} test images")
+    say(f"test accuracy: {share:.2%}")
 
 
 def main(argv: list[str] | None = None) -> int:
     args = make_parser().parse_args(argv)
     try:
-        train(args)
+        (train if args.command == "train" else evaluate)(args)
     except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
+        is_saved = getattr(args, "save", None) and args.save.exists()
+        advice = f": add --resume to go on from the last epoch in {args.save}" if is_saved else ""
+        print(f"interrupted{advice}", file=sys.stderr)
         return 130
     except (ValueError, OSError, ImportError, MemoryError, nn.DivergenceError) as error:
         print(f"error: {error}", file=sys.stderr)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from autograd import Array
+from nn.inputs import check_count
 
 Augment: TypeAlias = Callable[[Array, np.random.Generator], Array]
 
@@ -17,7 +18,7 @@ BUMPS = 6  # along each side of an image; fewer make an elastic distortion smoot
 
 def random_shift(x: Array, rng: np.random.Generator, pixels: int = 2) -> Array:
     """Move each image by up to this many pixels along each axis. Small moves are more likely."""
-    images = _as_images(x)
+    images, pixels = as_images(x), check_count("pixels", pixels, least=0)
     windows = sliding_window_view(_padded(images, pixels), images.shape[2:], axis=(2, 3))
     top, left = rng.binomial(2 * pixels, 0.5, (2, len(x)))
     return windows[np.arange(len(x)), :, top, left].reshape(x.shape)
@@ -35,7 +36,7 @@ def random_distortion(
 
     elastic: the standard deviation of the bending, in pixels.
     """
-    images, count = _as_images(x), len(x)
+    images, count = as_images(x), len(x)
     height, width = images.shape[2:]
     angle = np.radians(rng.uniform(-degrees, degrees, count))
     rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
@@ -83,13 +84,13 @@ def _padded(images: Array, border: int) -> Array:
     return padded
 
 
-def _as_images(x: Array) -> Array:
+def as_images(x: Array) -> Array:
     """The batch as (examples, channels, height, width). A flat row is a square image."""
     if x.ndim in (3, 4):
         return x.reshape(len(x), -1, *x.shape[-2:])
     if x.ndim != 2 or (side := math.isqrt(x.shape[1])) ** 2 != x.shape[1]:
         raise ValueError(
-            f"a batch of shape {x.shape} does not hold square images: give it the shape "
-            "(examples, height, width), and start the model with nn.Flatten()"
+            f"an array of shape {x.shape} does not hold square images: give it the shape "
+            "(examples, height, width)"
         )
     return x.reshape(len(x), 1, side, side)

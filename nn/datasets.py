@@ -8,13 +8,15 @@ import os
 import re
 import urllib.request
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from autograd import Array
-from nn.files import check_size, read_npz, written_whole, wrong_kind
+from nn.files import as_path, check_size, read_npz, written_whole, wrong_kind
+from nn.inputs import is_one_hot
 
 MNIST_MIRRORS = (
     "https://ossci-datasets.s3.amazonaws.com/mnist/",
@@ -27,10 +29,11 @@ MNIST_MD5 = {
     "t10k-labels-idx1-ubyte.gz": "ec29112dd5afa0611ce80d1b7f02629c",
 }
 LARGEST_DOWNLOAD = 2**24  # bytes; the largest MNIST file has under 10 million
+WHITE_LEVELS = (1, 3, 7, 15, 16, 31, 63, 255)  # pixels are divided by the first that none exceeds
 
 
 class Dataset(NamedTuple):
-    """Images as float32 rows from 0 to 1, and their labels as int64."""
+    """Images as float32 from 0 to 1, and their labels as int64."""
 
     x_train: Array
     y_train: Array
@@ -38,28 +41,39 @@ class Dataset(NamedTuple):
     y_test: Array
 
 
-def load_dataset(source: str | os.PathLike[str] = "digits") -> Dataset:
-    """Load "digits", "mnist", a folder of MNIST-format files, or Keras' mnist.npz."""
+def load_dataset(source: str | os.PathLike[str] = "digits", flatten: bool = True) -> Dataset:
+    """Load "digits", "mnist", a folder of MNIST-format files, or an .npz like Keras' mnist.npz.
+
+    flatten=False keeps the images in the shape that the file gives them.
+    """
+    paths = dataset_files(source)
+    if source == "digits":  # the 1,797 UCI digits; every fifth is a test image
+        images, labels = map(read_npz(paths[0]).__getitem__, ("images", "labels"))
+        images, is_test = images.reshape(-1, 8, 8), np.arange(len(images)) % 5 == 0
+        arrays = [images[~is_test], labels[~is_test], images[is_test], labels[is_test]]
+    else:
+        arrays = _read_keras(paths[0]) if len(paths) == 1 else list(map(_read_idx, paths))
+    names = [f"{key} in {paths[0]}" for key in Dataset._fields]
+    x_train, y_train, x_test, y_test = _checked(arrays, paths if len(paths) > 1 else names)
+    if flatten:
+        x_train, x_test = (x.reshape(len(x), -1) for x in (x_train, x_test))
+    return Dataset(x_train, y_train, x_test, y_test)
+
+
+def dataset_files(source: str | os.PathLike[str]) -> list[Path]:
+    """One .npz file, or four MNIST-format files in the order of a Dataset."""
     if source == "digits":
-        return load_digits()
-    path = download_mnist() if source == "mnist" else Path(source).expanduser()
+        return [Path(__file__).parent / "data" / "digits.npz"]
+    path = download_mnist() if source == "mnist" else as_path(source)
     if not path.exists():
         raise FileNotFoundError(
             f"{path} does not exist: give digits, mnist, a folder of MNIST files, or mnist.npz"
         )
     if path.is_dir():
-        return _read_folder(path)
+        return _files_in(path)
     if "ubyte" in path.name:
         raise ValueError(f"{path} is one of four MNIST files: give the folder that holds them")
-    return _read_keras(path)
-
-
-def load_digits() -> Dataset:
-    """The 1,797 UCI digits of 8 by 8 pixels. Every fifth is a test image."""
-    arrays = read_npz(Path(__file__).parent / "data" / "digits.npz")
-    x, y = arrays["images"].astype(np.float32) / 16, arrays["labels"].astype(np.int64)
-    is_test = np.arange(len(x)) % 5 == 0
-    return Dataset(x[~is_test], y[~is_test], x[is_test], y[is_test])
+    return [path]
 
 
 def download_mnist() -> Path:
@@ -97,16 +111,16 @@ def _fetch(name: str, md5: str) -> bytes:
     )
 
 
-def _read_folder(folder: Path) -> Dataset:
+def _files_in(folder: Path) -> list[Path]:
     parts = [(split, kind) for split in ("train", "(t10k|test)") for kind in ("images", "labels")]
     paths = [_find(folder, *part) for part in parts]
     if not any(paths) and (folder / "mnist.npz").is_file():
-        return _read_keras(folder / "mnist.npz")
+        return [folder / "mnist.npz"]
     found = [path for path in paths if path]
     if len(found) < len(parts):
         missing = [name for name, path in zip(MNIST_MD5, paths) if not path]
         raise FileNotFoundError(f"{folder} has no {', '.join(missing)} (gzipped or unpacked)")
-    return _assemble([_read_idx(path) for path in found], [str(path) for path in found])
+    return found
 
 
 def _find(folder: Path, split: str, kind: str) -> Path | None:
@@ -145,39 +159,56 @@ def _read_idx(path: Path) -> Array:
     return np.frombuffer(content, np.uint8).reshape(shape)
 
 
-def _read_keras(path: Path) -> Dataset:
-    arrays = read_npz(path)
+def _read_keras(path: Path) -> list[Array]:
+    arrays = {key.lower(): array for key, array in read_npz(path).items()}
     if missing := [key for key in Dataset._fields if key not in arrays]:
         raise ValueError(
-            f"{path} is not laid out like Keras' mnist.npz: it has no {', '.join(missing)}"
+            f"{path} is not laid out like Keras' mnist.npz: it has no {', '.join(missing)}, "
+            f"only {list(arrays)[:8]}"
         )
-    return _assemble(
-        [arrays[k] for k in Dataset._fields], [f"{k} in {path}" for k in Dataset._fields]
-    )
+    return [arrays[key] for key in Dataset._fields]
 
 
-def _assemble(arrays: list[Array], names: list[str]) -> Dataset:
-    """Check that the four arrays belong together, then flatten and scale the images."""
-    result = []
-    for images, labels, of_images, of_labels in zip(
-        arrays[::2], arrays[1::2], names[::2], names[1::2]
-    ):
-        if images.ndim < 2 or not images.size or images.dtype.kind not in "iu":
-            raise ValueError(
-                f"{of_images} must hold images of bytes, not {images.dtype} of shape {images.shape}"
-            )
-        if images.min() < 0 or images.max() > 255:
-            raise ValueError(f"{of_images} has pixels outside 0 to 255")
-        if labels.shape[1:] not in ((), (1,)) or not labels.ndim or labels.dtype.kind not in "iu":
-            raise ValueError(
-                f"{of_labels} must hold class numbers, not {labels.dtype} of shape {labels.shape}"
-            )
-        if len(images) != len(labels):
-            raise ValueError(
-                f"{of_images} has {len(images)} images, but {of_labels} has {len(labels)} labels"
-            )
-        pixels = np.divide(images.reshape(len(images), -1), 255, dtype=np.float32)
-        result += [pixels, labels.ravel().astype(np.int64)]
-    if result[0].shape[1] != result[2].shape[1]:
+def _checked(arrays: list[Array], names: Sequence[object]) -> Dataset:
+    """Check that the four arrays belong together, and scale the pixels to 0 to 1."""
+    x_train, x_test = arrays[::2]
+    brightest = _brightest(x_train, names[0]), _brightest(x_test, names[2])
+    y_train, y_test = map(_class_numbers, arrays[1::2], names[1::2])
+    for x, y, of_x, of_y in (x_train, y_train, *names[:2]), (x_test, y_test, *names[2:]):
+        if len(x) != len(y):
+            raise ValueError(f"{of_x} has {len(x)} images, but {of_y} has {len(y)} labels")
+    if x_train[0].size != x_test[0].size:
         raise ValueError(f"{names[0]} and {names[2]} hold images of different sizes")
-    return Dataset(*result)
+    if 0 < 10 * min(brightest) < max(brightest):
+        raise ValueError(
+            f"{names[0]} has pixels up to {brightest[0]:g}, but {names[2]} up to "
+            f"{brightest[1]:g}: scale both alike"
+        )
+    white = next(level for level in WHITE_LEVELS if level >= max(brightest))
+    x_train, x_test = (np.divide(x, white, dtype=np.float32) for x in (x_train, x_test))
+    return Dataset(x_train, y_train, x_test, y_test)
+
+
+def _brightest(images: Array, name: object) -> float:
+    if images.ndim < 2 or not images.size or images.dtype.kind not in "fiub":
+        raise ValueError(f"{name} must hold images, not {images.dtype} of shape {images.shape}")
+    low, high = float(images.min()), float(images.max())
+    if not 0 <= low <= high <= 255:
+        raise ValueError(f"{name} has pixels from {low:g} to {high:g}: scale them into 0 to 255")
+    return high
+
+
+def _class_numbers(labels: Array, name: object) -> Array:
+    is_numbers = labels.dtype.kind in "fiub"
+    if is_numbers and labels.ndim == 2 and labels.shape[1] > 1 and is_one_hot(labels):
+        labels = labels.argmax(axis=1)
+    if not is_numbers or not labels.ndim or labels.shape[1:] not in ((), (1,)):
+        raise ValueError(
+            f"{name} must hold class numbers or one-hot rows, not {labels.dtype} of shape "
+            f"{labels.shape}"
+        )
+    if not (valid := (labels >= 0) & (labels <= 2**53) & (labels == np.floor(labels))).all():
+        raise ValueError(
+            f"{name} has the label {labels[~valid][0]}: labels are whole numbers from 0 up"
+        )
+    return labels.ravel().astype(np.int64)

@@ -2,10 +2,11 @@
 
 import math
 import os
+import shutil
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -16,31 +17,55 @@ from numpy.lib import format as npy
 from autograd import Array
 
 SIZE_LIMIT = 2**31  # bytes of arrays in one file
+PICKLE = "holds a pickle, which could run code: only plain arrays are read"
+
+# What users give in place of the right file, by its first bytes.
+OTHER_KINDS = {
+    b"\x93NUMPY": "one array in .npy format",
+    b"\x1f\x8b": "a gzip file",
+    b"\x89HDF": "an HDF5 file",
+    b"\x89PNG": "a PNG image",
+    b"PAR1": "a Parquet file",
+    b"\xff\xfe": "text, such as a CSV file",
+}
 
 
 @contextmanager
 def written_whole(path: Path) -> Iterator[BinaryIO]:
     """Write beside the path, and move the file into place only once it is complete."""
     check_writable(path)
-    path = path.resolve()
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    target = path.resolve()
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        partial.replace(target)
+    except OSError as error:
+        raise type(error)(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         partial.unlink(missing_ok=True)
 
 
 def check_writable(path: Path) -> None:
+    folder = Path(os.path.realpath(path)).parent
     if path.is_dir():
         raise IsADirectoryError(f"cannot write {path}: it is a folder, so add a file name")
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
-    if not os.access(path.parent, os.W_OK):
+    if not folder.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: there is no folder {folder}")
+    if not os.access(folder, os.W_OK):
         raise PermissionError(f"cannot write {path}: the folder is read-only")
+    if path.exists() and not path.is_file():
+        raise OSError(f"cannot write {path}: it is a pipe or a device, not an ordinary file")
+    if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
+        raise PermissionError(f"cannot write {path}: the file is read-only")
+
+
+def as_path(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))  # Path.expanduser raises for an unknown user
 
 
 def check_size(path: Path, size: int) -> None:
@@ -49,9 +74,21 @@ def check_size(path: Path, size: int) -> None:
 
 
 def wrong_kind(path: Path, start: bytes, expected: str) -> ValueError:
-    is_page = start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
-    cause = "is an HTML page, not" if is_page else "is cut off, damaged or not"
-    return ValueError(f"{path} {cause} {expected}: download or save it again")
+    if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+        return ValueError(f"{path} is an HTML page, not {expected}: download it again")
+    kind = next((kind for magic, kind in OTHER_KINDS.items() if start.startswith(magic)), None)
+    if not kind and len(start) > 4 and all(byte >= 32 or byte in b"\t\r\n" for byte in start):
+        kind = "text, such as a CSV file"
+    if kind:
+        return ValueError(f"{path} is {kind}, not {expected}: save the arrays with np.savez")
+    return ValueError(f"{path} is cut off, damaged or not {expected}: download or save it again")
+
+
+def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
+    with written_whole(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():  # np.savez would take an array "file" for its own
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
 
 
 def read_npz(path: Path) -> dict[str, Array]:
@@ -60,22 +97,36 @@ def read_npz(path: Path) -> dict[str, Array]:
         start = file.read(64)
         try:
             with zipfile.ZipFile(file) as archive:
-                headers = {name: _header(archive, name) for name in archive.namelist()}
-                pickled = [name for name, (_, dtype) in headers.items() if dtype.hasobject]
-                size = sum(math.prod(shape) * dtype.itemsize for shape, dtype in headers.values())
-                if not pickled and size <= SIZE_LIMIT:
+                if not (problem := _problem(archive)):
                     return {
                         name.removesuffix(".npy"): npy.read_array(
                             archive.open(name), allow_pickle=False
                         )
-                        for name in headers
+                        for name in archive.namelist()
                     }
+        except NotImplementedError as error:
+            problem = f"is a zip file that Python cannot read ({error}): save it with np.savez"
         except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError) as error:
-            if start.startswith(b"\x80") or b"data.pkl" in start:
-                raise _pickle_refused(path) from None
-            raise wrong_kind(path, start, "an .npz file") from error
-    check_size(path, size)
-    raise _pickle_refused(path)
+            if not start.startswith(b"\x80"):
+                raise wrong_kind(path, start, "an .npz file") from error
+            problem = PICKLE
+    raise ValueError(f"{path} {problem}")
+
+
+def _problem(archive: zipfile.ZipFile) -> str | None:
+    """Why a sound zip file is not to be read as arrays."""
+    names = archive.namelist()
+    if any(member.flag_bits & 1 for member in archive.infolist()):
+        return "is an encrypted zip file: unpack it with its password first"
+    if any(name.endswith(".pkl") for name in names):
+        return PICKLE
+    if others := [name for name in names if not name.endswith(".npy")]:
+        return f"is a zip file that holds {others[0]!r}, not an .npz file: unpack it first"
+    headers = [_header(archive, name) for name in names]
+    if any(dtype.hasobject for _, dtype in headers):
+        return PICKLE
+    size = sum(abs(math.prod(shape)) * dtype.itemsize for shape, dtype in headers)
+    return f"claims {size:,} bytes of data, over the limit of 2 GiB" if size > SIZE_LIMIT else None
 
 
 def _header(archive: zipfile.ZipFile, name: str) -> tuple[tuple[int, ...], np.dtype[np.generic]]:
@@ -84,7 +135,3 @@ def _header(archive: zipfile.ZipFile, name: str) -> tuple[tuple[int, ...], np.dt
         read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
         shape, _, dtype = read(member)
     return shape, dtype
-
-
-def _pickle_refused(path: Path) -> ValueError:
-    return ValueError(f"{path} holds a pickle, which could run code: only plain arrays are read")

@@ -1,8 +1,12 @@
 """What a training run measured, epoch by epoch."""
 
+import io
 import os
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
+
+from nn.files import as_path, written_whole
 
 
 @dataclass
@@ -15,6 +19,7 @@ class History:
     lr: list[float] = field(default_factory=list)  # at the epoch's first step
     seconds: list[float] = field(default_factory=list)
     converged: bool = False
+    best_epoch: int | None = None  # with `patience`, the epoch whose weights were kept; from 1
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
         """Draw the curves, save them if a path is given, and return the matplotlib Figure."""
@@ -40,9 +45,27 @@ class History:
             panel.locator_params(axis="x", integer=True, min_n_ticks=1)
             panel.grid(alpha=0.3)
         if path is not None:
-            figure.savefig(path, dpi=120)
             pyplot.close(figure)
+            if not isinstance(path, str | os.PathLike):  # an open file
+                figure.savefig(path, dpi=120)
+                return figure
+            path = as_path(path)
+            path = path if path.suffix else path.with_suffix(".png")
+            image = render(figure, path)
+            with written_whole(path) as file:
+                file.write(image)
         return figure
+
+
+def render(figure: Any, path: Path) -> bytes:
+    """The image in the format that the path's ending names."""
+    image = io.BytesIO()
+    try:
+        figure.savefig(image, format=path.suffix[1:], dpi=120)
+    except Exception as error:  # some formats need another program, and each fails in its own way
+        cause = str(error).partition("\n")[0]
+        raise ValueError(f"cannot draw {path}: {cause}. Use a name such as loss.png.") from error
+    return image.getvalue()
 
 
 def import_pyplot() -> Any:

@@ -1,17 +1,22 @@
 """Turn what users pass as data into arrays, or say exactly where it is wrong."""
 
-from numbers import Real
+from collections.abc import Callable
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from autograd import Array, Tensor, Value
+from autograd import Array, Tensor, Value, primitive
+
+NUMBER = (Real, np.bool_)
+INDEX = np.dtype(np.intp)
 
 
 def as_numbers(data: Any, what: str) -> Value:
     """Tensors as they are; arrays, lists and pandas objects as real arrays."""
     if isinstance(data, Tensor):
         return data
+    refuse_masked(data, what)
     try:
         array = np.asarray(data)
     except ValueError as error:
@@ -19,37 +24,103 @@ def as_numbers(data: Any, what: str) -> Value:
     if array.dtype.kind in "fiub":
         return array
     entries = np.asarray(data, object)
-    for position, entry in np.ndenumerate(entries):
-        if not isinstance(entry, Real | np.bool_):
-            raise ValueError(
-                f"{what} has {entry!r}{_place(data, position)}, which is not a real number"
-            )
+    if not all_numbers(entries):
+        position, entry = next(x for x in np.ndenumerate(entries) if not isinstance(x[1], NUMBER))
+        raise ValueError(f"{what} has {entry!r}{place(data, position)}, which is not a real number")
     return entries.astype(float)
+
+
+def all_numbers(entries: Array) -> bool:
+    return all(issubclass(kind, NUMBER) for kind in set(map(type, entries.flat)))
+
+
+def refuse_masked(data: Any, what: str) -> None:
+    """np.asarray drops a mask, and the hidden entries would then count as data."""
+    if type(data) is not np.ndarray and isinstance(data, np.ndarray) and np.ma.is_masked(data):
+        position = tuple(np.argwhere(np.ma.getmaskarray(data))[0].tolist())
+        raise ValueError(
+            f"{what} has a masked entry{place(data, position)}: drop that row or fill it in"
+        )
+
+
+def as_floats(data: Any, what: str) -> Value:
+    value = data if type(data) is Tensor else as_numbers(data, what)
+    return value if value.dtype.kind == "f" else value.astype(float)
 
 
 def in_dtype(data: Any, dtype: Any, what: str) -> Value:
     """Cast data to the model's dtype. What needs a gradient keeps its own precision."""
-    value = as_numbers(data, what)
-    return (
-        value
-        if value.dtype == dtype or getattr(value, "requires_grad", False)
-        else value.astype(dtype)
-    )
+    value = data if type(data) in (np.ndarray, Tensor) else as_numbers(data, what)
+    if value.dtype == dtype or getattr(value, "requires_grad", False):
+        return value
+    return as_numbers(value, what).astype(dtype)
+
+
+def _checked_indices(values: Array, count: int, error: Callable[[Any, int], Exception]) -> Array:
+    is_usual = values.dtype is INDEX and values.size  # argmin starts far sooner than min does
+    if is_usual and values.item(values.argmin()) >= 0 and values.item(values.argmax()) < count:
+        return values
+    valid = (values >= 0) & (values < count) & (values == np.floor(values))
+    if not valid.all():
+        raise error(values[~valid].flat[0], count)
+    return values.astype(INDEX)
+
+
+_indices = primitive("class_numbers", _checked_indices, None)
+
+
+def as_indices(values: Value, count: int, error: Callable[[Any, int], Exception]) -> Value:
+    """Whole numbers from 0 to count - 1. Compiled code repeats the check at every call."""
+    return _indices(values, count=count, error=error)
 
 
 def as_examples(data: Any, what: str) -> Array:
-    """A finite array with a row for each example."""
+    """A finite array with a row for each example, stored row by row so that batches are quick."""
     array: Array = data.data if isinstance(data, Tensor) else as_numbers(data, what)
     if array.ndim == 0 or array.size == 0:
         raise ValueError(f"{what} has no examples: its shape is {array.shape}")
     if not (np.isfinite(array.min()) and np.isfinite(array.max())):
         position = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
         value = "NaN" if np.isnan(array[position]) else array[position]
-        raise ValueError(f"{what} has {value}{_place(data, position)}: drop that row or fill it in")
-    return array
+        raise ValueError(f"{what} has {value}{place(data, position)}: drop that row or fill it in")
+    return np.ascontiguousarray(array)
 
 
-def _place(data: Any, position: tuple[int, ...]) -> str:
+def is_yes_or_no(y: Array) -> bool:
+    return bool(((y == 0) | (y == 1)).all())
+
+
+def is_one_hot(y: Array) -> bool:
+    return is_yes_or_no(y) and bool((y.sum(axis=-1) == 1).all())
+
+
+def column_names(data: Any) -> Array | None:
+    return np.array([str(name) for name in data.columns]) if hasattr(data, "columns") else None
+
+
+def with_columns(data: Any, names: Array | None, what: str) -> Any:
+    """A table's columns of these names, in this order. Arrays have no names, and stay as given."""
+    given = column_names(data)
+    if names is None or given is None or np.array_equal(given, names):
+        return data
+    originals = dict(zip(given.tolist(), data.columns))
+    if missing := [name for name in names.tolist() if name not in originals]:
+        raise ValueError(
+            f"{what} lacks the columns {missing}, which the model was trained on. Add or rename "
+            f"them, or pass {what}.to_numpy() to match the columns by position."
+        )
+    if len(originals) < len(given) or len(set(names)) < len(names):
+        raise ValueError(f"two columns of {what} have the same name: rename one")
+    return data[[originals[name] for name in names]]
+
+
+def check_count(name: str, count: Any, least: int = 1) -> int:
+    if not isinstance(count, Integral) or int(count) < least:
+        raise ValueError(f"{name} must be a whole number from {least} up, not {count!r}")
+    return int(count)
+
+
+def place(data: Any, position: tuple[int, ...]) -> str:
     parts = [f"{axis} {i}" for axis, i in zip(("row", "column"), position)]
     if len(position) > 2:
         parts[1] = f"entry {list(position[1:])}"

@@ -1,23 +1,39 @@
-"""The layers of a multilayer perceptron."""
+"""The layers of a multilayer perceptron, and two that prepare its input."""
 
+import inspect
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 import autograd
 from autograd import Array, Value, primitive, setting
-from nn.inputs import as_numbers, in_dtype
+from nn.inputs import as_indices, as_numbers, check_count, in_dtype
 from nn.module import Module, Parameter
 
 Seed: TypeAlias = int | np.random.Generator | None
 
 
-class Linear(Module):
+class Layer(Module):
+    """A built-in layer. It keeps each argument of its constructor as an attribute."""
+
+    def arguments(self) -> dict[str, Any]:
+        """The arguments that would build this layer again, apart from its weights."""
+        ours = next(c for c in type(self).__mro__ if c.__module__.startswith("nn."))
+        names = inspect.signature(ours).parameters.keys() - {"x", "dim", "dtype", "rng"}
+        values = {name: value for name, value in vars(self).items() if name in names}
+        return values | ({"bias": values["bias"] is not None} if "bias" in values else {})
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(f"{name}={value}" for name, value in self.arguments().items())
+        return f"{type(self).__name__}({arguments})"
+
+
+class Linear(Layer):
     """W x + b, for one example or a batch. The weight has shape (out_features, in_features)."""
 
     def __init__(
@@ -28,10 +44,8 @@ class Linear(Module):
         dtype: DTypeLike = np.float32,
         rng: Seed = None,
     ) -> None:
-        for size in (in_features, out_features):
-            if not isinstance(size, Integral) or size < 1:
-                raise ValueError(f"a layer's size must be a whole number from 1 up, not {size!r}")
-        self.in_features, self.out_features = in_features, out_features
+        self.in_features = check_count("a layer's size", in_features)
+        self.out_features = check_count("a layer's size", out_features)
         rng, bound = np.random.default_rng(rng), 1 / math.sqrt(in_features)
         weight = rng.uniform(-bound, bound, (out_features, in_features))
         self.weight = Parameter(weight, dtype=dtype, name="W")
@@ -50,37 +64,82 @@ class Linear(Module):
         return f"Linear({self.in_features}, {self.out_features})"
 
 
-class Activation(Module):
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}()"
-
-
-class ReLU(Activation):
+class ReLU(Layer):
     def forward(self, x: Value) -> Value:
         return autograd.relu(x)
 
 
-class Sigmoid(Activation):
+class Sigmoid(Layer):
     def forward(self, x: Value) -> Value:
         return autograd.sigmoid(x)
 
 
-class Tanh(Activation):
+class Tanh(Layer):
     def forward(self, x: Value) -> Value:
         return np.tanh(x)
 
 
-class Softplus(Activation):
+class Softplus(Layer):
     def forward(self, x: Value) -> Value:
         return autograd.softplus(x)
 
 
-class Softmax(Activation):
-    def __init__(self, axis: int = -1) -> None:
-        self.axis = axis
+class Softmax(Layer):
+    def __init__(self, axis: int = -1, *, dim: int | None = None) -> None:
+        self.axis = axis if dim is None else dim  # dim is PyTorch's name for it
 
     def forward(self, x: Value) -> Value:
         return autograd.softmax(x, self.axis)
+
+
+class Flatten(Layer):
+    """Join axes into one. By default each example becomes one row."""
+
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        self.start_dim, self.end_dim = start_dim, end_dim
+
+    def forward(self, x: Value) -> Value:
+        x = as_numbers(x, "the input")
+        start, end = (normalize_axis_index(i, x.ndim) for i in (self.start_dim, self.end_dim))
+        if start > end:
+            raise ValueError(f"{self!r} would end before it starts, on shape {x.shape}")
+        return x.reshape(*x.shape[:start], math.prod(x.shape[start : end + 1]), *x.shape[end + 1 :])
+
+
+class Embedding(Layer):
+    """A table with a trained vector for each id. The row at padding_idx is 0 and is not trained."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        *,
+        dtype: DTypeLike = np.float32,
+        rng: Seed = None,
+    ) -> None:
+        self.num_embeddings = check_count("num_embeddings", num_embeddings)
+        self.embedding_dim = check_count("embedding_dim", embedding_dim)
+        self.padding_idx = None
+        table = np.random.default_rng(rng).normal(size=(num_embeddings, embedding_dim))
+        if padding_idx is not None:
+            if not -num_embeddings <= padding_idx < num_embeddings:
+                raise ValueError(f"padding_idx must be below {num_embeddings}, not {padding_idx}")
+            self.padding_idx = padding_idx % num_embeddings
+            table[padding_idx] = 0
+        self.weight = Parameter(table, dtype=dtype, name="E")
+
+    def forward(self, x: Value) -> Value:
+        ids = as_indices(as_numbers(x, "the input"), self.num_embeddings, _refuse_id)
+        vectors = self.weight[ids]
+        if self.padding_idx is None:
+            return vectors
+        padding = self.weight[self.padding_idx].detach()
+        return np.where((ids == self.padding_idx)[..., None], padding, vectors)
+
+
+def _refuse_id(value: Any, count: int) -> Exception:
+    return ValueError(f"this Embedding takes whole numbers from 0 to {count - 1}, not {value}")
 
 
 def _dropout_mask(x: Array, p: float, rng: np.random.Generator) -> Any:
@@ -92,7 +151,7 @@ def _dropout_mask(x: Array, p: float, rng: np.random.Generator) -> Any:
 dropout_mask = primitive("dropout_mask", _dropout_mask, None)
 
 
-class Dropout(Module):
+class Dropout(Layer):
     """While training, zero each entry with probability p and scale the rest to keep the mean."""
 
     def __init__(self, p: float = 0.5, rng: Seed = None) -> None:

@@ -18,11 +18,9 @@ from autograd import (
     weigh,
     xlogy,
 )
-from nn.inputs import as_numbers, in_dtype
+from nn.inputs import as_floats, as_indices, as_numbers, in_dtype
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
-
-_INDEX = np.dtype(np.intp)
 
 
 class TargetError(ValueError):
@@ -74,11 +72,17 @@ _cross_entropy_of_distributions = primitive(
 
 
 def cross_entropy(
-    scores: Value, target: Value, reduction: Reduction = "mean", label_smoothing: float = 0.0
+    scores: Value,
+    target: Value,
+    reduction: Reduction = "mean",
+    label_smoothing: float = 0.0,
+    weight: Any = None,
+    ignore_index: int | None = None,
 ) -> Value:
     """-sum(y log softmax(scores)). The target is class numbers, or distributions like the scores.
 
-    label_smoothing moves that share of each target to the uniform distribution.
+    label_smoothing moves that share of each target to the uniform distribution. weight has a
+    factor for each class. Examples whose label is ignore_index do not count.
     """
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
@@ -88,21 +92,52 @@ def cross_entropy(
             "Remove the model's Softmax, or use log_loss.",
             stacklevel=2,
         )
-    scores = _as_floats(scores, "the scores")
+    scores = as_floats(scores, "the scores")
+    if weight is not None or ignore_index is not None:
+        return _weighted(scores, target, reduction, label_smoothing, weight, ignore_index)
     target = class_target(target, scores)
     if label_smoothing:
-        classes = scores.shape[-1]
-        if target.shape != scores.shape:
-            target = one_hot(target, classes=classes, dtype=scores.dtype)
-        target = target * float(1 - label_smoothing) + float(label_smoothing / classes)
+        target = _smoothed(target, scores, label_smoothing)
     if target.shape == scores.shape:
         return _cross_entropy_of_distributions(scores, target, reduction=reduction)
     return _cross_entropy_of_labels(scores, target, reduction=reduction)
 
 
+def _smoothed(target: Value, scores: Value, share: float) -> Value:
+    classes = scores.shape[-1]
+    if target.shape != scores.shape:
+        target = one_hot(target, classes=classes, dtype=scores.dtype)
+    return target * float(1 - share) + float(share / classes)
+
+
+def _weighted(
+    scores: Value, target: Value, reduction: Reduction, smoothing: float, weight: Any, ignored: Any
+) -> Value:
+    """As in PyTorch, the mean over labels divides by the sum of their weights."""
+    weight = np.ones(scores.shape[-1:]) if weight is None else weight
+    weight = in_dtype(weight, scores.dtype, "weight")
+    if weight.shape != scores.shape[-1:]:
+        raise ValueError(
+            f"weight needs a number for each class: shape {scores.shape[-1:]}, not {weight.shape}"
+        )
+    target = as_numbers(target, "the target")
+    if target.shape == scores.shape and scores.shape[-1:] != (1,):
+        target = _smoothed(class_target(target, scores), scores, smoothing) * weight
+        return _cross_entropy_of_distributions(scores, target, reduction=reduction)
+    counts = np.full(target.shape, True) if ignored is None else target != ignored
+    labels = class_target(np.where(counts, target, 0), scores)
+    counts = counts.reshape(*labels.shape, 1)
+    scores = np.where(counts, scores, 0)  # an ignored row may hold anything, even NaN
+    target = _smoothed(labels, scores, smoothing) * weight * counts
+    if reduction != "mean":
+        return _cross_entropy_of_distributions(scores, target, reduction=reduction)
+    total = (_smoothed(labels, scores, 0) * weight * counts).sum()
+    return _cross_entropy_of_distributions(scores, target, reduction="sum") / (total + (total == 0))
+
+
 def log_loss(probabilities: Value, target: Value, reduction: Reduction = "mean") -> Value:
     """-sum(y log p), for a model that ends in Softmax. The target is as for cross_entropy."""
-    p = _as_floats(probabilities, "the probabilities")
+    p = as_floats(probabilities, "the probabilities")
     y = class_target(target, p)
     _require_probabilities(p)
     if y.shape != p.shape:
@@ -112,7 +147,7 @@ def log_loss(probabilities: Value, target: Value, reduction: Reduction = "mean")
 
 def mse_loss(prediction: Value, target: Value, reduction: Reduction = "mean") -> Value:
     """The square loss, (prediction - target)**2."""
-    prediction = _as_floats(prediction, "the prediction")
+    prediction = as_floats(prediction, "the prediction")
     return _reduce((prediction - _matched(target, prediction)) ** 2, reduction)
 
 
@@ -130,16 +165,11 @@ def binary_cross_entropy_with_logits(
     scores: Value, target: Value, reduction: Reduction = "mean"
 ) -> Value:
     """-y log p - (1 - y) log(1 - p), where p = sigmoid(scores) and y is from 0 to 1."""
-    scores = _as_floats(scores, "the scores")
+    scores = as_floats(scores, "the scores")
     target = _matched(target, scores)
     if not getattr(target, "requires_grad", False):
         _require_binary_targets(target)
     return _reduce(_binary(scores, target), reduction)
-
-
-def _as_floats(data: Any, what: str) -> Value:
-    value = as_numbers(data, what)
-    return value if value.dtype.kind == "f" else value.astype(float)
 
 
 def _matched(target: Any, prediction: Value) -> Value:
@@ -174,7 +204,7 @@ def class_target(target: Any, scores: Value) -> Value:
             f"from 0 to {classes - 1} "
             f"or distributions of shape {scores.shape}, but the target has shape {target.shape}"
         )
-    return _class_numbers(target, classes=classes)
+    return as_indices(target, classes, _refuse_label)
 
 
 # The checks are operations, so that compiled code makes them at every call too.
@@ -186,17 +216,8 @@ def _label_advice(classes: int) -> str:
     return f"With {classes} classes, labels are whole numbers from 0 to {classes - 1}."
 
 
-def _checked_class_numbers(labels: Array, classes: int) -> Array:
-    is_usual = labels.dtype is _INDEX and labels.size  # argmin starts far sooner than min does
-    if is_usual and labels.item(labels.argmin()) >= 0 and labels.item(labels.argmax()) < classes:
-        return labels
-    is_whole = labels.dtype.kind != "f"
-    valid = (labels >= 0) & (labels < classes) & (is_whole or labels == np.floor(labels))
-    if not valid.all():
-        raise TargetError(
-            f"label {labels[~valid].flat[0]} is not a class. {_label_advice(classes)}"
-        )
-    return labels.astype(np.intp)
+def _refuse_label(label: Any, classes: int) -> Exception:
+    return TargetError(f"label {label} is not a class. {_label_advice(classes)}")
 
 
 def _check_probabilities(p: Array) -> None:
@@ -212,6 +233,5 @@ def _check_binary_targets(y: Array) -> None:
         raise TargetError(f"binary targets must be from 0 to 1, not {y[~valid].flat[0]:g}")
 
 
-_class_numbers = primitive("class_numbers", _checked_class_numbers, None)
 _require_probabilities = primitive("require_probabilities", _check_probabilities, None)
 _require_binary_targets = primitive("require_binary_targets", _check_binary_targets, None)

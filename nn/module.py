@@ -1,12 +1,19 @@
 """Modules: objects that hold parameters, however deeply, and compute with them."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd import Array, Tensor, setting
+
+# What the outputs mean: a score for each class, a yes or no each, or the values themselves.
+Task: TypeAlias = Literal["multiclass", "binary", "regression"]
+
+REMEMBERED = ("task_", "classes_", "columns_", "target_columns_", "target_shape_")
+
+Found = TypeVar("Found")
 
 
 class Parameter(Tensor):
@@ -22,10 +29,21 @@ class Parameter(Tensor):
         super().__init__(data, requires_grad, dtype, name)
 
 
+class Buffer(Tensor):
+    """A Tensor that is saved with its Module but is not trained, such as a running mean."""
+
+
 class Module:
     """Subclass it, keep Parameters and Modules as attributes, and write `forward`."""
 
     _training = True
+
+    # What `fit` learns about the data. The names end in _ to stay clear of a subclass's own.
+    task_: Task | None = None
+    classes_: Array | None = None  # the user's label for each class number
+    columns_: Array | None = None  # the names of the columns of x
+    target_columns_: Array | None = None
+    target_shape_: Array | None = None  # of one example's target
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method")
@@ -34,7 +52,7 @@ class Module:
         return self.forward(*args, **kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(value, Parameter) and value.name is None:
+        if isinstance(value, Parameter | Buffer) and value.name is None:
             value.name = name
         super().__setattr__(name, value)
 
@@ -43,16 +61,14 @@ class Module:
 
     def modules(self) -> list["Module"]:
         """This module and every one inside it."""
-        return list({id(m): m for _, m in _walk("", self, ()) if isinstance(m, Module)}.values())
-
-    def _state(self) -> dict[str, Tensor]:
-        return {name: p for name, p in _walk("", self, ()) if isinstance(p, Tensor)}
+        return list({id(module): module for module in find(self, Module).values()}.values())
 
     def named_parameters(self) -> list[tuple[str, Tensor]]:
         """Each parameter once, under the first name that leads to it."""
         names: dict[Tensor, str] = {}
-        for name, parameter in self._state().items():
-            names.setdefault(parameter, name)
+        for name, parameter in find(self, Tensor).items():
+            if not isinstance(parameter, Buffer):
+                names.setdefault(parameter, name)
         return [(name, parameter) for parameter, name in names.items()]
 
     def parameters(self) -> list[Tensor]:
@@ -79,12 +95,12 @@ class Module:
         return self.train(False)
 
     def state_dict(self) -> dict[str, Array]:
-        """Copies of the parameters, under the keys that PyTorch would give them."""
-        return {name: parameter.data.copy() for name, parameter in self._state().items()}
+        """Copies of the parameters and buffers, under the keys that PyTorch would give them."""
+        return {name: tensor.data.copy() for name, tensor in find(self, Tensor).items()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Set every parameter or, if anything does not fit, none."""
-        own = self._state()
+        own = find(self, Tensor)
         missing, extra = [k for k in own if k not in state], [k for k in state if k not in own]
         if missing or extra:
             raise ValueError(
@@ -104,16 +120,25 @@ class Module:
             own[name].data = array
 
 
+def remembered(model: Module) -> dict[str, Any]:
+    return {name: getattr(model, name) for name in REMEMBERED}
+
+
+def find(model: Module, kind: type[Found]) -> dict[str, Found]:
+    """The Modules, saved Tensors or random Generators in the model, by their dotted names."""
+    return {name: value for name, value in _walk("", model, ()) if isinstance(value, kind)}
+
+
 def _walk(name: str, value: Any, above: tuple[int, ...]) -> Iterator[tuple[str, Any]]:
-    """Every Module and parameter in value, with its dotted name."""
     if isinstance(value, Tensor):
-        if isinstance(value, Parameter) or (value.requires_grad and value.op is None):
+        if isinstance(value, Parameter | Buffer) or (value.requires_grad and value.op is None):
             yield name, value
         return
     if id(value) in above:  # a module may refer back to its parent
         return
-    if isinstance(value, Module):
+    if isinstance(value, Module | np.random.Generator):
         yield name, value
+    if isinstance(value, Module):
         members = value._members()
     elif isinstance(value, list | tuple):
         members = {str(i): item for i, item in enumerate(value)}

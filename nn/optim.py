@@ -1,13 +1,14 @@
 """Optimisers, with PyTorch's update rules. Like a backward rule, each runs on arrays or Tensors."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from autograd import Tensor, Value, no_grad, setting
+from autograd import Array, Tensor, Value, no_grad, setting
 
 STEPS_BETWEEN_FLUSHES = 32
 
@@ -80,9 +81,49 @@ class Optimizer:
 
     def restore(self, snapshot: dict[Tensor, list[Tensor]]) -> None:
         """Put the values back into the same Tensors, which compiled steps have hold of."""
+        self._make_missing_state()
         for p, state in self.state.items():
             for memory, value in zip(state, snapshot.get(p) or self.new_state(p)):
                 memory.data = value
+
+    def state_dict(self) -> dict[str, Array]:
+        """Copies of the state, and of lr and every other attribute that is a number or a pair."""
+        numbers = {name: np.array(value) for name, value in self._numbers().items()}
+        return numbers | {key: memory.data.copy() for key, memory in self._memories().items()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Set all that `state_dict` saved or, if anything does not fit, nothing."""
+        numbers, memories = self._numbers(), self._memories()
+        shapes = {key: np.shape(value) for key, value in (numbers | memories).items()}
+        arrays = {key: np.asarray(state[key]) for key in state}
+        given = {key: a.shape for key, a in arrays.items() if a.dtype.kind in "fiub"}
+        if different := sorted({key for key, _ in shapes.items() ^ given.items()}):
+            raise ValueError(
+                f"this state is for another optimiser or other parameters: {different[:6]} do "
+                f"not fit this {type(self).__name__}"
+            )
+        self.lr = arrays["lr"].item()
+        for name in numbers:
+            value = arrays[name].tolist()
+            setattr(self, name, tuple(value) if isinstance(value, list) else value)
+        for key, memory in memories.items():
+            memory.data = arrays[key].astype(memory.dtype)
+
+    def _numbers(self) -> dict[str, Any]:
+        attributes = {"lr": self.lr} | vars(self)
+        del attributes["_lr"], attributes["_state_version"]
+        return {name: value for name, value in attributes.items() if _is_numbers(value)}
+
+    def _memories(self) -> dict[str, Tensor]:
+        self._make_missing_state()
+        states = (self.state[p] for p in self.params)
+        return {f"{i}.{j}": s for i, state in enumerate(states) for j, s in enumerate(state)}
+
+    def _make_missing_state(self) -> None:
+        if len(self.state) != len(self.params):
+            self.params[:] = dict.fromkeys(self.params)
+            self.state = {p: self.state.get(p) or self.new_state(p) for p in self.params}
+            self._state_version += 1
 
     def begin_step(self) -> None:
         """Make any state that is missing, and now and then flush what has decayed to nothing.
@@ -90,15 +131,18 @@ class Optimizer:
         The momentum of an idle weight shrinks into subnormal numbers, which are very slow.
         """
         if len(self.state) != len(self.params):
-            self.params[:] = dict.fromkeys(self.params)
-            self.state = {p: self.state.get(p) or self.new_state(p) for p in self.params}
-            self._state_version += 1
+            self._make_missing_state()
         self._steps += 1
-        if self._steps % STEPS_BETWEEN_FLUSHES == 0:
+        if self._steps % STEPS_BETWEEN_FLUSHES == 0 and getattr(self, "momentum", True):
             for memory in (s.data for state in self.state.values() for s in state):
-                if memory.itemsize > 2 and getattr(self, "momentum", True):
+                if memory.itemsize > 2:
                     limits = np.finfo(memory.dtype)
                     memory *= np.abs(memory) >= limits.tiny / limits.eps
+
+
+def _is_numbers(value: Any) -> bool:
+    parts = value if isinstance(value, tuple) else [value]
+    return all(isinstance(part, Real | np.bool_) for part in parts)
 
 
 def _at_least_zero(name: str, value: Any) -> float:
@@ -125,10 +169,15 @@ class SGD(Optimizer):
         weight_decay: float = 0.0,
     ) -> None:
         super().__init__(params, lr)
+        if nesterov not in (True, False, None):
+            raise ValueError(
+                f"nesterov must be True or False, not {nesterov!r}. PyTorch has dampening in this "
+                "position, and this SGD has none: name the arguments that follow momentum."
+            )
         if nesterov and not momentum:
             raise ValueError("nesterov needs a momentum above 0, such as momentum=0.9")
         self.momentum = _at_least_zero("momentum", momentum)
-        self.nesterov = nesterov
+        self.nesterov = bool(nesterov)
         self.weight_decay = _at_least_zero("weight_decay", weight_decay)
 
     def new_state(self, p: Tensor) -> list[Tensor]:
@@ -169,10 +218,13 @@ class Adam(Optimizer):
         return [_zeros_like(p, "mean"), _zeros_like(p, "mean_square"), Tensor(0.0, name="count")]
 
     def change(self, p: Value, grad: Value, lr: Value, *state: Value) -> Value:
-        mean, mean_square, count = state
-        beta1, beta2 = self.betas
         if self.weight_decay:
             grad = grad + self.weight_decay * p
+        return self._adaptive_step(p, grad, lr, *state)
+
+    def _adaptive_step(self, p: Value, grad: Value, lr: Value, *state: Value) -> Value:
+        mean, mean_square, count = state
+        beta1, beta2 = self.betas
         count += 1
         mean *= beta1
         mean += (1 - beta1) * grad
@@ -182,3 +234,44 @@ class Adam(Optimizer):
         step_size = (lr / (1 - beta1**count)).astype(p.dtype)
         correction = np.sqrt(1 - beta2**count).astype(p.dtype)
         return mean / (np.sqrt(mean_square) / correction + self.eps) * step_size
+
+
+class AdamW(Adam):
+    """Adam whose weight decay shrinks the weights directly, and stays out of the averages."""
+
+    def __init__(
+        self,
+        params: Iterable[Tensor],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+    ) -> None:
+        super().__init__(params, lr, betas, eps, weight_decay)
+
+    def change(self, p: Value, grad: Value, lr: Value, *state: Value) -> Value:
+        return lr * self.weight_decay * p + self._adaptive_step(p, grad, lr, *state)
+
+
+def clip_grad_norm(
+    parameters: Iterable[Tensor] | Tensor,
+    max_norm: float,
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+) -> float:
+    """Scale all gradients by one factor, so that their norm is at most max_norm.
+
+    It returns the norm that they had before.
+    """
+    if not (max_norm >= 0 and float(norm_type) > 0):
+        raise ValueError(f"max_norm and norm_type must be positive, not {max_norm} and {norm_type}")
+    given = [parameters] if isinstance(parameters, Tensor) else parameters
+    params = [p for p in dict.fromkeys(given) if p.grad is not None and p.size]
+    norms = [np.linalg.norm(p.grad.ravel().astype(float), float(norm_type)) for p in params]
+    total = float(np.linalg.norm(norms or [0], float(norm_type)))
+    if error_if_nonfinite and not math.isfinite(total):
+        raise RuntimeError(f"the gradients have norm {total}, so they cannot be clipped")
+    if (factor := max_norm / (total + 1e-6)) < 1:
+        for p in params:
+            p.grad = p.grad * factor
+    return total

@@ -8,9 +8,13 @@ import numpy as np
 import autograd
 from autograd import Tensor, Value
 from nn.module import Module
-from nn.optim import SGD, Adam, Optimizer
+from nn.optim import SGD, Adam, AdamW, Optimizer
 
 Loss: TypeAlias = Callable[[Value, Value], Value]
+
+# The C library on Linux gives large arrays back to the system after each step, and taking them
+# again can cost more than the arithmetic. Once it has seen a block this large freed, it keeps them.
+np.empty(30_000_000, np.uint8)
 
 
 def eager_step(model: Module, loss: Loss, optimizer: Optimizer) -> Callable[[Any, Any], float]:
@@ -27,10 +31,10 @@ def eager_step(model: Module, loss: Loss, optimizer: Optimizer) -> Callable[[Any
 class CompiledStep:
     """`step(x, y)` trains on one batch and returns its loss. `.source` is the code that runs."""
 
-    def __init__(self, model: Module, loss: Loss, optimizer: Optimizer) -> None:
+    def __init__(self, model: Module, loss: Loss, optimizer: Optimizer, backend: str) -> None:
         self._optimizer = optimizer
         # Someone else's optimiser may keep its state in Python, so it is run as it is.
-        self._records_update = type(optimizer) in (SGD, Adam)
+        self._records_update = type(optimizer) in (SGD, Adam, AdamW)
         self._params = (
             optimizer.params if self._records_update else _all_parameters(model, optimizer)
         )
@@ -43,7 +47,9 @@ class CompiledStep:
             optimizer.step_on_tensors(grads, lr)
             return value.detach()
 
-        self._compiled = autograd.compile(step)
+        self._compiled = autograd.compile(
+            step, **({} if backend == "numpy" else {"backend": backend})
+        )
 
     @property
     def source(self) -> str:
@@ -73,6 +79,8 @@ def _as_batch(data: Any) -> Any:
     return data if isinstance(data, Tensor | tuple | dict) or data is None else np.asarray(data)
 
 
-def compile_step(model: Module, loss: Loss, optimizer: Optimizer) -> CompiledStep:
-    """Record the forward pass, the backward pass and the update as straight-line NumPy."""
-    return CompiledStep(model, loss, optimizer)
+def compile_step(
+    model: Module, loss: Loss, optimizer: Optimizer, backend: str = "numpy"
+) -> CompiledStep:
+    """Record the forward pass, the backward pass and the update, as NumPy or as "native" C."""
+    return CompiledStep(model, loss, optimizer, backend)

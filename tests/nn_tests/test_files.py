@@ -182,7 +182,7 @@ def huge_header():
         (npz(extra=np.array([{}])), "pickle"),
         (npz(**{"2.bias": np.zeros(3)}), r"2.bias has shape \(3,\)"),
         (npz(**{"2.bias": None}), "missing: .'2.bias'"),
-        (npz(__chalkgrad_format__=2), "version 2"),
+        (npz(__chalkgrad_format__=3), "version 3"),
         (npz(__chalkgrad_format__=None), "no format version"),
         (huge_header(), "over the limit"),
     ],

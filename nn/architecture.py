@@ -1,0 +1,93 @@
+"""Describe a model's layers in plain data, and build them again from the description."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from autograd import Array
+from nn import layers
+from nn.convolution import Conv2d, MaxPool2d
+from nn.module import Module, find
+from nn.normalization import BatchNorm1d, LayerNorm, Standardize
+
+# For each layer's dotted name, its "type" and, if it is built in, its arguments.
+Description: TypeAlias = dict[str, dict[str, Any]]
+
+# The shape of the largest array that a layer makes from its arguments. It is compared with the
+# saved arrays before the layer is built, so a small file cannot ask for a huge model.
+SHAPES: dict[type[Module], Callable[[Any], Any]] = {
+    layers.Linear: lambda a: [a["out_features"], a["in_features"]],
+    layers.Embedding: lambda a: [a["num_embeddings"], a["embedding_dim"]],
+    Conv2d: lambda a: [a["out_channels"], a["in_channels"] // a["groups"], *a["kernel_size"]],
+    LayerNorm: lambda a: a["elementwise_affine"] and [*a["normalized_shape"]],
+    BatchNorm1d: lambda a: (a["affine"] or a["track_running_stats"]) and [a["num_features"]],
+}
+CONTAINERS = (layers.Sequential, layers.MLP)
+ACTIVATIONS = (layers.ReLU, layers.Sigmoid, layers.Tanh, layers.Softplus, layers.Softmax)
+OTHERS = (layers.Dropout, layers.Flatten, MaxPool2d, Standardize)
+BUILT_IN: dict[str, Any] = {c.__name__: c for c in (*SHAPES, *CONTAINERS, *ACTIVATIONS, *OTHERS)}
+
+
+def describe(model: Module) -> Description:
+    description = {}
+    for name, module in find(model, Module).items():
+        description[name] = _describe_one(module)
+        if isinstance(module, layers.Sequential):  # it may hold plain functions too
+            description |= {_join(name, i): _describe_one(x) for i, x in enumerate(module)}
+    return description
+
+
+def _describe_one(layer: Any) -> dict[str, Any]:
+    name = getattr(layer, "__name__", type(layer).__name__)
+    if BUILT_IN.get(name) is not type(layer):
+        return {"type": f"your own {name}"}
+    arguments = layer.arguments() if isinstance(layer, layers.Layer) else {}
+    return {"type": name} | {key: np.asarray(value).tolist() for key, value in arguments.items()}
+
+
+def _join(name: str, member: object) -> str:
+    return f"{name}.{member}" if name else str(member)
+
+
+def difference(saved: Description, present: Description) -> str | None:
+    """The first layer that computes something else, although the same weights fit."""
+    for name in sorted(saved.keys() | present.keys()):
+        was, now = (_summary(description.get(name)) for description in (saved, present))
+        if was != now:
+            return f"{f'layer {name}' if name else 'the model'} was {was}, and is now {now}"
+    return None
+
+
+def _summary(entry: dict[str, Any] | None) -> str:
+    # Dropout changes no prediction, and users are free to rename their own classes.
+    if (
+        not entry
+        or entry["type"] in ("Dropout", "Sequential", "MLP")
+        or entry["type"] not in BUILT_IN
+    ):
+        return "no built-in layer"
+    arguments = ", ".join(f"{key}={entry[key]}" for key in sorted(entry.keys() - {"type"}))
+    return f"{entry['type']}({arguments})"
+
+
+def build(description: Description, state: Mapping[str, Array], name: str = "") -> Module:
+    """The layers, with the dtypes of the saved arrays but not yet their values."""
+    arguments = dict(description[name])
+    kind = BUILT_IN[arguments.pop("type")]
+    if kind in CONTAINERS:
+        container: layers.Sequential = kind.__new__(kind)
+        container.layers = []
+        while (child := _join(name, len(container))) in description:
+            container.layers.append(build(description, state, child))
+        return container
+    if kind is Standardize:
+        return Standardize(np.zeros_like(state[_join(name, "mean")])[None])
+    if kind in SHAPES and (shape := SHAPES[kind](arguments)):
+        keys = (_join(name, "weight"), _join(name, "running_mean"))
+        array = state[keys[0] if keys[0] in state else keys[1]]
+        if list(array.shape) != shape or array.dtype.kind != "f":
+            raise ValueError(f"layer {name} has shape {shape}, but its array has {array.shape}")
+        arguments["dtype"] = array.dtype
+    layer: Module = kind(**arguments)
+    return layer

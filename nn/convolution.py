@@ -1,0 +1,139 @@
+"""Layers that slide a window over images of shape (examples, channels, height, width).
+
+Inside a layer the examples are the last axis. NumPy then copies and adds long runs of
+neighbouring numbers, which is several times as fast as the short rows of a small image.
+"""
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import DTypeLike
+
+from autograd import Value
+from nn.inputs import as_numbers, check_count, in_dtype
+from nn.layers import Layer, Seed
+from nn.module import Parameter
+
+Size: TypeAlias = int | tuple[int, int]  # one number for both axes, or (height, width)
+
+
+class Sliding(Layer):
+    def __init__(self, kernel_size: Size, stride: Size, padding: Any, dilation: Size) -> None:
+        self.kernel_size, self.stride = _pair("kernel_size", kernel_size), _pair("stride", stride)
+        self.padding: Any = padding if padding == "same" else _pair("padding", padding, least=0)
+        self.dilation = _pair("dilation", dilation)
+
+    def prepare(self, x: Value, fill: float) -> tuple[Value, list[slice], list[slice]]:
+        """x padded, as (height, channels, width, examples), and what each kernel entry meets.
+
+        Entry (i, j) of the kernel meets x[rows[i], :, columns[j]] as the window slides.
+        """
+        spans = [(k - 1) * gap + 1 for k, gap in zip(self.kernel_size, self.dilation)]
+        is_same = self.padding == "same"
+        borders = [
+            ((s - 1) // 2, s // 2) if is_same else (p, p) for s, p in zip(spans, self.padding)
+        ]
+        if x.ndim != 4 or any(n + sum(b) < s for n, b, s in zip(x.shape[2:], borders, spans)):
+            raise ValueError(
+                f"{self!r} takes images of shape (examples, channels, height, width) that are as "
+                f"large as its window, not {x.shape}. For rows of 784 pixels, use "
+                "x.reshape(-1, 1, 28, 28)."
+            )
+        x = x.transpose(2, 1, 3, 0)
+        x = x.ravel().reshape(x.shape)  # copies x into this order, unless it is already stored so
+        if np.any(borders):
+            x = np.pad(x, [borders[0], (0, 0), borders[1], (0, 0)], constant_values=fill)
+        rows, columns = (
+            [slice(first, first + length - span + 1, stride) for first in range(0, span, gap)]
+            for length, span, stride, gap in zip(x.shape[::2], spans, self.stride, self.dilation)
+        )
+        return x, rows, columns
+
+
+class Conv2d(Sliding):
+    """The same Linear layer, applied to every window of an image."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size | str = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        bias: bool = True,
+        *,
+        dtype: DTypeLike = np.float32,
+        rng: Seed = None,
+    ) -> None:
+        self.in_channels = check_count("in_channels", in_channels)
+        self.out_channels = check_count("out_channels", out_channels)
+        super().__init__(kernel_size, stride, 0 if padding == "valid" else padding, dilation)
+        self.groups = check_count("groups", groups)
+        if in_channels % groups or out_channels % groups:
+            raise ValueError(f"groups={groups} must divide in_channels and out_channels")
+        if padding == "same" and self.stride != (1, 1):
+            raise ValueError(f'padding="same" needs a stride of 1, not {stride}')
+        shape = (out_channels, in_channels // groups, *self.kernel_size)
+        bound = 1 / math.sqrt(math.prod(shape[1:]))
+        weight = np.random.default_rng(rng).uniform(-bound, bound, shape)
+        self.weight = Parameter(weight, dtype=dtype, name="K")
+        self.bias = Parameter(np.zeros(out_channels), dtype=dtype, name="b") if bias else None
+
+    def forward(self, x: Value) -> Value:
+        x = in_dtype(x, self.weight.dtype, "the input")
+        if x.ndim == 3:
+            return self.forward(x[None])[0]
+        padded, rows, columns = self.prepare(x, fill=0)
+        if x.shape[1] != self.in_channels:
+            raise ValueError(
+                f"{self!r} takes shape (examples, {self.in_channels}, height, width), not {x.shape}"
+            )
+        # Only the width is copied for each kernel entry. Along the height, windows are views.
+        strips = np.stack([padded[:, :, j] for j in columns], axis=2)
+        windows = sliding_window_view(strips, rows[-1].start + 1, axis=0)
+        if (self.stride[0], self.dilation[0]) != (1, 1):
+            windows = windows[:: self.stride[0], ..., :: self.dilation[0]]
+        height, _, _, width, examples, kernel_height = windows.shape
+
+        # One matrix product for each row of the output and each group of channels.
+        groups, size, places = self.groups, self.weight.size // self.out_channels, width * examples
+        windows = windows.reshape(height, groups, size // kernel_height, places, kernel_height)
+        windows = windows.transpose(0, 1, 4, 2, 3).reshape(height, groups, size, places)
+        out = self.weight.swapaxes(1, 2).reshape(groups, -1, size) @ windows
+        if self.bias is not None:
+            out = out + self.bias.reshape(groups, -1, 1)
+        return out.reshape(height, self.out_channels, width, examples).transpose(3, 1, 0, 2)
+
+
+class MaxPool2d(Sliding):
+    """The largest entry of each window. Entries that tie share the gradient evenly."""
+
+    def __init__(
+        self, kernel_size: Size, stride: Size | None = None, padding: Size = 0, dilation: Size = 1
+    ) -> None:
+        super().__init__(kernel_size, kernel_size if stride is None else stride, padding, dilation)
+        if any(2 * p > k for p, k in zip(_pair("padding", padding, least=0), self.kernel_size)):
+            raise ValueError(f"padding must be at most half of kernel_size, not {padding}")
+
+    def forward(self, x: Value) -> Value:
+        x = as_numbers(x, "the input")
+        if x.ndim == 3:
+            return self.forward(x[None])[0]
+        x, rows, columns = self.prepare(x, -np.inf)
+        if self.stride != self.kernel_size or self.dilation != (1, 1):
+            largest = np.stack([x[i, :, j] for i in rows for j in columns]).max(axis=0)
+        else:  # the windows lie side by side, so they need no copy
+            (height, channels, width, examples), (m, n) = x.shape, self.kernel_size
+            if height % m or width % n:
+                x = x[: height - height % m, :, : width - width % n]
+            largest = x.reshape(height // m, m, channels, width // n, n, examples).max(axis=(1, 4))
+        return largest.transpose(3, 1, 0, 2)
+
+
+def _pair(name: str, size: Any, least: int = 1) -> tuple[int, int]:
+    height, width = size if np.shape(size) == (2,) else (size, size)
+    return check_count(name, height, least), check_count(name, width, least)

@@ -1,0 +1,100 @@
+"""The user's own labels, such as "cat" and "dog", and the class numbers that stand for them."""
+
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from autograd import Array, Tensor
+from nn.inputs import as_examples, place, refuse_masked
+
+
+def text_labels(y: Any, what: str) -> Array | None:
+    """y as an array, if it holds text or other objects. None if it holds numbers."""
+    if isinstance(y, Tensor) or getattr(getattr(y, "dtype", None), "kind", "O") in "fiubc":
+        return None
+    refuse_masked(y, what)
+    labels = np.asarray(y, object)
+    try:
+        distinct = set(labels.flat)
+    except TypeError:  # ragged rows, which as_examples reports
+        return None
+    is_number = [isinstance(x, Number | np.bool_) for x in distinct if not _is_missing(x)]
+    if all(is_number) or not labels.ndim:
+        return None
+    if any(is_number):
+        first = next(at for at, x in np.ndenumerate(labels) if not isinstance(x, Number))
+        raise ValueError(
+            f"{what} mixes numbers with {labels[first]!r}{place(y, first)}: use only numbers or "
+            "only text"
+        )
+    if any(map(_is_missing, distinct)):
+        first = next(at for at, x in np.ndenumerate(labels) if _is_missing(x))
+        raise ValueError(f"{what} has no label{place(y, first)}: drop that row or fill it in")
+    return labels.astype(str) if all(isinstance(x, str) for x in distinct) else labels
+
+
+def _is_missing(label: Any) -> bool:
+    return not isinstance(label, str) and str(label) in ("None", "nan", "<NA>", "NaT")
+
+
+def are_class_numbers(classes: Array | None) -> bool:
+    """Whether each label is its own class number, so that nothing needs translating."""
+    return classes is None or classes.tolist() == list(range(len(classes)))
+
+
+def find_classes(y: Any, count: int, renumber: bool) -> Array | None:
+    """The sorted labels, for a model with this many classes. None if y has no labels to translate.
+
+    renumber: whether numbers such as -1 and 1, or 1 to 3, may be labels too.
+    """
+    labels = text_labels(y, "y")
+    categories = getattr(getattr(y, "dtype", None), "categories", None)  # of pandas
+    if labels is None:
+        numbers = as_examples(y, "y")
+        if numbers.dtype == bool and count == 2:
+            return np.array([False, True])
+        if not renumber or numbers.size != len(numbers):
+            return None
+        classes = np.unique(numbers)
+        if categories is not None and len(categories) == count:
+            return np.sort(np.asarray(categories))
+        # With a 0 among them they are class numbers, and one that is too large is a mistake.
+        is_whole = (classes == np.floor(classes)).all()
+        return classes if len(classes) == count and is_whole and 0 not in classes else None
+    if categories is not None and len(categories) == count:  # y may lack some of them
+        labels = text_labels(np.asarray(categories), "y")
+        assert labels is not None
+    classes = labels.flat[np.unique(labels.astype(str), return_index=True)[1]]
+    if len(classes) != count:
+        raise ValueError(
+            f"y has {len(classes)} classes ({show(classes)}), but the model has outputs for "
+            f"{count}: give its last layer one output for each class"
+        )
+    return classes
+
+
+def encode(y: Any, classes: Array | None, what: str) -> Array:
+    """y as numbers. Labels become class numbers; class numbers and distributions stay."""
+    if classes is None or are_class_numbers(classes):
+        return as_examples(y, what)
+    labels, known = text_labels(y, what), classes
+    if labels is None:
+        labels = as_examples(y, what)
+        if classes.dtype.kind not in "fiu" or labels.size != len(labels):
+            return labels
+    else:
+        labels, known = labels.astype(str), classes.astype(str)
+    numbers = {label: i for i, label in enumerate(known.tolist())}
+    distinct, positions = np.unique(labels, return_inverse=True)
+    for label in distinct.tolist():
+        if label not in numbers:
+            raise ValueError(
+                f"{what} has the label {label!r}, but the model's classes are {show(classes)}. To "
+                "train it on other classes, first set model.classes_ = None."
+            )
+    return np.array([numbers[label] for label in distinct.tolist()])[positions]
+
+
+def show(labels: Array) -> str:
+    return ", ".join(map(repr, labels[:8].tolist())) + (", ..." if len(labels) > 8 else "")
