@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from autograd import Array, Tensor, Value, primitive
+from autograd import Array, Tensor, Value, require
 
 NUMBER = (Real, np.bool_)
 INDEX = np.dtype(np.intp)
@@ -14,7 +14,7 @@ INDEX = np.dtype(np.intp)
 
 def as_numbers(data: Any, what: str) -> Value:
     """Tensors as they are; arrays, lists and pandas objects as real arrays."""
-    if isinstance(data, Tensor):
+    if isinstance(data, Tensor) or (type(data) is np.ndarray and data.dtype.kind in "fiub"):
         return data
     refuse_masked(data, what)
     try:
@@ -36,7 +36,7 @@ def all_numbers(entries: Array) -> bool:
 
 def refuse_masked(data: Any, what: str) -> None:
     """np.asarray drops a mask, and the hidden entries would then count as data."""
-    if type(data) is not np.ndarray and isinstance(data, np.ndarray) and np.ma.is_masked(data):
+    if isinstance(data, np.ndarray) and np.ma.is_masked(data):
         position = tuple(np.argwhere(np.ma.getmaskarray(data))[0].tolist())
         raise ValueError(
             f"{what} has a masked entry{place(data, position)}: drop that row or fill it in"
@@ -56,22 +56,19 @@ def in_dtype(data: Any, dtype: Any, what: str) -> Value:
     return as_numbers(value, what).astype(dtype)
 
 
-def _checked_indices(values: Array, count: int, error: Callable[[Any, int], Exception]) -> Array:
-    is_usual = values.dtype is INDEX and values.size  # argmin starts far sooner than min does
+def as_indices(values: Value, count: int, refuse: Callable[[Any, int], NoReturn]) -> Value:
+    """Whole numbers from 0 to count - 1. `refuse(value, count)` raises the error for another."""
+    is_usual = type(values) is np.ndarray and values.dtype is INDEX and values.size
+    # argmin starts far sooner than min does.
     if is_usual and values.item(values.argmin()) >= 0 and values.item(values.argmax()) < count:
         return values
-    valid = (values >= 0) & (values < count) & (values == np.floor(values))
-    if not valid.all():
-        raise error(values[~valid].flat[0], count)
-    return values.astype(INDEX)
 
+    def is_index(x: Value) -> Value:
+        in_range = (x >= 0) & (x < count)
+        return in_range & (x == np.floor(x)) if x.dtype.kind == "f" else in_range
 
-_indices = primitive("class_numbers", _checked_indices, None)
-
-
-def as_indices(values: Value, count: int, error: Callable[[Any, int], Exception]) -> Value:
-    """Whole numbers from 0 to count - 1. Compiled code repeats the check at every call."""
-    return _indices(values, count=count, error=error)
+    require(values, valid=is_index, complain=lambda x: refuse(x[~is_index(x)].flat[0], count))
+    return values if values.dtype == INDEX else values.astype(INDEX)
 
 
 def as_examples(data: Any, what: str) -> Array:

@@ -4,14 +4,14 @@ import inspect
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 import autograd
-from autograd import Array, Value, primitive, setting
+from autograd import Value, primitive, setting
 from nn.inputs import as_indices, as_numbers, check_count, in_dtype
 from nn.module import Module, Parameter
 
@@ -138,17 +138,12 @@ class Embedding(Layer):
         return np.where((ids == self.padding_idx)[..., None], padding, vectors)
 
 
-def _refuse_id(value: Any, count: int) -> Exception:
-    return ValueError(f"this Embedding takes whole numbers from 0 to {count - 1}, not {value}")
+def _refuse_id(value: Any, count: int) -> NoReturn:
+    raise ValueError(f"this Embedding takes whole numbers from 0 to {count - 1}, not {value}")
 
 
-def _dropout_mask(x: Array, p: float, rng: np.random.Generator) -> Any:
-    kept = rng.random(x.shape, np.float32) >= p
-    return kept * np.result_type(x, 1.0).type(1 / (1 - p) if p < 1 else 0)
-
-
-# An operation, so that compiled code draws a new mask at every call.
-dropout_mask = primitive("dropout_mask", _dropout_mask, None)
+# An operation, so that compiled code draws new numbers at every call.
+uniform = primitive("uniform", lambda shape, rng: rng.random(shape, np.float32), None)
 
 
 class Dropout(Layer):
@@ -163,7 +158,8 @@ class Dropout(Layer):
         x, p = as_numbers(x, "the input"), setting(self, "p")
         if not self.training or p == 0:
             return x
-        return x * dropout_mask(x, p=p, rng=setting(self, "rng"))
+        kept = uniform(shape=x.shape, rng=setting(self, "rng")) >= p
+        return x * (kept * np.result_type(x.dtype, 1.0).type(1 / (1 - p) if p < 1 else 0))
 
     def __repr__(self) -> str:
         return f"Dropout({self.p})"

@@ -1,7 +1,8 @@
 """Losses. Each takes predictions and targets, and returns their mean over the examples."""
 
 import warnings
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable
+from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from autograd import (
     one_hot,
     pick,
     primitive,
+    require,
     sigmoid,
     softmax,
     softplus,
@@ -139,7 +141,8 @@ def log_loss(probabilities: Value, target: Value, reduction: Reduction = "mean")
     """-sum(y log p), for a model that ends in Softmax. The target is as for cross_entropy."""
     p = as_floats(probabilities, "the probabilities")
     y = class_target(target, p)
-    _require_probabilities(p)
+    message = "log_loss takes probabilities, not {:g}: for scores, use cross_entropy"
+    _require(p, lambda p: ~((p < 0) | (p > 1.001)), message)
     if y.shape != p.shape:
         return _reduce(-np.log(pick(p, y)), reduction)
     return _reduce(-xlogy(y, p).sum(axis=-1), reduction)
@@ -168,7 +171,9 @@ def binary_cross_entropy_with_logits(
     scores = as_floats(scores, "the scores")
     target = _matched(target, scores)
     if not getattr(target, "requires_grad", False):
-        _require_binary_targets(target)
+        _require(
+            target, lambda y: (y >= 0) & (y <= 1), "binary targets must be from 0 to 1, not {:g}"
+        )
     return _reduce(_binary(scores, target), reduction)
 
 
@@ -187,9 +192,10 @@ def _matched(target: Any, prediction: Value) -> Value:
 
 def class_target(target: Any, scores: Value) -> Value:
     """Distributions in the scores' shape and dtype, or checked class numbers, one for each row."""
-    if scores.ndim == 0 or scores.shape[-1] == 0:
+    shape = scores.shape
+    if not shape or not shape[-1]:
         raise TargetError(f"there must be a score for each class, but the shape is {scores.shape}")
-    rows, classes = scores.shape[:-1], scores.shape[-1]
+    rows, classes = shape[:-1], shape[-1]
     try:
         target = as_numbers(target, "the target")
     except ValueError as error:
@@ -207,31 +213,20 @@ def class_target(target: Any, scores: Value) -> Value:
     return as_indices(target, classes, _refuse_label)
 
 
-# The checks are operations, so that compiled code makes them at every call too.
-
-
 def _label_advice(classes: int) -> str:
     if classes == 1:
         return "A model with one output needs mse_loss or binary_cross_entropy_with_logits."
     return f"With {classes} classes, labels are whole numbers from 0 to {classes - 1}."
 
 
-def _refuse_label(label: Any, classes: int) -> Exception:
-    return TargetError(f"label {label} is not a class. {_label_advice(classes)}")
+def _refuse_label(label: Any, classes: int) -> NoReturn:
+    raise TargetError(f"label {label} is not a class. {_label_advice(classes)}")
 
 
-def _check_probabilities(p: Array) -> None:
-    if (invalid := (p < 0) | (p > 1.001)).any():
-        raise TargetError(
-            f"log_loss takes probabilities, not {p[invalid].flat[0]:g}: "
-            "for scores, use cross_entropy"
-        )
+def _require(values: Value, valid: Callable[[Value], Value], message: str) -> None:
+    """A check that compiled code repeats at every call. The message shows the first bad value."""
 
+    def complain(x: Array) -> NoReturn:
+        raise TargetError(message.format(x[~valid(x)].flat[0]))
 
-def _check_binary_targets(y: Array) -> None:
-    if not (valid := (y >= 0) & (y <= 1)).all():
-        raise TargetError(f"binary targets must be from 0 to 1, not {y[~valid].flat[0]:g}")
-
-
-_require_probabilities = primitive("require_probabilities", _check_probabilities, None)
-_require_binary_targets = primitive("require_binary_targets", _check_binary_targets, None)
+    require(values, valid=valid, complain=complain)
