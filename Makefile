@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test lint benchmark figures
+.PHONY: demo test test-slow lint benchmark figures
 
 demo: .venv/installed
 	$(BIN)/python -m nn train --explain --check
 
 test: .venv/installed-test
 	$(BIN)/python -m pytest -q
+
+test-slow: .venv/installed-test
+	$(BIN)/python -m pytest -q -m slow
 
 lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/ruff check .

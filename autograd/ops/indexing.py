@@ -20,7 +20,7 @@ from autograd.support.partial import Partial
 from autograd.support.trees import leaves
 
 
-@operation(lambda g, out, x, *key: Pieces(x.shape, [(g, *key)]), kind="routing", drops=True)
+@operation(lambda g, out, x, *key: Pieces(x.shape, g, key), kind="routing", drops=True)
 def index(x: Array, *key: Any) -> Any:
     return x[key]
 
@@ -55,9 +55,10 @@ def _add_pieces(array: Array, pieces: Iterable[Sequence[Any]]) -> Array:
 class Pieces(Partial):
     """A gradient that is a sum of pieces, each with its key, and perhaps of a whole array."""
 
-    def __init__(self, shape: tuple[int, ...], pieces: list[Any], whole: Value = None) -> None:
-        self.shape, self.pieces, self.whole = shape, pieces, whole
-        self.entries = sum(piece[0].size for piece in pieces)
+    def __init__(self, shape: tuple[int, ...], g: Value, key: tuple[Any, ...] | None) -> None:
+        self.shape = shape
+        self.whole, self.pieces = (g, []) if key is None else (None, [(g, *key)])
+        self.entries = 0 if key is None else g.size
         self.is_own = False  # whether `whole` is a plain array that nothing else has seen
 
     def add(self, other: Value) -> Self:
@@ -74,10 +75,12 @@ class Pieces(Partial):
         return self
 
     def total(self) -> Value:
+        if not self.pieces:
+            return self.whole
         parts = [part for piece in self.pieces for part in piece]
-        if self.is_own and not any(isinstance(part, Handle) for part in parts):
+        if self.is_own and _are_plain(parts):
             _add_pieces(self.whole, self.pieces)
-        elif parts:
+        else:
             added = scatter_add(*parts, shape=self.shape, lengths=tuple(map(len, self.pieces)))
             self.whole = added if self.whole is None else self.whole + added
             self.is_own = type(self.whole) is np.ndarray
@@ -85,17 +88,22 @@ class Pieces(Partial):
         return self.whole
 
 
+def _are_plain(parts: Iterable[Any]) -> bool:
+    return not any(map(isinstance, parts, itertools.repeat(Handle)))
+
+
 def _assign_rule(wanted: Any, g: Value, out: Value, x: Value, value: Value, *key: Any) -> Any:
     """The written places send their gradient to the value, and all other places to the old x."""
-    rest = g if isinstance(g, Pieces) else Pieces(x.shape, [], g)
+    rest = g if isinstance(g, Pieces) else Pieces(x.shape, g, None)
     g, for_value = rest.total(), None
+    is_own = rest.is_own and _are_plain(key)
     if wanted[1]:
-        for_value = index(g, *key)
+        for_value = g[key] if is_own else index(g, *key)
         if may_repeat(key):
             for_value = keep(for_value, is_last_write(*key, shape=x.shape))
         if (extra := value.ndim - for_value.ndim) > 0:
             for_value = for_value.reshape((1,) * extra + for_value.shape)
-    if wanted[0] and rest.is_own and not any(isinstance(part, Handle) for part in key):
+    if wanted[0] and is_own:
         for_value = None if for_value is None else for_value.copy()
         g[key] = 0  # with no copy, filling a table takes linear time in the backward pass too
     elif wanted[0]:

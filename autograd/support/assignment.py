@@ -8,7 +8,7 @@ to the base, and after the base has changed, the view is made again.
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -89,8 +89,12 @@ def _look(op: Operation, parent: Any, key: Key, options: dict[str, Any]) -> tupl
         array = op.forward(
             source, *(x.node.value if isinstance(x, Handle) else x for x in key), **options
         )
-    is_view = type(array) is np.ndarray and (array.base is not None or array is source)
-    is_view = is_view and np.may_share_memory(array, source)
+    base = getattr(array, "base", None)
+    is_view = type(array) is np.ndarray and (
+        array is source
+        or base is source
+        or (base is not None and np.may_share_memory(array, source))
+    )
     if stays_unshared:  # copying a row now saves copying the whole table at the next write
         parent._link, result._node.value = Unshared, np.array(array) if is_view else array
     return result, array if is_view else None
@@ -117,13 +121,21 @@ def move(tensor: Any, result: Any) -> None:
 
 def may_repeat(key: Sequence[Any]) -> bool:
     """Whether the key can name one place twice. Slices and masks cannot."""
-    return any(getattr(part, "ndim", 0) and part.dtype != bool for part in key)
+    for part in key:
+        if getattr(part, "ndim", 0) and part.dtype != bool:
+            return True
+    return False
 
 
 def write_into(x: Array, value: Any, *key: Any) -> Array:
     # NumPy writes in the value's memory order, and that decides which repeated write is the last.
-    x[key] = np.ascontiguousarray(value) if np.ndim(value) > 1 and may_repeat(key) else value
+    x[key] = np.ascontiguousarray(value) if may_repeat(key) and np.ndim(value) > 1 else value
     return x
+
+
+@lru_cache(maxsize=16)
+def _overwritten(shape: tuple[int, ...], dtype: Any) -> Overwritten:
+    return blank(shape, dtype).view(Overwritten)
 
 
 @cache
@@ -150,15 +162,17 @@ def set_item(tensor: Any, key: Key, value: Value) -> None:
         tensor._version += 1
         return
 
-    value = _constant(value)
+    if not mode.recording:
+        value = _constant(value)
+        with switched(recording=True):  # the other entries keep their gradients
+            return set_item(tensor, key, value)
+
     tracked = old.tracked or isinstance(value, Handle) and value.node.tracked
-    key = tuple(new_tensor(part.node) if isinstance(part, Handle) else part for part in key)
     in_place = tensor._link is Unshared and mode.hook is None and tracked == old.tracked
-    with switched(recording=True):  # under no_grad too, the other entries keep their gradients
-        result = (_assign_in_place() if in_place else known.assign).apply((tensor, value, *key), {})
+    result = (_assign_in_place() if in_place else known.assign).apply((tensor, value, *key), {})
     if in_place and tracked:
         result._node.op = known.assign
-        old.value = blank(old.value.shape, old.value.dtype).view(Overwritten)
+        old.value = _overwritten(old.value.shape, old.value.dtype)
     move(tensor, result)
     if mode.hook is None:
         tensor._link = Unshared
@@ -170,11 +184,7 @@ def _is_users_leaf(tensor: Any) -> bool:
 
 def _constant(value: Value) -> Value:
     """Under no_grad, what is written has no gradient."""
-    return (
-        +value
-        if isinstance(value, Handle) and not mode.recording and value.requires_grad
-        else value
-    )  # type: ignore
+    return known.identity(value) if isinstance(value, Handle) else value
 
 
 def _is_place(view: View, tensor: Any, key: Key) -> bool:

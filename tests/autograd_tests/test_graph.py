@@ -318,3 +318,23 @@ def test_arrays_with_other_arithmetic_are_refused(kind):
 
 def test_any_sequence_may_repeat_an_index():
     assert grad(lambda x: x[collections.deque([0, 0, 1])].sum())(np.ones(3)).tolist() == [2, 1, 0]
+
+
+def test_inputs_are_the_same_tensors_each_time():
+    w = leaf(1.0)
+    h = w * 2
+    y = np.exp(h + 1).named("e") * 3
+    assert h.inputs[0] is w and y.inputs[0].inputs[0].inputs[0] is h
+    assert id(y.inputs[0]) == id(y.inputs[0]) != id(y.inputs[0].inputs[0])
+    assert y.inputs[0].name == "e"
+
+
+def test_the_tools_are_imported_when_they_are_used():
+    code = """
+import sys, autograd
+print([m for m in sys.modules if m.startswith(tuple(f"autograd.{x}" for x in sys.argv[1:]))])
+import autograd.explain.derivation
+print(callable(autograd.explain))
+"""
+    command = [sys.executable, "-c", code, "explain", "check", "compiler"]
+    assert subprocess.check_output(command, text=True) == "[]\nTrue\n"
