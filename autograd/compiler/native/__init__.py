@@ -6,7 +6,6 @@ and library.py calls it. The .c and .h files are the code that all programs shar
 """
 
 import ctypes
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +14,7 @@ from autograd.compiler.native import arithmetic, movement  # noqa: F401  (they f
 from autograd.compiler.native.library import Translation, as_function
 from autograd.compiler.native.lowering import NotForC
 from autograd.compiler.native.toolchain import CompilerError, load_program, require_compiler
+from autograd.compiler.recording import warn
 from autograd.program.program import Program
 from autograd.program.rewrites import tidy
 
@@ -27,7 +27,7 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
     try:
         translation = Translation(tidy(program), name)
     except NotForC as reason:
-        warnings.warn(f"{name} runs in NumPy and not as C: {reason}.", stacklevel=2)
+        warn(f"{name} runs in NumPy and not as C: {reason}.")
         return build_in_numpy(program, name)
     library = load_program(translation.source)
     address = ctypes.addressof(ctypes.c_char.in_dll(library, "program"))
