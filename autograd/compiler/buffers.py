@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.calls import argmax, dot, take, view
+from autograd.compiler.calls import CHANGES_A_COPY, argmax, copy, dot, take, view
 from autograd.ops import known
 from autograd.program.program import Program, Step
 from autograd.program.source import function_of
@@ -15,58 +15,61 @@ def is_elementwise(step: Step) -> bool:
     return isinstance(function := function_of(step), np.ufunc) and function.signature is None
 
 
-def makes_new_array(step: Step) -> bool:
-    """Whether the result is sure to share no memory with an argument. These all take out=."""
+def takes_out(step: Step) -> bool:
+    """Whether the step can be given the array to put its result in."""
     function = getattr(function_of(step), "__self__", function_of(step))  # np.add.reduce -> np.add
-    return isinstance(function, np.ufunc) and function.nout == 1 or step.op is dot
+    is_ufunc = isinstance(function, np.ufunc) and function.nout == 1
+    return is_ufunc or step.op in (dot, known.concatenate, *CHANGES_A_COPY)
+
+
+def has_own_memory(step: Step) -> bool:
+    """Whether the result is sure to share no memory with an argument."""
+    others = (take, argmax, copy, known.where, known.keep, known.cast, known.scatter_add)
+    return takes_out(step) or step.op in others or isinstance(step.example, np.generic)
 
 
 class Lifetimes:
-    """Whose memory each step may be looking at, and when each piece of memory is last used."""
+    """The position of the last step that needs each step's memory."""
 
     def __init__(self, program: Program) -> None:
         self.position = {step: i for i, step in enumerate(program.steps)}
-        self.owners: dict[Step, set[Step]] = {x: {x} for x in program.inputs}
-        self.last_use: dict[Step, int] = {}
-        for i, step in enumerate(program.steps):
-            seen = set().union(*(self.owners[x] for x in step.operands))
-            self.last_use.update(dict.fromkeys([*seen, step], i))
-            is_own = makes_new_array(step) or step.is_constant or step.op in (take, argmax)
-            self.owners[step] = {step} if is_own else seen
-        for result in program.results:
-            self.last_use.update(dict.fromkeys(self.owners[result], len(program.steps)))
+        self.last_use = dict.fromkeys(program.results, len(program.steps))
+        self.last_use_of_view: dict[Step, int] = {}  # by way of a step that may be a view of it
+        for i, step in reversed(list(enumerate(program.steps))):
+            end = self.last_use.setdefault(step, i)
+            is_own = has_own_memory(step)
+            # `view` shows each entry in its own place, so it is as safe as the array itself.
+            view_end = self.last_use_of_view.get(step, -1) if step.op is view else end
+            for x in step.operands:
+                self.last_use[x] = max(self.last_use.get(x, -1), i if is_own else end)
+                if not is_own:
+                    self.last_use_of_view[x] = max(self.last_use_of_view.get(x, -1), view_end)
 
     def may_overwrite(self, step: Step, old: Step) -> bool:
         """Whether step can put its result into the memory of old."""
-        last_use = self.last_use.get(old, -1)
-        if last_use != self.position[step]:
-            return last_use < self.position[step]
-        return is_elementwise(step) and all(
-            x is old or x.shape == old.shape == step.shape and _reinterprets(x, old)
-            for x in step.operands
-            if old in self.owners[x]
-        )
-
-
-def _reinterprets(step: Step, old: Step) -> bool:
-    return step.op is view and step.args[0] is old
+        last_use, now = self.last_use.get(old, -1), self.position[step]
+        if last_use != now or self.last_use_of_view.get(old) == now:
+            return last_use < now
+        if step.op in CHANGES_A_COPY:
+            return step.args[0] is old and old not in step.operands[1:]
+        return is_elementwise(step)
 
 
 def update_in_place(program: Program) -> dict[Step, Step]:
     """Compute each input's new value straight into that input, once its old value is dead."""
     lives = Lifetimes(program)
     # Nothing is changed until every step that might refuse its arguments has run.
-    risky = [i for i, s in enumerate(program.steps) if s.op and not _cannot_fail(s)]
-    safe_from = max(risky, default=-1) + 1
+    last_risk = max((i for i, s in enumerate(program.steps) if _may_fail(s)), default=-1)
     places: dict[Step, Step] = {}
 
     def fits(step: Step, target: Step) -> bool:
+        position = lives.position.get(step, -1)
         return (
-            makes_new_array(step)
+            takes_out(step)
             and step.op is not dot  # which is particular about its output's layout
             and step not in places
             and step.same_form(target)
-            and lives.position[step] >= safe_from
+            and (position > last_risk or position == last_risk and step.args[0] is target)
             and lives.may_overwrite(step, target)
         )
 
@@ -79,9 +82,27 @@ def update_in_place(program: Program) -> dict[Step, Step]:
     return places
 
 
-def _cannot_fail(step: Step) -> bool:
-    harmless = (known.cast, known.identity, known.reshape, known.transpose, view)
-    return makes_new_array(step) or step.op in harmless
+def _may_fail(step: Step) -> bool:
+    if step.op in CHANGES_A_COPY:  # an index that varies may be out of range
+        return any(
+            x.dtype is not None and x.dtype.kind in "iu" and not x.is_constant
+            for x in step.operands
+        )
+    harmless = (None, known.cast, known.identity, known.reshape, known.transpose, view, copy)
+    return not takes_out(step) and step.op not in harmless
+
+
+def memory_orders(program: Program) -> dict[Step, tuple[int, ...]]:
+    """The axes of each result, from the slowest in memory to the fastest, as NumPy lays it out."""
+    orders = {step: tuple(range(len(step.shape))) for step in (*program.inputs, *program.steps)}
+    for step in program.steps:
+        if step.op is known.transpose:
+            axes = [axis % len(step.shape) for axis in step.options["axes"]]
+            orders[step] = tuple(map(axes.index, orders[step.args[0]]))
+        elif is_elementwise(step) or step.op is view:
+            found = {orders[x] for x in step.operands if x.shape == step.shape}
+            orders[step] = found.pop() if len(found) == 1 else orders[step]
+    return orders
 
 
 def reuse_buffers(program: Program, in_place: dict[Step, Step]) -> dict[Step, Step]:
@@ -89,23 +110,27 @@ def reuse_buffers(program: Program, in_place: dict[Step, Step]) -> dict[Step, St
 
     A buffer is a Step that belongs to no program. Outputs get none: the caller keeps them.
     """
-    lives = Lifetimes(program)
+    lives, orders = Lifetimes(program), memory_orders(program)
     places: dict[Step, Step] = {}
     free: defaultdict[Any, list[Step]] = defaultdict(list)
     expiring: defaultdict[int, list[Step]] = defaultdict(list)
     outputs = set(program.outputs)
+
+    def form(step: Step) -> Any:
+        return step.shape, step.dtype, orders[step]
+
     for i, step in enumerate(program.steps):
         dying = expiring.pop(i, [])
-        if makes_new_array(step) and step.shape and step not in outputs and step not in in_place:
-            reusable = [x for x in dying if step.same_form(x) and lives.may_overwrite(step, x)]
+        if takes_out(step) and step.shape and step not in outputs and step not in in_place:
+            reusable = [x for x in dying if form(x) == form(step) and lives.may_overwrite(step, x)]
             if reusable:
                 dying.remove(reusable[0])
                 places[step] = places[reusable[0]]
-            elif pool := free[step.shape, step.dtype]:
+            elif pool := free[form(step)]:
                 places[step] = pool.pop()
             else:
-                places[step] = Step(None, (), step.example)
+                places[step] = Step(None, (), step.example, {"order": orders[step]})
             expiring[lives.last_use[step]].append(step)
         for x in dying:
-            free[x.shape, x.dtype].append(places[x])
+            free[form(x)].append(places[x])
     return in_place | places

@@ -1,12 +1,14 @@
 """From a recording to a function that runs: the passes in order, then the source."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from autograd.compiler.buffers import makes_new_array, reuse_buffers, update_in_place
-from autograd.compiler.calls import choose_calls, view
+from autograd.compiler.buffers import has_own_memory, reuse_buffers, update_in_place
+from autograd.compiler.calls import choose_calls, copy_small_views, view
+from autograd.compiler.guards import ERROR_SETTINGS, QUIET
 from autograd.compiler.scaling import move_factors_upstream
 from autograd.ops import known
 from autograd.program.program import Program, Step
@@ -14,24 +16,28 @@ from autograd.program.rewrites import drop_dead_code, share_repeats, tidy
 from autograd.program.source import Writer, function_source, identifier
 
 LONGEST_LITERAL = 16  # entries; a larger constant is handed to the code by name
+LARGE = 2**14  # entries; a temporary array of this size is freed as soon as it is dead
 
 
 def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
     """A function from the program's inputs to a list of its outputs, and its source."""
     program = drop_dead_code(move_factors_upstream(tidy(program)))
     program = drop_dead_code(share_repeats(choose_calls(program)))
+    program = copy_small_views(program)
     places = reuse_buffers(program, update_in_place(program))
 
     name = identifier(name)
     writer = Writer(program, reserved=[name])
     body = writer.lines(places, may_nest=lambda step: step.op in (known.transpose, view))
     body += _ending(program, places, writer)
+    large = [x for x in program.steps if x.op and x.size >= LARGE and x not in places]
+    body = _freeing({writer.operand(step) for step in large}, body)
 
     namespace: dict[str, Any] = {}
     header = ["import numpy as np", ""]
     for key, thing in writer.outside.items():
         if isinstance(thing, Step):
-            header.append(f"{key} = np.empty({thing.shape}, {writer.literal(thing.dtype)})")
+            header.append(f"{key} = {_empty(thing, writer)}")
         elif isinstance(thing, np.ndarray | np.generic) and (
             thing.size <= LONGEST_LITERAL or thing.min() == thing.max()
         ):
@@ -42,7 +48,39 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
         header.append(f"# Given by name: {', '.join(namespace)}")
     source = "\n".join([*header, "", "", function_source(name, writer.parameters, body)])
     exec(compile(source, f"<compiled {name}>", "exec"), namespace)
-    return namespace[name], source
+    return _quiet(namespace[name]), source
+
+
+def _quiet(function: Callable[..., list[Any]]) -> Callable[..., list[Any]]:
+    """A backward pass or a branch that `where` discards may overflow, and that is no fault."""
+
+    def quiet(*inputs: Any) -> list[Any]:
+        token = ERROR_SETTINGS.set(QUIET)
+        try:
+            return function(*inputs)
+        finally:
+            ERROR_SETTINGS.reset(token)
+
+    return quiet
+
+
+def _empty(buffer: Step, writer: Writer) -> str:
+    order = buffer.options["order"]
+    text = f"np.empty({tuple(buffer.shape[i] for i in order)}, {writer.literal(buffer.dtype)})"
+    back = tuple(np.argsort(order).tolist())
+    return text if list(order) == sorted(order) else f"{text}.transpose({back})"
+
+
+def _freeing(names: set[str], lines: list[str]) -> list[str]:
+    """Delete each of these variables after the last line that uses it."""
+    result = []
+    for line in reversed(lines):
+        dead = names.intersection(re.findall(r"\w+", line))
+        names -= dead
+        if dead and not line.startswith("return "):
+            result.append(f"del {', '.join(sorted(dead))}")
+        result.append(line)
+    return result[::-1]
 
 
 def _ending(program: Program, places: dict[Step, Step], writer: Writer) -> list[str]:
@@ -57,13 +95,13 @@ def _ending(program: Program, places: dict[Step, Step], writer: Writer) -> list[
     returned: list[str] = []
     for step in program.outputs:
         text = writer.operand(step)
-        is_own = makes_new_array(step) and text not in returned
+        is_own = has_own_memory(step) and text not in returned
         is_number = not isinstance(step.example, np.ndarray)
         returned.append(text if (is_own or is_number) and step not in places else copied(step))
     late = {
         target: value for target, value in program.writes.items() if places.get(value) is not target
     }
     # A new value may be a view of another input, as when two are swapped.
-    values = [writer.operand(x) if makes_new_array(x) else copied(x) for x in late.values()]
+    values = [writer.operand(x) if has_own_memory(x) else copied(x) for x in late.values()]
     lines += [f"{writer.operand(target)}[...] = {value}" for target, value in zip(late, values)]
     return [*lines, f"return [{', '.join(returned)}]"]

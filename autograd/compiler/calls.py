@@ -1,6 +1,5 @@
 """Choose the fastest NumPy call for each step, from its shapes and dtypes."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -8,9 +7,13 @@ import numpy as np
 
 from autograd.graph import Operation
 from autograd.ops import known
+from autograd.ops.indexing import _add_pieces, groups
 from autograd.ops.reductions import reduced_axes
 from autograd.program.program import Program, Step, call, constant
 from autograd.program.source import function_of
+from autograd.program.tracer import CompileError
+from autograd.support.arrays import Array
+from autograd.support.assignment import write_into
 
 SMALL_PRODUCT = 2**20  # multiplications; above it, dot loses by clearing its output first
 SHORT_SUM = 1024  # terms; above it, keep the accuracy of NumPy's pairwise sum
@@ -21,9 +24,27 @@ def _plain_call(function: Any) -> Operation:
     return Operation(function.__name__, function, (None,), built_in=True)
 
 
-dot, view, take, argmax = (
-    _plain_call(getattr(np.ndarray, name)) for name in ("dot", "view", "take", "argmax")
+def _starting_from(x: Array, out: Array | None) -> Array:
+    if out is None:
+        return np.array(x)
+    if out is not x:
+        out[...] = x
+    return out
+
+
+def assign(x: Array, value: Any, *key: Any, out: Array | None = None) -> Array:
+    return write_into(_starting_from(x, out), value, *key)
+
+
+def add_pieces(x: Array, *parts: Any, lengths: Any, out: Array | None = None) -> Array:
+    return _add_pieces(_starting_from(x, out), groups(parts, lengths))
+
+
+dot, view, take, argmax, copy = (
+    _plain_call(getattr(np.ndarray, name)) for name in ("dot", "view", "take", "argmax", "copy")
 )
+# With out=x they copy nothing, so a loop that fills a table takes linear time.
+CHANGES_A_COPY = assign_call, add_pieces_call = _plain_call(assign), _plain_call(add_pieces)
 BARE_REDUCTIONS = {
     known.sum: _plain_call(np.add.reduce),
     known.prod: _plain_call(np.multiply.reduce),
@@ -33,17 +54,60 @@ BARE_REDUCTIONS = {
 
 
 def choose_calls(program: Program) -> Program:
-    choices = [
-        product_as_dot,
-        sum_as_dot,
-        row_maximum,
-        bare_reduction,
-        keep_by_bits,
-        square,
-        typed_number,
-    ]
-    choices += [one_hot_from_table, pick_by_index]
+    choices = [product_as_dot, sum_as_dot, row_maximum, bare_reduction, keep_by_bits, square]
+    choices += [typed_number, one_hot_from_table, pick_by_index, change_a_copy, checked_result]
     return program.rewrite(lambda step: next(filter(None, (c(step) for c in choices)), None))
+
+
+def change_a_copy(step: Step) -> Step | None:
+    if step.op is known.assign and step.shape and isinstance(step.args[0], Step):
+        return replace(step, op=assign_call)
+    for whole, added in (step.args, step.args[::-1]) if step.op is known.add else ():
+        is_pieces = isinstance(added, Step) and added.op is known.scatter_add
+        if is_pieces and step.shape and step.same_form(whole) and step.same_form(added):
+            options = {"lengths": added.options["lengths"]}
+            return replace(step, op=add_pieces_call, args=(whole, *added.args), options=options)
+    return None
+
+
+def copy_small_views(program: Program) -> Program:
+    """A view of one row would keep the whole table from being changed in place."""
+    changed = {step.args[0] for step in program.steps if step.op in CHANGES_A_COPY}
+    originals = iter(program.steps)
+
+    def copy_view(step: Step) -> Step | None:
+        original = next(originals)
+        is_view = step.op is known.index and original.args[0] in changed and step.shape
+        return call(copy, step) if is_view and 2 * step.size <= step.args[0].size else None
+
+    return program.rewrite(copy_view)
+
+
+def checked_result(step: Step) -> Step | None:
+    """Later steps rely on the recorded shapes, so make sure that a user's primitive keeps them."""
+    op = step.op
+    if op is None or op.built_in or isinstance(op.forward, np.ufunc) or step.example is None:
+        return None
+    recorded = _form(step.example)
+
+    def forward(*args: Any, **options: Any) -> Any:
+        result = op.forward(*args, **options)
+        if (found := _form(tuple(result) if op.outputs else result)) != recorded:
+            raise CompileError(
+                f"{op.name} returned the dtype and shape {found}, but {recorded} when it was "
+                "recorded. Keep them fixed (np.where(mask, x, 0) in place of x[mask]), or run the "
+                "function without compiling it."
+            )
+        return result
+
+    return replace(step, op=replace(op, forward=forward))
+
+
+def _form(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_form, value))
+    array = np.asarray(value)
+    return array.dtype, array.shape
 
 
 def _suits_blas(step: Step) -> bool:
@@ -98,10 +162,10 @@ def bare_reduction(step: Step) -> Step | None:
 
 def keep_by_bits(step: Step) -> Step | None:
     """Write out the integer trick in `keep`, so that its result can have a buffer."""
-    if step.op is not known.keep or not step.same_form(step.args[0]) or not step.shape:
+    if step.op is not known.keep or len(step.operands) != 2 or not step.args[0].shape:
         return None
     x, mask = step.args
-    if getattr(mask, "dtype", None) != np.bool_ or step.dtype.itemsize > 8:
+    if mask.dtype != np.bool_ or x.dtype != step.dtype or step.dtype.itemsize > 8:
         return None
     bits = call(view, x, np.dtype(f"i{step.dtype.itemsize}"))
     return call(view, call(known.multiply, bits, mask), step.dtype)
@@ -148,7 +212,8 @@ def typed_number(step: Step) -> Step | None:
     (x,) = step.operands
     if not x.shape or x.dtype.kind != "f" or step.op is known.power:
         return None
-    spread = step.op in (known.maximum, known.minimum) and math.prod(x.shape) <= FITS_IN_CACHE
+    is_small = x.size <= FITS_IN_CACHE and len(x.shape) <= 2  # an image may lie in another order
+    spread = is_small and step.op in (known.maximum, known.minimum)
     with np.errstate(over="ignore"):
         args = [
             arg if arg is x else constant(np.full(x.shape if spread else (), arg, x.dtype))

@@ -43,6 +43,8 @@ class Guards:
 
     def name(self, thing: Any) -> str:
         """The name under which the source can use this object."""
+        if thing is None or type(thing) is bool:
+            return str(thing)
         if id(thing) not in self._names:
             name = self._names[id(thing)] = f"_{len(self._names)}"
             self.namespace[name] = thing

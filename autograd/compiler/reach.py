@@ -283,7 +283,7 @@ class Reach:
         if hasattr(instance, "__dict__"):
             self.state.watch_container(vars(instance))
             # A new attribute could hide one of the class, or change what hasattr says.
-            source = f"len({self.guards.name(instance)}.__dict__) == {len(vars(instance))}"
+            source = f"len({self.guards.name(vars(instance))}) == {len(vars(instance))}"
             self.guards.require(source, f"the attributes of {label}")
         for name, value in attributes.items():
             source = self.guards.attribute(instance, name)

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Sequence, Set
-from dataclasses import replace
 from traceback import FrameSummary, walk_tb
 from typing import Any
 
@@ -13,7 +12,7 @@ from autograd.compiler.names import is_users, package_running
 from autograd.compiler.reach import SMALL_ARRAY, Reach
 from autograd.compiler.state import Unrepeatable
 from autograd.graph import Handle, Node, Operation, Value
-from autograd.program.program import Program, Step
+from autograd.program.program import Step
 from autograd.program.tracer import CompileError, Tracer
 from autograd.support.arrays import Array
 from autograd.support.errors import graph_was_freed
@@ -30,7 +29,7 @@ class Recorder(Tracer):
         self.reach = reach
         self.captured: dict[Any, tuple[Array, Any]] = {}  # large arrays, each with its stand-in
         self.has_plain_results = False  # whether f gave an operation something that NumPy computed
-        self.has_swept = self._is_sweeping = False
+        self._is_sweeping = False
 
     def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
         if not op.built_in:
@@ -68,7 +67,7 @@ class Recorder(Tracer):
                     "because its value would never follow the weights. Compute it in the function, "
                     f"or in forward. A second eager step would say: {graph_was_freed(node)}"
                 )
-        was_sweeping, self._is_sweeping, self.has_swept = self._is_sweeping, True, True
+        was_sweeping, self._is_sweeping = self._is_sweeping, True
         try:
             return super().sweep(order, seeds, targets, *how)
         finally:
@@ -90,39 +89,3 @@ def reason_to_run_uncompiled(error: CompileError) -> Unrepeatable | None:
             what = "looks up a plain table with a recorded index"
             return Unrepeatable(what, "Write Tensor(table)[index]", line)
     return None
-
-
-def check_users_results(program: Program) -> Program:
-    """Later steps rely on the recorded shapes, so make sure that users' primitives keep them."""
-    checked: dict[Any, Operation] = {}
-
-    def with_check(step: Step) -> Step | None:
-        op = step.op
-        if op is None or op.built_in or isinstance(op.forward, np.ufunc) or step.example is None:
-            return None
-        form = _form(step.example)
-        return replace(step, op=checked.setdefault((op, form), _checked(op, form)))
-
-    return program.rewrite(with_check)
-
-
-def _form(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(_form, value))
-    value = np.asarray(value)
-    return value.dtype, value.shape
-
-
-def _checked(op: Operation, form: Any) -> Operation:
-    def forward(*args: Any, **options: Any) -> Any:
-        result = op.forward(*args, **options)
-        result = tuple(result) if op.outputs else result
-        if _form(result) != form:
-            raise CompileError(
-                f"{op.name} returned the dtype and shape {_form(result)}, but {form} when it was "
-                "recorded. Keep them fixed (np.where(mask, x, 0) in place of x[mask]), or run the "
-                "function without compiling it."
-            )
-        return result
-
-    return replace(op, forward=forward)

@@ -11,12 +11,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from autograd.compiler.arguments import Arguments
-from autograd.compiler.guards import ERROR_SETTINGS, GONE, QUIET, Guards
+from autograd.compiler.guards import GONE, Guards
 from autograd.compiler.reach import SMALL_ARRAY, Reach
-from autograd.compiler.recorder import Recorder, check_users_results, reason_to_run_uncompiled
+from autograd.compiler.recorder import Recorder, reason_to_run_uncompiled
 from autograd.compiler.state import Place, State, Unrepeatable
 from autograd.graph import clock, mode
-from autograd.ops import known
 from autograd.program.program import Program
 from autograd.program.tracer import CompileError
 from autograd.support import writes
@@ -41,11 +40,7 @@ def call(args, kwargs):
         return MISS
     if {overlap}:
         return OVERLAP
-    token = {quiet}
-    try:
-        outputs = code({inputs})
-    finally:
-        token and ERROR_SETTINGS.reset(token)
+    outputs = code({inputs})
     {note_writes}
     return {result}
 """
@@ -116,13 +111,10 @@ class Recording:
             owner = f"(owner := {source} if {source}.base is None else owner_of({source}))"
             overlaps += [f"{'owner' if i else owner} is {x}.array" for i, x in enumerate(updated)]
 
-        guards.namespace["code"], self.source = build(check_users_results(program), name)
-        # Eager code does not warn about overflow in a backward pass or in a discarded branch.
-        is_quiet = recorder.has_swept or any(step.op is known.where for step in program.steps)
+        guards.namespace["code"], self.source = build(program, name)
         source = CALL.format(
             guards=guards.source(),
             overlap=" or ".join(overlaps) or False,
-            quiet="ERROR_SETTINGS.set(QUIET)" if is_quiet else None,
             inputs=", ".join(inputs),
             note_writes="; ".join(notes),
             result=_result_source(result, guards),
@@ -213,6 +205,6 @@ def _result_source(result: Any, guards: Guards) -> str:
     return f"rebuild({guards.name(nesting)}, outputs)"
 
 
-USED_BY_CALL = {"MISS": MISS, "OVERLAP": OVERLAP, "GONE": GONE, "QUIET": QUIET, "mode": mode}
-USED_BY_CALL |= {"ERROR_SETTINGS": ERROR_SETTINGS, "writes": writes, "clock": clock}
+USED_BY_CALL = {"MISS": MISS, "OVERLAP": OVERLAP, "GONE": GONE, "mode": mode}
+USED_BY_CALL |= {"writes": writes, "clock": clock}
 USED_BY_CALL |= {"owner_of": owner_of, "shares_memory": shares_memory, "rebuild": rebuild}

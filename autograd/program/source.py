@@ -163,6 +163,12 @@ class Writer:
             return f"{left} {symbol} {self.operand(args[1], precedence + 1)}", precedence
         if place is None and op is known.negative:
             return f"-{self.operand(args[0], POWER)}", UNARY
+        if place is not None and place not in self.code:
+            self.code[place] = self.refer_to(place, "buffer", numbered=True), ATOM
+        out = [] if place is None else [f"out={self.code[place][0]}"]
+        if op is known.concatenate:
+            parts = f"[{', '.join(map(self.operand, args))}], axis={step.options['axis']}"
+            return f"np.concatenate({', '.join([parts, *out])})", ATOM
         if special := self.special_form(step):
             return special, ATOM
 
@@ -175,10 +181,7 @@ class Writer:
                 is_name = identifier(key) == key
                 text = self.literal(value)
                 arguments.append(f"{key}={text}" if is_name else f"**{{{key!r}: {text}}}")
-        if place is not None:
-            if place not in self.code:
-                self.code[place] = self.refer_to(place, "buffer", numbered=True), ATOM
-            arguments.append(f"out={self.code[place][0]}")
+        arguments += out
         if getattr(function, "__objclass__", None) is np.ndarray and op.built_in:
             return (
                 f"{self.operand(args[0], ATOM)}.{function.__name__}({', '.join(arguments[1:])})",
@@ -205,11 +208,9 @@ class Writer:
             return f"np.array({self.operand(first)}, {self.literal(options['dtype'])})"
         if op is known.keep and getattr(rest[0], "dtype", None) == np.bool_:
             return f"np.where({self.operand(rest[0])}, {self.operand(first)}, 0)"
-        if op not in (known.concatenate, known.einsum):
+        if op is not known.einsum:
             return None
         operands = ", ".join(map(self.operand, step.args))
-        if op is known.concatenate:
-            return f"np.concatenate([{operands}], axis={options['axis']})"
         optimize = ", optimize=True" if options["optimize"] else ""
         return f"np.einsum({options['spec']!r}, {operands}{optimize})"
 
