@@ -25,7 +25,8 @@ def takes_out(step: Step) -> bool:
 def has_own_memory(step: Step) -> bool:
     """Whether the result is sure to share no memory with an argument."""
     others = (take, argmax, copy, known.where, known.keep, known.cast, known.scatter_add)
-    return takes_out(step) or step.op in others or isinstance(step.example, np.generic)
+    is_entry = step.op is known.index and isinstance(step.example, np.generic)
+    return takes_out(step) or step.op in others or is_entry
 
 
 class Lifetimes:
