@@ -140,7 +140,13 @@ def say(text: object) -> None:
 
 
 def choose_backend(args: argparse.Namespace) -> str:
-    return args.backend or "numpy"
+    try:
+        autograd.compile(np.sum, backend=args.backend or "native")
+    except RuntimeError:  # there is no C compiler
+        if args.backend:
+            raise
+        return "numpy"
+    return str(args.backend or "native")
 
 
 def choose_augment(args: argparse.Namespace, images: Array) -> Augment | None:
@@ -256,7 +262,7 @@ def main(argv: list[str] | None = None) -> int:
         advice = f": add --resume to go on from the last epoch in {args.save}" if is_saved else ""
         print(f"interrupted{advice}", file=sys.stderr)
         return 130
-    except (ValueError, OSError, ImportError, MemoryError, nn.DivergenceError) as error:
+    except (ValueError, OSError, ImportError, MemoryError, RuntimeError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     return 0

@@ -110,9 +110,13 @@ class Optimizer:
             memory.data = arrays[key].astype(memory.dtype)
 
     def _numbers(self) -> dict[str, Any]:
-        attributes = {"lr": self.lr} | vars(self)
+        attributes = {**vars(type(self)), **vars(self), "lr": self.lr}
         del attributes["_lr"], attributes["_state_version"]
-        return {name: value for name, value in attributes.items() if _is_numbers(value)}
+        return {
+            name: value
+            for name, value in attributes.items()
+            if _is_numbers(value) and not name.startswith("__")
+        }
 
     def _memories(self) -> dict[str, Tensor]:
         self._make_missing_state()
@@ -141,7 +145,7 @@ class Optimizer:
 
 
 def _is_numbers(value: Any) -> bool:
-    parts = value if isinstance(value, tuple) else [value]
+    parts = value if isinstance(value, tuple) and value else [value]
     return all(isinstance(part, Real | np.bool_) for part in parts)
 
 

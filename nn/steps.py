@@ -47,9 +47,7 @@ class CompiledStep:
             optimizer.step_on_tensors(grads, lr)
             return value.detach()
 
-        self._compiled = autograd.compile(
-            step, **({} if backend == "numpy" else {"backend": backend})
-        )
+        self._compiled = autograd.compile(step, backend=backend)
 
     @property
     def source(self) -> str:

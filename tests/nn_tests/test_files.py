@@ -1,11 +1,14 @@
 """Checkpoints and data sets, as users really have them."""
 
+import errno
 import functools
 import gzip
 import hashlib
 import http.server
 import io
+import os
 import pickle
+import sys
 import threading
 import zipfile
 from pathlib import Path
@@ -195,3 +198,96 @@ def test_a_bad_checkpoint_changes_nothing(tmp_path, content, cause):
     with pytest.raises(ValueError, match=f"weights.npz.*{cause}"):
         nn.load(model, tmp_path / "weights.npz")
     assert_all_close(model.state_dict().values(), before.values(), 0)
+
+
+def keras_file(folder, images=lambda x: x, labels=lambda y: y, rename=str):
+    arrays = [change(array) for change, array in zip([images, labels] * 2, ARRAYS)]
+    np.savez(folder / "data.npz", **dict(zip(map(rename, nn.Dataset._fields), arrays)))
+    return folder / "data.npz"
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"images": np.float64},
+        {"images": lambda x: x / np.float32(255)},
+        {"labels": np.float32},
+        {"labels": lambda y: np.eye(3)[y]},
+        {"rename": str.capitalize},
+    ],
+)
+def test_other_spellings_give_the_same_arrays(tmp_path, changes):
+    assert_is_the_sample(nn.load_dataset(keras_file(tmp_path, **changes)))
+
+
+@pytest.mark.parametrize("fewer_levels", [lambda x: x > 99, lambda x: x // 128, lambda x: x // 16])
+def test_the_brightest_pixel_becomes_1(tmp_path, fewer_levels):
+    assert nn.load_dataset(keras_file(tmp_path, fewer_levels)).x_train.max() == 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"images": lambda x: x - 0.5 - x.min()}, "pixels from -0.5"),
+        ({"images": lambda x: x * np.nan}, "pixels from nan"),
+        ({"images": lambda x: x / (255 if len(x) == 2 else 1)}, "scale both alike"),
+        ({"labels": lambda y: y if len(y) == 6 else [-1, -1]}, "y_test .* label -1"),
+        ({"labels": lambda y: y + 0.5}, "whole numbers"),
+        ({"rename": lambda key: key[::-1]}, "no x_train.*niart_x"),
+    ],
+)
+def test_arrays_that_cannot_be_used_are_named(tmp_path, changes, cause):
+    with pytest.raises(ValueError, match=cause):
+        nn.load_dataset(keras_file(tmp_path, **changes))
+
+
+def zipped(name, flags=0):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr(name, "1,2")
+        archive.getinfo(name).flag_bits |= flags
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"label,pixel0\r\n1,0\r\n", "is text, such as a CSV"),
+        ("größe;b\n1;0".encode("utf-8-sig"), "is text, such as a CSV"),
+        (b"\x93NUMPY\x01\x00", "is one array in .npy format"),
+        (zipped("train.csv"), "is a zip file that holds 'train.csv'"),
+        (zipped("x_train.npy", flags=1), "is an encrypted zip"),
+        (zipped("model/data.pkl"), "holds a pickle"),
+    ],
+    ids=range(6),
+)
+def test_a_sound_file_of_another_kind_is_not_called_damaged(tmp_path, content, cause):
+    (tmp_path / "data").write_bytes(content)
+    with pytest.raises(ValueError, match=f"data {cause}"):
+        nn.load_dataset(tmp_path / "data")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX modes and pipes")
+@pytest.mark.parametrize(
+    "write",
+    [functools.partial(nn.save, nn.MLP([2, 2])), nn.History([1.0]).plot],
+    ids=["save", "plot"],
+)
+def test_writing_over_a_file(tmp_path, monkeypatch, write):
+    path, pipe = tmp_path / "old.svg", tmp_path / "pipe.svg"
+    path.touch(0o600)
+    write(path)
+    content = path.read_bytes()
+    assert content and path.stat().st_mode & 0o777 == 0o600
+
+    def disk_full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left")
+
+    monkeypatch.setattr(os, "fsync", disk_full)
+    with pytest.raises(OSError, match="old.svg: No space left"):
+        write(path)
+    path.chmod(0o444)
+    os.mkfifo(pipe)
+    for refused, cause in (path, "read-only"), (pipe, "a pipe"):
+        with pytest.raises(OSError, match=f"{refused.name}.*{cause}"):
+            write(refused)
+    assert path.read_bytes() == content and sorted(tmp_path.iterdir()) == [path, pipe]

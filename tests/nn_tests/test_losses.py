@@ -91,3 +91,43 @@ def test_every_loss_prints_as_working_code(loss):
     exec(explain(value).numpy(), namespace)
     value.backward()
     np.testing.assert_allclose(namespace["value_and_grad"](s=s.data)[1]["s"], s.grad)
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize("smoothing", [0, 0.2])
+@pytest.mark.parametrize(
+    ("target", "weight", "ignored"),
+    [
+        ([0, 2, 2, 1], [1.0, 0.5, 3], None),
+        ([0, -100, 2, 1], None, -100),
+        ([0, 2, 2, 1], [1.0, 0.5, 3], 2),
+        (np.full((4, 3), 1 / 3), [1.0, 0.5, 3], None),
+    ],
+)
+def test_class_weights_and_ignored_labels_equal_pytorchs(
+    torch, target, weight, ignored, reduction, smoothing
+):
+    ours = Tensor(np.sin(np.arange(12.0)).reshape(4, 3), requires_grad=True)
+    theirs = torch.tensor(ours.data, requires_grad=True)
+    options = {"reduction": reduction, "label_smoothing": smoothing}
+    options |= {} if ignored is None else {"ignore_index": ignored}
+    found = nn.cross_entropy(ours, target, weight=weight, **options)
+    weight = weight and torch.tensor(weight).double()
+    expected = torch.nn.functional.cross_entropy(theirs, torch.tensor(target), weight, **options)
+    found.sum().backward()
+    expected.sum().backward()
+    np.testing.assert_allclose(found.data, expected.detach(), 1e-12)
+    np.testing.assert_allclose(ours.grad, theirs.grad, 1e-12)
+
+
+def test_ignored_rows_give_zero_whatever_they_hold():
+    scores = Tensor([[np.nan, 1.0]], requires_grad=True)
+    (loss := nn.cross_entropy(scores, [-1], ignore_index=-1)).backward()
+    assert loss.item() == 0 and not scores.grad.any()
+
+
+@pytest.mark.parametrize("loss", [nn.cross_entropy, nn.mse_loss])
+def test_a_masked_target_is_refused_unless_nothing_is_masked(loss):
+    with pytest.raises(ValueError, match="masked entry at row 0, column 1"):
+        loss(np.ones((1, 2)), np.ma.array([[1.0, 0]], mask=[[0, 1]]))
+    assert loss(np.ones((1, 2)), np.ma.array([[1.0, 0]])) == loss(np.ones((1, 2)), [[1.0, 0]])

@@ -14,6 +14,7 @@ OPTIMISERS = [
     ("SGD", {"lr": 0.05, "momentum": 0.9, "nesterov": True, "weight_decay": 0.01}),
     ("Adam", {}),
     ("Adam", {"lr": 0.01, "betas": (0.8, 0.9), "eps": 1e-6, "weight_decay": 0.01}),
+    ("AdamW", {"lr": 0.01, "weight_decay": 0.1}),
 ]
 rng = np.random.default_rng(0)
 XS, YS = rng.normal(size=(200, 8, 5)), rng.integers(3, size=(200, 8))
@@ -68,7 +69,7 @@ def test_200_compiled_steps_match_eager(name, options, dtype, tolerance, make_st
 
 
 def test_a_compiled_step_follows_every_change(tmp_path):
-    nn.save(nn.MLP([5, 16, 3], dropout=0.5, rng=7), tmp_path / "other.npz")
+    nn.save(nn.MLP([5, 16, 3], "tanh", 0.5, rng=7), tmp_path / "other.npz")
     runs = []
     for make in (eager_step, nn.compile_step):
         model, optimizer, step = setup(make, dropout=0.5)
@@ -173,3 +174,44 @@ def test_mistakes():
         nn.Adam([w], lr=-1)
     with pytest.raises(ValueError, match=r".grad must have shape \(2,\)"):
         v.grad = np.ones(1)
+
+
+def test_dampening_in_pytorchs_position_is_refused():
+    with pytest.raises(ValueError, match="dampening"):
+        nn.SGD([nn.Parameter(1.0)], 0.1, 0.9, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("save", "load"), [("snapshot", "restore"), ("state_dict", "load_state_dict")]
+)
+def test_a_new_optimiser_takes_over_the_momentum(save, load):
+    w = nn.Parameter(0.0)
+    w.grad = np.array(1.0)
+    first, second = (nn.SGD([w], lr=1, momentum=0.5) for _ in range(2))
+    first.step()
+    getattr(second, load)(getattr(first, save)())
+    second.step()
+    assert w.item() == -2.5
+
+
+def test_a_state_dict_has_the_settings_and_fits_only_its_own_kind():
+    params = nn.MLP([2, 2]).parameters()
+    first, second = SignDescent(params, 0.3, 0.5), SignDescent(params, 1)
+    first.calls = 7
+    second.load_state_dict(first.state_dict())
+    assert (second.lr, second.momentum, second.calls) == (0.3, 0.5, 7)
+    for other in nn.Adam(params), SignDescent(params[::-1], 1):
+        with pytest.raises(ValueError, match="another optimiser or other parameters"):
+            second.load_state_dict(other.state_dict())
+    assert second.lr == 0.3
+
+
+@pytest.mark.parametrize(("limit", "norm"), [(1, 2), (100, 2), (2, 1), (0.5, np.inf)])
+def test_clipping_equals_pytorchs(torch, limit, norm):
+    ours = [nn.Parameter(x) for x in XS[:3]]
+    theirs = [torch.tensor(x, requires_grad=True) for x in XS[:3]]
+    for p, q in zip(ours[:2], theirs):
+        p.grad, q.grad = p.data.copy(), q.detach().clone()
+    expected = torch.nn.utils.clip_grad_norm_(theirs, limit, norm).item()
+    assert nn.clip_grad_norm(iter(ours), limit, norm) == pytest.approx(expected, 1e-12)
+    assert_all_close([p.grad for p in ours[:2]], [q.grad.numpy() for q in theirs[:2]])

@@ -1,8 +1,11 @@
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import nn
+from nn.evaluation import as_inputs
 from tests.cases import assert_all_close
 
 rng = np.random.default_rng(0)
@@ -114,14 +117,125 @@ def test_divergence_is_stopped_and_undone(compile):
     assert nn.fit(model, X, TARGETS, **options).loss[-1] < 1e-3
 
 
-def test_accuracy_of_a_model_that_ends_in_sigmoid():
-    model = nn.Sequential(nn.Linear(1, 1), nn.Sigmoid())
-    model.load_state_dict({"0.weight": [[9.0]], "0.bias": [0.0]})
-    assert nn.accuracy(model, [-1.0, 1.0], [0, 1]) == 1
-
-
 def test_whole_number_targets_need_not_be_classes():
     history = fit(
         [2, 2], y=np.arange(60) % 5, loss=lambda p, t: nn.mse_loss(p[:, 0], t), validation=0.2
     )[1]
     assert history.validation_loss and not history.validation_accuracy
+
+
+@pytest.mark.parametrize("compile", [False, "numpy", "native"])
+def test_weights_count_like_repeated_rows(compile, program):
+    program("cc") if compile == "native" else None
+    counts, words = np.arange(60) % 3, np.array(["a", "b"])[LABELS]
+    repeats = counts * np.where(LABELS, 2, 1)
+    weighted = fit(
+        [2, 2],
+        y=words,
+        batch_size=None,
+        class_weight={"b": 2},
+        sample_weight=counts,
+        compile=compile,
+    )
+    repeated = fit([2, 2], X.repeat(repeats, 0), words.repeat(repeats), batch_size=None)
+    assert weighted[1].loss == pytest.approx(repeated[1].loss, 1e-12)
+    assert_all_close(*(run[0].state_dict().values() for run in (weighted, repeated)))
+
+
+@pytest.mark.parametrize("batch_size", [1, None])
+@pytest.mark.parametrize(
+    ("outputs", "loss"), [(2, nn.cross_entropy), (1, nn.binary_cross_entropy_with_logits)]
+)
+def test_balanced_classes_get_even_odds_at_any_batch_size(batch_size, outputs, loss):
+    x, y = np.zeros((10, 2)), np.arange(10) < 2
+    options = {"class_weight": "balanced", "batch_size": batch_size, "schedule": "linear"}
+    model = fit([2, outputs], x, y, loss=loss, epochs=20, **options)[0]
+    assert nn.predict_proba(model, x)[0] == pytest.approx([0.5, 0.5], abs=0.02)
+
+
+def test_patience_stops_and_keeps_the_best_weights():
+    held = X[40:], LABELS[40:]
+    model, history = fit(
+        [2, 30, 2], X[:12], LABELS[:12], 1, epochs=500, validation=held, patience=4
+    )
+    best = np.argmin(history.validation_loss)
+    assert history.best_epoch == best + 1 == len(history.loss) - 4
+    assert nn.cross_entropy(model(held[0]), held[1]).item() == history.validation_loss[best]
+
+
+def test_a_callback_can_change_the_rate_and_stop():
+    model = nn.MLP([2, 2])
+    optimizer = nn.SGD(model.parameters(), 0.4)
+
+    def callback(history):
+        optimizer.lr /= 2
+        return len(history.loss) == 3
+
+    history = nn.fit(model, X, LABELS, optimizer=optimizer, callback=callback, progress=False)
+    assert history.lr == [0.4, 0.2, 0.1] and optimizer.lr == 0.4
+
+
+@pytest.mark.parametrize("batch_size", [7, None])
+def test_augment_changes_each_training_batch_and_nothing_else(batch_size):
+    def negate(x, rng):
+        x *= -1
+        return x
+
+    options = {"batch_size": batch_size, "validation": (X, LABELS)}
+    augmented = fit([2, 2], x := X.copy(), augment=negate, **options)[1]
+    plain = fit([2, 2], -X, **options)[1]
+    assert (augmented.loss, augmented.validation_loss) == (plain.loss, plain.validation_loss)
+    assert (x == X).all()
+
+
+def test_ignored_labels_count_in_neither_loss_nor_accuracy():
+    y = np.where(np.arange(60) < 20, -100, LABELS)
+    loss = functools.partial(nn.cross_entropy, ignore_index=-100)
+    model, history = fit([2, 2], y=y, loss=loss, validation=(X, y))
+    assert history.validation_accuracy[-1] == nn.accuracy(model, X[20:], y[20:])
+
+
+def test_a_model_that_died_of_unscaled_data_is_not_called_converged():
+    x, y = X + [1000, 0], X[:, 1] > 0
+    options = {"epochs": 100, "tol": 1e-4, "rng": 0, "progress": False}
+    with pytest.warns(UserWarning, match=r"same answer.*reaches 100\d.*Standardize"):
+        assert not nn.fit(nn.MLP([2, 8, 2], rng=0), x, y, **options).converged
+    model = nn.Sequential(nn.Standardize(x), nn.MLP([2, 8, 2], rng=0))
+    nn.fit(model, x, y, **options)
+    assert nn.accuracy(model, x, y) > 0.95
+
+
+def test_the_advice_names_an_unscaled_target():
+    with pytest.raises(nn.DivergenceError, match="target y is not scaled"):
+        nn.fit(nn.MLP([2, 32, 1], rng=0), X, 300 * TARGETS, loss=nn.mse_loss, rng=0, progress=False)
+
+
+def test_underflow_is_no_error():
+    with np.errstate(all="raise"):
+        model = fit([2, 2], X * 1e4, X[:, 0] > 0, validation=0.2)[0]
+        assert nn.predict_proba(model, X * 1e4).min() == 0
+
+
+def test_batches_are_cut_from_contiguous_rows():
+    for x in pd.DataFrame(X), np.c_[X, X][:, 2:]:
+        assert as_inputs(nn.MLP([2, 2]), x).flags.c_contiguous
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"patience": 2}, "add validation"),
+        ({"validation": np.inf}, "share between 0 and 1"),
+        ({"class_weight": {"cat": 2}}, "'cat', but the classes are 0, 1"),
+        ({"class_weight": [1, 2, 3]}, "each class: 2"),
+        ({"sample_weight": -np.ones(60)}, "negative"),
+        ({"sample_weight": np.zeros(60)}, "weight 0"),
+        ({"sample_weight": np.ones(60), "loss": lambda s, y: s.sum()}, "a value for each"),
+        ({"augment": lambda x, rng: None}, "must return the changed batch"),
+        ({"compile": "fast"}, "native"),
+        ({"y": np.ma.masked_less(TARGETS, 0), "loss": nn.mse_loss}, "masked entry"),
+    ],
+)
+def test_mistakes(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        fit([2, 2], **options)

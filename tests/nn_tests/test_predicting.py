@@ -1,0 +1,176 @@
+"""From a table with the user's own labels and columns to predictions."""
+
+import functools
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import autograd
+import nn
+
+BINARY = nn.binary_cross_entropy_with_logits
+NUMBERS = np.arange(30) % 3
+X = np.array([[2.0, 0], [0, 2], [-2, -2]])[NUMBERS] + np.random.default_rng(0).normal(
+    0, 0.2, (30, 2)
+)
+WORDS = np.array(["owl", "cat", "dög"])[NUMBERS]
+TABLE = pd.DataFrame(X, columns=["a", "b"])
+
+
+def fitted(outputs, y, x=X, **options):
+    model = nn.MLP([2, outputs], rng=0)
+    nn.fit(model, x, y, **{"epochs": 25, "rng": 0, "progress": False} | options)
+    return model
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        *(NUMBERS, NUMBERS + 1, NUMBERS * 10.0 + 5, pd.Categorical(NUMBERS * 7)),
+        *(WORDS, WORDS.tolist(), WORDS.astype(object), pd.DataFrame({"kind": WORDS})),
+        *(pd.Series(WORDS, dtype="string"), pd.Categorical(WORDS, ["owl", "cat", "unused", "dög"])),
+        pd.cut(NUMBERS, 3),
+    ],
+    ids=range(11),
+)
+def test_predictions_are_the_users_own_labels(y, tmp_path):
+    model, labels = fitted(3, y, validation=(X, y)), np.ravel(y).tolist()
+    p = nn.predict_proba(model, X)
+    assert nn.predict(model, X).tolist() == model.classes_[p.argmax(1)].tolist() == labels
+    np.testing.assert_allclose(p, autograd.softmax(model(X)).data)
+    nn.save(model, tmp_path / "model.npz")
+    assert nn.accuracy(nn.load_model(tmp_path / "model.npz"), X, y) == 1
+
+
+@pytest.mark.parametrize("labels", [("no", "yes"), (False, True), (-1, 1), (0, 1)])
+@pytest.mark.parametrize("loss", [BINARY, functools.partial(BINARY, reduction="mean")])
+def test_one_output_gives_two_classes(labels, loss):
+    y = np.array(labels)[(NUMBERS == 2) * 1]
+    model = fitted(1, y, loss=loss)
+    p, predicted = nn.predict_proba(model, X), nn.predict(model, X)
+    assert predicted.dtype == y.dtype and (predicted == y).all() and nn.accuracy(model, X, y) == 1
+    np.testing.assert_allclose(p[:, 1], autograd.sigmoid(model(X)).data[:, 0])
+    np.testing.assert_allclose(p.sum(1), 1, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "y", "loss", "task"),
+    [
+        (3, WORDS, lambda s, y: nn.cross_entropy(s, y), "multiclass"),
+        (3, np.eye(3)[NUMBERS], lambda s, y: nn.cross_entropy(s, y), "multiclass"),
+        (2, 1 - np.eye(3)[NUMBERS, :2], lambda s, y: BINARY(s, y), "binary"),
+        (1, NUMBERS % 2, lambda p, y: abs(p.ravel() - y).mean(), "regression"),
+        (2, X, nn.mse_loss, "regression"),
+    ],
+)
+def test_the_task_is_found_for_any_loss(outputs, y, loss, task):
+    assert fitted(outputs, y, loss=loss, epochs=1).task_ == task
+
+
+@pytest.mark.parametrize("shape", [(30,), (30, 1), (30, 2)])
+def test_a_regression_returns_values_in_the_targets_shape(shape):
+    y = X[:, : np.prod(shape) // 30].reshape(shape)
+    model = fitted(y.size // 30, y, loss=nn.mse_loss, epochs=150)
+    assert nn.predict(model, X).shape == shape
+    np.testing.assert_allclose(nn.predict(model, X), y, atol=0.01)
+    with pytest.raises(ValueError, match="regression"):
+        nn.predict_proba(model, X)
+
+
+def test_several_labels_a_row():
+    scores, y = np.array([[1.0, 4, -2], [-3, 2, 5]]), [[1, 1, 0], [0, 1, 1]]
+    assert nn.accuracy(nn.Sequential(), scores, y) == 1
+    assert nn.accuracy(nn.Sequential(nn.Sigmoid()), scores, [[1, 1, 0], [0, 1, 0]]) == 0.5
+    y = pd.DataFrame(1 - np.eye(3)[NUMBERS, :2], columns=["red", "round"])
+    model = fitted(2, y, loss=BINARY)
+    assert (nn.predict(model, X) == y.to_numpy()).all()
+    assert nn.accuracy(model, X, y[["round", "red"]]) == 1
+    np.testing.assert_allclose(nn.predict_proba(model, X), autograd.sigmoid(model(X)).data)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        nn.Sigmoid(),
+        lambda s: autograd.sigmoid(s).ravel(),
+        lambda s: 1 / (1 + np.exp(-s)),
+        lambda s: np.exp(s) / (1 + np.exp(s)),
+        lambda s: (np.tanh(s / 2) + 1) / 2,
+    ],
+)
+def test_a_model_that_ends_in_a_sigmoid_splits_at_one_half(ending, frozen):
+    model = nn.Sequential(nn.Linear(1, 1), ending)
+    model.load_state_dict({"0.weight": [[2.0]], "0.bias": [0.0]})
+    for p in model.parameters():
+        p.requires_grad = not frozen
+    with autograd.no_grad():
+        assert nn.accuracy(model, [-1.0, 1.0], [0, 1]) == 1
+    assert nn.predict(model, [-1.0]).tolist() == [0]
+    assert nn.predict_proba(model, [0.0]).tolist() == [[0.5, 0.5]]
+    model.lock = threading.Lock()  # now it cannot be copied
+    assert nn.accuracy(model, [-1.0, 1.0], [0, 1]) == 1 and model[0].weight.item() == 2
+
+
+def test_scores_that_lie_between_0_and_1_still_split_at_0():
+    assert nn.accuracy(nn.Sequential(), [0.1, 0.3, 0.9], [1, 1, 1]) == 1
+    bounded = nn.MLP([1, 1, 1], "tanh")
+    bounded.load_state_dict(
+        {"0.weight": [[1]], "0.bias": [0], "2.weight": [[0.1]], "2.bias": [0.2]}
+    )
+    for model in bounded, nn.Sequential(bounded, nn.Tanh()):
+        assert nn.accuracy(model, [-1.0, 1.0], [1, 1]) == 1
+
+
+def test_softmax_is_not_applied_twice():
+    model = nn.Sequential(nn.Linear(2, 3), nn.Softmax(dim=1))
+    nn.fit(model, X, WORDS, loss=nn.log_loss, epochs=1, progress=False)
+    assert (nn.predict_proba(model, X) == model(X).data).all()
+
+
+def test_predict_runs_in_eval_mode_and_in_chunks():
+    sizes = []
+    model = nn.Sequential(lambda x: sizes.append(len(x)) or x, nn.Dropout(0.9))
+    assert (nn.predict(model, np.tile([1.0, 2.0], (2500, 1))) == 1).all()
+    assert sizes == [1024, 1024, 452] and model.training
+
+
+def test_columns_are_matched_by_name(tmp_path):
+    swapped, model = TABLE[["b", "a"]].assign(note="text"), nn.MLP([2, 3], rng=0)
+    history = nn.fit(model, TABLE, WORDS, validation=(swapped, WORDS), rng=0, progress=False)
+    nn.fit(model, swapped[:2], WORDS[:2], epochs=1, progress=False)
+    nn.save(model, tmp_path / "model.npz")
+    for same in model, nn.load_model(tmp_path / "model.npz"):
+        assert nn.accuracy(same, swapped, WORDS) == history.validation_accuracy[-1] == 1
+        with pytest.raises(ValueError, match=r"lacks the columns \['b'\]"):
+            nn.predict(same, TABLE.rename(columns={"b": "c"}))
+    scaled = nn.Sequential(nn.Standardize(TABLE), nn.Linear(2, 3))
+    nn.fit(scaled, swapped, WORDS, epochs=1, progress=False)
+    assert scaled.columns_.tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("y", "options", "cause"),
+    [
+        ([*WORDS[:29], None], {}, "no label at row 29"),
+        ([*WORDS[:29], np.nan], {}, "no label at row 29"),
+        ([*NUMBERS[:29], "?"], {}, r"mixes numbers with '\?' at row 29"),
+        ([*WORDS[:29], "Cat"], {}, r"4 classes \('Cat', 'cat'.*outputs for 3"),
+        (WORDS, {"validation": (X[:1], ["fox"])}, "validation y has the label 'fox'"),
+        (WORDS, {"loss": nn.mse_loss}, "'owl' at row 0, which is not a real number"),
+        (np.where(NUMBERS == 2, 3, NUMBERS), {}, "label 3 is not a class"),
+        (np.ma.masked_equal(NUMBERS, 2), {}, "masked entry at row 2"),
+    ],
+)
+def test_bad_labels_are_named_and_leave_no_trace(y, options, cause):
+    model = nn.MLP([2, 3])
+    with pytest.raises(ValueError, match=cause):
+        nn.fit(model, TABLE, y, **options)
+    assert model.classes_ is model.columns_ is model.task_ is None
+
+
+def test_one_example_needs_its_own_row():
+    with pytest.raises(ValueError, match=r"Pass one example as \[x\]"):
+        nn.predict(nn.MLP([2, 2]), X[0])
