@@ -4,6 +4,7 @@ import ctypes
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -127,7 +128,7 @@ def as_function(translation: Translation, address: int) -> Callable[..., list[An
             workspace = spare.pop()
         except IndexError:
             workspace = translation.new_workspace()
-        outputs = [np.empty(shape, dtype) for shape, dtype in forms]
+        outputs = [*starmap(np.empty, forms)]
         if call_program(address, (*inputs, *outputs, workspace, run_in_numpy)):
             on_copies(inputs, (*outputs, workspace, run_in_numpy))
         spare.append(workspace)

@@ -35,7 +35,7 @@ typedef struct {
 
 /* Where block i of n starts, if blocks start at multiples of `unit`. */
 static long block_start(long i, long n, long length, long unit) {
-    return min(length, divide_up(length, unit) * i / n * unit);
+    return i == 0 ? 0 : i == n ? length : divide_up(length, unit) * i / n * unit;
 }
 
 /* Three vectors are fastest, but two and two are faster than three and one. */

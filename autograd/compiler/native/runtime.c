@@ -43,20 +43,19 @@ static long divide_up(long a, long b) { return (a + b - 1) / b; }
 #define NAME(name) name
 #include "product.h"
 
-enum { LOOP_PARTS = 4 };
 typedef struct {
     Loop *loop;
     void **arrays;
     long length;
 } LoopJob;
 
-static void loop_part(const void *job, long part, char *scratch) {
+static void half_of_loop(const void *job, long half, char *scratch) {
     const LoopJob *j = job;
-    j->loop(j->arrays, j->length * part / LOOP_PARTS, j->length * (part + 1) / LOOP_PARTS);
+    j->loop(j->arrays, j->length * half / 2, j->length * (half + 1) / 2);
 }
 
 static void in_parallel(Loop *loop, void **arrays, long length) {
-    share(loop_part, &(LoopJob){loop, arrays, length}, LOOP_PARTS, 1, NULL);
+    share(half_of_loop, &(LoopJob){loop, arrays, length}, 2, 1, NULL);
 }
 
 static int run_in_numpy(Call *call, int step) {
