@@ -34,6 +34,8 @@ def real_array(data: Any, what: str, copy: bool | None = True) -> Array:
 
 def real_result(result: Any, name: str, outputs: int | None) -> Any:
     """Check what a forward function returned: one array, or a tuple of several."""
+    if getattr(result, "requires_grad", None) is False:
+        result = result.data  # it was filled, as autograd.numpy's zeros can be
     if outputs is None and not (isinstance(result, tuple) or hasattr(result, "_node")):
         is_box = type(result) is np.ndarray and result.dtype == object and not result.ndim
         return result if is_box else real_array(result, f"the result of {name}", copy=None)
