@@ -1,7 +1,8 @@
 """Name the slip behind a wrong gradient, by trying things on the user's code."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,20 +20,31 @@ MOST_HINTS = 6  # in one report
 def add_hints(probe: Probe, report: Report) -> None:
     """Hints come from a random point nearby: at round numbers, a false one can fit by chance."""
     wrong = [f for f in report.findings if f.status == "wrong" and f.claimed is not None]
-    for finding in wrong[:MOST_HINTS]:
-        finding.hint = None if np.isfinite(np.array(finding.claimed)).all() else NOT_FINITE
-        with suppress(Exception), probe.nearby(share=0.05):  # wrong code may well fail here
-            near = probe.of(probe.subject)
+    if not wrong:
+        return
+    with suppress(Exception), probe.nearby(share=0.05):  # wrong code may well fail here
+        near = probe.of(probe.subject)
+        trials = cache(lambda: list(_with_inputs_rearranged(near)))
+        for finding in wrong[:MOST_HINTS]:
             examiner = Examiner(near, finding.variable, near.claims()[finding.variable])
             examiner.is_wrong = True
             faults = {c.entry for c in finding.comparisons if c.status == "wrong"} - {None}
             examiner.compare_each({*faults, *probe.rng.permutation(examiner.entries)[:FEW]})
-            finding.hint = finding.hint or next(filter(None, _hints(near, examiner.finding)), None)
-        if finding.hint:
-            report.notes.append(f"Likely slip for {finding.variable.name}: {finding.hint}.")
+            finding.hint = next(filter(None, _hints(near, examiner.finding, trials)), None)
+    for f in wrong:
+        f.hint = f.hint if np.isfinite(np.array(f.claimed)).all() else NOT_FINITE
+        report.notes += [f"Likely slip for {f.variable.name}: {f.hint}."] * bool(f.hint)
 
 
-def _hints(probe: Probe, finding: Finding) -> Iterator[str | None]:
+def _with_inputs_rearranged(probe: Probe) -> Iterator[tuple[str, Any]]:
+    for other in probe.subject.variables[:8]:
+        for words, value in rearranged(other.value):
+            with probe.moved({other: value}):
+                claims = probe.claims()
+            yield f"{other.name} is used the wrong way round: {words}", claims
+
+
+def _hints(probe: Probe, finding: Finding, trials: Callable[[], Any]) -> Iterator[str | None]:
     """The answer of each test, the most telling first."""
     variable, claims, right = finding.variable, probe.claims(), finding.measured
     claimed = claims[variable].astype(float)
@@ -52,12 +64,8 @@ def _hints(probe: Probe, finding: Finding) -> Iterator[str | None]:
     yield slip_in_numbers(claimed, right, [n for shape in shapes for n in (*shape, np.prod(shape))])
     if claimed.shape != right.shape:
         return
-    for other in list(claims)[:8] if target.variety > 1 else ():
-        for words, value in rearranged(other.value):
-            with probe.moved({other: value}):
-                is_cause = target.fits(probe.claims()[variable])
-            if is_cause:
-                yield f"{other.name} is used the wrong way round: {words}"
+    if target.variety > 1:
+        yield from (words for words, found in trials() if target.fits(found[variable]))
     if probe.shapes == [right.shape] and probe.subject.takes_upstream:
         forward = _parts(probe, finding, slice(None), probe.weights)[0] / probe.upstream()[0]
         if Target(claimed, np.where(target.known, right, claimed)).fits(forward):

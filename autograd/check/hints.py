@@ -114,4 +114,5 @@ def rearranged(array: Array) -> Iterator[tuple[str, Array]]:
     elif array.ndim > 1:
         yield "with a reshape in the place of a transpose", array.reshape(array.mT.shape).mT
         yield "with a transpose and a reshape mixed up", array.mT.reshape(array.shape)
-    yield from ((f"flipped along {_named(a)}", np.flip(array, a)) for a in _axis_sets(array))
+    for axes in (axes for axes in _axis_sets(array) if axes[-1] - axes[0] < 2):
+        yield f"flipped along {_named(axes)}", np.flip(array, axes)

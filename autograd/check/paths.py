@@ -8,7 +8,7 @@ import linecache
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import combinations, islice
+from itertools import combinations, groupby, islice
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,8 @@ from autograd.support.hooks import Hook, user_frames
 from autograd.support.partial import total
 from autograd.tensor import Tensor
 
-MOST_NODES, MOST_WORK = 2000, 30_000  # in f's graph, and that times the slips that are tried
+SKIPPABLE = ("elementwise", "selection")  # kinds of operation whose g fits their input too
+MOST_NODES, MOST_WORK = 600, 12_000  # in f's graph, and that times the slips that are tried
 # For some nodes and positions of their inputs: a factor on the gradient, or None to skip the rule.
 Slip = dict[tuple[Node, int], float | None]
 
@@ -40,9 +41,9 @@ class Derivation(Hook):
             subject.f(*subject.arguments(given))
         self.seeds: dict[Node, Value] = {}
         for out, g in zip(subject.arrays(), probe.upstream()):
-            like = (node for node in reversed(self.text) if np.shape(node.value) == out.shape)
+            like = [node for node in self.text if np.shape(node.value) == out.shape]
             self.seeds |= dict.fromkeys(
-                islice((n for n in like if np.allclose(n.value, out, 1e-09, 0)), 1), g
+                [n for n in like if np.allclose(n.value, out, 1e-9, 0)][-1:], g
             )
         self.order = history(self.seeds)
 
@@ -86,9 +87,11 @@ class Derivation(Hook):
                 branches.append((text, path, rest))
                 yield f"the path through {text} is left out", path
                 yield f"the path through {text} has the wrong sign", dict.fromkeys(path, -1)
-        for (text, _), path in paths.items():
-            if all(node.op.kind in ("elementwise", "selection") for node, _ in path):
-                yield f"the step {text} is left out: g passes it unchanged", dict.fromkeys(path)
+        steps = [(t, p) for (t, _), p in paths.items() if all(n.op.kind in SKIPPABLE for n, _ in p)]
+        lines = groupby(steps, key=lambda step: step[0][step[0].rindex("line") :].strip(")"))
+        whole_lines = [(f"on {n}", {e: 0 for _, p in group for e in p}) for n, group in lines]
+        for text, path in [*steps, *whole_lines]:
+            yield f"the step {text} is left out of the chain rule", dict.fromkeys(path)
         for text, path, rest in branches:
             for c in target.factors(whole - rest, plus=rest):
                 if target.variety > 2 or round(c, 6) in (0.5, 2):
@@ -102,4 +105,4 @@ def _expression(frame: Any) -> str:
     first, last, start, end = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
     line = linecache.getline(frame.f_code.co_filename, first).encode()
     text = line[start : end if first == last else None].decode().strip()
-    return f"`{text}` (line {first})" if text else f"line {first}, column {start}"
+    return f"`{text}` (line {first})" if text else f"column {start} (line {first})"

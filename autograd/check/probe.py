@@ -50,10 +50,12 @@ class Probe:
     def claim_rounding(self) -> dict[Variable, Array]:
         """The rounding in each claimed gradient: how it changes when the inputs barely do."""
         samples = []
-        for _ in range(8):
+        for c in self.rng.uniform(1, 2, 8) if self.subject.takes_upstream else np.ones(8):
             with self.nearby(share=1e-12, offset=1e-12):
-                samples.append(self.claims())
-        return {v: np.ptp([np.array(s[v], float) for s in samples], axis=0) for v in samples[0]}
+                samples.append(
+                    [np.array(g, float) / c for g in self.claims(c * self.weights).values()]
+                )
+        return {v: np.ptp(each, axis=0) for v, each in zip(self.subject.variables, zip(*samples))}
 
     @contextmanager
     def moved(self, values: dict[Variable, Array]) -> Iterator[None]:

@@ -14,7 +14,7 @@ from autograd.support.arrays import Array
 
 FEW = 24  # an input with no more entries is checked entry by entry
 MOST_ENTRIES, MOST_WORK = 5000, 10**8  # in an input, and that times the entries of all inputs
-MOST_GROUPS = 32  # that are split in an input past those limits
+MOST_GROUPS = 16  # that are split in an input past those limits
 SHARP = 1e-7  # a bound this tight, relative to the slope, settles an entry
 TINY = 1e-9  # a bound this small is enough for a gradient of 0
 BLURRED = 0.02  # a bound above this share of the gradient's size settles nothing
@@ -75,7 +75,7 @@ class Examiner:
             # Each entry moves in proportion to its size, so that it stays inside f's domain.
             lengths = self.probe.rng.uniform(0.5, 1, len(group)) * self.sizes[group]
             direction = lengths / lengths.max() * self.probe.rng.choice([-1, 1], len(group))
-            may_follow = splits_left > -4 * MOST_GROUPS
+            may_follow = splits_left > -8 * MOST_GROUPS
             whole = self.compare(group, direction, is_hasty=may_follow)
             bounds = whole.slope.bound / np.abs(direction)  # on the error of each entry
             if whole.status != "correct" or (bounds > SHARP * np.abs(self.claimed[group])).any():
@@ -115,6 +115,7 @@ class Examiner:
 
     def quick_slope(self, line: Line, claimed: float, is_hasty: bool) -> Slope | None:
         """A slope from a few steps, if it leaves no doubt. In haste, it may reject the claim."""
+        coarse = None
         for fraction in (3e-4, 3e-6):  # the second slips under most nearby kinks
             step = fraction * max(line.size, self.typical)
             line(step)
@@ -124,6 +125,11 @@ class Examiner:
             is_sharp = slope.bound <= enough and (fraction < 1e-5 or not slope.is_kink)
             if is_sharp and (is_hasty or slope.allows(claimed)):
                 return slope
+            # Two very different steps that give one slope leave no room for a hidden term.
+            is_far = slope.distance(claimed) * step > 1e5 * self.probe.noise(True)
+            if coarse and is_far and slope.is_at_noise and slope.allows(coarse.value):
+                return coarse
+            coarse = slope if is_sharp and slope.value else None
         if self.last and self.last.is_at_noise and self.last.bound > SHARP * 0.1 * self.largest:
             slope = slope_near(line, self.last.step, self.last.noise)
             is_sharp = slope.bound <= min(3 * self.last.bound, BLURRED * abs(slope.value))
@@ -155,7 +161,8 @@ class Examiner:
         rounding = np.ravel(self.probe.claim_rounding[self.variable])[group]
         limit = max(TINY / line.reach, 1e4 * min(rounding.max(), slope.noise / line.reach))
         is_small = max(rounding.max(), slope.bound) <= limit  # a jump at a kink is not rounding
-        return bool(is_small and (np.abs(self.claimed[group]) <= 10 * rounding).all())
+        unseen = min(1e-13 / line.reach, 8 * slope.bound)  # rounding can be the same every time
+        return bool(is_small and (np.abs(self.claimed[group]) <= 10 * rounding + unseen).all())
 
 
 def is_negligible(line: Line, slope: Slope, claimed: float) -> bool:

@@ -1,4 +1,6 @@
 import contextlib
+import re
+import time
 
 import numpy as np
 import pytest
@@ -6,7 +8,10 @@ import pytest
 import autograd as ag
 import nn
 from autograd import Tensor, assert_gradients, gradcheck, primitive
+from autograd.ops import known
 from autograd.strategies import property_test
+from autograd.support.trees import map_leaves
+from benchmarks.checker import slow_cases
 from benchmarks.checker_cases import cases
 from tests.autograd_tests.test_operations import case_with
 from tests.cases import OPERATIONS
@@ -48,22 +53,16 @@ def test_the_report_names_the_slip(name, words):
     assert words in str(gradcheck(f, x, vjp=vjp))
 
 
-MUTATIONS = {
-    "sign": lambda rule, g, *rest, **options: -rule(g, *rest, **options),
-    "factor": lambda rule, g, *rest, **options: 1.5 * rule(g, *rest, **options),
-    "dropped upstream": lambda rule, g, *rest, **options: rule(np.ones_like(g), *rest, **options),
-}
+MUTATIONS = {"sign": np.negative, "factor": lambda g: 1.5 * g, "dropped upstream": np.ones_like}
 
 
 @contextlib.contextmanager
 def spoiled(op, position, mutation):
-    rules = op.rules
+    rules, place = op.rules, int(op.variadic or op.joint)  # of g among a rule's arguments
 
     def rule(*args, **options):
-        skip = int(op.variadic)
-        return mutation(
-            lambda *rest, **o: rules[position](*args[:skip], *rest, **o), *args[skip:], **options
-        )
+        g = map_leaves(mutation, tuple(args[place]) if op.outputs else args[place])
+        return rules[position](*args[:place], g, *args[place + 1 :], **options)
 
     object.__setattr__(op, "rules", (*rules[:position], rule, *rules[position + 1 :]))
     try:
@@ -72,7 +71,17 @@ def spoiled(op, position, mutation):
         object.__setattr__(op, "rules", rules)
 
 
-@pytest.mark.parametrize("op", OPERATIONS, ids=lambda op: op.name)
+ONE_OF_EACH_FORM = {"multiply", "matmul", "sum", "where", "index", "concatenate", "slogdet"}
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        pytest.param(op, id=op.name, marks=[pytest.mark.slow] * (op.name not in ONE_OF_EACH_FORM))
+        for op in OPERATIONS
+        if op is not known.output  # it only picks one of another operation's outputs
+    ],
+)
 def test_every_spoiled_rule_is_caught_and_named(op):
     f, args = case_with(op)
 
@@ -91,7 +100,7 @@ def test_every_spoiled_rule_is_caught_and_named(op):
                     continue  # such as two sign flips that cancel
                 report = gradcheck(larger, *args)
             assert (report.status, report.culprit) == ("wrong", op.name), report
-            assert f"the rule for input {position}" in str(report) or op.variadic
+            assert f"the rule for input {position}" in str(report) or op.variadic or op.joint
             caught += 1
     assert caught
 
@@ -179,7 +188,7 @@ def test_a_large_model_is_checked_along_directions():
     report = gradcheck(lambda: nn.cross_entropy(model(x), y), wrt=dict(model.named_parameters()))
     first, second = str(report).splitlines()[1:3]
     assert report and "0.weight" in first and "random directions" in first
-    assert "0.bias" in second
+    assert "0.bias" in second and "entry by entry" in report.inputs["2.bias"].detail
 
 
 def test_the_ways_that_course_code_returns_gradients():
@@ -258,3 +267,85 @@ def test_a_small_error_gets_no_invented_slip():
 def test_another_models_parameters_are_no_pass():
     used, other = nn.Linear(3, 2), nn.Linear(3, 2)
     assert gradcheck(lambda: used(X), wrt=other.parameters()).status == "inconclusive"
+
+
+def test_property_test_counts_only_positional_inputs():
+    property_test(lambda x, *more, scale=2, **options: scale * x * x, examples=3)()
+
+
+def test_a_joint_rule_is_blamed_for_the_input_that_it_gets_wrong():
+    def rule(wanted, g, out, a, b):
+        return g[0] * b + g[1], g[0] * a - g[1]
+
+    both = primitive("both", lambda a, b: (a * b, a + b), rule, joint=True, outputs=2)
+    report = gradcheck(lambda a, b: np.sin(np.multiply(*both(a, b))), X, X + 1)
+    assert report.culprit == "both"
+    assert "for input 1 (b)" in str(report) and "for input 0" not in str(report)
+
+
+def test_a_function_that_differs_on_tensors_is_no_pass():
+    report = gradcheck(lambda x: x * (2 if isinstance(x, Tensor) else 3), X)
+    assert not report and "differs on Tensors and plain arrays" in str(report)
+
+
+def normalized(x):
+    return (x - x.mean(0)) / np.sqrt(x.var(0) + 1e-5)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_gradient_that_is_truly_zero(seed):
+    rng = np.random.default_rng(seed)
+    x, weights = rng.normal(size=(2, 8, 30 if seed == 0 else 2))
+    bias, scale = rng.normal(size=x.shape[1]) * (seed % 2), 10.0 ** (seed % 3 * 4 - 4)
+
+    def batch_norm(b):
+        return scale * np.sum(normalized(x + b) * weights)
+
+    assert gradcheck(batch_norm, bias).status == "correct"
+    assert gradcheck(lambda c: ag.softmax(x + c), rng.normal()).status == "correct"
+
+
+@pytest.mark.parametrize("constant", [0, 1, 1e3])
+def test_a_tiny_gradient_is_not_taken_for_zero(constant):
+    def f(b):
+        return constant * np.sum(normalized(X + b) * X) + 1e-12 * b.sum()
+
+    assert not gradcheck(f, X[0], grad=lambda b: np.full(3, 0.5e-12))
+
+
+@pytest.mark.parametrize("error", [1e-6, -1, np.nan, np.inf])
+@pytest.mark.parametrize("rank", [0, 1, 150, 299])
+def test_one_wrong_entry_is_found_however_weak_it_is(rank, error):
+    x = np.random.default_rng(rank).permutation(np.linspace(-30, 5, 300))
+    entry = np.argsort(x)[rank]
+    factor = np.where(np.arange(300) == entry, 1 + error, 1)
+    report = gradcheck(np.exp, x, vjp=lambda g, x: g * np.exp(x) * factor)
+    assert report.status == "wrong" and f"Worst entry: x[{entry}]" in str(report)
+
+
+def test_faults_at_kinks_are_found_among_many_entries():
+    x = np.random.default_rng(0).normal(size=100)
+    x[[7, 40]], x[[20, 60]] = 0, 9
+    assert gradcheck(ag.relu, x).status == gradcheck(np.max, x).status == "kink"
+    assert not gradcheck(np.abs, x, vjp=lambda g, x: g * (np.sign(x) + 2 * (x == 0)))
+    assert "tied at 9" in str(gradcheck(np.max, x, vjp=lambda g, x: g * (x == x.max())))
+
+
+@pytest.mark.parametrize("name", slow_cases())
+def test_slow_code_is_called_only_a_few_hundred_times(name):
+    is_right, forward, backward, *inputs = slow_cases()[name]
+    calls = []
+    report = gradcheck(lambda *xs: calls.append(1) or forward(*xs), *inputs, backward=backward)
+    assert report.ok == is_right and len(calls) < 700
+
+
+def test_only_a_long_check_shows_progress(capsys, monkeypatch):
+    def slow(x):
+        time.sleep(0.02)
+        return x * x
+
+    gradcheck(np.square, 1.0)
+    assert capsys.readouterr() == ("", "")
+    monkeypatch.setattr("autograd.check.gradcheck.QUIET_SECONDS", 0.01)
+    gradcheck(slow, 1.0)
+    assert re.search(r"gradcheck, x: \d+ calls", capsys.readouterr().err)
