@@ -14,6 +14,7 @@ from autograd.compiler.guards import ERROR_SETTINGS
 from autograd.compiler.recording import MISS, OVERLAP, Builder, Recording, warn
 from autograd.compiler.state import StateChanged, Unrepeatable
 from autograd.graph import mode
+from autograd.support.masks import NeedsMasks
 from autograd.support.trees import leaves, map_leaves
 from autograd.tensor import Tensor
 
@@ -52,6 +53,7 @@ class Compiled:
         self.recordings: list[Recording] = []  # the most recently used first
         self._lock, self._is_running = threading.RLock(), False  # calls share their buffers
         self._has_given_up = False
+        self._with_masks = False  # masks keep NaN out of gradients, but they cost time
         self._warned: set[str] = set()
         self._hits = self._misses = 0
         self._accepted_error_settings: Any = MISS
@@ -85,6 +87,9 @@ class Compiled:
                             break
                     else:
                         result = self._record_and_call(args, kwargs)
+                except NeedsMasks:  # a gradient had a NaN, and nothing has been changed yet
+                    self._with_masks, self.recordings = True, []
+                    result = self._record_and_call(args, kwargs)
                 finally:
                     self._is_running = False
         return self._uncompiled(args, kwargs) if result is MISS or result is OVERLAP else result
@@ -100,15 +105,16 @@ class Compiled:
             return MISS
         if not self._is_worth_recording(args, kwargs):
             return MISS
+        record = functools.partial(Recording, self.f, args, kwargs, self._build, self._with_masks)
         result = MISS
         try:
             try:
-                recording = Recording(self.f, args, kwargs, self._build)
+                recording = record()
             except StateChanged as change:
                 # Perhaps only the first call changes something, as when it fills a cache. So make
                 # this call in the usual way, and then see whether the next can be recorded.
                 result = self._uncompiled(args, kwargs)
-                recording = Recording(self.f, args, kwargs, self._build, change.places)
+                recording = record(change.places)
         except Unrepeatable as reason:
             self._has_given_up, self.recordings = True, []
             self._warn_once("unrepeatable", f"because {reason}")

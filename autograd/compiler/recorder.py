@@ -12,10 +12,11 @@ from autograd.compiler.names import is_users, package_running
 from autograd.compiler.reach import SMALL_ARRAY, Reach
 from autograd.compiler.state import Unrepeatable
 from autograd.graph import Handle, Node, Operation, Value
-from autograd.program.program import Step
+from autograd.program.program import Step, draws
 from autograd.program.tracer import CompileError, Tracer
 from autograd.support.arrays import Array
 from autograd.support.errors import graph_was_freed
+from autograd.support.masks import NeedsMasks
 from autograd.support.writes import owner_of as owner_of
 from autograd.tensor import Tensor
 from autograd.transforms.anomaly import detect_anomaly
@@ -24,14 +25,16 @@ AS_INDEX = Tensor.__index__.__code__, Tensor.__array__.__code__  # what `table[t
 
 
 class Recorder(Tracer):
-    def __init__(self, reach: Reach) -> None:
+    def __init__(self, reach: Reach, with_masks: bool) -> None:
         super().__init__(fixed_shapes=True)
-        self.reach = reach
+        self.reach, self.can_trace_again, self.needs_masks = reach, not with_masks, False
         self.captured: dict[Any, tuple[Array, Any]] = {}  # large arrays, each with its stand-in
         self.has_plain_results = False  # whether f gave an operation something that NumPy computed
         self._is_sweeping = False
 
     def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
+        if draws(options):  # a second try would draw again
+            self.can_trace_again = False
         if not op.built_in:
             self.reach.add(op, op.name)
         if any(isinstance(x, Handle) for x in inputs):
@@ -70,6 +73,9 @@ class Recorder(Tracer):
         was_sweeping, self._is_sweeping = self._is_sweeping, True
         try:
             return super().sweep(order, seeds, targets, *how)
+        except NeedsMasks:
+            self.needs_masks = True  # in case f catches the error
+            raise
         finally:
             self._is_sweeping = was_sweeping
 

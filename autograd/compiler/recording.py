@@ -21,6 +21,7 @@ from autograd.program.tracer import CompileError
 from autograd.support import writes
 from autograd.support.assignment import View
 from autograd.support.hooks import user_frames
+from autograd.support.masks import NeedsMasks
 from autograd.support.trees import leaves, map_leaves, rebuild
 from autograd.support.writes import owner_of as owner_of
 from autograd.tensor import Tensor
@@ -83,11 +84,12 @@ class Recording:
         args: Any,
         kwargs: Any,
         build: Builder,
+        with_masks: bool,
         suspects: Sequence[Place] = (),
     ) -> None:
         self.guards = guards = Guards()
         guards.namespace |= USED_BY_CALL
-        recorder = Recorder(Reach(guards, State(suspects)))
+        recorder = Recorder(Reach(guards, State(suspects)), with_masks)
         arguments = Arguments(recorder, f, args, kwargs)
         program, result = _trace(f, arguments, recorder)
         name = getattr(f, "__name__", type(f).__name__).strip("<>")
@@ -132,6 +134,8 @@ def _trace(f: Callable[..., Any], arguments: Arguments, recorder: Recorder) -> t
             with reach.watching(sys._getframe()):
                 result = f(*arguments.args, **arguments.kwargs)
             program = recorder.program(outputs := leaves(result))
+        if recorder.needs_masks:
+            raise NeedsMasks
         state.check()
     except BaseException as error:
         state.undo()

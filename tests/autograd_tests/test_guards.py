@@ -546,3 +546,23 @@ def test_a_debugger_or_coverage_tool_keeps_its_place():
     finally:
         sys.settrace(before)
     assert penalty.__code__ in seen
+
+
+@pytest.mark.parametrize("first", [X, -X])
+def test_a_nan_in_a_branch_that_is_left_out_updates_and_draws_only_once(first):
+    noise = primitive("noise", lambda x, rng: rng.random(), None)
+
+    def train(wrap, draws):
+        w, rng = Tensor(1.0), np.random.default_rng(0)
+
+        def step(x):
+            scale = noise(x, rng=rng) if draws else 1
+            w.data = w + scale * ag.grad(lambda w: np.sum(np.where(x > 0, np.sqrt(x * w), w)))(w)
+
+        step = wrap(step)
+        with np.errstate(all="ignore"):
+            step(first), step(X * [1, -1, 1]), step(X)
+        return w.item()
+
+    for draws in (False, True):
+        assert train(ag.compile, draws) == pytest.approx(train(lambda f: f, draws))
