@@ -63,7 +63,7 @@ def _patterns(height: int, width: int) -> Array:
     return np.vstack([*straight, np.kron(bumps(height), bumps(width))], dtype=np.float32)
 
 
-def _interpolated(images: Array, rows: Array, columns: Array) -> Any:
+def _interpolated(images: Array, rows: Array, columns: Array) -> Array:
     """The images at places between pixels: a weighted mean of the four nearest pixels."""
     count, channels, height, width = images.shape
     padded = _padded(images, 2).ravel()
@@ -74,7 +74,8 @@ def _interpolated(images: Array, rows: Array, columns: Array) -> Any:
     a, b, c, d = (padded[offset:].take(corner) for offset in (0, 1, line, line + 1))
     right, down = columns - left, rows - top
     upper, lower = a + right * (b - a), c + right * (d - c)
-    return upper + down * (lower - upper)
+    between: Array = upper + down * (lower - upper)
+    return between
 
 
 def _padded(images: Array, border: int) -> Array:

@@ -174,7 +174,7 @@ def _checked(arrays: list[Array], names: Sequence[object]) -> Dataset:
     x_train, x_test = arrays[::2]
     brightest = _brightest(x_train, names[0]), _brightest(x_test, names[2])
     y_train, y_test = map(_class_numbers, arrays[1::2], names[1::2])
-    for x, y, of_x, of_y in (x_train, y_train, *names[:2]), (x_test, y_test, *names[2:]):
+    for x, y, of_x, of_y in zip((x_train, x_test), (y_train, y_test), names[::2], names[1::2]):
         if len(x) != len(y):
             raise ValueError(f"{of_x} has {len(x)} images, but {of_y} has {len(y)} labels")
     if x_train[0].size != x_test[0].size:

@@ -20,7 +20,7 @@ ROWS_AT_ONCE = 1024  # bounds the memory that the hidden layers take
 
 def predict(model: Module, x: Any) -> Array:
     """For each row of x, its label as `fit` was given them or, for a regression, its values."""
-    numbers = predict_numbers(model, as_inputs(model, x))
+    numbers: Array = predict_numbers(model, as_inputs(model, x))
     is_labelled = model.classes_ is not None and model.task_ != "regression"
     return np.asarray(model.classes_)[numbers] if is_labelled else numbers
 

@@ -65,14 +65,14 @@ def learn_meaning(model: Module, x: Any, y: Any, loss: Loss) -> tuple[Array, Arr
     x = as_inputs(model, x)
     with evaluating(model):
         output = model(x[:2])
-    shape = getattr(output, "shape", ())
+    shape: tuple[int, ...] = getattr(output, "shape", ())
     if shape[:1] != (len(x[:2]),):  # such as a tuple, which only the user's own loss understands
         return as_dataset(model, x, y)
 
     function, width = getattr(loss, "func", loss), shape[-1] if len(shape) > 1 else 1
     if function is mse_loss:
         model.classes_ = None
-    elif are_class_numbers(model.classes_) or len(np.ravel(model.classes_)) != max(width, 2):
+    elif are_class_numbers(model.classes_) or np.asarray(model.classes_).size != max(width, 2):
         is_ours = function in (cross_entropy, log_loss, binary_cross_entropy_with_logits)
         model.classes_ = find_classes(y, max(width, 2), is_ours and ignored_label(loss) is None)
     names = column_names(y)

@@ -7,6 +7,7 @@ import numpy as np
 
 import autograd
 from autograd import Tensor, Value
+from nn.inputs import refuse_masked
 from nn.module import Module
 from nn.optim import SGD, Adam, AdamW, Optimizer
 
@@ -74,6 +75,7 @@ def _all_parameters(model: Module, optimizer: Any) -> list[Tensor]:
 
 
 def _as_batch(data: Any) -> Any:
+    refuse_masked(data, "the batch")
     return data if isinstance(data, Tensor | tuple | dict) or data is None else np.asarray(data)
 
 

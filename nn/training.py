@@ -253,7 +253,7 @@ def _share_correct(model: Module, data: Examples, ignored: Any) -> float | None:
     """The accuracy, if there is one, over the labels that the loss counts."""
     if model.task_ != "multiclass" and not (model.task_ == "binary" and is_yes_or_no(data.y)):
         return None
-    counts = (data.y >= 0) & (data.y < np.size(model.classes_)) & (data.y != ignored)
+    counts = (data.y >= 0) & (data.y < np.asarray(model.classes_).size) & (data.y != ignored)
     correct = is_correct(model, data.x, np.where(counts, data.y, 0))
     if counts.size == correct.size:
         correct = correct[counts.reshape(correct.shape)]
