@@ -1,49 +1,59 @@
 """A graph's forward and backward pass as a NumPy program for people to read."""
 
-import ast
-import inspect
-import sys
-from collections.abc import Callable
+from collections.abc import Collection
 from dataclasses import replace
-from types import CodeType, FunctionType, ModuleType
-from typing import Any
 
 import numpy as np
 
-from autograd.compiler.passes import drop_dead_code, is_all, tidy
-from autograd.compiler.program import Program, Step
-from autograd.compiler.recorder import Recorder
-from autograd.compiler.source import ATOM, INFIX, Writer, function_source
-from autograd.explain.snapshot import MOST_KEPT, Snapshot
-from autograd.functional import gradients
-from autograd.graph import Node, Operation, Value, switched
-from autograd.ops.softmax import log_softmax_op, softmax_op
+from autograd.backprop import backpropagate, history
+from autograd.explain.definitions import definitions
+from autograd.explain.names import choose_lines, choose_names
+from autograd.explain.recording import MOST_KEPT, Recording
+from autograd.graph import Operation, Value
+from autograd.ops import known
+from autograd.program.program import Program, Step
+from autograd.program.rewrites import drop_dead_code, is_all, tidy
+from autograd.program.source import ATOM, INFIX, Writer, function_source
+from autograd.program.tracer import Tracer
+from autograd.support.arrays import Array
+from autograd.tensor import Tensor
 
 LARGEST_DEFAULT = 200_000  # entries; larger data must be passed in
 
+blank = Operation("blank", lambda x, name: ..., (None,))  # a line for a student to write
 
-def numpy_source(snapshot: Snapshot) -> str:
-    if snapshot.operations > MOST_KEPT:
+
+def arguments(recording: Recording) -> dict[str, Array]:
+    """The inputs by name, and last the upstream gradient if the result is not a loss."""
+    found = {str(x.name): recording.values[x] for x in recording.program.inputs}
+    if not recording.is_loss:
+        name = f"d{recording.result.name}"
+        while name in found:
+            name += "_"
+        found[name] = recording.gradients[recording.result]
+    return found
+
+
+def numpy_source(recording: Recording, hidden: Collection[str]) -> str:
+    if recording.left_out:
         raise ValueError(
-            f"this graph has {snapshot.operations:,} operations, and .numpy() writes out at most "
-            f"{MOST_KEPT:,}: explain a part of the computation"
+            f"this graph has {recording.operations:,} operations, and .numpy() writes out at most "
+            f"{min(MOST_KEPT, recording.operations - recording.left_out):,}: explain a part of the "
+            "computation"
         )
-    leaves = [node for node in snapshot.nodes if node.op is None]
-    program = drop_dead_code(tidy(_record(snapshot, leaves)).rewrite(_plain_number))
+    given = arguments(recording)
+    tracked = [str(x.name) for x in recording.program.inputs if x in recording.gradients]
+    program = drop_dead_code(tidy(_traced(recording, hidden)).rewrite(_plain_number))
     writer = ReadableWriter(program, reserved=["value_and_grad", "others"])
     body = writer.lines({}, may_nest=lambda step: step.name is None)
 
     required, optional, opening = [], [], []
-    for node, variable in zip(leaves, writer.parameters):
-        name, data = snapshot.names[node], node._data
-        has_default = not node._tracked and data.size <= LARGEST_DEFAULT
+    for (name, data), variable in zip(given.items(), writer.parameters):
+        has_default = name not in tracked and data.size <= LARGEST_DEFAULT
         default = writer.refer_to(data, f"recorded_{variable}") if has_default else None
         if variable != name:  # no Python name, so it comes in through **others
-            opening.append(
-                f"{variable} = others.get({name!r}, {default})"
-                if default
-                else f"{variable} = others[{name!r}]"
-            )
+            lookup = f".get({name!r}, {default})" if default else f"[{name!r}]"
+            opening.append(f"{variable} = others{lookup}")
         elif default:
             optional.append(f"{name}={default}")
         else:
@@ -51,73 +61,74 @@ def numpy_source(snapshot: Snapshot) -> str:
         if not data.ndim:
             opening.append(f"{variable} = np.asarray({variable}, {writer.literal(data.dtype)})")
     parameters = ["*", *required, *optional] if required or optional else []
-    parameters += ["**others"] * any(
-        v != snapshot.names[n] for n, v in zip(leaves, writer.parameters)
-    )
+    parameters += ["**others"] * (list(given) != writer.parameters)
 
     value, *found = map(writer.operand, program.outputs)
-    tracked = [snapshot.names[node] for node in leaves if node._tracked]
     ending = f"return {value}, {{{', '.join(f'{name!r}: {g}' for name, g in zip(tracked, found))}}}"
     turn = next((i + 1 for i, line in enumerate(body) if line.startswith(f"{value} = ")), 0)
     body = [*opening, "# Forward", *body[:turn], "# Backward", *body[turn:], ending]
-
-    definitions: dict[str, str] = {}
-    for name, thing in writer.outside.items():
-        _define(name, thing, writer, definitions)
-    imports = [
-        "import numpy as np",
-        *(d for d in definitions.values() if d.startswith(("import ", "from "))),
-    ]
-    rest = [d for d in definitions.values() if d not in imports]
-    data_lines = "\n".join(d for d in rest if not d.startswith("def "))
-    functions = [d for d in rest if d.startswith("def ")]
-    blocks = [
-        "\n".join(dict.fromkeys(imports)),
-        data_lines,
-        *functions,
-        function_source("value_and_grad", parameters, body),
-    ]
-    return "\n\n\n".join(filter(None, blocks))
-
-
-def _record(snapshot: Snapshot, leaves: list[Node]) -> Program:
-    """Run the graph again, and the real sweep after it, under the compiler's recorder."""
-    recorder = Recorder(
-        lambda op: op not in (softmax_op, log_softmax_op) and (op.inline or not op.built_in)
+    return "\n\n\n".join(
+        [*definitions(writer), function_source("value_and_grad", parameters, body)]
     )
-    again: dict[Node, Value] = {}
-    with recorder.recording(), switched(recording=True, nesting=0):
-        for node in leaves:
-            again[node] = recorder.argument(node._data, snapshot.names[node])
-            again[node].requires_grad = node._tracked
-        for node in snapshot.nodes:
-            if node.op:
-                inputs = (again[x] if isinstance(x, Node) else x for x in node.inputs)
-                again[node] = node.op(*inputs, **node.options)
-        named = [node for node in snapshot.names if node._tracked]
-        found = dict(zip(named, gradients(again[snapshot.loss], [again[node] for node in named])))
-        for node in reversed(named):
-            for value, prefix in ((again[node], ""), (found[node], "d")):
-                if isinstance(value, Node):
-                    step = recorder.step_of(value)
-                    step.name = step.name or prefix + snapshot.names[node]
-        wanted = [
-            np.zeros_like(n._data) if found[n] is None else found[n] for n in leaves if n._tracked
-        ]
-        return recorder.program([again[snapshot.loss], *wanted])
+
+
+def _traced(recording: Recording, hidden: Collection[str]) -> Program:
+    """Replay the program under the tracer, and then the engine's sweep."""
+    forward, kept_whole = recording.program, (known.softmax, known.log_softmax)
+    leaves = [x for x in forward.inputs if x in recording.gradients]
+    names = {x: str(x.name) for x in leaves}
+    names |= choose_names(recording, choose_lines(recording, False), arguments(recording))
+    tracer = Tracer(lambda op: op not in kept_whole and (op.inline or not op.built_in))
+    with tracer.tracing():
+        inputs = [tracer.argument(x, name) for name, x in arguments(recording).items()]
+        seed = (
+            np.ones_like(recording.gradients[recording.result])
+            if recording.is_loss
+            else inputs.pop()
+        )
+        for step, tensor in zip(forward.inputs, inputs):
+            tensor.requires_grad = step in recording.gradients
+        tensors = dict(zip(names, forward.run(inputs, wanted=list(names))))
+        out, nodes = tensors[recording.result], {x: t.node for x, t in tensors.items()}
+        found = backpropagate(history([out.node]), {out.node: seed}, set(nodes.values()))
+        gradients = {x: found.get(nodes[x], np.zeros(x.shape, x.dtype)) for x in names}
+        program = tracer.program([out, *gradients.values()])
+        steps = dict(zip(names, program.outputs[1:]))
+        for x in reversed(names):
+            for value, prefix in ((tensors[x], ""), (gradients[x], "d")):
+                if isinstance(value, Tensor):
+                    step = tracer.step_of(value)
+                    step.name = step.name or prefix + names[x]
+    program.outputs[1:] = [steps[x] for x in leaves]
+    return _with_blanks(
+        program, {x: steps[x] for x in reversed(names) if names[x] in hidden}, names, leaves
+    )
+
+
+def _with_blanks(
+    program: Program, hidden: dict[Step, Step], names: dict[Step, str], leaves: list[Step]
+) -> Program:
+    """Replace the steps that compute the hidden gradients."""
+    blanks = {
+        x: Step(blank, (program.inputs[0],), x.example, {"name": names[x]}, f"d{names[x]}")
+        for x in hidden
+    }
+    first_for = {hidden[x]: blanks[x] for x in reversed(hidden) if hidden[x].name == blanks[x].name}
+    old_steps = iter(program.steps)
+    program = program.rewrite(lambda step: first_for.get(next(old_steps)))
+    program.steps += [x for x in blanks.values() if x not in first_for.values()]
+    gradients = [blanks.get(x, g) for x, g in zip(leaves, program.outputs[1:])]
+    program.outputs[1:] = [*gradients, *blanks.values()]  # an output stays although nothing uses it
+    return program
 
 
 def _plain_number(step: Step) -> Step | None:
     """Write a constant that is one number throughout as that number."""
-    if step.function not in INFIX or step.function is np.matmul:
+    if step.op not in INFIX or step.op is known.matmul:
         return None
     for i, arg in enumerate(step.args):
-        if (
-            isinstance(arg, Step)
-            and arg.is_constant
-            and arg.size
-            and step.same_form(step.args[1 - i])
-        ):
+        is_constant = isinstance(arg, Step) and arg.is_constant and arg.size
+        if is_constant and step.same_form(step.args[1 - i]):
             first = np.asarray(arg.example).flat[0]
             number = float(str(first)) if first.dtype.kind == "f" else first.item()
             if is_all(arg, number):
@@ -127,79 +138,16 @@ def _plain_number(step: Step) -> Step | None:
 
 class ReadableWriter(Writer):
     def constant(self, step: Step) -> tuple[str, int]:
-        if (
-            step.dtype is not None
-            and step.size <= 64
-            and len(text := self.array(step.example)) <= 45
-        ):
+        is_small = step.dtype is not None and step.size <= 64
+        if is_small and len(text := self.array(step.example)) <= 45:
             return text, ATOM
         return super().constant(step)
 
+    def special_form(self, step: Step) -> str | None:
+        return "..." if step.op is blank else super().special_form(step)
 
-def _define(name: str, thing: Any, writer: Writer, definitions: dict[str, str]) -> None:
-    """Add the source that gives this name its meaning, and that of whatever it needs."""
-    thing = thing.forward if isinstance(thing, Operation) else thing
-    if name in definitions:
-        return
-    if isinstance(thing, np.ndarray | np.generic):
-        definitions[name] = f"{name} = {writer.array(thing)}"
-    elif isinstance(thing, ModuleType):
-        definitions[name] = f"import {thing.__name__}" + f" as {name}" * (name != thing.__name__)
-    elif thing is None or isinstance(thing, int | float | str | tuple):
-        definitions[name] = f"{name} = {writer.literal(thing)}"
-    elif isinstance(thing, FunctionType):
-        definitions[name] = _function_source(name, thing)
-        used = inspect.getclosurevars(thing)
-        for other, value in {**used.globals, **used.nonlocals}.items():
-            if other in {
-                n.id for n in ast.walk(ast.parse(definitions[name])) if isinstance(n, ast.Name)
-            }:
-                _define(other, value, writer, definitions)
-    else:
-        own = getattr(thing, "__name__", "")
-        homes = [
-            m
-            for m, module in list(sys.modules.items())
-            if getattr(module, "__dict__", {}).get(own) is thing
-        ]
-        if not (homes := [m for m in homes if m != "__main__"]):
-            raise TypeError(
-                f"{name} is a {type(thing).__name__}, which .numpy() cannot write as source"
-            )
-        is_at_home = [m for m in homes if any(other.startswith(f"{m}.") for other in homes)]
-        definitions[name] = (
-            f"from {min(is_at_home or homes, key=len)} import {own}" + f" as {name}" * (name != own)
-        )
-
-
-def _function_source(name: str, function: Callable[..., Any]) -> str:
-    """A function or a lambda as a plain def, with no decorators or annotations."""
-    code = function.__code__
-    try:
-        tree = ast.parse("".join(inspect.findsource(function)[0]))
-    except OSError:
-        raise TypeError(
-            f"{name} does not run on Tensors and its source cannot be found, so .numpy() cannot "
-            "write it out: define it in a file"
-        ) from None
-    found = [
-        n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef | ast.Lambda) and _made(n, code)
-    ][-1]
-    for argument in ast.walk(found.args):
-        if isinstance(argument, ast.arg):
-            argument.annotation = None
-    body: list[ast.stmt] = found.body if isinstance(found.body, list) else [ast.Return(found.body)]
-    definition = ast.FunctionDef(name, found.args, body, [], lineno=0)
-    return ast.unparse(definition)
-
-
-def _made(node: ast.FunctionDef | ast.Lambda, code: CodeType) -> bool:
-    if isinstance(node, ast.FunctionDef):
-        return (
-            min([node.lineno, *(d.lineno for d in node.decorator_list)]) == code.co_firstlineno
-            and node.name == code.co_name
-        )
-    body = node.body  # several lambdas may share a line, so compare columns too
-    return (body.lineno, body.end_lineno, body.col_offset, body.end_col_offset) in set(
-        code.co_positions()
-    )
+    def literal(self, value: Value) -> str:
+        if type(value) is dict:
+            items = (f"{self.literal(key)}: {self.literal(x)}" for key, x in value.items())
+            return f"{{{', '.join(items)}}}"
+        return super().literal(value)

@@ -1,74 +1,247 @@
 """`explain` and `draw`."""
 
+import copy
 import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from autograd.arrays import Array
+import numpy as np
+
 from autograd.explain import code, forms, marking, page, picture
-from autograd.explain.lines import Board
+from autograd.explain.formulas import BLANK
+from autograd.explain.indices import Indexer
+from autograd.explain.lines import Working
+from autograd.explain.names import Counts, choose_names
 from autograd.explain.notation import Notation
-from autograd.explain.snapshot import MOST_KEPT, Snapshot
+from autograd.explain.recognise import with_functions_recognised, without_repeats
+from autograd.explain.recording import MOST_KEPT, Recording, record
+from autograd.explain.sheet import Line, Sheet
+from autograd.explain.spelling import text_name
+from autograd.explain.variables import Variables, with_named_arrays, with_named_numbers
 from autograd.graph import switched
+from autograd.support.arrays import Array
+from autograd.support.errors import NO_GRAPH
 from autograd.tensor import Tensor
+
+Style = Literal["matrix", "index"]
+
+# The caller may be inside no_grad, compile or detect_anomaly. None of them applies to this work.
+undisturbed = switched(hook=None, recording=True, nesting=0)
 
 
 class Derivation:
-    """The forward and backward pass of one loss. `print` it, or let a notebook show it."""
+    """The forward and backward pass of one result. `print` it, or let a notebook show it."""
 
-    def __init__(self, loss: Tensor, digits: int) -> None:
+    @undisturbed
+    def __init__(
+        self,
+        loss: Tensor,
+        digits: int,
+        style: Style = "matrix",
+        simplify: bool = True,
+        upstream: Any = None,
+    ) -> None:
+        if not isinstance(loss, Tensor):
+            raise TypeError(f"pass the result itself, a Tensor, not a {type(loss).__name__}")
+        if not loss.requires_grad:
+            raise RuntimeError(NO_GRAPH)
         if not isinstance(digits, int) or digits < 1:
             raise ValueError(f"digits must be a whole number from 1 up, not {digits!r}")
-        with switched(watcher=None):
-            self._snapshot = Snapshot(loss)
-        self._board = Board(self._snapshot)
-        name = self._snapshot.names[self._snapshot.loss]
+        if style not in ("matrix", "index"):
+            raise ValueError(f'style must be "matrix" or "index", not {style!r}')
+        self._style, self._simplify = style, simplify
+        self._hidden: list[str] = []  # in an exercise
+
+        variables = Variables()
+        self._recording = _named_recording(loss, upstream, variables)
+        self._counts = Counts(self._recording, variables.held, "N" if style == "index" else "n")
+        recording = self._recording
+        if simplify:
+            recording = with_functions_recognised(without_repeats(recording))
+        recording = with_named_numbers(recording, variables, self._counts)
+        self._working = working = Working(recording, self._counts, simplify)
+        self._sheet = self._styled(working.sheet)
+
+        names = [*working.steps, *(str(x.name) for x in working.used_counts.values())]
+        free = (name for name in ("L", "J", "loss", "the loss") if name not in names)
+        loss_name = working.names[recording.result] if recording.is_loss else next(free)
         self._text, self._latex = (
-            Notation(name, digits, latex=False),
-            Notation(name, digits, latex=True),
+            Notation(loss_name, names, working.used_counts, digits, latex)
+            for latex in (False, True)
         )
+
+    def _styled(self, sheet: Sheet) -> Sheet:
+        parts = (sheet.forward, sheet.backward, sheet.closed)
+        forward, backward, closed = ([self._styled_line(x) for x in lines] for lines in parts)
+        return replace(sheet, forward=forward, backward=backward, closed=closed)
+
+    def _styled_line(self, line: Line) -> Line:
+        if self._style == "matrix":
+            return line
+        working = self._working
+        weights = [working.names[x] for x in working.recording.program.inputs if x in working.names]
+        weights = [name for name in weights if name not in ("x", "X")]
+        return Indexer(working.steps, self._counts.examples, weights, working.used_counts).line(
+            line
+        )
+
+    @cached_property
+    @undisturbed
+    def _whole(self) -> Working:
+        """The same working, with no lines left out."""
+        if not self._sheet.cut:
+            return self._working
+        return Working(self._working.recording, self._counts, self._simplify, MOST_KEPT)
+
+    @cached_property
+    @undisturbed
+    def _raw(self) -> Working:
+        """It also has the values that are parts of a recognised function."""
+        return Working(self._recording, self._counts, False, MOST_KEPT)
+
+    def _working_with(self, names: Iterable[str]) -> Working:
+        """The first working that has a backward line for each of the names."""
+        wanted = set(names)
+        shown = [line.name for line in self._sheet.backward]
+        if wanted <= set(shown):
+            return self._working
+        for choice in ("_whole", "_raw"):
+            working: Working = getattr(self, choice)
+            if not (unknown := wanted - {line.name for line in working.sheet.backward}):
+                return working
+        raise ValueError(
+            f"nothing with a gradient is named {min(unknown - set(shown) or unknown)!r}; "
+            f"the names are: {', '.join(shown[:40])}"
+        )
+
+    def _own_name(self, name: str) -> str:
+        """The name in the code, for a name as it is printed: gamma for γ."""
+        printed = {text_name(own): own for own in self._working.steps}
+        return name if name in self._working.steps else printed.get(name, name)
 
     @property
     def leaves(self) -> dict[str, Array]:
         """The values that the computation started from, by name: the arguments of `.numpy()`."""
-        return {
-            name: node._data.copy()
-            for node, name in self._snapshot.names.items()
-            if node.op is None
-        }
+        return {name: value.copy() for name, value in code.arguments(self._recording).items()}
 
     def __repr__(self) -> str:
-        return forms.text(self._board, self._text)
+        return forms.text(self._sheet, self._text)
 
     def latex(self, standalone: bool = True) -> str:
         """A document for pdflatex or, if not standalone, a part of one that needs amsmath."""
-        return forms.latex(self._board, self._latex, standalone)
+        return forms.latex(self._sheet, self._latex, standalone)
 
     def markdown(self) -> str:
-        return forms.markdown(self._board, self._latex)
+        return forms.markdown(self._sheet, self._latex)
 
     _repr_markdown_ = markdown
 
+    @undisturbed
     def numpy(self) -> str:
         """Source that defines `value_and_grad(**leaves) -> (value, {name: gradient})`."""
-        return code.numpy_source(self._snapshot)
+        return code.numpy_source(self._recording, self._hidden)
 
     def html(self, path: str | os.PathLike[str] | None = None) -> str:
         """A page that steps through the derivation. It is saved too, if a path is given."""
-        source = page.page(self._board, self._text, self._latex)
+        source = page.page(self._sheet, self._text, self._latex)
         if path is not None:
             Path(path).write_text(source, encoding="utf-8")
         return source
 
-    def check(self, /, **your_gradients: Any) -> marking.Marking:
-        """Mark your own gradients of named values, as in `check(h=..., W0=...)`."""
-        board = Board(self._snapshot, MOST_KEPT) if self._board.cut else self._board
-        return marking.mark(board, self._text, your_gradients)
+    def draw(self, path: str | os.PathLike[str] | None = None) -> Any:
+        """The graph as a `graphviz.Digraph`. It is saved too, if a path is given."""
+        graph = picture.digraph(self._sheet, self._text, self._text.digits)
+        if path is not None:
+            picture.save(graph, path)
+        return graph
+
+    def closed_form(self, name: str) -> str:
+        """The gradient of a named value as one formula, with no other gradient in it."""
+        name = self._own_name(name)
+        working = self._working_with([name])
+        own = working.gradient_symbols[working.steps[name]]
+        if own not in working.closed:
+            raise ValueError(
+                f"the gradient of {name} is too long to write as one formula: read it line by "
+                "line, or explain a smaller part of the computation"
+            )
+        line = Line(own, own, BLANK if self._hidden else working.closed[own], None)
+        return self._styled_line(line).equation(self._text)
+
+    def exercise(self, hide: str | Iterable[str] | None = None) -> "Derivation":
+        """The same sheet, with blanks for the gradients of these names, or for all gradients."""
+        shown = [line.name for line in self._sheet.backward]
+        names = shown if hide is None else [hide] if isinstance(hide, str) else hide
+        hidden = {*map(self._own_name, names), *self._hidden}
+        if not hidden or hidden - set(shown):
+            problem = f"there is no line for {min(hidden - set(shown))!r}; " if hidden else ""
+            raise ValueError(f"{problem}hide one or more of these names: {', '.join(shown)}")
+        exercise = copy.copy(self)
+        exercise._hidden = [name for name in shown if name in hidden]
+        exercise._sheet = self._sheet.with_blanks(hidden)
+        return exercise
+
+    @undisturbed
+    def check(
+        self, answers: Mapping[str, Any] | None = None, /, **your_gradients: Any
+    ) -> marking.Marking:
+        """Mark your own gradients of named values, as in `check(h=..., W0=...)`.
+
+        With `reveal=False`, and by default in an exercise, the feedback does not give the answers.
+        """
+        is_option = "reveal" not in self._working.steps
+        reveal = your_gradients.pop("reveal", None) if is_option else None
+        if answers is not None and not isinstance(answers, Mapping):
+            raise TypeError("pass your gradients by name, as in check(W=...), or in a dict")
+        given = {self._own_name(k): x for k, x in {**(answers or {}), **your_gradients}.items()}
+        asked = self._hidden or [line.name for line in self._sheet.backward]
+        if not given and not self._hidden:
+            raise ValueError(f"pass your gradients by name, for any of: {', '.join(asked[:40])}")
+        working = self._working_with(given)
+        reveal = not self._hidden if reveal is None else reveal
+        marks = marking.Marker(working, self._text, self._styled_line, reveal).mark(given)
+        missing = [name for name in dict.fromkeys([*asked, *given]) if name not in marks]
+        is_finished = len(marks) == len(given) and not (self._hidden and missing)
+        return marking.Marking(marks, missing, is_finished)
 
 
-def explain(loss: Tensor, digits: int = 6) -> Derivation:
-    """Derive the gradients of a loss, line by line. The graph and every .grad stay as they are."""
-    return Derivation(loss, digits)
+def _named_recording(result: Tensor, upstream: Any, variables: Variables) -> Recording:
+    """The recording, in which the result and every input has its final name."""
+    names = variables.node_names()
+    is_loss = result.size == 1 and upstream is None
+    if result.op and (is_loss or result.node not in names):
+        names[result.node] = "L" if is_loss else "out"
+    name = result.name or names.setdefault(result.node, "L" if is_loss else "x")
+    if upstream is None and not is_loss:
+        upstream = variables.held.get(f"d{name}")
+        if not isinstance(upstream, np.ndarray) or upstream.shape != result.shape:
+            # Ones would hide mistakes: through a softmax, they give a gradient of zero.
+            upstream = np.random.default_rng(0).choice([-2, -1, -0.5, 0.5, 1, 2], result.shape)
+    upstream = upstream.data if isinstance(upstream, Tensor) else upstream
+    recording = with_named_arrays(record(result, upstream, names), variables)
+    taken = [step.name for step in recording.program.steps if step.name]
+    for step, name in choose_names(recording, recording.program.inputs, taken).items():
+        step.name = name
+    return recording
+
+
+def explain(
+    loss: Tensor,
+    digits: int = 6,
+    style: Style = "matrix",
+    simplify: bool = True,
+    upstream: Any = None,
+) -> Derivation:
+    """Derive the gradients of a result, line by line. The graph and every .grad stay as they are.
+
+    style: "matrix", or "index" for one entry at a time.
+    simplify: with False, each step is shown as its rule gives it.
+    upstream: for a result that is not one number, the numbers of its own gradient.
+    """
+    return Derivation(loss, digits, style, simplify, upstream)
 
 
 def draw(loss: Tensor, path: str | os.PathLike[str] | None = None, digits: int = 4) -> Any:
@@ -76,8 +249,4 @@ def draw(loss: Tensor, path: str | os.PathLike[str] | None = None, digits: int =
 
     A notebook shows it. With a path that ends in .svg, .png, .pdf or .dot, it is saved too.
     """
-    derivation = Derivation(loss, digits)
-    graph = picture.digraph(derivation._board, derivation._text)
-    if path is not None:
-        picture.save(graph, path)
-    return graph
+    return Derivation(loss, digits).draw(path)

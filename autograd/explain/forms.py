@@ -1,98 +1,111 @@
-"""A board as text, LaTeX and Markdown."""
+"""A sheet as text, LaTeX and Markdown."""
 
 import re
 
-from autograd.explain.lines import Board, Line
-from autograd.explain.notation import QUOTIENT, Notation, code_point
-from autograd.explain.terms import Term
+from autograd.explain.notation import Notation
+from autograd.explain.sheet import Line, Note, Sheet
+from autograd.explain.spelling import code_point, width
 
 WIDTH = 100  # of text
 WIDEST_FORMULA = 52  # that the other lines' shapes still line up with
+LATEX_WIDTH = 62  # of the right side of an equation, in letters
+BREAKS = (" + ", " - ", " − ", " ⊙ ", r" \odot ", r" \, ", r" \cdot ", " / ", " = ")
 
 
-def sections(board: Board) -> list[tuple[str, list[Line]]]:
-    parts = [("Given", board.given), ("Forward", board.forward), ("Backward", board.backward)]
-    return [(title, lines) for title, lines in parts if lines]
+def pieces(formula: str) -> list[list[str]]:
+    """The terms of a sum, each in pieces. A line may end after any piece, but best after a term."""
+    terms, braces, brackets = [[""]], 0, 0
+    for token in re.finditer(r"\\begin.*?\\end|\\[^a-zA-Z]|.", formula):
+        c, at = token[0], token.start()
+        if not braces and (formula.startswith(BREAKS, at) or formula.startswith(", ", at - 1)):
+            if not brackets and formula[at + 1] in "+-−=":
+                terms.append([])
+            terms[-1].append("")
+        braces += (c == "{") - (c == "}")
+        brackets += 0 if braces else (c in ("(", "[")) - (c in (")", "]"))
+        terms[-1][-1] += c
+    return terms
 
 
-def equation(line: Line, write: Notation) -> str:
-    return write(line.left) + (f" = {write(line.right)}" if line.right else "")
+def _wrapped(formula: str, most: int, is_latex: bool) -> list[str]:
+    measure = _latex_width if is_latex else width
+    rows = [""]
+    for term in pieces(formula):
+        for piece in ["".join(term)] if measure("".join(term)) <= most else term:
+            if rows[-1] and measure(rows[-1] + piece) > most:
+                rows.append("")
+            rows[-1] += piece
+    return rows
 
 
-def notes(line: Line, write: Notation) -> list[str]:
-    return [
-        write.name(name) + write.either(f" {remark}", rf"\text{{ {remark}}}")
-        for name, remark in line.notes
-    ]
+def _latex_width(source: str) -> int:
+    """About how many letters wide this is when it is set."""
+    source = re.sub(r"\\frac\{\\partial [^{}]*\}", "", source)
+    source = re.sub(r"\\(bigg[lr]|math\w+|frac|hat|begin\{\w+\}|end\{\w+\})", "", source)
+    return len(re.sub(r"\\[a-zA-Z]+|\\.", "x", re.sub(r"[{}_^]", "", source)))
 
 
-def summands(term: Term, write: Notation) -> list[str]:
-    if term.head not in ("add", "subtract"):
-        return [write(term)]
-    sign = "+" if term.head == "add" else write.either("−", "-")
-    return [*summands(term.args[0], write), f"{sign} {write(term.args[1], QUOTIENT)}"]
+def note_text(note: Note, write: Notation, around: str = "") -> str:
+    return "".join(x if isinstance(x, str) else around + write.formula(x) + around for x in note)
 
 
-def shape(line: Line) -> str:
-    return str(line.value.shape) if line.value.shape else "scalar"
+def _padded(text: str, columns: int) -> str:
+    return text + " " * (columns - width(text))
 
 
-def text(board: Board, write: Notation) -> str:
-    blocks = [board.cut] if board.cut else []
-    for title, lines in sections(board):
+def text(sheet: Sheet, write: Notation) -> str:
+    blocks = [sheet.cut] if sheet.cut else []
+    for title, lines in sheet.sections():
         digits = len(str(len(lines)))
         numbers = [f"{i:>{digits}}. " * (title == "Backward") for i in range(1, len(lines) + 1)]
-        left = max(len(write(line.left)) for line in lines)
-        formulas = [
-            f"  {number}{write(line.left):<{left}}"
-            + (f" = {write(line.right)}" if line.right else "")
-            for number, line in zip(numbers, lines)
-        ]
-        formula_width = max((len(f) for f in formulas if len(f) <= WIDEST_FORMULA), default=0)
-        shape_width = max(len(shape(line)) for line in lines)
-        indent = " " * (len(numbers[0]) + left + 5)
+        left = max(width(write(line.left)) for line in lines)
+        starts = [f"  {n}{_padded(write(line.left), left)}" for n, line in zip(numbers, lines)]
+        formulas = [start + line.right_side(write) for start, line in zip(starts, lines)]
+        widest = max((width(f) for f in formulas if width(f) <= WIDEST_FORMULA), default=0)
+        shape_width = max(len(line.shape) for line in lines)
+        indent = " " * (len(numbers[0]) + left + 4)
         rows = [title]
-        for formula, line in zip(formulas, lines):
-            if len(formula) > WIDTH and line.right:  # one term of the sum to a row
-                first, *others = summands(line.right, write)
-                *start, formula = [
-                    f"{formula.partition(' = ')[0]} = {first}",
-                    *(indent + term for term in others),
-                ]
-                rows += start
-            row = f"{formula:<{formula_width}}   {shape(line):<{shape_width}}"
+        for start, line in zip(starts, lines):
+            first, *more = _wrapped(line.right_side(write), WIDTH - len(indent) - 10, False)
+            *earlier, formula = [start + first, *(indent + row for row in more)]
+            row = f"{_padded(formula, widest)}   {line.shape:<{shape_width}}"
             value = write.numbers(line.value) if line.is_small else ""
-            fits = len(row) + 2 + len(value) <= WIDTH or not value
-            rows += [f"{row}  {value}"] if fits else [row, f"{indent[:-2]}= {value}"]
-            rows += [f"{indent}({note})" for note in notes(line, write)]
+            fits = width(row) + 2 + len(value) <= WIDTH or not value
+            rows += earlier + ([f"{row}  {value}"] if fits else [row, f"{indent[:-1]}= {value}"])
+            rows += [f"{indent} ({note_text(note, write)})" for note in line.notes]
         blocks.append("\n".join(row.rstrip() for row in rows))
     return "\n\n".join(blocks)
 
 
-def _value_and_shape(line: Line, write: Notation) -> tuple[str, str]:
-    return f" = {write.numbers(line.value)}" if line.is_small else "", rf"\text{{{shape(line)}}}"
+def _value(line: Line, write: Notation) -> str:
+    if not line.is_small:
+        return ""
+    whole = "" if line.left is line.symbol else rf", \quad {write(line.symbol)}"
+    return f"{whole} = {write.numbers(line.value)}"
 
 
-def latex(board: Board, write: Notation, standalone: bool) -> str:
-    plain = Notation(write.loss, write.digits, latex=False)
-    parts = [board.cut] if board.cut else []
-    for title, lines in sections(board):
+def latex(sheet: Sheet, write: Notation, standalone: bool) -> str:
+    parts = [sheet.cut] if sheet.cut else []
+    for title, lines in sheet.sections():
         rows = []
         for i, line in enumerate(lines, 1):
-            value, size = _value_and_shape(line, write)
             number = rf"{i}. \quad " * (title == "Backward")
-            if line.right is None:
-                rows.append(f"{write(line.left)} &{value} && {size}")
-                continue
-            is_long = len(plain(line.right)) > WIDEST_FORMULA
-            right = (
-                " \\\\\n&\\quad ".join(summands(line.right, write))
-                if is_long
-                else write(line.right)
-            )
-            rows.append(f"{number}{write(line.left)} &= {right} && {size}")
-            rows += [f"&{value}"] * bool(value) + [rf"&\quad {note}" for note in notes(line, write)]
-        body = " \\\\\n".join(rows)
+            value = _value(line, write)
+            first, *more = _wrapped(line.right_side(write), LATEX_WIDTH, True)
+            parts_of_row = [
+                f"{number}{write(line.left)} &{first}",
+                *(rf"&\qquad {r}" for r in more),
+            ]
+            if _latex_width((more or [first])[-1] + value) > LATEX_WIDTH and line.right:
+                parts_of_row += ["&" + value.removeprefix(",")] * bool(value)
+            else:
+                parts_of_row[-1] += value
+            # \tag puts the shape at the margin, where it takes no room from the other rows.
+            parts_of_row[-1] += rf" \tag*{{{line.shape}}}"
+            notes = [note_text(note, write, "$") for note in line.notes]
+            parts_of_row += [rf"&\quad \parbox[t]{{11cm}}{{\raggedright {note}}}" for note in notes]
+            rows.append(" \\\\*\n".join(parts_of_row))
+        body = " \\\\[1ex]\n".join(rows)
         parts.append(f"\\subsection*{{{title}}}\n\\begin{{align*}}\n{body}\n\\end{{align*}}")
     source = "\n\n".join(parts)
     if standalone:
@@ -103,21 +116,17 @@ def latex(board: Board, write: Notation, standalone: bool) -> str:
             "\\allowdisplaybreaks",
         ]
         source = "\n".join([*preamble, "\\begin{document}", source, "\\end{document}", ""])
-    return re.sub(
-        r"[^\x00-\x7f]", lambda match: code_point(match[0]), source
-    )  # pdflatex has no others
+    return re.sub(r"[^\x00-\x7f]", lambda c: code_point(c[0]), source)  # pdflatex has no others
 
 
-def markdown(board: Board, write: Notation) -> str:
-    parts = [f"*{board.cut}*"] if board.cut else []
-    for title, lines in sections(board):
+def markdown(sheet: Sheet, write: Notation) -> str:
+    parts = [f"*{sheet.cut}*"] if sheet.cut else []
+    for title, lines in sheet.sections():
         items = []
         for i, line in enumerate(lines, 1):
-            value, size = _value_and_shape(line, write)
             bullet = f"{i}." if title == "Backward" else "-"
-            remarks = "".join(f" (${write.name(name)}$ {remark})" for name, remark in line.notes)
-            items.append(
-                rf"{bullet} $\displaystyle {equation(line, write)}{value} \qquad {size}${remarks}"
-            )
+            formula = rf"{line.equation(write)}{_value(line, write)} \qquad \text{{{line.shape}}}"
+            notes = "".join(f" ({note_text(note, write, '$')})" for note in line.notes)
+            items.append(rf"{bullet} $\displaystyle {formula}${notes}")
         parts += [f"**{title}**", "\n".join(items)]
     return "\n\n".join(parts) + "\n"

@@ -1,224 +1,239 @@
-"""The lines of a derivation, made by running the real forward functions and rules on symbols."""
+"""Put the lines of a derivation together: the givens, the forward pass and the backward pass."""
 
 import functools
 import math
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 
-from autograd.arrays import Array
-from autograd.backprop import apply_rule, fit_to_input
-from autograd.compiler.recorder import recordable_rules
-from autograd.explain.reading import Reader
-from autograd.explain.snapshot import Snapshot
-from autograd.explain.terms import ONE, Term, make, number
-from autograd.graph import Node, Value, no_grad
-from autograd.tensor import Tensor
+import numpy as np
+
+from autograd.explain.algebra import Algebra
+from autograd.explain.formulas import (
+    REST,
+    evaluate,
+    gradient_of,
+    is_gradient,
+    length,
+    make,
+    number,
+    program_of,
+    substituted,
+    symbol,
+    symbols_in,
+)
+from autograd.explain.names import Counts, choose_lines, choose_names, users_of
+from autograd.explain.recognise import normalised, reached_by_gradient
+from autograd.explain.recording import Recording
+from autograd.explain.rules import Broadcast, trace_line
+from autograd.explain.sheet import Line, Note, Sheet
+from autograd.ops import known
+from autograd.program.program import Step
+from autograd.support.arrays import Array
 
 MOST_LINES = 40  # of the forward pass, the last ones
-MOST_TERMS = 12  # in one sum of contributions
-LARGEST_SHOWN = 6  # entries
-ELLIPSIS = Term("literal", ("...",))
+MOST_TERMS = 50  # in one sum of contributions
+# Lengths of formulas, in symbols and operations.
+SHORT, LONGEST_EXPANDED, LONGEST_CLOSED = 16, 80, 400
 
 
-@dataclass
-class Line:
-    """`left = right`. A given value has no right side. Each note follows the name it is about."""
+class Working:
+    """The sheet for a recording, and what marking and closed forms need to know about it."""
 
-    node: Node
-    left: Term
-    right: Term | None
-    value: Array
-    sources: list[Node] = field(default_factory=list)  # the named values that it is made from
-    notes: list[tuple[str, str]] = field(default_factory=list)
+    def __init__(
+        self, recording: Recording, counts: Counts, simplify: bool, most_lines: int = MOST_LINES
+    ) -> None:
+        self.recording, self.counts, self.simplify = recording, counts, simplify
+        lines = choose_lines(recording, simplify)
+        inputs = [x for x in recording.program.inputs if "count" not in x.options]
+        self.names = choose_names(recording, inputs, ())
+        self.names |= choose_names(recording, lines, self.names.values())
 
-    @property
-    def is_small(self) -> bool:
-        return 0 < self.value.size <= LARGEST_SHOWN
+        self.steps = {name: step for step, name in self.names.items()}
+        self.symbols = {x: symbol(name, x.example) for x, name in self.names.items()}
+        self.symbols |= {x: x for x in counts.symbols.values()}
+        self.gradient_symbols = {x: gradient_of(self.symbols[x]) for x in self.names}
+        self.values: dict[Step, Array] = {}  # of the symbols
+        self.paths: defaultdict[Step, list[tuple[Step, Step]]] = defaultdict(list)  # user, formula
+        self.closed: dict[Step, Step] = {}  # for gradient symbols
+        self.used_counts: dict[int, Step] = {}
+        self._formulas: dict[Step, Step] = {}  # the same, one step back
+        self._notes: defaultdict[Step, list[Note]] = defaultdict(list)
+        self._tracked = reached_by_gradient(recording)
+        self._tidy = Algebra(False, counts)
+        self._algebra = Algebra(simplify, counts)
+        self.sheet = self._sheet(lines[-most_lines:])
 
+    def _sheet(self, shown: list[Step]) -> Sheet:
+        recording, result = self.recording, self.recording.result
+        forward = [self._forward_line(step) for step in shown]
+        first_users = {name: line.name for line in reversed(forward) for name in line.sources}
+        sources = dict.fromkeys(self.steps[name] for line in forward for name in line.sources)
+        given = [x for x in sources if x not in set(shown)] if shown else [result]
+        given_lines = [self._line(x, self.symbols[x], None, recording.value(x)) for x in given]
+        if not recording.is_loss:
+            upstream = self.gradient_symbols[result]
+            given_lines.append(self._line(result, upstream, None, recording.gradients[result]))
+            self.closed[upstream] = upstream
 
-class Board:
-    """The given values, the forward pass and the backward pass, as lines."""
-
-    def __init__(self, snapshot: Snapshot, most_lines: int = MOST_LINES) -> None:
-        self.snapshot, self.names = snapshot, snapshot.names
-        self.given: list[Line] = []
-        self.forward: list[Line] = []
-        self.backward: list[Line] = []
-        self._reader = Reader()
-        self._shadows: dict[Node, Tensor] = {}
-        self._operations = 0
-        self._count_names: dict[int, str] = {}
-        self._uses: Counter[Node] = Counter()
-        self._terms: defaultdict[Node, list[Term]] = defaultdict(list)
-        self._senders: defaultdict[Node, list[Node]] = defaultdict(list)
-        self._notes: defaultdict[Node, list[tuple[str, str]]] = defaultdict(list)
-
-        shown = [node for node in self.names if node.op][-most_lines:]
-        with self._reader.recording(), no_grad():
-            for node in shown:
-                self._write_forward(node)
-            if not shown:
-                self._shadow(snapshot.loss, [])
-            self._reader.in_rule = True
-            for line in reversed(self.forward):
-                self._write_backward(line)
-        left_out = snapshot.operations - self._operations
-        self.cut = (
-            f"Cut: this shows the last {self._operations:,} of {snapshot.operations:,} operations, "
-            "and takes the earlier results as given. To see those, explain an earlier result."
-            if left_out
-            else None
-        )
-        del self._reader, self._shadows
-
-    def _symbol(self, node: Node, head: str = "symbol") -> Term:
-        return Term(head, (self.names[node],), (), node._data.shape)
-
-    def _shadow(self, x: Value, sources: list[Node]) -> Value:
-        """What stands for x in a formula: its name if it has one, and else its own formula."""
-        if not isinstance(x, Node):
-            return x
-        if x not in self.names:
-            self._shadows[x] = self._replay(x, sources)
-            return self._shadows[x]
-        if x not in self._shadows:
-            self._shadows[x] = self._reader.symbol(self._symbol(x), x._data, is_data=not x._tracked)
-            self.given.append(Line(x, self._symbol(x), None, x._data))
-        sources.append(x)
-        self._uses[x] += 1
-        return self._shadows[x]
-
-    def _replay(self, node: Node, sources: list[Node], result: Tensor | None = None) -> Value:
-        """Apply the node's operation to shadows, and make the result ready for its rules."""
-        op: Any = node.op
-        inputs = tuple(self._shadow(x, sources) for x in node.inputs)
-        formula = op(*inputs, **node.options)
-        self._operations += 1
-        if result is None:
-            result = self._reader.symbol(self._reader.term_of(formula), node._data)
-        result.op = replace(op, rules=recordable_rules(op))
-        result.inputs, result.values, result.options = inputs, node.values, node.options
-        return formula if node in self.names else result
-
-    def _write_forward(self, node: Node) -> None:
-        sources: list[Node] = []
-        symbol = self._reader.symbol(self._symbol(node), node._data)
-        formula = self._reader.term_of(self._replay(node, sources, symbol))
-        self._shadows[node] = symbol
-        if formula.head not in ("symbol", "number"):
-            self._reader.known.setdefault(formula, self._symbol(node))
-        self.forward.append(
-            Line(node, self._symbol(node), formula, node._data, list(dict.fromkeys(sources)))
-        )
-
-    def _write_backward(self, line: Line) -> None:
-        node = line.node
-        term = ONE if node is self.snapshot.loss else self._symbol(node, "gradient")
-        self._send(
-            node, self._reader.symbol(term, self.snapshot.gradients[node], term is ONE), node, []
-        )
-        complete = [x for x in line.sources if x._tracked and not self._uses[x]]
-        for x in sorted(complete, key=lambda x: x.op is not None):
-            self.backward.append(self._gradient_line(x))
-
-    def _send(self, node: Node, g: Value, sender: Node, notes: list[tuple[str, str]]) -> None:
-        """Pass a gradient down through the unnamed values of one line, to its named ones."""
-        shadow = self._shadows[node]
-        for position, parent in enumerate(node.inputs):
-            if not isinstance(parent, Node) or not parent._tracked:
-                continue
-            remarks = [*notes, *self._count_of_mean(node)]
-            contribution = None if g is None else apply_rule(shadow, position, g, on_tensors=True)
-            if contribution is not None:
-                copies = contribution.size // max(parent._data.size, 1)
-                if copies > 1 and parent in self.names:
-                    remarks.append(
-                        (self.names[parent], _broadcast_note(node, parent, contribution.shape))
+        shown_steps = {y for x in shown for y in self._inside(x)}
+        users = users_of(recording)
+        backward = []
+        for line in reversed(forward):  # a gradient is complete after the value's first use
+            complete = [self.steps[x] for x in line.sources if first_users[x] == line.name]
+            for x in sorted(complete, key=lambda x: x.op is not None):
+                if x in self._tracked:
+                    is_whole = (
+                        shown_steps.issuperset(users[x]) and x not in recording.has_unkept_uses
                     )
-                elif copies > 1:
-                    remark = f"uses a value {copies} times by broadcasting, hence the sum"
-                    remarks.append((self.names[sender], remark))
-                contribution = fit_to_input(shadow, position, contribution)
-                term = self._reader.term_of(contribution)  # now, while `counts` is this node's
-            if parent not in self.names:
-                is_plain = contribution is not None and not isinstance(contribution, Node)
-                self._send(
-                    parent,
-                    self._reader.symbol(term, contribution) if is_plain else contribution,
-                    sender,
-                    remarks,
-                )
-                continue
-            self._uses[parent] -= 1
-            if contribution is not None:
-                # Lines are visited last first, but the sum reads in the order of the uses.
-                self._terms[parent].insert(sum(x is sender for x in self._senders[parent]), term)
-                self._senders[parent].append(sender)
-                self._notes[parent] += remarks
+                    backward.append(self._backward_line(x, is_whole))
 
-    def _count_of_mean(self, node: Node) -> list[tuple[str, str]]:
-        """Let a mean's rule divide by "n" and not by a bare number."""
-        self._reader.counts = {}
-        is_fused = node.options.get("reduction") == "mean"
-        if not is_fused and (node.op is None or node.op.name != "mean"):
+        left_out = len(recording.tracked().intersection(recording.program.steps) - shown_steps)
+        left_out += recording.left_out
+        cut = (
+            f"Cut: this shows the last {recording.operations - left_out:,} of "
+            f"{recording.operations:,} operations, and takes the earlier results as given. To see "
+            "those, explain an earlier result."
+        )
+        closed = self._closed_lines([x for x in given if x.op is None], backward)
+        sheet = Sheet(given_lines, forward, backward, closed, cut if left_out else None)
+        self._explain_counts([*forward, *backward, *closed])
+        return sheet
+
+    def _inside(self, line: Step) -> list[Step]:
+        found = [line]
+        for step in found:
+            found += [x for x in step.operands if x not in self.symbols]
+        return found
+
+    def _line(self, step: Step, left: Step, right: Step | None, value: Array) -> Line:
+        self.values[left] = value
+        return Line(left, left, right, np.asarray(value))
+
+    def _forward_line(self, step: Step) -> Line:
+        recording, own = self.recording, self.symbols[step]
+        upstream = self.gradient_symbols[step]
+        if step is recording.result and recording.is_loss:
+            upstream = make(known.broadcast_to, number(1), shape=step.shape)
+        traced = trace_line(step, upstream, self.symbols, self._tracked, recording, self.counts)
+        for source, formula in traced.paths if step in self._tracked else ():
+            self.paths[source].append((step, formula))
+        for broadcast in traced.broadcasts:
+            self._notes[broadcast.source].append(self._broadcast_note(step, broadcast))
+        if step.op is normalised and step.args[0] in self.names:
+            scale = self.symbols[step.args[2]]
+            how = " and the mean" * step.options["centres"]
+            self._notes[step.args[0]].append(("this includes the paths through ", scale, how))
+
+        line = self._line(step, own, self._tidy.simplify(traced.formula), recording.value(step))
+        self._algebra.define(own, traced.formula)
+        line.sources = [self.names[x] for x in traced.sources if x in self.names]
+        line.notes = [(recording.notes[step],)] if step in recording.notes else []
+        return line
+
+    def _broadcast_note(self, user: Step, broadcast: Broadcast) -> Note:
+        source, is_itself, shape, wider = broadcast
+        copies = math.prod(wider) // math.prod(shape)
+        if not is_itself:
+            return self.symbols[user], f" uses a value {copies} times, so there is a sum"
+        if len(wider) == 2 and shape in (wider[1:], (1, wider[1])):
+            rows = "rows of the batch" if user.op is known.linear else "rows"
+            words = f"all {copies} {rows}, so its gradient is their sum"
+        else:
+            words = f"shape {wider}, so its gradient is the sum over the {copies} copies"
+        return self.symbols[source], f" is broadcast to {words}"
+
+    def _backward_line(self, step: Step, is_whole: bool) -> Line:
+        own, paths = self.gradient_symbols[step], self.paths[step]
+        is_whole = is_whole and len(paths) <= MOST_TERMS
+        terms = [formula for _, formula in paths[-MOST_TERMS:]]
+        zero = make(known.broadcast_to, number(0), shape=step.shape)
+        raw = _added(terms or [zero])
+        notes = list(dict.fromkeys(self._notes[step]))
+        if len(paths) > 1:
+            times = "twice" if len(paths) == 2 else f"{len(paths)} times"
+            notes.insert(
+                0, (self.symbols[step], f" is used {times}, so its contributions are added")
+            )
+
+        self.values |= {x: np.asarray(float(n)) for n, x in self.counts.symbols.items()}
+        constants = {x: self._formulas[x] for x in symbols_in(raw) if self._is_constant(x)}
+        formula = local = self._shortest(substituted(raw, constants))
+        if is_whole:
+            formula = self._shortened(own, local)
+            if formula is not local and length(local) <= SHORT:
+                notes.append(("the chain rule gives ", local, ", which simplifies to this"))
+        value = self.recording.gradients.get(step)
+        if value is None:  # the engine has not seen this step
+            value = sum(evaluate(x, self.values) for _, x in paths) + np.zeros(step.shape)
+        notes += self._notes_on_the_data(formula, value) if is_whole else ()
+        line = self._line(step, own, formula if is_whole else make(known.add, formula, REST), value)
+        line.sources, line.notes = list(dict.fromkeys(self.names[x] for x, _ in paths)), notes
+        return line
+
+    def sum_of(self, formulas: list[Step]) -> Step:
+        return self._shortest(_added(formulas))
+
+    def _is_constant(self, gradient: Step) -> bool:
+        """Whether it is made only of numbers, such as 1, λ / 2 or 1 / n."""
+        if not self.simplify or gradient not in self._formulas:
+            return False
+        inside = symbols_in(self._formulas[gradient])
+        return not any(x.shape or self.steps.get(str(x.name)) in self._tracked for x in inside)
+
+    def _shortest(self, *formulas: Step) -> Step:
+        found = [self._algebra.simplify(formula) for formula in formulas]
+        small = [x for x in formulas if self.simplify and length(x) <= LONGEST_EXPANDED]
+        return min([*found, *(self._algebra.simplify(x, expands=True) for x in small)], key=length)
+
+    def _shortened(self, own: Step, local: Step) -> Step:
+        """Put in the formulas of the later gradients. Keep the result if that made it shorter."""
+        candidates, later = [local], [x for x in symbols_in(local) if is_gradient(x)]
+        if self.simplify and any(x in self._formulas for x in later):
+            one_back = substituted(local, self._formulas)
+            if length(one_back) <= LONGEST_EXPANDED:
+                candidates.append(self._shortest(one_back))
+        if all(x in self.closed for x in later):
+            closed = substituted(min(candidates, key=length), self.closed)
+            if length(closed) <= LONGEST_CLOSED:
+                self.closed[own] = self._shortest(closed)
+                candidates += [self.closed[own]] * self.simplify
+        # Of two long formulas with the same length, the one with no other gradient says more.
+        best = min(candidates[::-1] if length(local) > 6 else candidates, key=length)
+        same = [x for x in later if self._formulas.get(x) is best is not local]
+        self._formulas[own] = same[0] if same and length(best) > 2 else best
+        return self._formulas[own]
+
+    def _closed_lines(self, leaves: Collection[Step], backward: list[Line]) -> list[Line]:
+        wanted = {self.gradient_symbols[x] for x in leaves} & self.closed.keys()
+        lines = [
+            x for x in backward if x.symbol in wanted and length(self.closed[x.symbol]) <= SHORT
+        ]
+        if not self.simplify or all(line.right is self.closed[line.symbol] for line in lines):
             return []
-        first = node.values[0]
-        n = first.size // max(first.shape[-1] if is_fused else node._data.size, 1)
-        if n < 2:
-            return []
-        taken = {*self.names.values(), *self._count_names.values()}
-        free = next(name for i in range(len(taken) + 1) if (name := f"n{i or ''}") not in taken)
-        name = self._count_names.setdefault(n, free)
-        self._reader.counts = {n: Term("symbol", (name,))}
-        return [(name, f"is {n}, the number of {'examples' if is_fused else 'terms'} in the mean")]
+        return [Line(x.symbol, x.symbol, self.closed[x.symbol], x.value) for x in lines]
 
-    def _gradient_line(self, node: Node) -> Line:
-        name, terms, notes = (
-            self.names[node],
-            self._terms[node],
-            list(dict.fromkeys(self._notes[node])),
-        )
-        if len(terms) > 1:
-            times = "twice" if len(terms) == 2 else f"{len(terms)} times"
-            notes.insert(0, (name, f"is used {times}, so its contributions are added"))
-        has_more = node in self.snapshot.has_outside_uses or any(
-            u not in self._shadows or self._shadows[u].op is None
-            for u in self.snapshot.consumers[node]
-        )
-        filler = ONE if len(terms) > 1 else Term("ones", shape=node._data.shape)
-        terms = [_spread_as(filler, term) for term in terms[-MOST_TERMS:]] + [ELLIPSIS] * (
-            has_more or len(terms) > MOST_TERMS
-        )
-        total = functools.reduce(_plus, terms) if terms else number(0)
-        senders = list(dict.fromkeys(self._senders[node]))
-        return Line(
-            node,
-            self._symbol(node, "gradient"),
-            total,
-            self.snapshot.gradients[node],
-            senders,
-            notes,
-        )
+    def _explain_counts(self, lines: list[Line]) -> None:
+        """Say what n is, where it first appears."""
+        for line in lines:
+            notes = [x for note in line.notes for x in note if isinstance(x, Step)]
+            for x in program_of([line.right or line.left, *notes]).inputs:
+                if (n := x.options.get("count")) and n not in self.used_counts:
+                    self.used_counts[n] = x
+                    self.counts.give_name(x, self.steps)
+                    what = "examples" if n in self.counts.examples else "terms"
+                    where = " in the mean" * (x in self.counts.in_means)
+                    line.notes.insert(0, (x, f" is {n}, the number of {what}{where}"))
+
+    def _notes_on_the_data(self, formula: Step, value: Array) -> Iterator[Note]:
+        """A formula holds for all data. Say what is special about this data."""
+        if not np.isfinite(evaluate(formula, self.values)[np.isfinite(value)]).all():
+            yield ("here 0 / 0, and 0 times anything, count as 0",)
+        for x in program_of([formula]).steps:
+            given = self.steps.get(str(x.args[0].name)) if x.op is known.sum else None
+            is_targets = given and given not in self._tracked and x.size > 1 < given.size / x.size
+            if is_targets and np.allclose(evaluate(x, self.values), 1):
+                yield x, " is 1 for this data, as it is for any probabilities"
 
 
-def _plus(a: Term, b: Term) -> Term:
-    """Keeps each contribution whole, so that the sum can be read use by use."""
-    head, b = ("subtract", b.args[0]) if b.head == "negative" else ("add", b)
-    return Term(head, (a, b))
-
-
-def _spread_as(filler: Term, term: Term) -> Term:
-    """Write one number for every entry as that number times the filler."""
-    if term.head == "negative":
-        return make("negative", _spread_as(filler, term.args[0]))
-    is_spread = term.head == "broadcast_to" and term.args[0].is_scalar
-    return make("multiply", term.args[0], filler) if is_spread else term
-
-
-def _broadcast_note(user: Node, node: Node, shape: tuple[int, ...]) -> str:
-    copies = math.prod(shape) // node._data.size
-    if len(shape) == 2 and node._data.shape in (shape[1:], (1, shape[1])):
-        rows = "rows of the batch" if user.op and user.op.name == "linear" else "rows"
-        return f"is broadcast to all {copies} {rows}, so its gradient is their sum"
-    return f"is broadcast to shape {shape}, so its gradient is the sum over the {copies} copies"
+def _added(formulas: list[Step]) -> Step:
+    return functools.reduce(lambda a, b: make(known.add, a, b), formulas)

@@ -1,249 +1,370 @@
 """How formulas are written, in text and in LaTeX. An operation not listed here is `name(x, y)`."""
 
+import math
 import re
-import unicodedata
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from autograd.explain.terms import NAMED_NUMBERS, Term, make
+from autograd.explain import spelling
+from autograd.explain.formulas import (
+    BLANK,
+    NAMED_NUMBERS,
+    REST,
+    SOFTMAXES,
+    entry,
+    is_elementwise,
+    is_gradient,
+    is_scalar,
+    lines_up,
+    number_in,
+    over,
+    reduced_axes,
+    swaps_last_axes,
+)
+from autograd.graph import Operation
+from autograd.ops import known
+from autograd.program.program import Step
 
 LOGIC, SUM, SIGN, QUOTIENT, ENTRYWISE, MATRIX, PREFIX, POWER, ATOM = range(9)  # loosest first
+Written: TypeAlias = tuple[str, int]  # the text, and how tightly it binds
 
-# head: (text, LaTeX, how tightly it binds, how tightly each argument must)
-FORMS: dict[str, tuple[str, str, int, tuple[int, ...]]] = {
-    "add": ("#0 + #1", "#0 + #1", SUM, (SUM, QUOTIENT)),
-    "subtract": ("#0 − #1", "#0 - #1", SUM, (SUM, QUOTIENT)),
-    "negative": ("−#0", "-#0", SIGN, (QUOTIENT,)),
-    "matmul": ("#0 #1", r"#0 \, #1", MATRIX, (MATRIX, PREFIX)),
-    "outer": ("#0 #1ᵀ", r"#0 \, {#1}^{\top}", MATRIX, (MATRIX, ATOM)),
-    "remainder": ("#0 mod #1", r"#0 \bmod #1", SUM, (PREFIX, PREFIX)),
-    "floor_divide": (
-        "⌊#0 / #1⌋",
-        r"\left\lfloor \frac{#0}{#1} \right\rfloor",
-        ATOM,
-        (MATRIX, POWER),
-    ),
-    "reciprocal": ("1 / #0", r"\frac{1}{#0}", QUOTIENT, (POWER,)),
-    "inv": ("#0⁻¹", "{#0}^{-1}", POWER, (ATOM,)),
-    "solve": ("#0⁻¹ #1", r"{#0}^{-1} \, #1", MATRIX, (ATOM, PREFIX)),
-    "sqrt": ("√#0", r"\sqrt{#0}", POWER, (ATOM,)),
-    "absolute": ("|#0|", r"\left| #0 \right|", ATOM, (LOGIC,)),
-    "logabsdet": ("log |det #0|", r"\log \left| \det #0 \right|", PREFIX, (ATOM,)),
-    "sigmoid": ("σ(#0)", r"\sigma\left(#0\right)", ATOM, (LOGIC,)),
-    "pick": ("#0[#1]", r"#0\left[#1\right]", ATOM, (ATOM, LOGIC)),
-    "bitwise_and": ("#0 ⊙ #1", r"#0 \odot #1", ENTRYWISE, (ENTRYWISE, ENTRYWISE)),
-    "logical_not": ("1 − #0", "1 - #0", SUM, (QUOTIENT,)),
-    "bitwise_or": ("#0 ∨ #1", r"#0 \vee #1", LOGIC, (PREFIX, PREFIX)),
+# operation: (text, LaTeX, how tightly it binds, how tightly each argument must)
+FORMS: dict[Operation, tuple[str, str, int, tuple[int, ...]]] = {
+    known.add: ("#0 + #1", "#0 + #1", SUM, (SUM, QUOTIENT)),
+    known.subtract: ("#0 − #1", "#0 - #1", SUM, (SUM, QUOTIENT)),
+    known.negative: ("−#0", "-#0", SIGN, (QUOTIENT,)),
+    known.outer: ("#0 #1ᵀ", r"#0 \, {#1}^{\top}", MATRIX, (MATRIX, ATOM)),
+    known.remainder: ("#0 mod #1", r"#0 \bmod #1", LOGIC, (PREFIX, PREFIX)),
+    known.floor_divide: ("⌊#0 / #1⌋", r"\lfloor #0 / #1 \rfloor", ATOM, (MATRIX, POWER)),
+    known.absolute: ("|#0|", r"\lvert #0 \rvert", ATOM, (LOGIC,)),
+    known.logical_or: ("#0 ∨ #1", r"#0 \vee #1", LOGIC, (PREFIX, PREFIX)),
 } | {
-    head: (f"[#0 {text} #1]", rf"\left[#0 {latex} #1\right]", ATOM, (SUM, SUM))
-    for head, text, latex in [
-        ("greater", ">", ">"),
-        ("less", "<", "<"),
-        ("equal", "=", "="),
-        ("not_equal", "≠", r"\neq"),
-        ("greater_equal", "≥", r"\geq"),
-        ("less_equal", "≤", r"\leq"),
+    op: (f"[#0 {text} #1]", f"[#0 {latex} #1]", ATOM, (SUM, SUM))
+    for op, text, latex in [
+        (known.greater, ">", ">"),
+        (known.less, "<", "<"),
+        (known.equal, "=", "="),
+        (known.not_equal, "≠", r"\neq"),
+        (known.greater_equal, "≥", r"\geq"),
+        (known.less_equal, "≤", r"\leq"),
     ]
 }
 FUNCTION_NAMES = {
-    "one_hot": "onehot",
-    "log_softmax": "log softmax",
-    "broadcast_to": "broadcast",
-    "scatter_add": "scatter",
-    "maximum": "max",
-    "minimum": "min",
+    known.sigmoid: "σ",
+    known.one_hot: "onehot",
+    known.log_softmax: "log softmax",
+    known.broadcast_to: "broadcast",
+    known.scatter_add: "scatter",
+    known.maximum: "max",
+    known.minimum: "min",
 }
-UNSPOKEN_OPTIONS = {
-    ("ddof", 0),
-    ("k", 0),
-    ("offset", 0),
-    ("axis1", 0),
-    ("axis2", 1),
-    ("constant_values", 0),
-}
+SIGNS = {known.sum: ("Σ", r"\sum"), known.prod: ("Π", r"\prod")}
+REDUCTIONS = (known.sum, known.mean, known.max, known.min, known.prod, known.logsumexp)
+# Options of built-in operations that say nothing to a reader, and values that go without saying.
+UNSPOKEN = ("edges", "optimize", "classes", "dtype")
+USUAL = {"ddof": 0, "k": 0, "offset": 0, "axis1": 0, "axis2": 1, "keepdims": False}
 SUPERSCRIPTS = str.maketrans("0123456789−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
-ESCAPES = {c: "\\" + c for c in "#$%&_{}"} | {
-    "\\": r"\backslash ",
-    "^": r"\wedge ",
-    "~": r"\sim ",
-    " ": r"\ ",
-}
-
-
-def printable(name: str) -> str:
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in name)
-
-
-def latex_words(text: str) -> str:
-    """Any text as LaTeX maths that shows it and does nothing else."""
-
-    def escaped(c: str) -> str:
-        greek = re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", unicodedata.name(c, ""))
-        if greek and (c in "ΓΔΘΛΞΠΣΦΨΩ" or "α" <= c <= "ω" and c != "ο"):
-            letter = greek[2].lower().replace("lamda", "lambda")
-            return f"\\{letter if c.islower() else letter.title()} "
-        if c in "<>=+-*/|,.:;!?()[]@'":
-            return f"{{{c}}}"  # in braces, it is neither spaced as an operator nor read as markup
-        return ESCAPES.get(c) or (c if c.isalnum() else code_point(c))
-
-    return "".join(map(escaped, printable(text)))
-
-
-def code_point(c: str) -> str:
-    return rf"\mathrm{{U{{+}}{ord(c):04X}}}"
+LONGEST_IN_FRACTION = 70  # characters of LaTeX; a fraction cannot be split between lines
 
 
 class Notation:
-    """Writes terms as text or as LaTeX."""
+    """Writes a formula, which is a Step, as text or as LaTeX."""
 
-    def __init__(self, loss: str, digits: int, latex: bool) -> None:
-        self.loss, self.digits, self.latex = loss, digits, latex
+    def __init__(
+        self, loss: str, names: Iterable[str], counts: dict[int, Step], digits: int, latex: bool
+    ) -> None:
+        self.loss, self.counts, self.digits, self.latex = loss, counts, digits, latex
+        self._spell = spelling.latex_name if latex else spelling.text_name
+        self._spellings = Counter(map(self._spell, set(names)))
+        self._is_flat = False  # inside a fraction or an exponent, a fraction would be tiny
+        self._axes_around = 0  # of the entry-by-entry formula that is being written
+        self._as_coded = False
 
     def either(self, text: str, latex: str) -> str:
         return latex if self.latex else text
 
     def words(self, text: str) -> str:
-        return self.either(printable(text), rf"\mathrm{{{latex_words(text)}}}")
+        return self.either(spelling.printable(text), spelling.latex_word(text))
 
     def name(self, name: str) -> str:
-        if not self.latex:
-            return printable(name)
-        parts = re.fullmatch(r"([^\W\d_]+)_?([0-9]+)", name)
-        stem, index = (parts[1], f"_{{{parts[2]}}}") if parts else (name, "")
-        return (
-            latex_words(stem)
-            if len(stem) == 1 and stem.isalpha()
-            else rf"\mathit{{{latex_words(stem)}}}"
-        ) + index
+        """Two names that would look alike, such as W1 and W_1, are written as they are."""
+        return self._spell(name) if self._spellings[self._spell(name)] < 2 else self.words(name)
 
-    def number(self, value: float, digits: int | None = None) -> str:
-        text = f"{value + 0.0:.{digits or self.digits}g}"
-        if not self.latex:
-            return text
-        text = re.sub(r"e\+?(-?)0*(\d+)", r" \\cdot 10^{\1\2}", text)
-        return text.replace("inf", r"\infty").replace("nan", r"\mathrm{NaN}")
-
-    def numbers(self, array: Any) -> str:
+    def numbers(self, array: Any, digits: int | None = None) -> str:
         array = np.asarray(array)
         if array.ndim == 0:
-            return self.number(float(array))
+            return spelling.numeral(float(array), digits or self.digits, self.latex)
         if self.latex and array.ndim <= 2:
             rows = r" \\ ".join(" & ".join(map(self.numbers, row)) for row in np.atleast_2d(array))
             return rf"\begin{{bmatrix}} {rows} \end{{bmatrix}}"
-        return f"[{', '.join(map(self.numbers, array))}]"
+        return f"[{', '.join(self.numbers(part, digits) for part in array)}]"
 
-    def __call__(self, term: Term, at_least: int = LOGIC) -> str:
-        text, binding = self._written(term)
+    def formula(self, step: Step, as_coded: bool = False) -> str:
+        """A whole side of an equation. as_coded keeps `keepdims=True` in sight."""
+        self._as_coded = as_coded
+        return self(step.args[0] if lines_up(step) and not as_coded else step)
+
+    def __call__(self, step: Any, at_least: int = LOGIC) -> str:
+        if not isinstance(step, Step):
+            return self.words(_literal(step))
+        around = self._axes_around
+        self._axes_around = max(around, len(step.shape)) if is_elementwise(step) else 0
+        text, binding = self._written(step, around)
+        self._axes_around = around
         return text if binding >= at_least else self._bracketed(text)
 
-    def _bracketed(self, text: str) -> str:
-        return self.either(f"({text})", rf"\left({text}\right)")
+    def _flat(self, step: Step, at_least: int = LOGIC) -> str:
+        before, self._is_flat = self._is_flat, True
+        text = self(step, at_least)
+        self._is_flat = before
+        return text
 
-    def _written(self, term: Term) -> tuple[str, int]:
-        head, args, options = term.head, term.args, dict(term.options)
-        if head == "matmul" and len(args[0].shape) == len(args[1].shape) == 1:
-            args = (Term("transpose", args[:1], (("axes", (1, 0)),)), args[1])
-        elif head == "matmul" and (len(args[0].shape), len(args[1].shape)) == (1, 2):  # a column
-            args = (
-                make("transpose", args[1], shape=args[1].shape[::-1], options={"axes": (1, 0)}),
-                args[0],
-            )
-        if head in FORMS and len(args) == len(FORMS[head][3]):
-            text, latex, binding, needs = FORMS[head]
-            if self.latex and head in ("sqrt", "reciprocal", "floor_divide"):
-                needs = (LOGIC, LOGIC)  # the bar already groups them
-            parts = [self(arg, need) for arg, need in zip(args, needs)]
-            return re.sub(
-                r"#(\d)", lambda slot: parts[int(slot[1])], self.either(text, latex)
-            ), binding
-        special = getattr(self, f"_write_{head}", None)
-        return (special and special(term, options)) or (self._function(term, options), ATOM)
+    def _bracketed(self, text: str, left: str = "(", right: str = ")") -> str:
+        # Unlike \left and \right, these may stand on different lines.
+        is_tall = self.latex and not self._is_flat and re.search(r"\\frac|\\sum|\\prod", text)
+        return rf"\biggl{left}{text}\biggr{right}" if is_tall else f"{left}{text}{right}"
 
-    def _function(self, term: Term, options: dict[str, Any]) -> str:
-        hidden = ("edges", "optimize", "classes", "dtype")
-        parts = [self(arg) for arg in term.args] + [
-            self.words(f"{key}={value!r}")
+    def _written(self, step: Step, axes_around: int) -> Written:
+        op = step.op
+        if op is None:
+            return self._constant(step) if step.is_constant else self._symbol(step)
+        if op in FORMS:
+            text, latex, binding, needs = FORMS[op]
+            parts = [self(arg, need) for arg, need in zip(step.args, needs)]
+            form = self.either(text, latex)
+            return re.sub(r"#(\d)", lambda slot: parts[int(slot[1])], form), binding
+        if op is known.cast and step.dtype.kind == "f":
+            return self._written(step.args[0], axes_around)
+        if op in REDUCTIONS:
+            return self._reduction(step, step.shape, axes_around)
+        if lines_up(step) and (written := self._lined_up(step, axes_around)):
+            return written
+        special = WRITERS.get(op)
+        return (special and special(self, step)) or self._function(step, step.options)
+
+    def _function(self, step: Step, options: dict[str, Any]) -> Written:
+        op: Any = step.op
+        if op.built_in and step.operands and "axis" in options and op is not known.roll:
+            rank = len(step.operands[0].shape)
+            usual = (rank - 1,) if op in SOFTMAXES else tuple(range(rank))
+            if options["axis"] is None and op in SOFTMAXES and rank > 1:
+                options = options | {"axis": tuple(range(rank))}
+            elif op in (*SOFTMAXES, *REDUCTIONS) or rank == 1:
+                options = options | {"axis": None} if reduced_axes(step) == usual else options
+        parts = [self(arg) for arg in step.args] + [
+            self.words(f"{key}={_literal(value)}")
             for key, value in options.items()
-            if value is not None and key not in hidden and (key, value) not in UNSPOKEN_OPTIONS
-            if not (key == "shape" and term.head == "scatter_add")
+            if not op.built_in or not _goes_without_saying(op, key, value)
         ]
-        return self.words(FUNCTION_NAMES.get(term.head, term.head)) + self._bracketed(
-            ", ".join(parts)
-        )
+        name = FUNCTION_NAMES.get(op, op.name)
+        return self.words(name) + self._bracketed(", ".join(parts)), ATOM
 
-    def _write_symbol(self, term: Term, options: Any) -> tuple[str, int]:
-        return self.name(term.args[0]), ATOM
+    def _symbol(self, step: Step, place: str = "") -> Written:
+        if step is BLANK or step is REST:
+            blank = self.either("_" * 20, r"\underline{\hspace{4cm}}")
+            return blank if step is BLANK else self.either("...", r"\cdots"), ATOM
+        name = self.name(str(step.name)) + place
+        if not is_gradient(step):
+            return name, ATOM
+        top, bottom = (self.either("∂", r"\partial ") + x for x in (self.name(self.loss), name))
+        is_fraction = self.latex and not self._is_flat
+        return rf"\frac{{{top}}}{{{bottom}}}" if is_fraction else f"{top}/{bottom}", PREFIX
 
-    def _write_gradient(self, term: Term, options: Any) -> tuple[str, int]:
-        top, bottom = self.name(self.loss), self.name(term.args[0])
-        return self.either(
-            f"∂{top}/∂{bottom}", rf"\frac{{\partial {top}}}{{\partial {bottom}}}"
-        ), PREFIX
+    def _constant(self, step: Step) -> Written:
+        value = number_in(step)
+        if value is None:
+            array = np.asarray(step.example)
+            if array.dtype.kind in "iu" and np.array_equal(array, np.arange(array.size)):
+                return self._range(array.size), ATOM
+            is_identity = array.ndim == 2 and np.array_equal(array, np.eye(len(array)))
+            return "I" if is_identity else self.words(_literal(array)), ATOM
+        if value in NAMED_NUMBERS:
+            return self.either(*NAMED_NUMBERS[value]), ATOM
+        text = self.numbers(value, spelling.digits_in_formula(value))
+        return text, SIGN if value < 0 else MATRIX if "10^" in text else ATOM
 
-    def _write_number(self, term: Term, options: Any) -> tuple[str, int]:
-        if term.args[0] in NAMED_NUMBERS:
-            return self.words("log") + self._bracketed(str(NAMED_NUMBERS[term.args[0]])), ATOM
-        text = self.number(term.args[0], digits=7)  # rounding more would make the formula false
-        return text, MATRIX if " " in text else ATOM
+    def _range(self, n: int) -> str:
+        return f"{self.words('arange')}({self(self.counts[n]) if n in self.counts else n})"
 
-    def _write_literal(self, term: Term, options: Any) -> tuple[str, int]:
-        return self.words(str(term.args[0])), ATOM
+    def _reduction(self, step: Step, shape: tuple[int, ...], axes_around: int) -> Written:
+        """Σ_columns(A) lines up with A. Where this result does not, write it as NumPy does."""
+        (x,), axes = step.args, reduced_axes(step)
+        is_leading, keeps = axes == tuple(range(len(axes))), len(shape) == len(x.shape)
+        is_misplaced = self._as_coded if keeps else axes_around > len(shape)
+        if is_misplaced and not is_leading and math.prod(shape) != 1:
+            axis = axes[0] if len(axes) == 1 else axes
+            return self._function(step, {"axis": axis, "keepdims": keeps})
+        if math.prod(shape) == 1:
+            which = ""
+        elif len(x.shape) == 2 and axes:
+            which = ("rows", "columns")[axes[0]]
+        else:
+            which = f"axis{axes[0]}" if len(axes) == 1 else f"axis{axes}".replace(" ", "")
+        return self._sign(step.op, which and self.words(which)) + self._bracketed(self(x)), POWER
 
-    def _write_ones(self, term: Term, options: Any) -> tuple[str, int]:
-        return self.either("ones", r"\mathbf{1}"), ATOM
+    def _sign(self, op: Any, below: str) -> str:
+        sign = self.either(*SIGNS[op]) if op in SIGNS else self.words(op.name)
+        return sign + self.either(f"_{below}", f"_{{{below}}}") if below else sign
 
-    def _write_multiply(self, term: Term, options: Any) -> tuple[str, int]:
-        a, b = term.args
-        if a.is_scalar or b.is_scalar:
+    def _lined_up(self, step: Step, axes_around: int) -> Written | None:
+        """A reshape that only adds or removes axes of length 1."""
+        (x,) = step.args
+        if is_scalar(x):
+            return self._written(x, 0)
+        if x.op in REDUCTIONS:
+            whole, axes = x.args[0].shape, reduced_axes(x)
+            rest = tuple(n for i, n in enumerate(whole) if i not in axes)
+            if step.shape in (rest, tuple(1 if i in axes else n for i, n in enumerate(whole))):
+                return self._reduction(x, step.shape, axes_around)
+        if 1 in x.shape:
+            return None
+        key = ", ".join(self.words("None" if n == 1 else ":") for n in step.shape)
+        return f"{self(x, ATOM)}[{key}]", ATOM
+
+    def _multiply(self, step: Step) -> Written:
+        a, b = step.args
+        if is_scalar(a) or is_scalar(b):
+            right = self(b, MATRIX)
             gap = (
-                self.either(" · ", r" \cdot ") if b.head == "number" else self.either(" ", r" \, ")
+                self.either(" · ", r" \cdot ") if right[0].isdigit() else self.either(" ", r" \, ")
             )
-            return self(a, MATRIX) + gap + self(b, MATRIX), MATRIX
-        is_entrywise = a.head == "multiply" and a.args[1].head not in ("matmul", "outer", "solve")
+            return self(a, MATRIX) + gap + right, MATRIX
+        is_entrywise = a.op is known.multiply and a.args[1].op not in MATRIX_PRODUCTS
         left = self(a, ENTRYWISE if is_entrywise else PREFIX)
         return left + self.either(" ⊙ ", r" \odot ") + self(b, PREFIX), ENTRYWISE
 
-    def _write_divide(self, term: Term, options: Any) -> tuple[str, int]:
-        a, b = term.args
-        if self.latex:
-            return rf"\frac{{{self(a)}}}{{{self(b)}}}", PREFIX
-        return f"{self(a, ENTRYWISE)} / {self(b, POWER)}", QUOTIENT
+    def _divide(self, step: Step) -> Written:
+        a, b = step.args
+        if not self.latex or self._is_flat or len(below := self._flat(b)) > LONGEST_IN_FRACTION:
+            return f"{self(a, ENTRYWISE)} / {self(b, POWER)}", QUOTIENT
+        above = self(a)
+        if len(above) <= LONGEST_IN_FRACTION and not re.search(r"\\frac|\\sum", above):
+            return rf"\frac{{{above}}}{{{below}}}", PREFIX
+        is_entrywise = not (is_scalar(a) or is_scalar(b))
+        gap = r" \odot " if is_entrywise else r" \, "
+        above = self(a, PREFIX if is_entrywise and a.op is not known.multiply else ENTRYWISE)
+        gap = r" \cdot " if above[0].isdigit() else gap
+        return rf"\frac{{1}}{{{below}}}{gap}{above}", ENTRYWISE
 
-    def _write_power(self, term: Term, options: Any) -> tuple[str, int]:
-        base, exponent = self(term.args[0], ATOM), self(term.args[1])
-        if self.latex:
-            return f"{{{base}}}^{{{exponent}}}", POWER
-        is_whole = re.fullmatch("−?[0-9]+", exponent)
-        return base + (
-            exponent.translate(SUPERSCRIPTS) if is_whole else f"^{self(term.args[1], ATOM)}"
-        ), POWER
+    def _raised(self, base: Step, text: str, latex: str) -> Written:
+        written = self(base, ATOM)
+        if self.latex and not written.endswith(")"):
+            written = f"{{{written}}}"
+        return written + self.either(text, f"^{{{latex}}}"), POWER
 
-    def _write_transpose(self, term: Term, options: Any) -> tuple[str, int] | None:
-        n = len(axes := options.get("axes", ()))
-        if axes != (*range(n - 2), n - 1, n - 2):
+    def _power(self, step: Step) -> Written:
+        base, exponent = step.args
+        text = self._flat(exponent)
+        if re.fullmatch("−?[0-9]+", text):
+            return self._raised(base, text.translate(SUPERSCRIPTS), text)
+        return self._raised(base, f"^{self(exponent, ATOM)}", text)
+
+    def _sqrt(self, step: Step) -> Written:
+        if not self.latex:
+            return "√" + self(step.args[0], ATOM), POWER
+        inside = self._flat(step.args[0])
+        if len(inside) > 2 * LONGEST_IN_FRACTION:
+            return self._raised(step.args[0], "", "1/2")
+        return rf"\sqrt{{{inside}}}", POWER
+
+    def _transpose(self, step: Step) -> Written | None:
+        (x,) = step.args
+        if not swaps_last_axes(step):
             return None
-        base = self(term.args[0], ATOM)
-        return self.either(f"{base}ᵀ", rf"{{{base}}}^{{\top}}"), POWER
+        if x.op is known.inv:
+            return self._raised(x.args[0], "⁻ᵀ", r"-\top")
+        return self._raised(x, "ᵀ", r"\top")
 
-    def _write_sum(self, term: Term, options: Any) -> tuple[str, int] | None:
-        if options.get("keepdims"):
+    def _inverse(self, step: Step) -> Written:
+        x = step.args[0]
+        if swaps_last_axes(x):
+            return self._raised(x.args[0], "⁻ᵀ", r"-\top")
+        return self._raised(x, "⁻¹", "-1")
+
+    def _matmul(self, step: Step) -> Written:
+        a, b = step.args
+        if step.op is known.solve:
+            left = self._inverse(step)[0]
+        elif len(a.shape) == 1 and a.op is known.matmul and swaps_last_axes(a.args[0]):
+            row = self._raised(a.args[1], "ᵀ", r"\top")[0]  # (Aᵀ x)ᵀ y is xᵀ A y
+            left = row + self.either(" ", r" \, ") + self(a.args[0].args[0], PREFIX)
+        elif len(a.shape) == 1:
+            left = self._raised(a, "ᵀ", r"\top")[0]
+        else:
+            left = self(a, MATRIX)
+        # (A B) x is A (B x), so a product of matrices on the right needs no brackets either.
+        is_chain = b.op is known.matmul and len(b.args[0].shape) == 2 and len(a.shape) <= 2
+        return left + self.either(" ", r" \, ") + self(b, MATRIX if is_chain else PREFIX), MATRIX
+
+    def _broadcast(self, step: Step) -> Written | None:
+        value = number_in(step.args[0])
+        if value not in (0, 1):
             return None
-        x, axis = term.args[0], options.get("axis")
-        over = {0: "rows", 1: "columns"}.get(axis) if len(x.shape) == 2 else None
-        over = over or ("" if axis is None else f"axis{str(axis).replace(' ', '')}")
-        sign = self.either(
-            "Σ" + f"_{over}" * bool(over), r"\sum" + f"_{{{self.words(over)}}}" * bool(over)
-        )
-        return sign + self._bracketed(self(x)), POWER
+        return self.either("ones", r"\mathbf{1}") if value else "0", ATOM
 
-    def _write_index(self, term: Term, options: Any) -> tuple[str, int]:
-        key = ", ".join(map(self, term.args[1:]))
-        return self(term.args[0], ATOM) + self.either(f"[{key}]", rf"\left[{key}\right]"), ATOM
+    def _index(self, step: Step) -> Written:
+        x, *key = step.args
+        if step.op is known.pick and len(x.shape) > 2:
+            return self._function(step, {})
+        rows = [self._range(x.shape[0])] if step.op is known.pick and len(x.shape) == 2 else []
+        place = f"[{', '.join([*rows, *map(self, [*key, *step.options.values()])])}]"
+        if step.op is entry and x.op is None and not x.is_constant:
+            return self._symbol(x, place)
+        return self(x, ATOM) + place, ATOM
 
-    def _write_norm(self, term: Term, options: Any) -> tuple[str, int] | None:
-        if any(value is not None for value in options.values()):
+    def _over(self, step: Step) -> Written:
+        letter, body = step.args
+        op = step.options["reduction"]
+        if op is not known.sum:
+            return self._sign(op, self(letter)) + self._bracketed(self(body)), POWER
+        return f"{self._sign(op, self(letter))} {self(body, QUOTIENT)}", MATRIX
+
+    def _norm(self, step: Step) -> Written | None:
+        if step.options.get("ord") is not None or not is_scalar(step):
             return None
-        return self.either(
-            f"‖{self(term.args[0])}‖", rf"\left\| {self(term.args[0])} \right\|"
+        return self.either("‖", r"\lVert ") + self(step.args[0]) + self.either(
+            "‖", r" \rVert"
         ), ATOM
+
+
+MATRIX_PRODUCTS = (known.matmul, known.outer, known.solve)
+WRITERS: dict[Operation, Callable[[Notation, Step], Written | None]] = {
+    known.multiply: Notation._multiply,
+    known.divide: Notation._divide,
+    known.power: Notation._power,
+    known.sqrt: Notation._sqrt,
+    known.transpose: Notation._transpose,
+    known.inv: Notation._inverse,
+    known.matmul: Notation._matmul,
+    known.solve: Notation._matmul,
+    known.broadcast_to: Notation._broadcast,
+    known.index: Notation._index,
+    known.pick: Notation._index,
+    known.output: Notation._index,
+    known.norm: Notation._norm,
+    entry: Notation._index,
+    over: Notation._over,
+}
+
+
+def _goes_without_saying(op: Operation, key: str, value: Any) -> bool:
+    is_usual = key in USUAL and isinstance(value, int) and value == USUAL[key]
+    return value is None or is_usual or key in UNSPOKEN or (op, key) == (known.scatter_add, "shape")
+
+
+def _literal(value: Any) -> str:
+    """An index or an option, as short text."""
+    if isinstance(value, np.ndarray | np.generic):
+        return str(value.tolist()) if math.prod(value.shape) <= 12 else f"array{value.shape}"
+    if isinstance(value, list | tuple):
+        items = ", ".join(map(_literal, value))
+        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+    if isinstance(value, slice):
+        bounds = (value.start, value.stop, value.step)[: 2 if value.step is None else 3]
+        return ":".join("" if bound is None else str(bound) for bound in bounds)
+    if value is None or isinstance(value, int | float | str | np.dtype):
+        return str(value)
+    return "..." if value is Ellipsis else getattr(value, "__name__", type(value).__name__)

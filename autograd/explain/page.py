@@ -1,54 +1,82 @@
-"""A board as one self-contained page that steps through it."""
+"""A sheet as one self-contained page that steps through it."""
 
 import html
 import re
 from pathlib import Path
 
-from autograd.explain.forms import equation, shape
-from autograd.explain.lines import Board, Line
+from autograd.explain.forms import note_text, pieces
 from autograd.explain.notation import Notation
 from autograd.explain.picture import digraph, from_extra, node_ids, render
+from autograd.explain.sheet import Line, Sheet
+from autograd.support.arrays import Array
+
+MOST_ROWS, MOST_COLUMNS, MOST_IN_A_VECTOR = 6, 4, 12
+TABLE_DIGITS = 4  # so that four columns fit on a phone
 
 
-def page(board: Board, text: Notation, latex: Notation) -> str:
+def page(sheet: Sheet, text: Notation, latex: Notation) -> str:
     convert = from_extra("latex2mathml.converter").convert
-    ids = node_ids(board)
+    ids = node_ids(sheet)
 
-    def step(line: Line, phase: str) -> str:
-        if line.is_small:
-            numbers = convert(f"= {latex.numbers(line.value)}", display="block")
-        else:
-            corner = (
-                line.value[(slice(3),) * line.value.ndim]
-                if line.value.ndim <= 2
-                else line.value.flat[:3]
+    def maths(formula: str) -> str:
+        """MathML does not wrap, so each piece is a formula of its own."""
+        terms = [
+            "".join(
+                convert(("{}" if piece.startswith(" ") else "") + piece, display="block")
+                for piece in term
+                if piece
             )
-            numbers = (
-                f"begins {convert(latex.numbers(corner), display='block')}" if corner.size else ""
-            )
-        own = ids[line.node]
-        edges = [
-            f"{ids[x]}-{own}" if phase == "forward" else f"{own}-{ids[x]}" for x in line.sources
+            for term in pieces(formula)
         ]
-        notes = "".join(
-            f"<p>{html.escape(text.name(name))} {remark}.</p>" for name, remark in line.notes
-        )
+        return "".join(f'<span class="term">{term}</span>' for term in terms if term)
+
+    def item(line: Line, phase: str) -> str:
+        own = ids[line.name]
+        edges = " ".join(f"{ids[name]}-{own}" for name in line.sources)
+        notes = "".join(f"<p>{html.escape(note_text(note, text))}.</p>" for note in line.notes)
         return (
-            f'<li class="{phase}" data-node="{own}" data-edges="{" ".join(edges)}">'
-            f'<div class="formula">{convert(equation(line, latex), display="block")}'
-            f'<span class="shape">{shape(line)}</span></div>'
-            f'<div class="numbers">{numbers}</div>{notes}</li>'
+            f'<li class="{phase}" data-node="{own}" data-edges="{edges}" '
+            f'data-name="{html.escape(text.name(line.name))}" '
+            f'data-symbol="{html.escape(text(line.symbol))}">'
+            f'<div class="formula">{maths(latex(line.left))}'
+            f'<span class="right">{maths(line.right_side(latex))}</span>'
+            f'<span class="shape">{line.shape}</span></div>'
+            f'<div class="numbers">{_numbers(line.value, text)}</div>{notes}</li>'
         )
 
-    svg = render(
-        digraph(board, Notation(text.loss, min(text.digits, 4), latex=False)), "svg"
-    ).decode()
+    svg = render(digraph(sheet, text, min(text.digits, TABLE_DIGITS)), "svg").decode()
+    phases = {"given": sheet.given, "forward": sheet.forward, "backward": sheet.backward}
     parts = {
         "loss": html.escape(text.name(text.loss)),
-        "cut": board.cut or "",
-        "graph": svg[svg.index("<svg") :],
-        "forward": "\n".join(step(line, "forward") for line in board.forward),
-        "backward": "\n".join(step(line, "backward") for line in board.backward),
+        "cut": sheet.cut or "",
+        # Graphviz puts its own ids in <title>, which a browser would show as tooltips.
+        "graph": re.sub(r"<title>.*?</title>", "", svg[svg.index("<svg") :]),
+        **{
+            phase: "\n".join(item(line, phase) for line in lines)
+            for phase, lines in (phases | {"closed": sheet.closed}).items()
+        },
     }
     template = (Path(__file__).parent / "page.html").read_text(encoding="utf-8")
     return re.sub(r"\{\{(\w+)\}\}", lambda slot: parts[slot[1]], template)
+
+
+def _numbers(value: Array | None, write: Notation) -> str:
+    """The value, whole or with dots where it is cut."""
+    if value is None or not value.size:
+        return ""
+    if value.ndim < 2:
+        entries = [write.numbers(x) for x in value.flat[:MOST_IN_A_VECTOR]]
+        listed = ", ".join(entries + ["…"] * (value.size > MOST_IN_A_VECTOR))
+        return f"[{listed}]" if value.ndim else listed
+    matrices = value.reshape(-1, *value.shape[-2:])
+    digits = min(write.digits, TABLE_DIGITS)
+    rows = [
+        [write.numbers(x, digits) for x in row[:MOST_COLUMNS]] for row in matrices[0, :MOST_ROWS]
+    ]
+    if value.shape[-1] > MOST_COLUMNS:
+        rows = [[*row[:-1], "⋯"] for row in rows]
+    if value.shape[-2] > MOST_ROWS:
+        rows[-1] = ["⋮"] * len(rows[0])
+    cells = "".join(f"<tr><td>{'</td><td>'.join(row)}</td></tr>" for row in rows)
+    caption = f"The first of {len(matrices)} matrices:" * (len(matrices) > 1)
+    return f"{caption}<table>{cells}</table>"

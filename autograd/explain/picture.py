@@ -1,18 +1,19 @@
-"""A board as a Graphviz picture: a box for each named value."""
+"""A sheet as a Graphviz picture: a box for each named value."""
 
 import html
 import importlib
 import os
+import textwrap
 from pathlib import Path
 from typing import Any
 
-from autograd.explain.forms import equation, shape
-from autograd.explain.lines import Board, Line
 from autograd.explain.notation import Notation
-from autograd.graph import Node
+from autograd.explain.sheet import Line, Sheet
 
-VALUE_COLOUR, GRADIENT_COLOUR = "#1d4e89", "#b3400b"  # the page's style sheet knows these too
-WIDEST_LABEL = 48  # characters
+# The page finds the rows of a box by these colours.
+FORMULA_COLOUR, VALUE_COLOUR, GRADIENT_COLOUR = "#111111", "#1d4e89", "#b3400b"
+WIDEST_ROW = 36  # characters
+MOST_ROWS = 4  # of one formula
 
 
 def from_extra(name: str) -> Any:
@@ -22,13 +23,14 @@ def from_extra(name: str) -> Any:
         raise ImportError("this needs the draw extra: pip install graphviz latex2mathml") from error
 
 
-def node_ids(board: Board) -> dict[Node, str]:
-    return {line.node: f"n{i}" for i, line in enumerate([*board.given, *board.forward])}
+def node_ids(sheet: Sheet) -> dict[str, str]:
+    return {line.name: f"n{i}" for i, line in enumerate([*sheet.given, *sheet.forward])}
 
 
-def digraph(board: Board, write: Notation) -> Any:
+def digraph(sheet: Sheet, write: Notation, digits: int) -> Any:
+    """Grey arrows carry values forward, and dashed orange arrows carry gradients back."""
     graph = from_extra("graphviz").Digraph(
-        graph_attr={"rankdir": "TB", "nodesep": "0.25", "ranksep": "0.3", "fontname": "Helvetica"},
+        graph_attr={"nodesep": "0.25", "ranksep": "0.35", "fontname": "Helvetica", "tooltip": " "},
         node_attr={
             "shape": "box",
             "style": "rounded,filled",
@@ -37,42 +39,58 @@ def digraph(board: Board, write: Notation) -> Any:
         },
         edge_attr={"color": "#777777", "arrowsize": "0.7"},
     )
-    if board.cut:
-        graph.attr(label=board.cut.replace(". ", ".\\n"), labelloc="t")
-    ids = node_ids(board)
-    gradients = {line.node: line for line in board.backward}
-    for line in [*board.given, *board.forward]:
-        rows = [_row(equation(line, write), "#000000"), _row(shape(line), "#666666")]
-        rows += [_row(text, VALUE_COLOUR) for text in _numbers("value", line, write)]
-        if line.node in gradients:
-            rows += [
-                _row(text, GRADIENT_COLOUR)
-                for text in _numbers("grad", gradients[line.node], write)
-            ]
+    if sheet.cut:
+        graph.attr(label="\\n".join(textwrap.wrap(sheet.cut, 60)), labelloc="t")
+    ids = node_ids(sheet)
+    lines = {line.name: line for line in [*reversed(sheet.given), *sheet.forward]}
+    upstream = [line for line in sheet.given if line is not lines[line.name]]
+    gradients = {line.name: line for line in [*upstream, *sheet.backward]}
+    for name in ids:
+        line, gradient = lines[name], gradients.get(name)
+        formula = textwrap.wrap(line.equation(write), WIDEST_ROW, max_lines=MOST_ROWS)
+        rows = [_row(text, FORMULA_COLOUR) for text in formula] + [_row(line.shape, "#666666")]
+        rows += [_row(text, VALUE_COLOUR) for text in _numbers("value", line, write, digits)]
+        if gradient:
+            rows += [_row(x, GRADIENT_COLOUR) for x in _numbers("grad", gradient, write, digits)]
         label = f'<<table border="0" cellpadding="1" cellspacing="0">{"".join(rows)}</table>>'
-        fill = "#ffffff" if line.right else "#fdf6e3" if line.node in gradients else "#eeeeee"
-        graph.node(ids[line.node], label, id=ids[line.node], fillcolor=fill)
+        fill = "#ffffff" if line.right else "#fdf6e3" if gradient else "#eeeeee"
+        graph.node(ids[name], label, id=ids[name], fillcolor=fill, tooltip=_tip(write, name))
         for source in line.sources:
-            graph.edge(ids[source], ids[line.node], id=f"{ids[source]}-{ids[line.node]}")
+            ends = ids[source], ids[name]
+            graph.edge(*ends, id="-".join(ends), tooltip=_tip(write, source, name))
+            if source in gradients and name in gradients[source].sources:
+                back = {"dir": "back", "color": GRADIENT_COLOUR, "style": "dashed"}
+                graph.edge(
+                    *ends, id="-".join(ends[::-1]), tooltip=_tip(write, name, source), **back
+                )
     return graph
 
 
-def _numbers(what: str, line: Line, write: Notation) -> list[str]:
-    if line.is_small and line.value.ndim == 2 and min(line.value.shape) > 1:
-        return [
-            f"{what if i == 0 else ''} {write.numbers(row)}" for i, row in enumerate(line.value)
-        ]
+def _numbers(what: str, line: Line, write: Notation, digits: int) -> list[str]:
+    value = line.value
+    if value is None:
+        return [f"{what} ________"]
+    if line.is_small and value.ndim == 2 and min(value.shape) > 1:
+        rows = [write.numbers(row, digits) for row in value]
+        return [f"{what} {rows[0]}", *rows[1:]]
     if line.is_small:
-        return [f"{what} {write.numbers(line.value)}"]
-    if not line.value.size:
+        return textwrap.wrap(f"{what} {write.numbers(value, digits)}", WIDEST_ROW)
+    if not value.size:
         return []
-    return [f"{what} from {write.numbers(line.value.min())} to {write.numbers(line.value.max())}"]
+    low, high = (write.numbers(extreme, digits) for extreme in (value.min(), value.max()))
+    return [f"{what} from {low} to {high}"]
+
+
+def _safe(text: str) -> str:
+    return html.escape(text).replace("\\", "\\\\")  # Graphviz would expand \N and its like
 
 
 def _row(text: str, colour: str) -> str:
-    text = text if len(text) <= 2 * WIDEST_LABEL else text[: 2 * WIDEST_LABEL] + "…"
-    safe = html.escape(text).replace("\\", "\\\\")  # Graphviz would expand \N and its like
-    return f'<tr><td><font color="{colour}">{safe or " "}</font></td></tr>'
+    return f'<tr><td><font color="{colour}">{_safe(text) or " "}</font></td></tr>'
+
+
+def _tip(write: Notation, *names: str) -> str:
+    return _safe(" → ".join(map(write.name, names)))
 
 
 def render(graph: Any, form: str) -> bytes:

@@ -1,0 +1,101 @@
+"""Source for the arrays, functions and modules that generated code refers to."""
+
+import ast
+import inspect
+import sys
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from autograd.graph import Operation
+from autograd.program.source import Writer
+
+
+def definitions(writer: Writer) -> list[str]:
+    """Blocks of source that give each outside name its meaning: imports, data, then functions."""
+    sources: dict[str, str] = {}
+    while waiting := [name for name in writer.outside if name not in sources]:
+        sources |= {name: _definition(name, writer.outside[name], writer) for name in waiting}
+    imports = [x for x in sources.values() if x.startswith(("import ", "from "))]
+    functions = [x for x in sources.values() if x.startswith("def ")]
+    is_array = {name: isinstance(x, np.ndarray | np.generic) for name, x in writer.outside.items()}
+    arrays = [x for name, x in sources.items() if is_array[name]]
+    # A list or a tuple may hold functions, or other lists that were found after it.
+    others = [x for x in reversed(sources.values()) if x not in (*imports, *functions, *arrays)]
+    blocks = ["\n".join(["import numpy as np", *imports]), "\n".join(arrays), *functions]
+    return [block for block in [*blocks, "\n".join(others)] if block]
+
+
+def _definition(name: str, thing: Any, writer: Writer) -> str:
+    thing = thing.forward if isinstance(thing, Operation) else thing
+    if isinstance(thing, np.ndarray | np.generic):
+        return f"{name} = {writer.array(thing)}"
+    if isinstance(thing, ModuleType):
+        return f"import {thing.__name__}" + f" as {name}" * (name != thing.__name__)
+    if thing is None or type(thing) in (bool, int, float, str, tuple, list, dict):
+        return f"{name} = {writer.literal(thing)}"
+    if isinstance(thing, FunctionType):
+        return _function_source(name, thing, writer)
+    own = getattr(thing, "__name__", "")
+    modules = [(m, module) for m, module in list(sys.modules.items()) if m != "__main__"]
+    homes = [m for m, module in modules if getattr(module, "__dict__", {}).get(own) is thing]
+    if not homes:
+        raise TypeError(
+            f"{name} is a {type(thing).__name__}, which .numpy() cannot write as source"
+        )
+    packages = [m for m in homes if any(other.startswith(f"{m}.") for other in homes)]
+    return f"from {min(packages or homes, key=len)} import {own}" + f" as {name}" * (name != own)
+
+
+def _function_source(name: str, function: FunctionType, writer: Writer) -> str:
+    """A function or a lambda as a plain def, with no decorators or annotations."""
+    try:
+        tree = ast.parse("".join(inspect.findsource(function)[0]))
+    except OSError:
+        raise TypeError(
+            f"{name} does not run on Tensors and its source cannot be found, so .numpy() cannot "
+            "write it out: define it in a file"
+        ) from None
+    candidates = [n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef | ast.Lambda)]
+    found = [n for n in candidates if _is_source_of(n, function.__code__)][-1]
+    body: list[ast.stmt] = found.body if isinstance(found.body, list) else [ast.Return(found.body)]
+
+    # Two functions from one factory have the same source, but their names mean different things.
+    outside = _outside_names(function)
+    for node in (node for statement in body for node in ast.walk(statement)):
+        if isinstance(node, ast.Name) and node.id in outside:
+            thing = outside[node.id]
+            node.id = "np" if thing is np else writer.refer_to(thing, node.id)
+
+    def expression(value: Any) -> ast.expr:
+        return ast.parse(writer.literal(value), mode="eval").body
+
+    arguments, keywords = found.args, function.__kwdefaults__ or {}
+    arguments.defaults = [expression(value) for value in function.__defaults__ or ()]
+    arguments.kw_defaults = [
+        expression(keywords[x.arg]) if x.arg in keywords else None for x in arguments.kwonlyargs
+    ]
+    for argument in ast.walk(arguments):
+        if isinstance(argument, ast.arg):
+            argument.annotation = None
+    return ast.unparse(ast.FunctionDef(name, arguments, body, [], lineno=0))
+
+
+def _outside_names(function: FunctionType) -> dict[str, Any]:
+    codes = [function.__code__]
+    for code in codes:
+        codes += [x for x in code.co_consts if isinstance(x, CodeType)]
+    own = {name for code in codes for name in (*code.co_varnames, *code.co_cellvars)}
+    used = {name for code in codes for name in code.co_names} - own
+    found = {name: x for name, x in function.__globals__.items() if name in used}
+    return found | dict(inspect.getclosurevars(function).nonlocals)
+
+
+def _is_source_of(node: ast.FunctionDef | ast.Lambda, code: CodeType) -> bool:
+    if isinstance(node, ast.FunctionDef):
+        first_line = min([node.lineno, *(d.lineno for d in node.decorator_list)])
+        return first_line == code.co_firstlineno and node.name == code.co_name
+    body = node.body  # several lambdas may share a line, so compare columns too
+    place = body.lineno, body.end_lineno, body.col_offset, body.end_col_offset
+    return place in set(code.co_positions())

@@ -1,0 +1,101 @@
+"""How names and numbers are written, in text and in LaTeX. A user's text always stays text."""
+
+import math
+import re
+import unicodedata
+
+GREEK_NAMES = """alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi pi rho sigma
+tau phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"""
+GREEK = dict(zip(GREEK_NAMES.split(), "αβγδεζηθκλμνξπρστφχψωΓΔΘΛΞΠΣΦΨΩ")) | {
+    "lam": "λ",
+    "lmbda": "λ",
+    "lambd": "λ",
+    "lambda_": "λ",
+    "eps": "ε",
+}
+ACCENTS = {"hat": "\u0302", "bar": "\u0304", "tilde": "\u0303"}
+ESCAPES = {c: "\\" + c for c in "#$%&_{}"} | {
+    "\\": r"\backslash ",
+    "^": r"\wedge ",
+    "~": r"\sim ",
+    " ": r"\ ",
+    "ε": r"\varepsilon ",
+}
+# A letter, then perhaps an accent and a subscript: gamma, xhat, y_hat, W_h, b1, mu_2.
+MATH_NAME = re.compile(
+    rf"(?P<letter>{'|'.join(GREEK)}|[^\W\d_])(?:_?(?P<accent>hat|bar|tilde))?"
+    r"(?P<subscript>[0-9]+|_[^\W_]+)?"
+)
+WEIGHT_NAME = re.compile(r"[A-Z][a-z]{1,2}[0-9]*|b[fghiqkvoxyz][0-9]*")  # Wq, Wxh, bh
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def width(text: str) -> int:
+    """How many columns the text takes. An accent takes none."""
+    return sum(not unicodedata.combining(c) for c in text)
+
+
+def text_name(name: str) -> str:
+    if parts := MATH_NAME.fullmatch(name):
+        letter, accent, subscript = parts.groups("")
+        return GREEK.get(letter, letter) + ACCENTS.get(accent, "") + subscript
+    return printable(name)
+
+
+def latex_name(name: str) -> str:
+    if parts := MATH_NAME.fullmatch(name):
+        letter, accent, subscript = parts.groups("")
+        stem = latex_words(GREEK.get(letter, letter))
+        stem = rf"\{accent}{{{stem}}}" if accent else stem
+    elif WEIGHT_NAME.fullmatch(name):
+        stem, subscript = name[0], name[1:]
+    elif numbered := re.fullmatch(r"([^\W\d]+?)_?([0-9]+)", name):
+        stem, subscript = latex_word(numbered[1]), numbered[2]
+    else:
+        return latex_word(name)
+    subscript = subscript.lstrip("_")
+    return f"{stem}_{{{latex_words(GREEK.get(subscript, subscript))}}}" if subscript else stem
+
+
+def latex_word(text: str) -> str:
+    """Upright letters, so that a long name does not read as a product of its letters."""
+    return rf"\mathrm{{{latex_words(text)}}}"
+
+
+def latex_words(text: str) -> str:
+    """Any text as LaTeX maths that shows it and does nothing else."""
+
+    def escaped(c: str) -> str:
+        if c in ESCAPES:
+            return ESCAPES[c]
+        greek = re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", unicodedata.name(c, ""))
+        if greek and (c in "ΓΔΘΛΞΠΣΦΨΩ" or "α" <= c <= "ω" and c not in "ος"):
+            letter = greek[2].lower().replace("lamda", "lambda")
+            return f"\\{letter if c.islower() else letter.title()} "
+        if c in "<>=+-*/|,.:;!?()[]@'":
+            return f"{{{c}}}"  # in braces, it is neither spaced as an operator nor read as markup
+        return c if c.isalnum() else code_point(c)
+
+    return "".join(map(escaped, printable(text)))
+
+
+def code_point(c: str) -> str:
+    return rf"\mathrm{{U{{+}}{ord(c):04X}}}"
+
+
+def numeral(value: float, digits: int, latex: bool) -> str:
+    text = f"{value + 0.0:.{digits}g}"
+    if not latex:
+        return text
+    text = re.sub(r"e\+?(-?)0*(\d+)", r" \\cdot 10^{\1\2}", text).removeprefix(r"1 \cdot ")
+    return text.replace("inf", r"\infty").replace("nan", r"\mathrm{NaN}")
+
+
+def digits_in_formula(value: float) -> int:
+    """7, or more where 7 would show a number such as 1.00000001 as a round one."""
+    short = float(f"{value:.7g}")
+    is_misleading = short == float(f"{value:.5g}") and not math.isclose(short, value, rel_tol=1e-14)
+    return 15 if is_misleading else 7
