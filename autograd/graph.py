@@ -75,7 +75,7 @@ class Handle:
 
     tensor_type: ClassVar[type[Handle]]  # Tensor, which adds the operators
     _node: Node
-    _link: Any = None  # set on a view and on an array being filled: see support/assignment.py
+    _link: Any = None  # set on a view and on an array being filled: see support/views.py
 
     @property
     def node(self) -> Node:

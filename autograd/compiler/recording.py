@@ -19,10 +19,10 @@ from autograd.graph import clock, mode
 from autograd.program.program import Program
 from autograd.program.tracer import CompileError
 from autograd.support import writes
-from autograd.support.assignment import View
 from autograd.support.hooks import user_frames
 from autograd.support.masks import NeedsMasks
 from autograd.support.trees import leaves, map_leaves, rebuild
+from autograd.support.views import View
 from autograd.support.writes import owner_of as owner_of
 from autograd.tensor import Tensor
 

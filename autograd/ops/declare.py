@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from autograd.graph import Kind, Operation, Rule
-from autograd.support.assignment import MayMakeView
 from autograd.support.outputs import SeveralOutputs, output
 from autograd.support.registry import REGISTRY, known
+from autograd.support.views import MayMakeView
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

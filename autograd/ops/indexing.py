@@ -18,6 +18,7 @@ from autograd.support.arrays import Array
 from autograd.support.assignment import may_repeat, set_item, write_into
 from autograd.support.partial import Partial
 from autograd.support.trees import leaves
+from autograd.tensor import Tensor
 
 
 @operation(lambda g, out, x, *key: Pieces(x.shape, g, key), kind="routing", drops=True)
@@ -57,7 +58,8 @@ class Pieces(Partial):
 
     def __init__(self, shape: tuple[int, ...], g: Value, key: tuple[Any, ...] | None) -> None:
         self.shape = shape
-        self.whole, self.pieces = (g, []) if key is None else (None, [(g, *key)])
+        self.whole: Value = g if key is None else None
+        self.pieces = [] if key is None else [(g, *key)]
         self.entries = 0 if key is None else g.size
         self.is_own = False  # whether `whole` is a plain array that nothing else has seen
 
@@ -148,11 +150,11 @@ def _getitem(x: Value, key: Any) -> Value:
 @implements(np.ndarray.__setitem__)
 def _setitem(x: Value, key: Any, value: Value) -> None:
     key, value = _as_key(key), _stacked(value)
-    if len(key) == 1 and isinstance(key[0], Handle) and key[0].dtype == bool and not np.ndim(value):
-        mask = key[0]  # as `where`, no shape depends on the mask, so this can be compiled
-        if mask.shape == x.shape[: mask.ndim]:
-            mask = mask.reshape(mask.shape + (1,) * (x.ndim - mask.ndim))
-            key, value = (...,), np.where(mask, value, x)
+    mask = key[0] if len(key) == 1 and isinstance(key[0], Tensor) else None
+    is_mask = mask is not None and mask.dtype == bool and mask.shape == x.shape[: mask.ndim]
+    if is_mask and not np.ndim(value):  # with `where` no shape depends on the mask, so it compiles
+        lined_up = key[0].reshape(key[0].shape + (1,) * (x.ndim - key[0].ndim))
+        key, value = (...,), np.where(lined_up, value, x)
     set_item(x, key, value)
 
 

@@ -37,6 +37,10 @@ def call_with_writes(function: Callable[..., Any], args: Any, kwargs: dict[str, 
     return map_leaves(as_returned, result) if type(result) in (list, tuple) else as_returned(result)
 
 
+def _with_shape(x: Value) -> Value:
+    return x if isinstance(x, Handle) else np.asarray(x)
+
+
 class Flat:
     """`t.flat`: the entries of a Tensor, numbered as if they were in one row."""
 
@@ -61,7 +65,7 @@ class Flat:
 
     def __setitem__(self, key: Any, value: Value) -> None:
         places = self._places(key)
-        value = value if isinstance(value, Handle) else np.asarray(value)
+        value = _with_shape(value)
         repeated = np.resize(np.arange(value.size), np.shape(places[0]))
         np.atleast_1d(self.tensor)[places] = value.reshape(-1)[repeated]
 
@@ -75,14 +79,14 @@ def _as_assignment(function: Any, names: tuple[str, ...]) -> Callable[..., None]
     def write(*args: Any, **kwargs: Any) -> None:
         given = dict(zip(names, args)) | {n: kwargs.pop(n) for n in names if n in kwargs}
         target, *middle, values = (given[name] for name in names)
-        if not isinstance(target, Handle):  # NumPy converts the values, or refuses tracked ones
+        if isinstance(target, np.ndarray):  # NumPy converts the values, or refuses tracked ones
             function(target, *map(np.asarray, [*middle, values]), *args[len(names) :], **kwargs)
             return
-        values = values if isinstance(values, Handle) else np.asarray(values)
+        values = _with_shape(values)
         source = np.full(np.shape(target), -1)
         positions = np.arange(values.size).reshape(values.shape)
         function(source, *map(np.asarray, middle), positions, *args[len(names) :], **kwargs)
-        target[source >= 0] = values.reshape(-1)[source[source >= 0]]  # type: ignore[index]
+        target[source >= 0] = values.reshape(-1)[source[source >= 0]]
 
     return write
 

@@ -48,7 +48,7 @@ def _is_smooth(node: Node) -> bool:
         return type(p := node.inputs[1]) in (int, float) and p % 1 == 0
     if node.op is None or node.op.built_in and node.op.kind in ("selection", "routing", "product"):
         return True
-    return node.op.built_in and node.op.name in SMOOTH  # type: ignore[no-any-return]
+    return node.op.built_in and node.op.name in SMOOTH
 
 
 class NeedsMasks(Exception):

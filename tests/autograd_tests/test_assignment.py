@@ -267,3 +267,11 @@ def test_a_fillable_array_has_the_methods_of_a_plain_one():
         return (z * x).sum() + z.nbytes
 
     assert grad(f)(np.ones(3)).tolist() == [1.5, 2, 3]
+
+
+def test_adding_to_a_reshaped_leaf_makes_a_new_value():
+    w = leaf([[1.0, 2.0]])
+    h = w.reshape(-1)
+    h += 1
+    (h * h).sum().backward()
+    assert (w.tolist(), w.grad.tolist()) == ([[1, 2]], [[4, 6]])

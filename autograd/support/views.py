@@ -1,0 +1,128 @@
+"""Views, with NumPy's meaning.
+
+A view remembers how it was made from its base. After a write to the base, it is made again.
+"""
+
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from autograd.graph import Handle, Node, Operation, Value, mode, switched
+from autograd.support.arrays import Array
+from autograd.support.registry import known
+
+Key = tuple[Any, ...]
+
+
+@dataclass(slots=True)
+class View:
+    """`op(parent, *key, **options)` made this view. The base is the Tensor that owns the memory."""
+
+    op: Operation
+    parent: Any
+    key: Key
+    options: dict[str, Any]
+    base: Any
+    version: int  # how many writes the base had had
+    recording: bool
+    array: Array  # the view that NumPy makes. The node may hold a copy of it: see _look
+
+    def node_of(self, tensor: Any) -> Node:
+        outdated = []
+        while type(view := tensor._link) is View and view.version != view.base._version:
+            outdated.append(tensor)
+            tensor = view.parent
+        for tensor in reversed(outdated):
+            view = tensor._link
+            with switched(recording=view.recording):
+                result, array = _look(view.op, view.parent, view.key, view.options)
+            point(tensor, result._node)
+            view.array = view.array if array is None else array
+            view.version = view.base._version
+        return tensor._node  # type: ignore[no-any-return]
+
+
+class Unshared:
+    """Marks a Tensor whose array nothing else has seen, so that the next write need not copy it."""
+
+    @staticmethod
+    def node_of(tensor: Any) -> Node:
+        tensor._link = None  # the caller may keep the array
+        return tensor._node  # type: ignore[no-any-return]
+
+
+class MayMakeView(Operation):
+    """An operation whose result, in NumPy, may share memory with its first input."""
+
+    def __call__(self, *inputs: Value, **options: Any) -> Value:
+        parent = inputs[0]
+        if not isinstance(parent, Handle):
+            return self.apply(inputs, options)
+        result, array = _look(self, parent, inputs[1:], options)
+        if array is not None:
+            link = parent._link
+            base: Any = link.base if type(link) is View else parent
+            result._link = View(
+                self, parent, inputs[1:], options, base, base._version, mode.recording, array
+            )
+        return result
+
+
+def _look(op: Operation, parent: Any, key: Key, options: dict[str, Any]) -> tuple[Any, Any]:
+    """Apply the operation. Return its result, and NumPy's view, or None if NumPy makes a copy."""
+    stays_unshared = parent._link is Unshared and op is known.index and mode.hook is None
+    result = op.apply((parent, *key), options)
+    if not isinstance(result, Handle):
+        return result, None
+    array, source = result._node.value, in_memory(parent)
+    if source is not parent._node.value and type(array) is np.ndarray:
+        array = op.forward(
+            source, *(x.node.value if isinstance(x, Handle) else x for x in key), **options
+        )
+    base = getattr(array, "base", None)
+    is_view = type(array) is np.ndarray and (
+        array is source
+        or base is source
+        or (base is not None and np.may_share_memory(array, source))
+    )
+    if stays_unshared:  # copying a row now saves copying the whole table at the next write
+        parent._link, result._node.value = Unshared, np.array(array) if is_view else array
+    return result, array if is_view else None
+
+
+def in_memory(tensor: Any) -> Any:
+    """An array that lies in memory as the Tensor would in NumPy. Use its flags, not its numbers."""
+    return tensor._link.array if type(tensor._link) is View else tensor._node.value
+
+
+def point(tensor: Any, node: Node) -> None:
+    node.name, node.retains_grad = tensor._node.name, tensor._node.retains_grad and node.tracked
+    tensor._node, node.handle = node, weakref.ref(tensor)
+
+
+def is_place(value: Value, tensor: Any, key: Key) -> bool:
+    """Whether the value is the view `tensor[key]` itself."""
+    return (
+        type(view := getattr(value, "_link", None)) is View
+        and view.parent is tensor
+        and view.op is known.index
+        and view.recording == mode.recording
+        and len(view.key) == len(key)
+        and all(a is b for a, b in zip(view.key, key))
+    )
+
+
+def key_in_base(tensor: Any, key: Key) -> Key:
+    """Where `tensor[key]` is in the base. The same views of the base's coordinates show that."""
+    views = []
+    while type(view := tensor._link) is View:
+        views.append(view)
+        tensor = view.parent
+    if len(views) == 1 and views[0].op is known.index and len(key) == 1 and key[0] is ...:
+        return views[0].key
+    coordinates = [np.broadcast_to(c, tensor.shape) for c in np.indices(tensor.shape, sparse=True)]
+    for view in reversed(views):
+        coordinates = [view.op.apply((c, *view.key), view.options) for c in coordinates]
+    return tuple(known.index.apply((c, *key), {}) for c in coordinates)
