@@ -5,15 +5,14 @@ movement.py. fusion.py merges their loops, writer.py prints them as C, toolchain
 and library.py calls it. The .c and .h files are the code that all programs share.
 """
 
-import ctypes
 from collections.abc import Callable
 from typing import Any
 
 from autograd.compiler.build import build as build_in_numpy
 from autograd.compiler.native import arithmetic, movement  # noqa: F401  (they fill FORMS)
-from autograd.compiler.native.library import Translation, as_function
+from autograd.compiler.native.library import as_function
 from autograd.compiler.native.lowering import NotForC
-from autograd.compiler.native.toolchain import CompilerError, load_program, require_compiler
+from autograd.compiler.native.toolchain import CompilerError, require_compiler
 from autograd.compiler.recording import warn
 from autograd.program.program import Program
 from autograd.program.rewrites import tidy
@@ -25,10 +24,7 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
     """A function from the program's inputs to a list of its outputs, and its C source."""
     require_compiler()
     try:
-        translation = Translation(tidy(program), name)
+        return as_function(tidy(program), name)
     except NotForC as reason:
         warn(f"{name} runs in NumPy and not as C: {reason}.")
         return build_in_numpy(program, name)
-    library = load_program(translation.source)
-    address = ctypes.addressof(ctypes.c_char.in_dll(library, "program"))
-    return as_function(translation, address), translation.source

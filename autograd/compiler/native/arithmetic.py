@@ -37,9 +37,6 @@ FORMULAS: dict[str, dict[str, str]] = {
     "minimum": {"fiub": "minimum({0}, {1})"},
     "clip": {"fiu": "minimum(maximum({0}, {1}), {2})"},
     "logaddexp": {"f": "vector_logaddexp{f}({0}, {1})"},
-    "power": {"f": "pow{f}({0}, {1})"},
-    "arctan2": {"f": "atan2{f}({0}, {1})"},
-    "hypot": {"f": "hypot{f}({0}, {1})"},
     "bitwise_and": {"iub": "{0} & {1}"},
     "bitwise_or": {"iub": "{0} | {1}"},
     "bitwise_xor": {"iub": "{0} ^ {1}"},
@@ -54,13 +51,16 @@ FORMULAS: dict[str, dict[str, str]] = {
         for name in ("exp", "log", "log1p", "tanh", "cosh")
     },
     **{
-        name: {"f": f"{name.replace('arc', 'a')}{{f}}({{0}})"}  # C's own functions
-        for name in (
-            *("sqrt", "cbrt", "fabs", "floor", "ceil", "trunc", "rint", "exp2", "expm1", "log2"),
-            *("log10", "sin", "cos", "tan", "sinh", "arcsin", "arccos", "arctan", "arcsinh"),
-            *("arccosh", "arctanh"),
-        )
+        name: {"f": f"{name}{{f}}({{0}})"}
+        for name in ("sqrt", "fabs", "floor", "ceil", "trunc", "rint")
     },
+}
+# Functions of C's own library. They take one number at a time.
+ONE_AT_A_TIME = {
+    **{name: name for name in ("cbrt", "exp2", "expm1", "log2", "log10", "hypot")},
+    **{name: name for name in ("sin", "cos", "tan", "sinh")},
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    "power": "pow",
 }
 # These work in the dtype of their arguments, and give a bool.
 TESTS = {
@@ -77,6 +77,7 @@ TESTS = {
 POWERS = {2: "{0} * {0}", 3: "{0} * {0} * {0}", 4: "({0} * {0}) * ({0} * {0})"}
 FLOAT_POWERS = {0.5: "sqrt{f}({0})", -1: "1 / {0}", -2: "(1 / {0}) * (1 / {0})", **POWERS}
 
+MOST_ONE_AT_A_TIME = 4096  # entries; for more in float32, NumPy's vector code is faster
 SMALLEST_KERNEL_PRODUCT = 256  # multiplications; a smaller product is a plain loop
 # NumPy's BLAS wins on very large products, and sooner if it has more cores than our two.
 LARGEST_KERNEL_PRODUCT = 2**32 if core_count() <= 2 else 2**25
@@ -95,6 +96,16 @@ def _elementwise(formulas: dict[str, str]) -> Callable[..., View]:
     return lower
 
 
+def _one_at_a_time(function: str) -> Callable[..., View]:
+    def lower(c: Lowering, step: Step, *args: Any) -> View:
+        if step.dtype == np.float32 and step.size > MOST_ONE_AT_A_TIME:
+            raise NoForm
+        formula = function + ("{f}({0})" if len(args) == 1 else "{f}({0}, {1})")
+        return _elementwise({"f": formula})(c, step, *args)
+
+    return lower
+
+
 def _test(formula: str) -> Callable[..., View]:
     def lower(c: Lowering, step: Step, *args: Any) -> View:
         examples = [example_of(x) for x in step.args]
@@ -107,6 +118,7 @@ def _test(formula: str) -> Callable[..., View]:
 
 
 FORMS.update({getattr(known, name): _elementwise(table) for name, table in FORMULAS.items()})
+FORMS.update({getattr(known, name): _one_at_a_time(f) for name, f in ONE_AT_A_TIME.items()})
 FORMS.update({getattr(known, name): _test(formula) for name, formula in TESTS.items()})
 
 
@@ -116,7 +128,7 @@ def _power(c: Lowering, step: Step, x: Any, p: Any) -> View:
     powers: dict[Any, str] = FLOAT_POWERS if dtype.kind == "f" else POWERS
     if exponent.is_number and (formula := powers.get(exponent.buffer.contents)):
         return c.map(formula, [x], [dtype], dtype).broadcast(step.shape)
-    return _elementwise(FORMULAS["power"])(c, step, x, p)
+    return _one_at_a_time("pow")(c, step, x, p)
 
 
 @form(known.where)
@@ -257,6 +269,8 @@ def _multiply(c: Lowering, step: Step, a: View, b: View, matrices: int, depth: i
         raise NoForm
     a = c.reshaped(c.converted(a, step.dtype), (matrices, rows, depth))
     b = c.reshaped(c.converted(b, step.dtype), (matrices, depth, columns))
+    if columns == 1:  # as one row, the result fills the vectors of the loop that uses it
+        a, b, shape = b.transposed((0, 2, 1)), a.transposed((0, 2, 1)), (matrices, 1, rows)
     is_dots = a.strides[2] == b.strides[1] == 1 and depth >= 32
     is_thin = depth == 1 or min(rows, columns) == 1 and not is_dots
     if step.dtype.kind != "f" or work < SMALLEST_KERNEL_PRODUCT or is_thin:

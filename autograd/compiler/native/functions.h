@@ -4,6 +4,12 @@
 static inline BITS NAME(to_bits)(REAL x) { return (union { REAL x; BITS bits; }){x}.bits; }
 static inline REAL NAME(from_bits)(BITS bits) { return (union { BITS bits; REAL x; }){bits}.x; }
 
+/* `test ? a : b`, in a form that the compiler will not turn back into a branch. */
+static inline REAL NAME(choose)(int test, REAL a, REAL b) {
+    BITS mask = -(BITS)test;
+    return NAME(from_bits)((NAME(to_bits)(a) & mask) | (NAME(to_bits)(b) & ~mask));
+}
+
 static inline REAL NAME(multiply_add)(REAL a, REAL b, REAL c) {
 #if defined __FMA__ || defined __aarch64__
     return NAME(fma)(a, b, c);
@@ -36,17 +42,17 @@ static inline REAL NAME(reduced_expm1)(REAL x, REAL *n) {
 }
 
 static inline REAL NAME(vector_exp)(REAL x) {
-    REAL n, limit = (REAL)0.7 * (EXPONENT_BIAS + FRACTION_BITS); /* past it, exp is 0 or infinite */
-    REAL mantissa = 1 + NAME(reduced_expm1)(NAME(fabs)(x) > limit ? 0 : x, &n);
+    REAL n, limit = (REAL)0.7 * (EXPONENT_BIAS + FRACTION_BITS); /* exp is 0 or infinite there */
+    x = NAME(choose)(NAME(fabs)(x) > limit, NAME(copysign)(limit, x), x);
+    REAL mantissa = 1 + NAME(reduced_expm1)(x, &n);
     REAL half = NAME(rint)(n / 2); /* 2**n itself may be out of range */
-    REAL result = mantissa * NAME(power_of_two)(half) * NAME(power_of_two)(n - half);
-    return x > limit ? (REAL)INFINITY : x < -limit ? 0 : result;
+    return mantissa * NAME(power_of_two)(half) * NAME(power_of_two)(n - half);
 }
 
 /* tanh x = e / (e + 2), where e = exp(2x) - 1. From 20 on, it rounds to 1. */
 static inline REAL NAME(vector_tanh)(REAL x) {
-    REAL n, size = NAME(fabs)(x);
-    REAL small = NAME(reduced_expm1)(size > 20 ? 40 : 2 * size, &n), scale = NAME(power_of_two)(n);
+    REAL n, size = NAME(choose)(NAME(fabs)(x) > 20, 20, NAME(fabs)(x));
+    REAL small = NAME(reduced_expm1)(2 * size, &n), scale = NAME(power_of_two)(n);
     REAL e = NAME(multiply_add)(small, scale, scale - 1);
     return NAME(copysign)(e / (e + 2), x);
 }
@@ -59,28 +65,28 @@ static inline REAL NAME(vector_cosh)(REAL x) {
 
 /* Write x as 2**n (1 + f), with f small. Then log(1 + f) = 2 (s + s³/3 + ...), s = f / (2 + f). */
 static inline REAL NAME(vector_log)(REAL x) {
-    int is_subnormal = x < NAME(power_of_two)(1 - EXPONENT_BIAS);
+    REAL boost = NAME(choose)(x < NAME(power_of_two)(1 - EXPONENT_BIAS), 60, 0); /* subnormal */
     BITS lowest = NAME(to_bits)(0.70710678), one = NAME(to_bits)(1);
-    BITS bits = NAME(to_bits)(x * (is_subnormal ? (REAL)0x1p60 : 1)) + (one - lowest);
-    REAL n = (REAL)(int32_t)(bits >> FRACTION_BITS) - (is_subnormal ? 60 : (REAL)0) - EXPONENT_BIAS;
+    BITS bits = NAME(to_bits)(x * NAME(power_of_two)(boost)) + (one - lowest);
+    REAL n = (REAL)(int32_t)(bits >> FRACTION_BITS) - boost - EXPONENT_BIAS;
     REAL f = NAME(from_bits)((bits & (((BITS)1 << FRACTION_BITS) - 1)) + lowest) - 1;
     REAL s = f / (2 + f), sum = 0;
 #pragma GCC unroll 16
     for (int i = LOG_TERMS; i > 0; i--) sum = NAME(multiply_add)(sum, s * s, (REAL)2 / (2 * i + 1));
     REAL result = n * LOG2_HIGH + (f - (s * (f - sum * s * s) - n * LOG2_LOW));
-    REAL special = x == 0 ? -(REAL)INFINITY : x < 0 ? (REAL)NAN : x;
-    return ((x > 0) & (x < (REAL)INFINITY)) ? result : special;
+    result = NAME(choose)(x < (REAL)INFINITY, result, x);
+    return NAME(choose)(x < 0, NAN, NAME(choose)(x == 0, -INFINITY, result));
 }
 
 /* The second term gives back what was lost in rounding 1 + x. */
 static inline REAL NAME(vector_log1p)(REAL x) {
     REAL sum = 1 + x, lost = (x - (sum - 1)) / sum;
-    return NAME(copysign)(NAME(vector_log)(sum) + (lost == lost ? lost : 0), x);
+    return NAME(copysign)(NAME(vector_log)(sum) + NAME(choose)(lost == lost, lost, 0), x);
 }
 
 static inline REAL NAME(vector_logaddexp)(REAL a, REAL b) {
-    REAL distance = a == b ? 0 : NAME(fabs)(a - b); /* two equal infinities are 0 apart */
-    return (a > b ? a : b) + NAME(vector_log1p)(NAME(vector_exp)(-distance));
+    REAL distance = NAME(choose)(a == b, 0, NAME(fabs)(a - b)); /* also for two infinities */
+    return NAME(choose)(a > b, a, b) + NAME(vector_log1p)(NAME(vector_exp)(-distance));
 }
 
 #undef REAL

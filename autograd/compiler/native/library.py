@@ -1,8 +1,9 @@
 """From a Program to a Python function that calls C."""
 
 import ctypes
+import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import starmap
 from typing import Any
@@ -12,19 +13,22 @@ import numpy as np
 from autograd.compiler.native import toolchain
 from autograd.compiler.native.fusion import ALIGNMENT, fuse, lay_out, shared_buffers
 from autograd.compiler.native.lowering import Lowering, NotForC, array_for
-from autograd.compiler.native.statements import View
+from autograd.compiler.native.statements import View, new_array
 from autograd.compiler.native.writer import ProgramWriter
 from autograd.program.program import Program, example_of
 
 SCRATCH_BYTES = 512 * 1024  # as in threads.h; the workspace starts with room for the products
-MOST_STEPS = 4000
-MOST_LINES = 8000  # of C; the compiler takes about a second for each thousand
+MOST_STEPS, MOST_LINES = 6000, 12_000  # the compiler needs about five seconds for these
+SMALLEST_TRANSPOSED = 4096  # entries; it is quicker to copy a smaller array than to compile again
 
 
 class Translation:
-    """A program as C, with all that is needed to call it."""
+    """A program as C, with all that is needed to call it.
 
-    def __init__(self, program: Program, name: str) -> None:
+    The inputs at the positions in `transposed` will be given as their transposes.
+    """
+
+    def __init__(self, program: Program, name: str, transposed: Collection[int] = ()) -> None:
         if len(program.steps) + len(program.inputs) > MOST_STEPS:
             raise _too_long(f"{len(program.steps):,} steps")
         # A constant like 3 or "text" is returned as it is.
@@ -33,6 +37,9 @@ class Translation:
         outputs = [step for i, step in enumerate(program.outputs) if i not in plain]
         self.program = program = replace(program, outputs=outputs)
         self.inputs = [array_for(step.example) for step in program.inputs]
+        for i in transposed:
+            shape, dtype = self.inputs[i].shape, self.inputs[i].dtype
+            self.inputs[i] = new_array(shape[::-1], dtype).moved(np.transpose)
         self.outputs = [array_for(step.example) for step in program.outputs]
         self.written = [program.inputs.index(step) for step in program.writes]
 
@@ -113,8 +120,12 @@ def _too_long(length: str) -> NotForC:
     )
 
 
-def as_function(translation: Translation, address: int) -> Callable[..., list[Any]]:
-    """`address` is that of the Program structure in a loaded library."""
+def as_function(
+    program: Program, name: str, transposed: Collection[int] = ()
+) -> tuple[Callable[..., list[Any]], str]:
+    translation = Translation(program, name, transposed)
+    library = toolchain.load_program(translation.source)
+    address = ctypes.addressof(ctypes.c_char.in_dll(library, "program"))
     prototype = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_object)
     call_program = prototype(("call_program", toolchain.load_runtime()))
     forms = [(view.shape, view.dtype) for view in translation.outputs]
@@ -130,6 +141,9 @@ def as_function(translation: Translation, address: int) -> Callable[..., list[An
             workspace = translation.new_workspace()
         outputs = [*starmap(np.empty, forms)]
         if call_program(address, (*inputs, *outputs, workspace, run_in_numpy)):
+            if not transposed and (flipped := tuple(_large_and_transposed(inputs))):
+                spare.append(workspace)
+                return variant(flipped)(*(x.T if i in flipped else x for i, x in enumerate(inputs)))
             on_copies(inputs, (*outputs, workspace, run_in_numpy))
         spare.append(workspace)
         for i in numbers:
@@ -137,6 +151,10 @@ def as_function(translation: Translation, address: int) -> Callable[..., list[An
         for i, value in plain_outputs:
             outputs.insert(i, value)
         return outputs
+
+    @functools.cache
+    def variant(flipped: tuple[int, ...]) -> Callable[..., list[Any]]:
+        return as_function(program, name, flipped)[0]
 
     def on_copies(inputs: Sequence[Any], rest: tuple[Any, ...]) -> None:
         """C needs each array as one block, and a written one apart from all the others."""
@@ -152,4 +170,11 @@ def as_function(translation: Translation, address: int) -> Callable[..., list[An
         for i in written:
             inputs[i][...] = copies[i]
 
-    return function
+    return function, translation.source
+
+
+def _large_and_transposed(inputs: Sequence[Any]) -> Iterator[int]:
+    """A pandas table, for one, keeps its numbers column by column."""
+    for i, x in enumerate(inputs):
+        if np.size(x) >= SMALLEST_TRANSPOSED and np.isfortran(x):
+            yield i

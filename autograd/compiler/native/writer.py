@@ -136,9 +136,12 @@ def _loop_order(loop: Loop, views: Sequence[View]) -> list[Axis]:
         if joined and all(joined[-1].strides[x] == axis.strides[x] * axis.length for x in views):
             axis = Axis(joined.pop().length * axis.length, axis.strides)
         joined.append(axis)
-    long_enough = [i for i, axis in enumerate(joined) if axis.length >= SHORTEST_INNER_LOOP]
-    if may_reorder and long_enough:
-        joined.append(joined.pop(long_enough[-1]))
+    # If the innermost axes have only a few entries in all, a longer axis takes their place.
+    for i in reversed(range(len(joined))):
+        if joined[i].length >= SHORTEST_INNER_LOOP:
+            if may_reorder and math.prod(axis.length for axis in joined[i + 1 :]) < NARROWEST:
+                joined.append(joined.pop(i))
+            break
     return joined
 
 
@@ -149,7 +152,7 @@ class LoopWriter:
         stored = [view for view in views if view.buffer in in_memory and not view.is_number]
         self.pointers = {view: f"a{i}" for i, view in enumerate(stored)}
         self.axes = _loop_order(loop, stored)
-        self.is_long = any(axis.length >= 4 for axis in self.axes) and math.prod(loop.shape) > 16
+        self.is_long = any(axis.length > 4 for axis in self.axes)
         self.is_parallel = not loop.product and self._is_worth_splitting()
 
         self.overwritten = {each.target for each in loop.assignments if not each.combine}
@@ -158,7 +161,7 @@ class LoopWriter:
         self.inside: list[str] = []
         self.after: list[str] = []
         self.reductions: list[str] = []
-        self.is_vector = self.is_long
+        self.is_vector = self.is_long and self.axes[-1].length > 4
         if loop.product:
             tile = loop.product.tile
             entries = f"((const {C_TYPES[tile.dtype]} *)tile.entries)"
@@ -249,11 +252,15 @@ class LoopWriter:
         for i, (view, name) in enumerate(self.pointers.items()):
             lines.append(f"{C_TYPES[view.dtype]} *{name} = arrays[{i}];")
 
-        heads = [f"for (long i{i} = {a}; i{i} < {b}; i{i}++)" for i, (a, b) in enumerate(ranges)]
-        body = _block(heads.pop(), self.inside) if heads else self.inside
-        pragma = ["#pragma omp simd" + "".join(self.reductions)] if self.is_vector else []
-        body = [*self.before, *pragma, *body, *self.after]
-        for head in reversed(heads):
-            body = _block(head, body)
+        body = self.inside
+        for i, (start, stop) in reversed(list(enumerate(ranges))):
+            body = _block(f"for (long i{i} = {start}; i{i} < {stop}; i{i}++)", body)
+            is_innermost = i == len(ranges) - 1
+            if is_innermost and self.is_vector:
+                body.insert(0, "#pragma omp simd" + "".join(self.reductions))
+            elif stop in ("2", "3", "4") and math.prod(x.length for x in self.axes[i:]) <= 64:
+                body.insert(0, f"#pragma GCC unroll {stop}")
+            if is_innermost:
+                body = [*self.before, *body, *self.after]
         kind = "LONG_LOOP static" if self.is_long else "static"
         return "\n".join(_block(f"{kind} void NAME({parameters})", lines + body))

@@ -106,6 +106,17 @@ def test_arrays_of_any_layout():
         function(np.zeros((3, 3)), X[:3, :4])
 
 
+def test_large_transposed_arrays_are_used_where_they_are(monkeypatch):
+    def f(w, x):
+        w -= x @ np.cumsum(w, 0) / 100
+        return [w[0]]
+
+    monkeypatch.setattr(np, "require", None)  # which would make the copy
+    ours, right = X.copy("F"), X.copy()
+    np.testing.assert_allclose(compiled(f)(ours, X.T), f(right, X.T))
+    np.testing.assert_allclose(ours, right)
+
+
 def test_results_are_new_and_of_the_eager_types():
     f = compiled(lambda x, scale: (x, x * scale, x.sum(), 3, "text", np.ones(2)))
     x = np.ones(3, np.float32)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 
 import autograd as ag
-from autograd.compiler.native.arithmetic import FORMULAS, TESTS
+from autograd.compiler.native.arithmetic import FORMULAS, ONE_AT_A_TIME, TESTS
 from autograd.ops import known
 from tests.autograd_tests.native.helpers import assert_same_as_eager, calls_numpy
 from tests.cases import CASES, programs, scalar
@@ -81,7 +81,9 @@ SQUARE_STATEMENTS = [
 
 def square_program(seed):
     rng = np.random.default_rng(seed)
-    steps = [(rng.choice(SQUARE_STATEMENTS), rng.integers(1, 3), rng.integers(i + 2)) for i in range(8)]
+    steps = [
+        (rng.choice(SQUARE_STATEMENTS), rng.integers(1, 3), rng.integers(i + 2)) for i in range(8)
+    ]
 
     def f(*values):
         for statement, back, other in steps:
@@ -106,7 +108,19 @@ def awkward_values(dtype):
         limits = np.iinfo(dtype)
         return np.append(np.arange(-8, 9).astype(dtype), np.array([limits.min, limits.max], dtype))
     limits = np.finfo(dtype)
-    sizes = [0, limits.smallest_subnormal, limits.tiny, 1e-9, 0.5, 1, 2.5, 89, 710, limits.max, np.inf]
+    sizes = [
+        0,
+        limits.smallest_subnormal,
+        limits.tiny,
+        1e-9,
+        0.5,
+        1,
+        2.5,
+        89,
+        710,
+        limits.max,
+        np.inf,
+    ]
     return np.array([np.nan, *sizes, *np.negative(sizes)], dtype)
 
 
@@ -117,7 +131,7 @@ def test_every_formula_on_nan_infinity_and_the_ends_of_the_range(dtype):
     x = awkward_values(dtype)
     cases = [(lambda x, p=p: x**p, [x]) for p in (2, 3, 4, 0.5, -1.0, -2.0, 1.5)]
     cases += [(lambda x: [(x * 1.0).astype(t) for t in (bool, *FLOATS)], [x])]
-    for name in [*FORMULAS, *TESTS]:
+    for name in [*FORMULAS, *ONE_AT_A_TIME, *TESTS]:
         count = 3 if name == "clip" else getattr(getattr(np, name, None), "nin", 0)
         args = [x, x[:, None], x[:, None, None]][:count]
         try:
@@ -159,10 +173,7 @@ def test_exp_log_and_tanh_are_right_to_the_last_digits(dtype):
 
 
 def test_gradients_at_awkward_points():
-    cases = [
-        (ag.grad(lambda x, f=f: np.sum(f(x))), [np.asarray(x)])
-        for f, x, _ in EDGES.values()
-    ]
+    cases = [(ag.grad(lambda x, f=f: np.sum(f(x))), [np.asarray(x)]) for f, x, _ in EDGES.values()]
     assert_same_as_eager(cases, absolute=False)
 
 
