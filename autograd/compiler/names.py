@@ -27,13 +27,6 @@ def is_users(frame: FrameType) -> bool:
     return package_running(frame) not in LIBRARIES_AND_NN
 
 
-def line_naming(name: str, code: CodeType) -> FrameSummary | None:
-    for instruction in dis.get_instructions(code):
-        if instruction.argval == name and instruction.positions:
-            return FrameSummary(code.co_filename, instruction.positions.lineno, code.co_name)
-    return None
-
-
 @functools.lru_cache(1024)
 def names_in(code: CodeType) -> list[tuple[str, str, Use]]:
     """Each name in the code: its kind, the name itself, and how its value is used."""

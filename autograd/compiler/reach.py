@@ -24,13 +24,12 @@ from autograd.compiler.names import (
     LIBRARIES_AND_NN,
     Use,
     is_users,
-    line_naming,
     names_in,
     package_of,
     package_running,
     uses_of_cell,
 )
-from autograd.compiler.state import DRAWS, ITERATES, State, Unrepeatable, items_of
+from autograd.compiler.state import DRAWS, State, Unrepeatable, items_of
 from autograd.support.arrays import Array
 from autograd.support.writes import owner_of as owner_of
 from autograd.tensor import Tensor
@@ -60,7 +59,7 @@ class Reach:
         self._closures: defaultdict[int, list[FunctionType]] = defaultdict(list)
         self._attributes: defaultdict[str, list[Callable[[Use], None]]] = defaultdict(list)
         self._open_attributes: set[str] = set()  # those that getattr or vars could read
-        self._makes_up_names = self._has_iterator = self._calls_next = False
+        self._makes_up_names = False
         self._queue: deque[tuple[Any, str, Use]] = deque()
 
     @contextmanager
@@ -122,10 +121,7 @@ class Reach:
                 self._queue.append((sys.modules[name], name, "any"))
             if name in ("vars", "__dict__") or name == "getattr" and package != "nn":
                 self._makes_up_names = True
-            self._calls_next |= (kind, name) == ("GLOBAL", "next") and package != "nn"
         self._walk()
-        if self._calls_next and self._has_iterator:  # we could not undo that, so stop before it
-            raise Unrepeatable(*ITERATES, line_naming("next", code))
 
     def _walk(self) -> None:
         while self._queue or self._makes_up_names and self._open_attributes:
@@ -158,14 +154,18 @@ class Reach:
                 self._closure(value)
             else:
                 self._closures[id(value.__code__)].append(value)
+            if vars(value) and package_of(value.__globals__.get("__name__")) not in LIBRARIES:
+                self._own_attributes(value, label)
         elif isinstance(value, ModuleType):
             self._module(value, label)
         elif isinstance(value, type):
             self._class(value)
+        elif isinstance(value, Iterator) and not hasattr(value, "write"):  # a file is for output
+            # We could not put an item back, so stop before f takes one.
+            raise Unrepeatable(f"uses the iterator {label}", "Take the item outside and pass it in")
         elif not self.state.watch_generator(value):
             if isinstance(value, list | tuple | dict | set | deque | np.ndarray):
                 self._container(value, label)
-            self._has_iterator |= isinstance(value, Iterator)
             self._instance(value, label)
 
     def _global(self, variables: dict[str, Any], name: str, use: Use) -> None:
@@ -251,6 +251,9 @@ class Reach:
             package = package_of(owner.__module__)
             if package in LIBRARIES:
                 continue
+            if package != "nn":  # a new attribute could hide one of a base class
+                source = f"len({self.guards.name(vars(owner))}) == {len(vars(owner))}"
+                self.guards.require(source, f"the attributes of {owner.__name__}")
             for name, value in vars(owner).items():
                 label = f"{owner.__name__}.{name}"
                 if name.startswith("__") and callable(value):  # Python calls these without a name
@@ -267,9 +270,8 @@ class Reach:
     def _instance(self, instance: Any, label: str) -> None:
         kind = type(instance)
         package = package_of(kind.__module__)
-        attributes = _attributes_of(instance)
         if package == "autograd":  # an Operation or a transformed function, holding the user's code
-            held = [x for x in attributes.values() if callable(x) or isinstance(x, tuple)]
+            held = [x for x in _attributes_of(instance).values() if callable(x) or isinstance(x, tuple)]
             self._queue.extend((value, label, "any") for value in held)
             return
         if package == "pandas":
@@ -280,6 +282,10 @@ class Reach:
             self._queue.extend((value, label, "any") for value in held)
             return
         self._queue.append((kind, label, "any"))
+        self._own_attributes(instance, label)
+
+    def _own_attributes(self, instance: Any, label: str) -> None:
+        kind, attributes = type(instance), _attributes_of(instance)
         if hasattr(instance, "__dict__"):
             self.state.watch_container(vars(instance))
             # A new attribute could hide one of the class, or change what hasattr says.
@@ -292,7 +298,7 @@ class Reach:
             elif hasattr(getattr(kind, name, None), "__set__"):  # a property is in the way
                 source = f"{self.guards.name(instance)}.__dict__[{self.guards.name(name)}]"
             self._when_named(name, self._guard, source, value, f"{label}.{name}")
-        if package != "nn" or callable(instance):
+        if package_of(kind.__module__) != "nn" or callable(instance):
             self._open_attributes.update(attributes)
 
     def _table(self, table: Any, label: str) -> None:

@@ -34,7 +34,6 @@ CHANGES = (
     "Keep the state in one Tensor and update it in place (`state.data = new`), or pass it in and "
     "return it",
 )
-ITERATES = "takes the next item of an iterator", "Take the item outside and pass it in"
 
 
 class Unrepeatable(BaseException):

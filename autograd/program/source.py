@@ -146,7 +146,8 @@ class Writer:
         if type(value) in (list, tuple):
             items = ", ".join(map(self.literal, value))
             return f"[{items}]" if type(value) is list else f"({items}{',' * (len(value) == 1)})"
-        return numpy_name(value) or self.refer_to(value, type(value).__name__.lower())
+        name = str(getattr(value, "__name__", type(value).__name__)).strip("_<>").lower()
+        return numpy_name(value) or self.refer_to(value, name)
 
     def subscript(self, part: Any) -> str:
         if not isinstance(part, slice):
