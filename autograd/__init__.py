@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from autograd.graph import Value, no_grad
 from autograd.ops.activations import relu, sigmoid, softplus
 from autograd.ops.checks import require
-from autograd.ops.declare import primitive
+from autograd.ops.declare import attach_rule, primitive
 from autograd.ops.elementwise import weigh, xlogy
 from autograd.ops.products import linear
 from autograd.ops.softmax import log_softmax, logsumexp, one_hot, pick, softmax
@@ -71,6 +71,7 @@ __all__ = [
     "Tensor",
     "Value",
     "assert_gradients",
+    "attach_rule",
     "compile",
     "detect_anomaly",
     "draw",

@@ -17,8 +17,6 @@ from autograd.ops import (
 )
 from autograd.strategies import arrays, axes, broadcastable, shapes
 
-OPERATIONS = [op for op in vars(known).values() if any(op.rules)]
-
 
 def written(x, key, value):
     x = x + 0 * np.sum(value)  # a Tensor if either is one
@@ -285,12 +283,21 @@ CASES = {
     "product_of_others": along_one_axis(
         lambda x, axis: reductions.product_of_others(x, axis=(axis % x.ndim,))
     ),
-    "mean_over_ties": each(
-        (3,), lambda x: reductions.mean_over_ties(x, np.array([1, 1, 2]), axis=0)
-    ),
+    "mean_over_ties": each((3,), lambda x: known.mean_over_ties(x, np.array([1, 1, 2]), axis=0)),
     "softmax_or_zero": reducing(softmax.softmax_or_zero, 1, keepdims=False),
     "cofactors": on_matrices(linalg.cofactors),
 }
+
+
+# The operations that have a case here. Those of tests/numpy_calls.py have theirs there.
+CASE_NAMES = {
+    "index": "__getitem__",
+    "cast": "copy",
+    "assign": "__setitem__",
+    "constant_pad": "pad",
+    "output": "slogdet",
+}
+OPERATIONS = [op for key, op in vars(known).items() if CASE_NAMES.get(key, key) in CASES]
 
 
 class NumPyWords:

@@ -3,6 +3,7 @@
 # Rules name operations that are declared further down.
 # mypy: disable-error-code="has-type"
 
+import math
 from typing import Any
 
 import numpy as np
@@ -54,4 +55,9 @@ ufunc(
     np.logaddexp,
     lambda g, out, a, b: g * softmax_of_pair(a, b),
     lambda g, out, a, b: g * softmax_of_pair(b, a),
+)
+ufunc(
+    np.logaddexp2,
+    lambda g, out, a, b: g * softmax_of_pair(a * math.log(2), b * math.log(2)),
+    lambda g, out, a, b: g * softmax_of_pair(b * math.log(2), a * math.log(2)),
 )

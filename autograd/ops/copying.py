@@ -63,6 +63,8 @@ def _pad(
 ) -> Value:
     if isinstance(pad_width, dict):
         raise unsupported("pad with a dict of widths")
+    if not array.ndim:
+        return array.copy()
     widths = np.broadcast_to(np.asarray(pad_width), (array.ndim, 2)).tolist()
     if mode in ("edge", "reflect", "symmetric", "wrap"):
         return pad(array, pad_width=widths, mode=mode)

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from autograd.graph import Kind, Operation, Rule
+from autograd.support.dispatch import load_scipy_rules
 from autograd.support.outputs import SeveralOutputs, output
 from autograd.support.registry import REGISTRY, known
 from autograd.support.views import MayMakeView
@@ -116,3 +117,17 @@ def operation(*rules: Rule | None, **traits: Any) -> Callable[[Callable[..., Any
         return make(forward.__name__, forward, *rules, **traits)  # type: ignore[no-any-return]
 
     return declare
+
+
+def attach_rule(function: Any, *rules: Rule | None, **traits: Any) -> Operation:
+    """Make calls of a NumPy or SciPy function differentiable. The rest is as for `primitive`."""
+    function = getattr(function, "numpy_function", function)  # autograd.numpy's wraps NumPy's
+    if not isinstance(function, np.ufunc | type(np.sum)):
+        raise TypeError(
+            f"{getattr(function, '__name__', function)} does not hand its calls to a Tensor, as "
+            "ufuncs and most of NumPy's functions do. Make an operation of it, "
+            "`op = primitive(name, function, rule)`, and call op in its place."
+        )
+    load_scipy_rules()  # now, so that they cannot replace this rule later
+    op = REGISTRY[function] = primitive(function.__name__, function, *rules, **traits)
+    return op

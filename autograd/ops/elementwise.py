@@ -15,7 +15,9 @@ from numpy.typing import DTypeLike
 
 from autograd.graph import Value
 from autograd.ops.declare import built_in, implements, operation, ufunc
+from autograd.ops.kinks import with_curvature
 from autograd.support.arrays import Array
+from autograd.support.refusals import ONLY_REAL, Unsupported
 from autograd.support.registry import REGISTRY
 
 # Python's operators mean the same as the ufuncs, and are ten times as fast on single numbers.
@@ -31,8 +33,11 @@ ufunc(
 ufunc(np.negative, lambda g, out, x: -g, forward=operator.neg)
 ufunc(np.positive, lambda g, out, x: g)
 ufunc(np.remainder, lambda g, out, a, b: g, lambda g, out, a, b: -g * (a // b))
-ufunc(np.absolute, lambda g, out, x: g * np.sign(x))
-ufunc(np.fabs, lambda g, out, x: g * np.sign(x))
+ufunc(np.fmod, lambda g, out, a, b: g, lambda g, out, a, b: -g * np.rint((a - out) / b))
+ufunc(np.absolute, lambda g, out, x: with_curvature(g * np.sign(x), g, out, x))
+ufunc(np.fabs, lambda g, out, x: with_curvature(g * np.sign(x), g, out, x))
+ufunc(np.copysign, lambda g, out, x, signs: g * np.sign(x) * np.sign(out), None)
+ufunc(np.ldexp, lambda g, out, x, n: np.ldexp(g, n), None)
 ufunc(np.square, lambda g, out, x: g * 2 * x)
 ufunc(np.sqrt, lambda g, out, x: g / (2 * out))
 ufunc(np.cbrt, lambda g, out, x: g / (3 * out**2))
@@ -69,8 +74,8 @@ ufunc(np.rad2deg, lambda g, out, x: np.rad2deg(g))
 REGISTRY[np.radians], REGISTRY[np.degrees] = REGISTRY[np.deg2rad], REGISTRY[np.rad2deg]
 ufunc(
     np.hypot,
-    lambda g, out, a, b: g * divide_or_zero(a, out),
-    lambda g, out, a, b: g * divide_or_zero(b, out),
+    lambda g, out, a, b: with_curvature(g * divide_or_zero(a, out), g, out, a),
+    lambda g, out, a, b: with_curvature(g * divide_or_zero(b, out), g, out, b),
 )
 ufunc(
     np.arctan2,
@@ -88,11 +93,18 @@ def cast(x: Array, dtype: DTypeLike) -> Array:
 
 @implements(np.astype)
 def _astype(x: Value, dtype: DTypeLike, *, copy: bool = True) -> Value:
-    return cast(x, dtype=np.dtype(dtype))
+    if np.dtype(dtype).kind == "c":
+        raise Unsupported(ONLY_REAL)
+    return cast(x, dtype=np.dtype(dtype)) if copy or x.dtype != dtype else x
+
+
+reordered_copy = built_in("reordered_copy", np.copy, lambda g, out, x, order: g, kind="elementwise")
 
 
 @implements(np.copy)
-def _copy(a: Value) -> Value:
+def _copy(a: Value, order: str = "K") -> Value:
+    if order in ("C", "F") and not a.flags[order]:  # the order decides which reshapes are views
+        return reordered_copy(a, order=order)
     return cast(a, dtype=a.dtype)
 
 

@@ -78,7 +78,7 @@ def _slogdet(a: Value) -> SlogdetResult:
     return SlogdetResult(np.sign(sign), logabsdet)  # np.sign makes it a plain array
 
 
-def _lower_half(m: Value) -> Value:
+def lower_half(m: Value) -> Value:
     """The lower triangle, with half of the diagonal."""
     return (np.tril(m) + np.tril(m, -1)) / 2
 
@@ -86,8 +86,8 @@ def _lower_half(m: Value) -> Value:
 def _cholesky_rule(g: Value, out: Value, a: Value) -> Value:
     """NumPy reads only the lower triangle of a, so only that has a gradient."""
     inverse = np.linalg.inv(out)
-    both_halves = inverse.mT @ _lower_half(out.mT @ g) @ inverse
-    return _lower_half(both_halves + both_halves.mT)
+    both_halves = inverse.mT @ lower_half(out.mT @ g) @ inverse
+    return lower_half(both_halves + both_halves.mT)
 
 
 cholesky = built_in("cholesky", np.linalg.cholesky, _cholesky_rule)

@@ -1,5 +1,6 @@
 """Functions with no gradient. They accept tracked Tensors and return plain NumPy results."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -18,10 +19,16 @@ PIECEWISE_CONSTANT = (
     *(np.sign, np.signbit, np.floor, np.ceil, np.trunc, np.rint, np.round, np.around),
     *(np.floor_divide, np.isnan, np.isinf, np.isfinite, np.isposinf, np.isneginf),
     *(np.argmax, np.argmin, np.argsort, np.any, np.all, np.count_nonzero, np.searchsorted),
-    *(np.isclose, np.allclose, np.array_equal),
+    *(np.isclose, np.allclose, np.array_equal, np.array_equiv, np.isin, np.isreal, np.iscomplex),
+    *(np.nanargmax, np.nanargmin, np.argpartition, np.digitize, np.fix, np.linalg.matrix_rank),
 )
+WITH_AXIS = (np.any, np.all, np.count_nonzero)
 FINDING = (np.nonzero, np.flatnonzero, np.argwhere)  # the result's shape depends on the values
-SHAPE_ONLY = (np.shape, np.ndim, np.size)
+SHAPE_ONLY = (
+    *(np.shape, np.ndim, np.size, np.result_type, np.common_type, np.can_cast, np.imag),
+    *(np.isrealobj, np.iscomplexobj, np.diag_indices_from, np.tril_indices_from),
+    np.triu_indices_from,
+)
 NEW_LIKE = (np.zeros_like, np.ones_like, np.empty_like)
 
 
@@ -29,16 +36,24 @@ def _piecewise_constant(function: Any) -> Callable[..., Value]:
     op = built_in(function.__name__, function, None)
 
     def call(*args: Any, **kwargs: Any) -> Value:
-        kwargs = {k: v.data if isinstance(v, Tensor) else v for k, v in kwargs.items()}
-        if len(args) > 1 and function in (np.any, np.all, np.count_nonzero):
-            args, kwargs["axis"] = (args[0], *args[2:]), args[1]  # a tuple here is no array
-        return op(*args, **kwargs)
+        if len(args) > 1 and function in WITH_AXIS:  # a tuple of axes must not become an array
+            names = [*inspect.signature(function).parameters]
+            args, kwargs = args[:1], dict(zip(names[1:], args[1:])) | kwargs
+        if isinstance(out := kwargs.get("out"), Tensor):
+            out[...] = call(*args, **kwargs | {"out": None})
+            return out
+        return op(*args, **{k: v.data if isinstance(v, Tensor) else v for k, v in kwargs.items()})
 
     return op if isinstance(function, np.ufunc) else call
 
 
 def _on_stand_in(function: Any, stand_in: Callable[[Value], Any]) -> Callable[..., Value]:
-    return lambda a, *args, **kwargs: function(stand_in(a), *args, **kwargs)
+    def plain(x: Any) -> Any:
+        return stand_in(x) if isinstance(x, Tensor) else x
+
+    return lambda *args, **kwargs: function(
+        *map(plain, args), **{key: plain(x) for key, x in kwargs.items()}
+    )
 
 
 def _filled_later(make: Callable[..., Any]) -> Callable[..., Value]:

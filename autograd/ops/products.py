@@ -1,5 +1,8 @@
 """Matrix products, and the sums of products that generalise them."""
 
+# Rules name operations that are declared further down.
+# mypy: disable-error-code="has-type"
+
 import string
 from typing import Any
 
@@ -159,3 +162,9 @@ def _einsum(*arguments: Any, optimize: Any = False) -> Value:
 def _letters(subscripts: Any) -> str:
     alphabet = string.ascii_uppercase + string.ascii_lowercase
     return "".join("..." if i is Ellipsis else alphabet[i] for i in subscripts)
+
+
+@operation(lambda g, out, x, matrix: sparse_product(g, matrix=matrix.T))
+def sparse_product(x: Array, matrix: Any) -> Any:
+    """x @ matrix, for one of SciPy's sparse matrices."""
+    return x @ matrix

@@ -5,19 +5,21 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from autograd.graph import Operation, Value
-from autograd.ops.declare import built_in, implements, operation
+from autograd.graph import Operation, Rule, Value
+from autograd.ops.declare import built_in, operation
 from autograd.ops.elementwise import divide_or_zero
+from autograd.ops.kinks import with_curvature
+from autograd.ops.masked import reduce_where, spread_where
 from autograd.ops.selection import keep
+from autograd.ops.shape import Axis as Axis
 from autograd.support.arrays import Array
-from autograd.support.protocols import REGISTRY, unsupported
-
-Axis: TypeAlias = int | tuple[int, ...] | None
+from autograd.support.operands import is_tracked
+from autograd.support.protocols import REGISTRY
 
 
 def reduced_axes(x: Value, axis: Axis) -> tuple[int, ...]:
@@ -37,16 +39,42 @@ def restore_axes(reduced: Value, x: Value, axis: Axis) -> Value:
     return reduced.reshape(tuple(1 if i in axes else n for i, n in enumerate(x.shape)))
 
 
-def reduction(function: Any, rule: Callable[..., Value], **traits: Any) -> Operation:
-    """Declare a reduction whose rule gets g and out already lined up with x."""
+def as_rows(x: Value, axis: Axis) -> Value:
+    """x with the reduced axes merged into one last axis."""
+    axes = reduced_axes(x, axis)
+    kept = [i for i in range(x.ndim) if i not in axes]
+    moved = x if [*kept, *axes] == [*range(x.ndim)] else x.transpose(*kept, *axes)
+    return moved if len(axes) == 1 else moved.reshape(*moved.shape[: len(kept)], count(x, axis))
+
+
+def reduction(function: Any, rule: Rule, length_of: Any = None, **traits: Any) -> Operation:
+    """Declare a reduction whose rule gets g and out already lined up with x.
+
+    If the result is a length, `length_of(x, axis, ...)` is the gradient of half of its square.
+    """
 
     def lined_up(g: Value, out: Value, x: Value, axis: Axis, keepdims: bool, **more: Any) -> Value:
-        return rule(restore_axes(g, x, axis), restore_axes(out, x, axis), x, axis, **more)
+        gradient = rule(restore_axes(g, x, axis), restore_axes(out, x, axis), x, axis, **more)
+        if length_of is None or not is_tracked(g) or (v := length_of(x, axis, **more)) is None:
+            return gradient
+        return with_curvature(gradient, g, out, v, lambda r: restore_axes(r, x, axis))
+
+    def reduce(
+        a: Value,
+        axis: Axis = None,
+        *,
+        keepdims: bool = False,
+        where: Value = True,
+        initial: Value = None,
+    ) -> Value:
+        if where is True and initial is None:
+            return op(a, axis=axis, keepdims=keepdims)
+        return reduce_where(function, a, axis, keepdims, where, initial)
 
     lined_up.__wrapped__ = rule  # type: ignore[attr-defined]
     traits.setdefault("kind", "along_axis")
     op = built_in(function.__name__, function, lined_up, **traits)
-    REGISTRY[function] = lambda a, axis=None, *, keepdims=False: op(a, axis=axis, keepdims=keepdims)
+    REGISTRY[function] = reduce
     return op
 
 
@@ -76,80 +104,28 @@ std = reduction(
         * unit_vector(centered(x, axis=axis), axis=axis)
         / math.sqrt(max(count(x, axis) - ddof, 0))
     ),
+    lambda x, axis, ddof: centered(x, axis=axis) / max(count(x, axis) - ddof, 0),
 )
 
 
 def _with_ddof(op: Operation) -> Callable[..., Value]:
-    return lambda a, axis=None, *, ddof=0, keepdims=False: op(
-        a, axis=axis, keepdims=keepdims, ddof=ddof
-    )
+    def spread(
+        a: Value,
+        axis: Axis = None,
+        *,
+        ddof: float = 0,
+        keepdims: bool = False,
+        where: Value = True,
+        mean: Value = None,
+    ) -> Value:
+        if where is True and mean is None:
+            return op(a, axis=axis, keepdims=keepdims, ddof=ddof)
+        return spread_where(op.forward, a, axis, keepdims, where, ddof, mean)
+
+    return spread
 
 
 REGISTRY[np.var], REGISTRY[np.std] = _with_ddof(var), _with_ddof(std)
-
-
-def _norm_rule(g: Value, out: Value, x: Value, axis: Axis, ord: float | None) -> Value:
-    if ord is None:
-        return g * unit_vector(x, axis=axis)
-    return g * np.sign(x) * np.where(x == 0, 1, divide_or_zero(abs(x), out)) ** (ord - 1)
-
-
-norm = reduction(np.linalg.norm, _norm_rule)
-
-
-@implements(np.linalg.norm)
-def _norm(x: Value, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Value:
-    axes = reduced_axes(x, axis)
-    largest = np.max if ord in (1, np.inf) else np.min
-    if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
-        return norm(x, axis=axis, keepdims=keepdims, ord=None)
-    if len(axes) == 2 and ord in (1, -1, np.inf, -np.inf):
-        summed, compared = axes if abs(ord) == 1 else axes[::-1]
-        result = largest(abs(x).sum(summed, keepdims=True), compared, keepdims=True)
-        return result if keepdims else np.squeeze(result, axes)
-    if len(axes) != 1 or isinstance(ord, str) or ord == 0:
-        raise unsupported(f"norm with ord={ord!r} over {len(axes)} axes")
-    if abs(ord) == np.inf:
-        return largest(abs(x), axis, keepdims=keepdims)
-    if ord == 1:
-        return np.sum(abs(x), axis, keepdims=keepdims)
-    return norm(x, axis=axis, keepdims=keepdims, ord=ord)
-
-
-cumsum = built_in(
-    "cumsum",
-    np.cumsum,
-    lambda g, out, x, axis: np.flip(np.cumsum(np.flip(g, axis), axis), axis),
-    kind="routing",
-)
-
-
-@implements(np.cumsum)
-def _cumsum(a: Value, axis: int | None = None) -> Value:
-    return cumsum(a.ravel(), axis=0) if axis is None or a.ndim == 0 else cumsum(a, axis=axis)
-
-
-def _sort_rule(g: Value, out: Value, x: Value, axis: int) -> Value:
-    rank = np.argsort(np.argsort(x, axis=axis), axis=axis)
-    return np.take_along_axis(mean_over_ties(g, out, axis=axis), rank, axis)
-
-
-sort = built_in("sort", np.sort, _sort_rule, kind="routing")
-
-
-@implements(np.sort)
-def _sort(a: Value, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Value:
-    return sort(a.ravel(), axis=0) if axis is None else sort(a, axis=axis)
-
-
-@implements(np.diff)
-def _diff(a: Value, n: int = 1, axis: int = -1) -> Value:
-    if n < 0:
-        raise ValueError(f"diff needs an order n of at least 0, not {n}")
-    before = (slice(None),) * normalize_axis_tuple(axis, a.ndim)[0]
-    for _ in range(n):
-        a = (np.not_equal if a.dtype == bool else np.subtract)(a[*before, 1:], a[*before, :-1])
-    return a
 
 
 # The careful pieces that the rules above are made of
@@ -206,14 +182,3 @@ def product_of_others(x: Array, axis: tuple[int, ...]) -> Any:
     before[..., 1:] = np.cumprod(rows[..., :-1], axis=-1)
     after[..., :-1] = np.cumprod(rows[..., :0:-1], axis=-1)[..., ::-1]
     return np.moveaxis((before * after).reshape(moved.shape), last, axis)
-
-
-@operation(lambda g, out, x, ordered, axis: mean_over_ties(g, ordered, axis=axis), None)
-def mean_over_ties(x: Array, ordered: Array, axis: int) -> Any:
-    """Average x over each run of equal entries in `ordered`."""
-    rows, ordered = np.moveaxis(x, axis, -1), np.moveaxis(ordered, axis, -1)
-    starts = np.ones(rows.shape, bool)
-    starts[..., 1:] = ordered[..., 1:] != ordered[..., :-1]
-    run = np.cumsum(starts) - 1
-    means = np.bincount(run, rows.ravel()) / np.bincount(run)
-    return np.moveaxis(means[run].reshape(rows.shape), -1, axis).astype(x.dtype)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -12,12 +12,11 @@ from autograd.ops.declare import built_in, implements, operation
 from autograd.support.arrays import Array
 from autograd.support.assignment import fillable
 from autograd.support.errors import describe
+from autograd.support.operands import with_shape as with_shape
 from autograd.support.protocols import REGISTRY, unsupported
+from autograd.support.views import in_memory
 
-
-def with_shape(x: Value) -> Value:
-    """Tensors as they are; numbers and lists as arrays."""
-    return x if isinstance(x, Handle) else np.asarray(x)
+Axis: TypeAlias = int | tuple[int, ...] | None
 
 
 def blank(x: Value) -> Array:
@@ -61,11 +60,14 @@ REGISTRY[np.triu] = lambda m, k=0: triu(m, k=k)
 
 
 @implements(np.reshape)
-def _reshape(a: Value, shape: Any, order: str = "C") -> Value:
+def _reshape(a: Value, shape: Any, order: str = "C", *, copy: bool | None = None) -> Value:
+    if copy is not None:
+        np.reshape(blank(a), shape, order, copy=copy)  # type: ignore[call-overload]  # it may refuse
+        return _reshape(a.copy(order) if copy else a, shape, order)
     if order == "F":
         return reshape(a.T, shape=blank(a).reshape(shape).shape[::-1]).T
     if order != "C":
-        raise unsupported(f"reshape or ravel with order={order!r}")
+        raise unsupported(f"reshape or ravel with order={order!r}", 'Use "C" or "F".')
     return reshape(a, shape=shape)
 
 
@@ -86,18 +88,37 @@ def _as_transpose(function: Callable[..., Any]) -> Callable[..., Value]:
     )
 
 
-REGISTRY[np.ravel] = lambda a, order="C": _reshape(a, -1, order)
+@implements(np.ravel)
+def _ravel(a: Value, order: str = "C") -> Value:
+    """Unlike reshape, ravel makes a view only of an array that has no gaps in memory."""
+    flat = _reshape(a, -1, order)
+    is_view = np.may_share_memory(in_memory(flat), in_memory(a))
+    return flat.copy() if is_view and not a.flags[order] else flat
+
+
+def _of_each(function: Callable[..., Any]) -> Callable[..., Value]:
+    def convert(*arys: Value) -> Value:
+        results = tuple(_as_reshape(function)(with_shape(a)) for a in arys)
+        return results[0] if len(results) == 1 else results
+
+    return convert
+
+
 REGISTRY.update({f: _as_reshape(f) for f in (np.squeeze, np.expand_dims)})
-REGISTRY.update({f: _as_transpose(f) for f in (np.swapaxes, np.moveaxis, np.matrix_transpose)})
-REGISTRY[np.atleast_1d] = lambda a: reshape(a, shape=np.atleast_1d(blank(a)).shape)
-REGISTRY[np.atleast_2d] = lambda a: reshape(a, shape=np.atleast_2d(blank(a)).shape)
+REGISTRY.update(
+    {f: _as_transpose(f) for f in (np.swapaxes, np.moveaxis, np.rollaxis, np.matrix_transpose)}
+)
+REGISTRY.update({f: _of_each(f) for f in (np.atleast_1d, np.atleast_2d, np.atleast_3d)})
 
 
 @implements(np.full_like)
-def _full_like(a: Value, fill_value: Value, dtype: Any = None) -> Value:
+def _full_like(a: Value, fill_value: Value, dtype: Any = None, *, shape: Any = None) -> Value:
+    a = with_shape(a)
     if not isinstance(fill_value, Handle):
-        return fillable(np.full_like(blank(a), fill_value, dtype))
-    return broadcast_to(fill_value, shape=a.shape).astype(dtype or a.dtype)
+        return fillable(np.full_like(blank(a), fill_value, dtype, shape=shape))
+    return broadcast_to(fill_value, shape=a.shape if shape is None else shape).astype(
+        dtype or a.dtype
+    )
 
 
 def _concatenate_rule(

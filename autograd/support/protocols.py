@@ -2,27 +2,40 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd.graph import NO_OPTIONS, Handle, Operation, Value, mode
+from autograd.graph import NO_OPTIONS, Handle, Value
 from autograd.support.arrays import Array
 from autograd.support.assignment import update
+from autograd.support.dispatch import are_ordinary, call_function, call_ufunc, on_plain_arrays
+from autograd.support.filling import Flat
+from autograd.support.labels import LABELS, is_pandas
+from autograd.support.operands import ORDINARY
+from autograd.support.operands import is_tracked as is_tracked
+from autograd.support.refusals import unsupported as unsupported
+from autograd.support.refusals import would_cut_the_graph
 from autograd.support.registry import REGISTRY as REGISTRY
+from autograd.support.views import in_memory
+
+Method = Callable[..., Value]
 
 
 def _operators(ufunc: np.ufunc) -> tuple[Callable[[Any, Value], Value], ...]:
     """The methods behind `t + x`, `x + t` and `t += x`."""
 
     def left(self: Any, other: Value) -> Value:
-        return REGISTRY[ufunc].apply((self, other), NO_OPTIONS)
+        if (type(other) in ORDINARY or isinstance(other, Handle)) and not LABELS:
+            return REGISTRY[ufunc].apply((self, other), NO_OPTIONS)
+        return _with_other_type(ufunc, other, (self, other))
 
     def right(self: Any, other: Value) -> Value:
-        return REGISTRY[ufunc].apply((other, self), NO_OPTIONS)
+        if type(other) in ORDINARY and not LABELS:
+            return REGISTRY[ufunc].apply((other, self), NO_OPTIONS)
+        return _with_other_type(ufunc, other, (other, self))
 
     def augmented(self: Any, other: Value) -> Value:
         return update(self, left, other)
@@ -30,9 +43,61 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[[Any, Value], Value], ...]:
     return left, right, augmented
 
 
-def _method(function: Any) -> Callable[..., Value]:
+def _with_other_type(ufunc: np.ufunc, other: Any, inputs: tuple[Any, Any]) -> Value:
+    if getattr(other, "__array_ufunc__", True) is None:  # it asks to handle operators itself
+        return NotImplemented
+    if hasattr(other, "__array_ufunc__") and not hasattr(other, "__array__"):
+        return ufunc(*inputs)
+    return call_ufunc(ufunc, "__call__", inputs, {})
+
+
+def _comparison(ufunc: np.ufunc) -> Method:
+    def compare(self: Any, other: Value) -> Value:
+        if getattr(other, "__array_ufunc__", True) is None and ufunc in (np.equal, np.not_equal):
+            # Such as pytest.approx. A comparison has no gradient, so it may have the numbers.
+            return self.data[()] == other if ufunc is np.equal else self.data[()] != other
+        return _with_other_type(ufunc, other, (self, other))
+
+    return compare
+
+
+def _method(function: Any) -> Method:
     """`t.sum(...)` is `np.sum(t, ...)`."""
     return lambda *args, **kwargs: function(*args, **kwargs)
+
+
+def _spread(function: Any) -> Method:
+    def spread(self: Any, *args: Any, **kwargs: Any) -> Value:
+        if id(self) in LABELS and "ddof" not in kwargs:
+            raise TypeError(
+                f"this Tensor was computed from pandas data. pandas' .{function.__name__}() means "
+                "ddof=1, and NumPy's means ddof=0. Pass the one that you want."
+            )
+        return function(self, *args, **kwargs)
+
+    return spread
+
+
+def _in_place(function: Any) -> Method:
+    return lambda self, *args, **kwargs: self.__setitem__(..., function(self, *args, **kwargs))
+
+
+def _without_gradient(name: str) -> Method:
+    """A method of ndarray that has no rule. It still works where no gradient is lost."""
+    refusal = f"the method {name}", "Call it on t.detach() if it needs no gradient."
+    return lambda *args, **kwargs: on_plain_arrays(
+        getattr(np.ndarray, name), args, kwargs, unsupported(*refusal)
+    )
+
+
+def _about_memory(name: str) -> property:
+    return property(lambda self: getattr(in_memory(self), name))
+
+
+def _has_own(protocol: str, kind: type) -> bool:
+    """Whether this is another library's array type, which NumPy will ask after us."""
+    arrays_own = getattr(np.ndarray, protocol)
+    return not issubclass(kind, Handle) and getattr(kind, protocol, arrays_own) is not arrays_own
 
 
 class ArrayLike(Handle):
@@ -40,7 +105,8 @@ class ArrayLike(Handle):
     _is_variable = False  # whether the user made it, and did not compute it
     _version = 0  # how many times it was written
 
-    __pandas_priority__ = 5000  # `series * t` comes to us too
+    # `series * t` and `masked_array * t` come to us too.
+    __pandas_priority__ = __array_priority__ = 5000
 
     __add__, __radd__, __iadd__ = _operators(np.add)
     __sub__, __rsub__, __isub__ = _operators(np.subtract)
@@ -53,22 +119,59 @@ class ArrayLike(Handle):
     __and__, __rand__, __iand__ = _operators(np.bitwise_and)
     __or__, __ror__, __ior__ = _operators(np.bitwise_or)
     __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
-    __neg__, __pos__, __abs__, __invert__ = map(
-        _method, (np.negative, np.positive, np.abs, np.invert)
+    __neg__, __pos__, __abs__, __invert__, __divmod__ = map(
+        _method, (np.negative, np.positive, np.abs, np.invert, np.divmod)
     )
-    __lt__, __le__, __gt__, __ge__ = map(
-        _method, (np.less, np.less_equal, np.greater, np.greater_equal)
+    __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(
+        _comparison, (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
     )
-    __eq__, __ne__ = _method(np.equal), _method(np.not_equal)
     __hash__ = object.__hash__  # == is elementwise, but each Tensor is its own dictionary key
 
-    sum, mean, prod, var, std = map(_method, (np.sum, np.mean, np.prod, np.var, np.std))
+    sum, mean, prod, cumsum, cumprod = map(
+        _method, (np.sum, np.mean, np.prod, np.cumsum, np.cumprod)
+    )
+    var, std = _spread(np.var), _spread(np.std)
     max, min, argmax, argmin = map(_method, (np.max, np.min, np.argmax, np.argmin))
-    any, all, round, argsort = map(_method, (np.any, np.all, np.round, np.argsort))
-    cumsum, clip, dot, trace = map(_method, (np.cumsum, np.clip, np.dot, np.trace))
-    ravel, squeeze, copy, astype = map(_method, (np.ravel, np.squeeze, np.copy, np.astype))
-    swapaxes, repeat, take, diagonal = map(_method, (np.swapaxes, np.repeat, np.take, np.diagonal))
-    T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
+    any, all, round, nonzero = map(_method, (np.any, np.all, np.round, np.nonzero))
+    argsort, argpartition, searchsorted = map(
+        _method, (np.argsort, np.argpartition, np.searchsorted)
+    )
+    clip, dot, trace, choose = map(_method, (np.clip, np.dot, np.trace, np.choose))
+    ravel, squeeze, swapaxes = map(_method, (np.ravel, np.squeeze, np.swapaxes))
+    repeat, take, diagonal = map(_method, (np.repeat, np.take, np.diagonal))
+    conj = conjugate = _method(np.real)  # a real array is its own conjugate
+    sort, partition = _in_place(np.sort), _in_place(np.partition)
+    T, mT, real, imag = (
+        property(_method(f)) for f in (np.transpose, np.matrix_transpose, np.real, np.imag)
+    )
+    itemsize, nbytes, strides, flags = map(
+        _about_memory, ("itemsize", "nbytes", "strides", "flags")
+    )
+    view, tobytes, tofile, dump, dumps, byteswap = map(
+        _without_gradient, ("view", "tobytes", "tofile", "dump", "dumps", "byteswap")
+    )
+
+    flat = property(Flat, lambda self, value: Flat(self).__setitem__(slice(None), value))
+    put = _method(np.put)
+
+    def fill(self, value: Value) -> None:
+        self[...] = value
+
+    def copy(self, order: str = "C") -> Value:
+        return REGISTRY[np.copy](self, order)
+
+    def astype(
+        self,
+        dtype: DTypeLike,
+        order: str = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> Value:
+        if casting != "unsafe" and not np.can_cast(self._node.value.dtype, dtype, casting):
+            raise TypeError(f"cannot cast {self._node.value.dtype} to {dtype} with {casting=}")
+        result = call_function(np.astype, (self, dtype), {"copy": copy})
+        return result if order == "K" else result.copy(order)
 
     def flatten(self, order: str = "C") -> Value:
         return self.ravel(order).copy()
@@ -78,6 +181,12 @@ class ArrayLike(Handle):
 
     def transpose(self, *axes: Any) -> Value:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def compress(self, condition: Value, *args: Any, **kwargs: Any) -> Value:
+        return np.compress(condition, self, *args, **kwargs)
+
+    def __rdivmod__(self, other: Value) -> Value:
+        return np.divmod(other, self)
 
     def __getitem__(self, key: Any) -> Value:
         return REGISTRY[np.ndarray.__getitem__](self, key)
@@ -91,56 +200,44 @@ class ArrayLike(Handle):
     def __iter__(self) -> Iterator[Value]:
         return (self[i] for i in range(len(self)))
 
+    def __contains__(self, value: Value) -> bool:
+        return bool(np.any(self == value))
+
     # NumPy's protocols
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Value:
-        if method != "__call__":
-            return _outside(getattr(ufunc, method), f"{ufunc.__name__}.{method}", inputs, kwargs)
-        if kwargs:
-            what = f"{ufunc.__name__} with {', '.join(key + '=' for key in kwargs)}"
-            if "out" in kwargs:
-                what += " (for `array += t`, write `array = array + t`)"
-            return _outside(ufunc, what, inputs, kwargs)
-        if ufunc in REGISTRY:
+        is_simple = method == "__call__" and not (kwargs or LABELS) and are_ordinary(inputs)
+        if is_simple and ufunc in REGISTRY:
             return REGISTRY[ufunc](*inputs)
-        if ufunc.nout == 1 and not is_tracked(inputs):
-            return Operation(ufunc.__name__, ufunc, (None,))(*inputs)
-        return _outside(ufunc, ufunc.__name__, inputs, kwargs)
+        for x in (*inputs, *kwargs.get("out", ())):
+            if _has_own("__array_ufunc__", type(x)) and not is_pandas(x):
+                return NotImplemented
+        return call_ufunc(ufunc, method, inputs, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Value:
-        ours = REGISTRY.get(function)
-        if ours is None:
-            return _outside(function, function.__name__, args, kwargs)
-        kwargs = {k: v for k, v in kwargs.items() if v is not None or k not in ("out", "dtype")}
-        try:
-            return ours(*args, **kwargs)
-        except TypeError:
-            try:
-                inspect.signature(ours).bind(*args, **kwargs)
-            except TypeError as mismatch:
-                return _outside(function, f"{function.__name__} ({mismatch})", args, kwargs)
-            raise
+        if len(types) > 1 and any(_has_own("__array_function__", kind) for kind in types):
+            return NotImplemented
+        return call_function(function, args, kwargs)
 
     # Leaving the graph
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.array(self._untracked("a NumPy array"), dtype)
+        data = self._untracked("a NumPy array")
+        if copy is False:
+            raise ValueError("a Tensor's numbers are always copied: leave out copy=False")
+        return np.array(data, dtype)
 
     def __float__(self) -> float:
         return float(self._untracked("a Python float").item())
 
     def _untracked(self, destination: str) -> Array:
-        data = self.data
+        data: Array = self.data
         if is_tracked(self):
-            raise TypeError(
-                f"turning a tracked Tensor into {destination} would cut the graph. To keep the "
-                "gradient, use NumPy's functions on it (np.exp(t), np.stack([t, u])); to take "
-                "just the numbers, use t.data, t.item() or t.detach()."
-            )
+            raise would_cut_the_graph(destination)
         return data
 
-    def item(self) -> Any:
-        return self.data.item()
+    def item(self, *position: Any) -> Any:
+        return self.data.item(*position)
 
     def tolist(self) -> Any:
         return self.data.tolist()
@@ -151,36 +248,11 @@ class ArrayLike(Handle):
     def __int__(self) -> int:
         return int(self.item())
 
+    def __round__(self, ndigits: int | None = None) -> Value:
+        return round(self.item()) if ndigits is None else np.round(self, ndigits)
+
     def __index__(self) -> int:
-        return self.data.__index__()
+        return int(self.data.__index__())
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec else repr(self)
-
-
-def is_tracked(value: Any) -> bool:
-    if isinstance(value, list | tuple):
-        return any(map(is_tracked, value))
-    return isinstance(value, Handle) and value.node.tracked and mode.recording
-
-
-def _plain(value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(map(_plain, value))
-    if isinstance(value, ArrayLike):  # read-only, or out= could change it behind the graph's back
-        return np.broadcast_to(value.data, value.data.shape)
-    return value
-
-
-def _outside(function: Callable[..., Any], what: str, args: Any, kwargs: dict[str, Any]) -> Any:
-    """Run a call that has no rule, provided that no gradient is lost by it."""
-    if is_tracked([args, *kwargs.values()]):
-        raise unsupported(what)
-    return function(*_plain(args), **{key: _plain(value) for key, value in kwargs.items()})
-
-
-def unsupported(what: str) -> TypeError:
-    return TypeError(
-        f"{what} is not supported on tracked Tensors. Give it a rule with autograd.primitive, "
-        "or call it on t.detach() if it needs no gradient."
-    )

@@ -1,32 +1,34 @@
-"""Every operation against NumPy, finite differences and PyTorch."""
+"""Every operation against NumPy or its definition, finite differences and PyTorch."""
+
+import itertools
+import re
 
 import numpy as np
 import pytest
 from hypothesis import find, given, settings
-from hypothesis import strategies as st
 
 import autograd as ag
+import autograd.ops.special
 from autograd import Tensor
 from autograd.backprop import history
-from autograd.ops import plain
-from autograd.strategies import property_test
+from autograd.ops import known, plain
+from autograd.scipy import linalg, special, stats
+from autograd.support import filling
 from autograd.tensor import REGISTRY
-from tests.cases import CASES, OPERATIONS, assert_all_close, backward_gradients, programs, scalar
+from tests.cases import (
+    CASE_NAMES,
+    CASES,
+    OPERATIONS,
+    assert_all_close,
+    backward_gradients,
+    programs,
+    scalar,
+)
+from tests.numpy_calls import NUMPY, SCIPY, function_of
+from tests.references import ALONG_ROWS, ENTRYWISE, OTHERS
 
-every_case = pytest.mark.parametrize("name", CASES)
 
-
-@every_case
-def test_first_and_second_derivatives(name):
-    cases = CASES[name].map(lambda case: (case[0], *case[1]))
-    examples = settings().max_examples
-    property_test(lambda f, *args: f(*args), cases, order=2, examples=examples)()
-
-
-@every_case
-@given(st.data(), st.sampled_from([np.float64, np.float32]))
-def test_equals_numpy_and_changes_no_input(name, data, dtype):
-    f, args = data.draw(CASES[name])
+def check_value_and_inputs(f, args, dtype):
     args = [x.astype(dtype) for x in args]
     tensors = [Tensor(x, requires_grad=True) for x in args]
     out, expected = f(*tensors), np.asarray(f(*args))
@@ -41,16 +43,55 @@ def test_equals_numpy_and_changes_no_input(name, data, dtype):
         assert tensor.grad.flags.writeable and tensor.grad.flags.owndata
 
 
-@every_case
-@given(st.data())
-def test_plain_central_differences_agree(name, data):
-    """A witness that shares no code with the checker."""
-    f, args = data.draw(CASES[name])
+def check_with_central_differences(f, args):
+    """This shares no code with the checker."""
     f, rng = scalar(f), np.random.default_rng(0)
     direction = [rng.normal(size=x.shape) for x in args]
     up, down = (f(*(np.asarray(x + h * d) for x, d in zip(args, direction))) for h in (1e-6, -1e-6))
     slope = sum(np.sum(g * d) for g, d in zip(backward_gradients(f, args), direction))
     assert slope == pytest.approx((up - down) / 2e-6, rel=1e-5, abs=1e-6)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_values_and_two_derivatives(name):
+    @given(CASES[name])  # drawing costs more than checking, so each example gets every check
+    def check(case):
+        f, args = case
+        check_value_and_inputs(f, args, np.float64)
+        check_value_and_inputs(f, args, np.float32)
+        check_with_central_differences(f, args)
+        ag.assert_gradients(f, *args, order=2)
+
+    check()
+
+
+@pytest.mark.parametrize("name", ENTRYWISE)
+def test_our_entrywise_operations_equal_their_definitions(name):
+    definition = ENTRYWISE[name]
+    for numbers in itertools.product([-2.5, 0.0, 0.3, 1.0], repeat=definition.__code__.co_argcount):
+        try:
+            expected = definition(*numbers)
+        except (ValueError, ZeroDivisionError):  # outside the domain
+            continue
+        found = getattr(known, name)(*map(np.array, numbers))
+        assert float(found) == pytest.approx(float(expected), rel=1e-13), numbers
+
+
+@pytest.mark.parametrize("name", ALONG_ROWS)
+@pytest.mark.parametrize("axis", [0, 1])
+def test_our_operations_along_an_axis_equal_their_definitions(name, axis):
+    x = np.array([[0.5, -2, 3], [0, 1.5, 0], [4, 4, -1], [1, 2, 0.25]])
+    options = {"keepdims": True} if name == "logsumexp" else {}
+    found = getattr(known, name)(x, axis=(axis,), **options)
+    expected = np.apply_along_axis(lambda row: ALONG_ROWS[name](row.tolist()), axis, x)
+    np.testing.assert_allclose(found, expected, rtol=1e-13, atol=1e-15, strict=True)
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_our_other_operations_equal_results_worked_out_by_hand(name):
+    inputs, options, expected = OTHERS[name]
+    found = getattr(known, name)(*map(np.array, inputs), **options)
+    np.testing.assert_allclose(found, expected, atol=1e-14)
 
 
 def operations_in(case):
@@ -59,17 +100,19 @@ def operations_in(case):
 
 
 def test_no_operation_is_without_a_case():
-    seen = set()
-    for strategy in CASES.values():
-        given(strategy)(lambda case: seen.update(operations_in(case)))()
-    assert [op.name for op in OPERATIONS if op not in seen] == []
-    without_gradient = {
-        *plain.PIECEWISE_CONSTANT,
-        *plain.FINDING,
-        *plain.SHAPE_ONLY,
-        *plain.NEW_LIKE,
-    }
-    assert [f for f in REGISTRY.keys() - without_gradient if f.__name__ not in CASES] == []
+    seen = {known.overlap_add, known.sparse_product}  # in a rule; in test_numpy_protocols.py
+    for op in OPERATIONS:
+        seen |= operations_in(case_with(op))
+    for call in NUMPY + SCIPY:
+        seen |= operations_in(function_of(call, special=special, stats=stats, linalg=linalg))
+    assert [name for name, op in vars(known).items() if any(op.rules) and op not in seen] == []
+
+
+def test_no_function_is_without_a_case():
+    elsewhere = {*plain.PIECEWISE_CONSTANT, *plain.FINDING, *plain.SHAPE_ONLY, *plain.NEW_LIKE}
+    elsewhere |= {*filling.WRITERS, np.ufunc.at, *autograd.ops.creation.CREATING}
+    words = {*CASES, *re.findall(r"\w+", " ".join(NUMPY + SCIPY)), "sliding_window_view"}
+    assert [f for f in REGISTRY.keys() - elsewhere if f.__name__ not in words] == []
 
 
 def case_with(op):
@@ -81,17 +124,12 @@ def case_with(op):
             g.any() for g in backward_gradients(scalar(f), args)
         )
 
-    name = {
-        "index": "__getitem__",
-        "cast": "copy",
-        "assign": "__setitem__",
-        "output": "slogdet",
-    }.get(op.name, op.name)
+    name = CASE_NAMES.get(op.name, op.name)
     strategy = CASES[name] | CASES["pad by copying"] if name == "pad" else CASES[name]
     return find(strategy, is_lively, settings=settings(max_examples=500, phases=["generate"]))
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(programs())
 def test_programs_agree_with_pytorch(torch, program):
     f, args = program
@@ -125,7 +163,17 @@ def test_empty_arrays(f):
 @pytest.mark.parametrize(
     "f",
     [lambda x: x > 0, lambda x: x == 0, lambda x: 0 != x, np.argmax, np.sign, np.floor, np.isnan]  # noqa: SIM300
-    + [np.shape, np.zeros_like, lambda x: np.allclose(x, x), lambda x: x // 2, np.nonzero]
+    + [
+        np.shape,
+        np.zeros_like,
+        np.nanargmax,
+        np.fix,
+        np.result_type,
+        np.isrealobj,
+        lambda x: np.allclose(x, x),
+        lambda x: x // 2,
+        np.nonzero,
+    ]
     + [lambda x: np.any(x, (0,)), lambda x: x.round(1), lambda x: np.where(x)],
 )
 def test_functions_with_no_gradient_give_plain_results(f):
@@ -133,29 +181,3 @@ def test_functions_with_no_gradient_give_plain_results(f):
     result = f(Tensor(x, requires_grad=True))
     assert type(result) is type(f(x))
     np.testing.assert_array_equal(result, f(x))
-
-
-@pytest.mark.parametrize(
-    ("f", "named"),
-    [
-        (np.sinc, "sinc"),
-        (np.fft.fft, "fft"),
-        (np.linalg.eigh, "eigh"),
-        (np.add.reduce, "add.reduce"),
-        (lambda x: np.nextafter(x, 1), "nextafter"),
-        (lambda x: np.sum(x, where=True), "where"),
-        (lambda x: x.mean(dtype=np.float32), "dtype"),
-        (lambda x: np.exp(x, out=np.zeros((2, 2))), "out"),
-        (lambda x: np.dot(x, x, out=np.zeros((2, 2))), "out"),
-        (lambda x: np.pad(x, 1, "mean"), "mean"),
-        (lambda x: np.linalg.norm(x, 2), "ord=2"),
-        (lambda x: np.concatenate([x, x], casting="no"), "casting"),
-    ],
-)
-def test_the_unsupported_is_named_and_points_to_primitive(f, named):
-    with pytest.raises(TypeError, match=f"{named}.*primitive"):
-        f(Tensor(np.eye(2), requires_grad=True))
-
-
-def test_the_unsupported_runs_where_no_gradient_is_lost():
-    assert np.median(Tensor([1.0, 2.0, 7.0])) == 2

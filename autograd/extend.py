@@ -1,0 +1,77 @@
+"""HIPS autograd's way to declare an operation, built on ours. New code uses autograd.primitive."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from autograd.graph import Handle, Value
+from autograd.ops import declare
+from autograd.support.arrays import copied
+
+__all__ = ["defjvp", "defvjp", "defvjp_argnum", "primitive"]
+
+Function = Callable[..., Any]
+
+
+def primitive(function: Function) -> Function:
+    """Treat the function as one step. Give it its gradient with `defvjp`."""
+    name = getattr(function, "__name__", "primitive")
+
+    def rule(position: int, g: Value, out: Value, *tensors: Value, call: "_Call") -> Value:
+        return wrapper.make_vjp(call.places[position], out, call.args(tensors), call.kwargs)(g)
+
+    def forward(*tensors: Value, call: "_Call") -> Any:
+        return function(*call.args(tensors), **call.kwargs)
+
+    op = declare.primitive(name, forward, rule, variadic=True)
+
+    def either(*args: Any, **kwargs: Any) -> Value:
+        call = _Call(args, kwargs)
+        return (
+            op(*(args[i] for i in call.places), call=call)
+            if call.places
+            else function(*args, **kwargs)
+        )
+
+    wrapper: Any = functools.wraps(function)(either)
+    defvjp(wrapper)
+    return wrapper  # type: ignore[no-any-return]
+
+
+class _Call:
+    """The arguments that are not Tensors. They reach the function and its rules as they are."""
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.places = [i for i, x in enumerate(args) if isinstance(x, Handle)]
+        self.others = [None if isinstance(x, Handle) else copied(x) for x in args]
+        self.kwargs = {key: copied(x) for key, x in kwargs.items()}
+
+    def args(self, tensors: tuple[Value, ...]) -> tuple[Any, ...]:
+        given = dict(zip(self.places, tensors))
+        return tuple(given.get(i, x) for i, x in enumerate(self.others))
+
+
+def defvjp_argnum(function: Any, make_vjp: Function) -> None:
+    """`make_vjp(argnum, ans, args, kwargs)` returns a function from g to that gradient."""
+    function.make_vjp = make_vjp
+
+
+def defvjp(function: Any, *makers: Function | None, argnums: Iterable[int] | None = None) -> None:
+    """Each `maker(ans, *args, **kwargs)` returns a function from g to one argument's gradient."""
+    by_position = dict(zip(range(len(makers)) if argnums is None else argnums, makers))
+
+    def make_vjp(argnum: int, ans: Value, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if argnum not in by_position:
+            raise NotImplementedError(
+                f"{function.__name__} has no gradient for argument {argnum}: give one with defvjp"
+            )
+        maker = by_position[argnum]
+        return maker(ans, *args, **kwargs) if maker else lambda g: np.zeros(args[argnum].shape)
+
+    defvjp_argnum(function, make_vjp)
+
+
+def defjvp(function: Any, *rules: Any, argnums: Iterable[int] | None = None) -> None:
+    """Accepted and not needed: forward derivatives are worked out from the rules of `defvjp`."""

@@ -1,0 +1,55 @@
+"""Elementwise functions that are short formulas of other operations, and so need no rule."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from autograd.graph import Value
+from autograd.ops.declare import implements
+from autograd.support.operands import with_shape
+from autograd.support.registry import REGISTRY
+
+
+def _ignoring_nan(choose: Any) -> Any:
+    return lambda a, b: choose(np.where(np.isnan(a), b, a), np.where(np.isnan(b), a, b))
+
+
+REGISTRY[np.fmax], REGISTRY[np.fmin] = _ignoring_nan(np.maximum), _ignoring_nan(np.minimum)
+REGISTRY[np.float_power] = lambda a, b: with_shape(a).astype(float) ** with_shape(b).astype(float)
+REGISTRY[np.divmod] = lambda a, b: (np.floor_divide(a, b), np.remainder(a, b))
+REGISTRY[np.modf] = lambda x: (np.where(np.isinf(x), 0, x - np.trunc(x)), np.trunc(x))
+REGISTRY[np.heaviside] = lambda x, at_zero: np.where(np.equal(x, 0), at_zero, (np.sign(x) + 1) / 2)
+
+# Every Tensor is real.
+REGISTRY[np.real] = lambda val: val
+REGISTRY[np.real_if_close] = lambda a, tol=100: a
+REGISTRY[np.conjugate] = np.copy
+
+
+@implements(np.nan_to_num)
+def _nan_to_num(
+    x: Value, copy: bool = True, nan: Value = 0.0, posinf: Value = None, neginf: Value = None
+) -> Value:
+    if x.dtype.kind != "f":
+        return x.copy() if copy else x
+    largest = np.finfo(x.dtype).max
+    result = np.where(x == np.inf, largest if posinf is None else posinf, x)
+    result = np.where(x == -np.inf, -largest if neginf is None else neginf, result)
+    result = np.where(np.isnan(x), nan, result).astype(x.dtype, copy=False)
+    if copy or not x.ndim:
+        return result
+    x[...] = result
+    return x
+
+
+@implements(np.sinc)
+def _sinc(x: Value) -> Value:
+    """Near 0 the derivatives of sin(y) / y lose their digits, so use its Taylor series there."""
+    y = np.pi * x
+    is_small = abs(y) < 0.5
+    squared, large = np.where(is_small, y, 0) ** 2, np.where(is_small, 1, y)
+    series = 0.0
+    for k in reversed(range(9)):
+        series = 1 / math.factorial(2 * k + 1) - squared * series
+    return np.where(is_small, series, np.sin(large) / large)

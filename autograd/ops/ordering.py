@@ -1,0 +1,126 @@
+"""Sorting, and the statistics that are read from sorted entries. Equal entries share a gradient."""
+
+# Rules name operations that are declared further down.
+# mypy: disable-error-code="has-type"
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autograd.graph import Value
+from autograd.ops.declare import built_in, implements, operation
+from autograd.ops.reductions import Axis, as_rows, reduced_axes
+from autograd.support.arrays import Array
+from autograd.support.operands import with_shape
+from autograd.support.refusals import unsupported
+from autograd.support.registry import REGISTRY
+from autograd.tensor import Tensor
+
+
+@operation(lambda g, out, x, ordered, axis: mean_over_ties(g, ordered, axis=axis), None)
+def mean_over_ties(x: Array, ordered: Array, axis: int) -> Any:
+    """Average x over each run of equal entries in `ordered`."""
+    rows, ordered = np.moveaxis(x, axis, -1), np.moveaxis(ordered, axis, -1)
+    starts = np.ones(rows.shape, bool)
+    starts[..., 1:] = ordered[..., 1:] != ordered[..., :-1]
+    run = np.cumsum(starts) - 1
+    means = np.bincount(run, rows.ravel()) / np.bincount(run)
+    return np.moveaxis(means[run].reshape(rows.shape), -1, axis).astype(x.dtype)
+
+
+def _sort_rule(g: Value, out: Value, x: Value, axis: int) -> Value:
+    rank = np.argsort(np.argsort(x, axis=axis), axis=axis)
+    return np.take_along_axis(mean_over_ties(g, out, axis=axis), rank, axis)
+
+
+sort = built_in("sort", np.sort, _sort_rule, kind="routing")
+
+
+@implements(np.sort)
+def _sort(a: Value, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Value:
+    return sort(a.ravel(), axis=0) if axis is None else sort(a, axis=axis)
+
+
+def _partition_rule(g: Value, out: Value, x: Value, kth: Any, axis: int) -> Value:
+    order = np.argsort(out, axis=axis)
+    return _sort_rule(*(np.take_along_axis(v, order, axis) for v in (g, out)), x, axis)
+
+
+partition = built_in("partition", np.partition, _partition_rule, kind="routing")
+
+
+@implements(np.partition)
+def _partition(a: Value, kth: Any, axis: int | None = -1) -> Value:
+    a, axis = (a.ravel(), 0) if axis is None else (a, axis)
+    return partition(a, kth=np.asarray(kth).tolist(), axis=axis)
+
+
+def _position_rule(g: Value, out: Value, rows: Value, q: Value, method: str, skip_nan: bool) -> Any:
+    if method != "linear":
+        raise unsupported(f"the gradient for q of a quantile with method={method!r}")
+    last = np.sum(~np.isnan(rows), axis=-1) - 1
+    return np.sum(g * last, axis=tuple(range(np.ndim(q), g.ndim)))
+
+
+@operation(None, _position_rule)
+def quantile_position(rows: Array, q: Array, method: Any, skip_nan: bool) -> Any:
+    """Where each quantile lies in each sorted row: 2.25 is a quarter of the way from 2 to 3."""
+    positions = np.where(np.isnan(rows), np.nan, np.arange(rows.shape[-1]))
+    return (np.nanquantile if skip_nan else np.quantile)(positions, q, -1, method=method)
+
+
+def _quantile(
+    a: Value,
+    q: Value,
+    axis: Axis,
+    method: str,
+    keepdims: bool,
+    skip_nan: bool,
+    median: bool = False,
+) -> Value:
+    a = with_shape(a)
+    axes = reduced_axes(a, axis)
+    rows = np.sort(as_rows(a, axis))
+    rows = rows if rows.dtype.kind == "f" else rows.astype(float)
+    if not rows.shape[-1]:  # no entries: NaN
+        rows = np.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, 1)], constant_values=np.nan)
+    last = rows.shape[-1] - 1
+    position = quantile_position(rows, q, method=method, skip_nan=skip_nan)
+    position = np.where(np.isnan(position), last, position)  # NaNs are sorted last
+    below, above = np.floor(position), np.ceil(position)
+    if isinstance(q, Tensor):  # exactly at an entry, q takes the slope towards a neighbour
+        final = np.maximum(np.sum(~np.isnan(rows), axis=-1) - 1, above)
+        above = np.minimum(below + 1, final)
+        below = np.maximum(above - 1, 0)
+    grid = np.indices(rows.shape[:-1], sparse=True)
+    low, high = (rows[*grid, i.astype(np.intp)] for i in (below, above))
+    if median:
+        result = (low + high) / 2
+    else:
+        result = low + (high - low) * (position - below)
+        result = result.astype(np.result_type(rows.dtype, getattr(q, "dtype", q)))
+    if not keepdims:
+        return result
+    return result.reshape(np.shape(q) + tuple(1 if i in axes else n for i, n in enumerate(a.shape)))
+
+
+def _quantiles(whole: int, skip_nan: bool) -> Callable[..., Value]:
+    def quantile(
+        a: Value, q: Value, axis: Axis = None, *, method: str = "linear", keepdims: bool = False
+    ) -> Value:
+        q = q if isinstance(q, int | float) else with_shape(q)
+        return _quantile(a, q / whole, axis, method, keepdims, skip_nan)
+
+    return quantile
+
+
+def _median(skip_nan: bool) -> Callable[..., Value]:
+    return lambda a, axis=None, *, keepdims=False: _quantile(
+        a, 0.5, axis, "linear", keepdims, skip_nan, median=True
+    )
+
+
+REGISTRY[np.quantile], REGISTRY[np.nanquantile] = _quantiles(1, False), _quantiles(1, True)
+REGISTRY[np.percentile], REGISTRY[np.nanpercentile] = _quantiles(100, False), _quantiles(100, True)
+REGISTRY[np.median], REGISTRY[np.nanmedian] = _median(False), _median(True)

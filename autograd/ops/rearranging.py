@@ -1,0 +1,118 @@
+"""NumPy's other ways to view, join and copy entries, composed from the shape operations."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd.graph import Value
+from autograd.ops.declare import implements
+from autograd.ops.shape import along, with_shape
+from autograd.support.registry import REGISTRY
+from autograd.support.trees import leaves, rebuild
+from autograd.tensor import Tensor
+
+# Views: a write to the result reaches the input.
+
+REGISTRY[np.fliplr] = lambda m: np.flip(m, 1)
+REGISTRY[np.flipud] = lambda m: np.flip(m, 0)
+REGISTRY[np.unstack] = lambda x, *, axis=0: tuple(np.moveaxis(x, axis, 0))
+REGISTRY[np.vsplit] = lambda ary, indices_or_sections: np.split(ary, indices_or_sections, 0)
+REGISTRY[np.dsplit] = lambda ary, indices_or_sections: np.split(ary, indices_or_sections, 2)
+REGISTRY[np.hsplit] = lambda ary, indices_or_sections: np.split(
+    ary, indices_or_sections, 1 if ary.ndim > 1 else 0
+)
+
+
+@implements(np.rot90)
+def _rot90(m: Value, k: int = 1, axes: Any = (0, 1)) -> Value:
+    first, second = np.lib.array_utils.normalize_axis_tuple(axes, m.ndim)
+    flipped = np.flip(m, [(), (second,), (first, second), (first,)][k % 4])
+    return np.swapaxes(flipped, first, second) if k % 2 else flipped
+
+
+@implements(np.broadcast_arrays)
+def _broadcast_arrays(*args: Value) -> tuple[Value, ...]:
+    arrays = [with_shape(x) for x in args]
+    shape = np.broadcast_shapes(*(x.shape for x in arrays))
+    return tuple(x if x.shape == shape else np.broadcast_to(x, shape) for x in arrays)
+
+
+@implements(np.meshgrid)
+def _meshgrid(*xi: Value, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
+    lines = np.meshgrid(*(np.empty(np.size(x)) for x in xi), sparse=True, indexing=indexing)  # type: ignore[call-overload]
+    grids: Any = [np.reshape(x, line.shape) for x, line in zip(xi, lines)]
+    grids = grids if sparse else np.broadcast_arrays(*grids)
+    return tuple(grid.copy() if copy else grid for grid in grids)
+
+
+# Copies
+
+REGISTRY[np.dstack] = lambda tup: np.concatenate([np.atleast_3d(a) for a in tup], 2)
+REGISTRY[np.append] = lambda arr, values, axis=None: np.concatenate([arr, values], axis)
+REGISTRY[np.extract] = lambda condition, arr: np.compress(np.ravel(condition), arr)
+
+
+@implements(np.compress)
+def _compress(condition: Value, a: Value, axis: int | None = None) -> Value:
+    a, axis = (np.ravel(a), 0) if axis is None else (with_shape(a), axis)
+    return a[along(axis, a.ndim, np.flatnonzero(condition))]
+
+
+def copy_entries(function: Callable[..., Any], *arrays: Value) -> Value:
+    """function(*arrays), for any function whose result holds only their entries and zeros.
+
+    Applied to the entries' positions, the function itself says where each copy comes from.
+    """
+    blanks = (np.zeros(x.shape, x.dtype) if isinstance(x, Tensor) else x for x in arrays)
+    dtype = function(*blanks).dtype
+    parts = [with_shape(x) for x in arrays]
+    starts = itertools.accumulate((x.size for x in parts), initial=1)  # position 0 holds a zero
+    positions = (start + np.arange(x.size).reshape(x.shape) for start, x in zip(starts, parts))
+    entries = np.concatenate([np.zeros(1, dtype), *parts], axis=None)
+    return (entries if entries.dtype == dtype else entries.astype(dtype))[function(*positions)]
+
+
+def _numbers(x: Value) -> Any:
+    return np.asarray(x) if isinstance(x, Tensor) else x
+
+
+REGISTRY[np.resize] = lambda a, new_shape: copy_entries(lambda a: np.resize(a, new_shape), a)
+REGISTRY[np.diagflat] = lambda v, k=0: np.diag(np.ravel(v), k)
+REGISTRY[np.delete] = lambda arr, obj, axis=None: copy_entries(
+    lambda arr: np.delete(arr, _numbers(obj), axis), arr
+)
+REGISTRY[np.insert] = lambda arr, obj, values, axis=None: copy_entries(
+    lambda arr, values: np.insert(arr, _numbers(obj), values, axis), arr, values
+)
+REGISTRY[np.block] = lambda arrays: copy_entries(
+    lambda *blocks: np.block(rebuild(arrays, blocks)), *leaves(arrays)
+)
+
+
+@implements(np.apply_along_axis)
+def _apply_along_axis(
+    func1d: Callable[..., Value], axis: int, arr: Value, *args: Any, **kwargs: Any
+) -> Value:
+    rows = np.moveaxis(arr, axis, -1)
+    others = rows.shape[:-1]
+    results = np.stack([with_shape(func1d(rows[i], *args, **kwargs)) for i in np.ndindex(others)])
+    new_axes = np.arange(results.ndim - 1)
+    results = results.reshape(others + results.shape[1:])
+    return np.moveaxis(results, tuple(new_axes + len(others)), tuple(new_axes + axis % arr.ndim))
+
+
+@implements(np.select)
+def _select(condlist: Sequence[Value], choicelist: Sequence[Value], default: Value = 0) -> Value:
+    if len(condlist) != len(choicelist):
+        raise ValueError("select needs one choice for each condition")
+    for condition, choice in list(zip(condlist, choicelist))[::-1]:  # the first true one wins
+        default = np.where(condition, choice, default)
+    return default
+
+
+@implements(np.choose)
+def _choose(a: Value, choices: Sequence[Value]) -> Value:
+    a, *options = np.broadcast_arrays(a, *choices)
+    return np.take_along_axis(np.stack(options), a[None] * 1, 0)[0]

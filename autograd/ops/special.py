@@ -1,0 +1,175 @@
+"""Rules for SciPy's special functions. This is imported when one first meets a Tensor."""
+
+# Rules name operations that are declared further down.
+# mypy: disable-error-code="has-type"
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from autograd.graph import Rule, Value
+from autograd.ops.activations import one_minus_sigmoid
+from autograd.ops.declare import built_in, operation, ufunc
+from autograd.ops.elementwise import divide_keeping_zero
+from autograd.support.arrays import Array
+from autograd.support.refusals import unsupported
+from autograd.support.registry import REGISTRY
+
+ROOT_PI, ROOT_2 = math.sqrt(math.pi), math.sqrt(2)
+
+
+def _no_rule(name: str, parameter: str) -> Rule:
+    def refuse(*args: Value) -> Value:
+        raise unsupported(f"the gradient of {name} for {parameter}")
+
+    return refuse
+
+
+# The gamma family
+
+
+@operation(None, lambda g, out, n, x: g * polygamma(n + 1, x), kind="elementwise")
+def polygamma(n: Array, x: Array) -> Any:
+    return special.polygamma(n, x)
+
+
+def _gamma_density(a: Value, x: Value) -> Value:
+    return np.exp(special.xlogy(a - 1, x) - x - special.gammaln(a))
+
+
+def _beta_density(a: Value, b: Value, x: Value) -> Value:
+    return np.exp(special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) - special.betaln(a, b))
+
+
+def _rgamma_rule(g: Value, out: Value, x: Value) -> Value:
+    """psi has poles at 0, -1, -2 and so on, where 1 / gamma is smooth. So reflect x to 1 - x."""
+    is_left = x < 0.5
+    y = np.where(is_left, 1 - x, x)
+    waves = np.cos(np.pi * x) - np.sin(np.pi * x) * special.psi(y) / np.pi
+    return g * np.where(is_left, special.gamma(y) * waves, -out * special.psi(y))
+
+
+ufunc(special.gamma, lambda g, out, x: g * out * special.psi(x))
+ufunc(special.rgamma, _rgamma_rule)
+ufunc(special.gammaln, lambda g, out, x: g * special.psi(x))
+ufunc(special.loggamma, lambda g, out, x: g * special.psi(x))
+REGISTRY[special.gammasgn] = built_in("gammasgn", special.gammasgn, None)
+ufunc(special.psi, lambda g, out, x: g * polygamma(1, x))
+ufunc(
+    special.poch,
+    lambda g, out, x, m: g * out * (special.psi(x + m) - special.psi(x)),
+    lambda g, out, x, m: g * out * special.psi(x + m),
+)
+ufunc(
+    special.beta,
+    lambda g, out, a, b: g * out * (special.psi(a) - special.psi(a + b)),
+    lambda g, out, a, b: g * out * (special.psi(b) - special.psi(a + b)),
+)
+ufunc(
+    special.betaln,
+    lambda g, out, a, b: g * (special.psi(a) - special.psi(a + b)),
+    lambda g, out, a, b: g * (special.psi(b) - special.psi(a + b)),
+)
+_gamma_shape = _no_rule("the incomplete gamma function", "its shape parameter")
+_beta_shape = _no_rule("the incomplete beta function", "a shape parameter")
+ufunc(special.gammainc, _gamma_shape, lambda g, out, a, x: g * _gamma_density(a, x))
+ufunc(special.gammaincc, _gamma_shape, lambda g, out, a, x: -g * _gamma_density(a, x))
+ufunc(special.betainc, _beta_shape, _beta_shape, lambda g, out, a, b, x: g * _beta_density(a, b, x))
+ufunc(
+    special.betaincc, _beta_shape, _beta_shape, lambda g, out, a, b, x: -g * _beta_density(a, b, x)
+)
+
+
+# The error function, and the normal and t distributions
+
+
+def _erfcx_rule(g: Value, out: Value, x: Value) -> Value:
+    """Far to the right the two terms cancel, so use the asymptotic series there."""
+    is_far = x > 50
+    r = 0.5 / np.where(is_far, x, 1) ** 2
+    series = -r * (1 - 3 * r * (1 - 5 * r * (1 - 7 * r * (1 - 9 * r))))
+    return g * 2 / ROOT_PI * np.where(is_far, series, ROOT_PI * x * out - 1)
+
+
+def _log_ndtr_rule(g: Value, out: Value, x: Value) -> Value:
+    """The density over the probability. On the left both underflow, but erfcx is their ratio."""
+    on_left = ROOT_2 / ROOT_PI / special.erfcx(-np.where(x < 0, x, 0) / ROOT_2)
+    return g * np.where(x < 0, on_left, np.exp(-(x**2) / 2 - out) / (ROOT_2 * ROOT_PI))
+
+
+def t_log_density(x: Value, df: Value) -> Value:
+    is_normal = np.isinf(df)
+    df = np.where(is_normal, 1.0, df)
+    peak = np.log(special.poch(df / 2, 0.5)) - np.log(df * np.pi) / 2
+    normal = -(x**2) / 2 - math.log(ROOT_2 * ROOT_PI)
+    return np.where(is_normal, normal, peak - (df + 1) / 2 * np.log1p(x**2 / df))
+
+
+ufunc(special.erf, lambda g, out, x: g * 2 / ROOT_PI * np.exp(-(x**2)))
+ufunc(special.erfc, lambda g, out, x: -g * 2 / ROOT_PI * np.exp(-(x**2)))
+ufunc(special.erfi, lambda g, out, x: g * 2 / ROOT_PI * np.exp(x**2))
+ufunc(special.erfcx, _erfcx_rule)
+ufunc(special.dawsn, lambda g, out, x: g * (1 - 2 * x * out))
+ufunc(special.erfinv, lambda g, out, y: g * ROOT_PI / 2 * np.exp(out**2))
+ufunc(special.erfcinv, lambda g, out, y: -g * ROOT_PI / 2 * np.exp(out**2))
+ufunc(special.ndtr, lambda g, out, x: g * np.exp(-(x**2) / 2) / (ROOT_2 * ROOT_PI))
+ufunc(special.log_ndtr, _log_ndtr_rule)
+ufunc(special.ndtri, lambda g, out, p: g * ROOT_2 * ROOT_PI * np.exp(out**2 / 2))
+ufunc(
+    special.stdtr,
+    _no_rule("the t distribution's cdf", "its degrees of freedom"),
+    lambda g, out, df, x: g * np.exp(t_log_density(x, df)),
+)
+
+# Logarithms and their relatives
+
+ufunc(special.expit, lambda g, out, x: g * out * one_minus_sigmoid(x))
+ufunc(special.log_expit, lambda g, out, x: g * one_minus_sigmoid(x))
+ufunc(special.logit, lambda g, out, p: g / (p * (1 - p)))
+REGISTRY[special.log1p], REGISTRY[special.expm1] = np.log1p, np.expm1
+ufunc(special.entr, lambda g, out, x: -g * (np.log(x) + 1))
+ufunc(
+    special.xlogy,
+    lambda g, out, x, y: g * np.log(y),
+    lambda g, out, x, y: g * divide_keeping_zero(x, y),
+    key="scipy_xlogy",
+)
+ufunc(
+    special.xlog1py,
+    lambda g, out, x, y: g * np.log1p(y),
+    lambda g, out, x, y: g * divide_keeping_zero(x, 1 + y),
+)
+ufunc(
+    special.rel_entr,
+    lambda g, out, x, y: g * (np.log(x / y) + 1),
+    lambda g, out, x, y: -g * divide_keeping_zero(x, y),
+)
+
+# Bessel functions. Each derivative is a sum of the two neighbouring orders, even at x = 0.
+
+
+def _bessel(function: Any, below: float, above: float, scaling: Any = None, **fixed: int) -> None:
+    """Declare function(v, x), and the functions of fixed order that are named in `fixed`."""
+
+    def rule(g: Value, out: Value, v: Value, x: Value) -> Value:
+        slope = (below * function(v - 1, x) + above * function(v + 1, x)) / 2
+        return g * (slope + scaling(x) * out if scaling else slope)
+
+    def of_order(v: int) -> Rule:
+        return lambda g, out, x: rule(g, out, v, x)
+
+    ufunc(function, _no_rule(function.__name__, "its order"), rule)
+    for name, v in fixed.items():
+        ufunc(getattr(special, name), of_order(v))
+
+
+_bessel(special.jv, 1, -1, j0=0, j1=1)
+_bessel(special.yv, 1, -1, y0=0, y1=1)
+_bessel(special.yn, 1, -1)
+_bessel(special.iv, 1, 1, i0=0, i1=1)
+_bessel(special.kv, -1, -1, k0=0, k1=1)
+_bessel(special.kn, -1, -1)
+_bessel(special.ive, 1, 1, lambda x: -np.sign(x), i0e=0, i1e=1)  # times exp(-|x|)
+_bessel(special.kve, -1, -1, lambda x: 1, k0e=0, k1e=1)  # times exp(x)

@@ -1,0 +1,259 @@
+"""scipy.stats: densities and tail probabilities that take Tensors, for likelihoods."""
+
+import math
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from autograd.graph import Value
+from autograd.ops.declare import built_in
+from autograd.ops.elementwise import divide_keeping_zero
+from autograd.ops.special import t_log_density
+from autograd.scipy.linalg import solve_triangular
+from autograd.support.operands import holds_tensor, with_shape
+
+__all__ = list(stats.__all__)
+
+Formula = Callable[..., Value]
+LOG_2PI = math.log(2 * math.pi)
+
+
+def __getattr__(name: str) -> Any:
+    return getattr(stats, name)
+
+
+@dataclass
+class Distribution:
+    """One of SciPy's distributions. A method that `ours` has too is ours when it gets a Tensor."""
+
+    theirs: Any
+    ours: Any
+    frozen: tuple[tuple[Value, ...], dict[str, Value]] | None = None
+
+    def __call__(self, *parameters: Value, **named: Value) -> "Distribution":
+        """Fill in the parameters, as in `norm(mean, spread).logpdf(x)`."""
+        return Distribution(self.theirs, self.ours, (parameters, named))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        parameters, named = self.frozen or ((), {})
+        if not hasattr(self.ours, name):
+            return getattr(self.theirs(*parameters, **named) if self.frozen else self.theirs, name)
+        theirs = getattr(self.theirs, name)
+
+        def method(*args: Value, **kwargs: Value) -> Value:
+            args, kwargs = (*args, *parameters), kwargs | named
+            if not holds_tensor([args, *kwargs.values()]):
+                return theirs(*args, **kwargs)
+            with np.errstate(all="ignore"):  # formulas also run where they are not selected
+                return getattr(self.ours, name)(*args, **kwargs)
+
+        return method
+
+
+def _exp(logarithm: Value) -> Value:
+    """A density of 0 has the gradient 0, although its logarithm has none."""
+    return np.where(logarithm == -np.inf, 0, np.exp(logarithm))
+
+
+@dataclass
+class OneVariable:
+    """Every method, from three formulas of (z, *shape parameters), where z = (x - loc) / scale."""
+
+    family: Any  # SciPy's, for the support and the names of the parameters
+    log_density: Formula
+    below: Formula
+    above: Formula
+    log_below: Formula | None = None
+    log_above: Formula | None = None
+
+    def _standardize(self, x: Value, *args: Value, **named: Value) -> tuple[Value, ...]:
+        """z, the scale and the shape parameters. z is NaN where the parameters are not valid."""
+        shapes = self.family.shapes.split(", ") if self.family.shapes else []
+        is_discrete = isinstance(self.family, stats.rv_discrete)
+        names = [*shapes, "loc"] + ["scale"] * (not is_discrete)
+        given = dict(zip(names, args))
+        if len(args) > len(names) or not set(shapes) - given.keys() <= named.keys() <= (
+            set(names) - given.keys()
+        ):
+            raise TypeError(f"{self.family.name} takes each of these once: {', '.join(names)}")
+        given = {"x": x, "loc": 0.0, "scale": 1.0} | given | named
+        x, loc, scale, *values = (_floats(given[key]) for key in ["x", "loc", "scale", *shapes])
+        valid = scale > 0
+        for value in values:
+            valid = valid & (value >= 0 if is_discrete else value > 0)
+        z = np.where(np.isinf(x), x, (x - loc) / scale)  # no loc or scale moves infinity
+        return z * np.where(valid, 1, np.nan), scale, *values
+
+    def logpdf(self, x: Value, *args: Value, **named: Value) -> Value:
+        z, scale, *shapes = self._standardize(x, *args, **named)
+        outside = (z < self.family.a) | (z > self.family.b) | np.isinf(z)
+        return np.where(outside, -np.inf, self.log_density(z, *shapes) - np.log(scale))
+
+    def pdf(self, x: Value, *args: Value, **named: Value) -> Value:
+        return _exp(self.logpdf(x, *args, **named))
+
+    def logpmf(self, k: Value, *args: Value, **named: Value) -> Value:
+        return self.logpdf(k, *args, **named)
+
+    def pmf(self, k: Value, *args: Value, **named: Value) -> Value:
+        return self.pdf(k, *args, **named)
+
+    def _tail(self, formula: Formula, ends: tuple[float, float], args: Any, named: Any) -> Value:
+        z, _, *shapes = self._standardize(*args, **named)
+        is_discrete = isinstance(self.family, stats.rv_discrete)
+        is_before = z < self.family.a if is_discrete else z <= self.family.a
+        within = np.where(z >= self.family.b, ends[1], formula(z, *shapes))
+        return np.where(is_before, ends[0], within)
+
+    def cdf(self, *args: Value, **named: Value) -> Value:
+        return self._tail(self.below, (0, 1), args, named)
+
+    def sf(self, *args: Value, **named: Value) -> Value:
+        return self._tail(self.above, (1, 0), args, named)
+
+    def logcdf(self, *args: Value, **named: Value) -> Value:
+        formula = self.log_below or _logarithm(self.below, self.above)
+        return self._tail(formula, (-np.inf, 0), args, named)
+
+    def logsf(self, *args: Value, **named: Value) -> Value:
+        formula = self.log_above or _logarithm(self.above, self.below)
+        return self._tail(formula, (0, -np.inf), args, named)
+
+
+def _floats(x: Value) -> Value:
+    x = with_shape(x)
+    return x if x.dtype == float else x.astype(float)
+
+
+def _logarithm(probability: Formula, complement: Formula) -> Formula:
+    """Near 1, the complement has the digits that the probability has lost."""
+
+    def formula(*args: Value) -> Value:
+        p = probability(*args)
+        return np.where(p < 0.5, np.log(p), np.log1p(-complement(*args)))
+
+    return formula
+
+
+def _one_variable(family: Any, *formulas: Formula) -> Distribution:
+    return Distribution(family, OneVariable(family, *formulas))
+
+
+def _gamma_log_density(z: Value, a: Value) -> Value:
+    return special.xlogy(a - 1, z) - z - special.gammaln(a)
+
+
+norm = _one_variable(
+    stats.norm,
+    lambda z: -(z**2 + LOG_2PI) / 2,
+    special.ndtr,
+    lambda z: special.ndtr(-z),
+    special.log_ndtr,
+    lambda z: special.log_ndtr(-z),
+)
+t = _one_variable(
+    stats.t, t_log_density, lambda z, df: special.stdtr(df, z), lambda z, df: special.stdtr(df, -z)
+)
+gamma = _one_variable(
+    stats.gamma,
+    _gamma_log_density,
+    lambda z, a: special.gammainc(a, z),
+    lambda z, a: special.gammaincc(a, z),
+)
+chi2 = _one_variable(
+    stats.chi2,
+    lambda z, df: _gamma_log_density(z / 2, df / 2) - math.log(2),
+    lambda z, df: special.gammainc(df / 2, z / 2),
+    lambda z, df: special.gammaincc(df / 2, z / 2),
+)
+beta = _one_variable(
+    stats.beta,
+    lambda z, a, b: special.xlogy(a - 1, z) + special.xlog1py(b - 1, -z) - special.betaln(a, b),
+    lambda z, a, b: special.betainc(a, b, z),
+    lambda z, a, b: special.betaincc(a, b, z),
+)
+poisson = _one_variable(
+    stats.poisson,
+    lambda k, mu: np.where(k > np.floor(k), -np.inf, _gamma_log_density(mu, np.floor(k) + 1)),
+    lambda k, mu: special.gammaincc(np.floor(k) + 1, mu),
+    lambda k, mu: special.gammainc(np.floor(k) + 1, mu),
+)
+
+
+class MultivariateNormal:
+    """As in SciPy, only the lower triangle of cov is read."""
+
+    def logpdf(
+        self, x: Value, mean: Value = None, cov: Value = 1, allow_singular: bool = False
+    ) -> Value:
+        mean, cov = self._parameters(mean, cov)
+        x = _floats(x)
+        x = x[..., None] if not x.ndim or (x.ndim == 1 and len(mean) == 1) else x
+        rows = (x - mean).reshape(-1, len(mean))
+        if allow_singular:
+            raise TypeError(
+                "allow_singular is not supported on Tensors: add a little to cov's diagonal"
+            )
+        factor = np.linalg.cholesky(cov)
+        white = solve_triangular(factor, rows.T, lower=True, check_finite=False)
+        logs = -(np.sum(white**2, axis=0) + len(mean) * LOG_2PI) / 2 - np.log(np.diag(factor)).sum()
+        return np.squeeze(logs.reshape(x.shape[:-1]))
+
+    def pdf(self, *args: Value, **named: Value) -> Value:
+        return _exp(self.logpdf(*args, **named))
+
+    def entropy(self, mean: Value = None, cov: Value = 1) -> Value:
+        mean, cov = self._parameters(mean, cov)
+        return len(mean) * (1 + LOG_2PI) / 2 + np.log(np.diag(np.linalg.cholesky(cov))).sum()
+
+    def _parameters(self, mean: Value, cov: Value) -> tuple[Value, Value]:
+        cov = _floats(1 if cov is None else cov)
+        size = len(cov) if cov.ndim == 2 else 1
+        mean = np.zeros(size) if mean is None else np.atleast_1d(_floats(mean))
+        if mean.ndim != 1 or cov.shape not in [mean.shape * n for n in range(3)]:
+            raise ValueError(
+                f"a mean of shape {mean.shape} does not fit a cov of shape {cov.shape}"
+            )
+        return mean, cov if cov.ndim == 2 else cov * np.eye(len(mean))
+
+
+def _dirichlet_rule(wanted: Any, g: Value, out: Value, x: Value, alpha: Value) -> Any:
+    pull = special.psi(alpha.sum()) - special.psi(alpha)
+    return (divide_keeping_zero(alpha - 1, x.T) * g[..., None]).T, (np.log(x.T) + pull) * g[
+        ..., None
+    ]
+
+
+class Dirichlet:
+    """SciPy's own function computes the value, and so checks that x lies on the simplex."""
+
+    _logpdf = built_in(
+        "dirichlet_logpdf",
+        lambda x, alpha: np.reshape(stats.dirichlet.logpdf(x, alpha), x.shape[1:]),
+        _dirichlet_rule,
+        joint=True,
+    )
+
+    def logpdf(self, x: Value, alpha: Value) -> Value:
+        x, alpha = _floats(x), _floats(alpha)
+        if len(x) == len(alpha) - 1:
+            x = np.concatenate([x, 1 - x.sum(axis=0, keepdims=True)])
+        return np.squeeze(self._logpdf(x, alpha))
+
+    def pdf(self, x: Value, alpha: Value) -> Value:
+        return _exp(self.logpdf(x, alpha))
+
+
+multivariate_normal = Distribution(stats.multivariate_normal, MultivariateNormal())
+dirichlet = Distribution(stats.dirichlet, Dirichlet())
+
+# HIPS autograd has a module for each: `import autograd.scipy.stats.norm as norm`.
+for _name, _value in list(globals().items()):
+    if isinstance(_value, Distribution):
+        sys.modules[f"{__name__}.{_name}"] = _value  # type: ignore[assignment]

@@ -1,0 +1,51 @@
+"""What we say when a call on Tensors cannot keep the gradient. Each message names the cure."""
+
+from typing import Any
+
+
+class Unsupported(TypeError):
+    """A call that has no rule. If it loses no gradient, it runs on plain arrays instead."""
+
+
+ATTACH = (
+    "Give it a rule with autograd.attach_rule, write it as your own operation with "
+    "autograd.primitive, or call it on t.detach() if it needs no gradient."
+)
+ONLY_REAL = (
+    "Tensors hold only real numbers, so there are no complex numbers and no FFTs. Keep the real "
+    "and imaginary parts as two arrays. For the spectrum of a signal t of n samples, make "
+    "F = np.fft.rfft(np.eye(n)) once; then the parts are t @ F.real and t @ F.imag."
+)
+SYMMETRIC = "Its results may be complex. For a symmetric matrix, use np.linalg.eigh or eigvalsh."
+INTO_PLAIN_ARRAY = (
+    "A plain array cannot hold a gradient. Write `array = array + t` for `array += t`, or make "
+    "the array with np.zeros(shape, like=t)."
+)
+WAYS_TO_KEEP_THE_GRAPH = (
+    "To keep the gradient, use NumPy's functions on it (np.exp(t), np.stack([t, u])); to take just "
+    "the numbers, use t.data, t.item() or t.detach(). Other spellings that keep it:\n"
+    "  for np.array([t, u]) or np.sum([t, u]): import autograd.numpy as np\n"
+    "  for array[i] = t: make the array with np.zeros(shape, like=t), or with autograd.numpy\n"
+    "  for scipy: import autograd.scipy.special, autograd.scipy.stats or autograd.scipy.linalg\n"
+    "  for frame @ t: frame.to_numpy() @ t\n"
+    "  for sparse @ t: (t.T @ sparse.T).T\n"
+    "  for np.ma: np.where, or where= in a sum or a mean"
+)
+
+
+def unsupported(what: str, cure: str = ATTACH) -> Unsupported:
+    return Unsupported(f"{what} is not supported on tracked Tensors. {cure}")
+
+
+def has_no_rule(function: Any) -> Unsupported:
+    name = function.__name__
+    if str(getattr(function, "__module__", "")).startswith("numpy.fft") or name == "angle":
+        return unsupported(name, ONLY_REAL)
+    return unsupported(name, SYMMETRIC if name in ("eig", "eigvals") else ATTACH)
+
+
+def would_cut_the_graph(destination: str) -> TypeError:
+    return TypeError(
+        f"turning a tracked Tensor into {destination} would cut the graph. "
+        + WAYS_TO_KEEP_THE_GRAPH
+    )
