@@ -74,7 +74,7 @@ TESTS = {
     "isinf": "fabs{f}({0}) == INFINITY",
     "isfinite": "fabs{f}({0}) < INFINITY",
 }
-POWERS = {2: "{0} * {0}", 3: "{0} * {0} * {0}", 4: "({0} * {0}) * ({0} * {0})"}
+POWERS: dict[float, str] = {2: "{0} * {0}", 3: "{0} * {0} * {0}", 4: "({0} * {0}) * ({0} * {0})"}
 FLOAT_POWERS = {0.5: "sqrt{f}({0})", -1: "1 / {0}", -2: "(1 / {0}) * (1 / {0})", **POWERS}
 
 MOST_ONE_AT_A_TIME = 4096  # entries; for more in float32, NumPy's vector code is faster
@@ -125,7 +125,7 @@ FORMS.update({getattr(known, name): _test(formula) for name, formula in TESTS.it
 @form(known.power)
 def _power(c: Lowering, step: Step, x: Any, p: Any) -> View:
     dtype, exponent = dtype_of(step.example), as_view(p)
-    powers: dict[Any, str] = FLOAT_POWERS if dtype.kind == "f" else POWERS
+    powers = FLOAT_POWERS if dtype.kind == "f" else POWERS
     if exponent.is_number and (formula := powers.get(exponent.buffer.contents)):
         return c.map(formula, [x], [dtype], dtype).broadcast(step.shape)
     return _one_at_a_time("pow")(c, step, x, p)
@@ -243,7 +243,7 @@ def _einsum(c: Lowering, step: Step, *operands: Any, spec: str, optimize: Any) -
         order = stack + rows + columns
         result = _multiply(c, step, a, b, *sizes).reshaped([length[x] for x in order])
         return along(result, order, output)
-    if optimize and math.prod(length.values()) > 16 * max(x.size for x in [step, *views]):
+    if optimize and math.prod(length.values()) > 16 * max(step.size, *(x.size for x in views)):
         raise NoForm  # NumPy finds an order of products that does far less work
     return _sum_of_products(c, [along(*pair, letters) for pair in zip(views, terms)], step.shape)
 

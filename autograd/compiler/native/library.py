@@ -162,7 +162,7 @@ def as_function(
         if not all(inputs[i].flags.writeable for i in written):
             raise ValueError("the function changes an array that is read-only: pass a copy")
         copies = [
-            np.array(x, order="C") if i in written else np.require(x, view.dtype, "CA")
+            np.array(x, order="C") if i in written else np.require(x, view.dtype, ["C", "A"])
             for i, (x, view) in enumerate(zip(inputs, translation.inputs, strict=True))
         ]
         if call_program(address, (*copies, *rest)):

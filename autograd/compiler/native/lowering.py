@@ -192,7 +192,7 @@ class Lowering:
     def reduce(self, x: View, axes: Sequence[int], combine: str, dtype: Any) -> View:
         """The result keeps the reduced axes, with length 1."""
         shape = [1 if axis in axes else n for axis, n in enumerate(x.shape)]
-        start = IDENTITY[combine]
+        start: Any = IDENTITY[combine]
         if np.isinf(start) and np.dtype(dtype).kind != "f":
             start = x.moved(lambda a: a[tuple(slice(n) for n in shape)])  # the first entry
         result = self.copy(new_array_like([x], shape, dtype), start)

@@ -22,8 +22,8 @@ def _output(c: Lowering, step: Step, whole: Sequence[View], index: int) -> View:
 @form(known.transpose, known.broadcast_to, known.flip, known.diagonal, known.windows)
 def _view(c: Lowering, step: Step, x: Any, **options: Any) -> View:
     """NumPy itself works out the strides. (With no axes, it would return a number.)"""
-    x, op = as_view(x), step.op
-    return x.moved(lambda array: op.forward(array, **options)) if op and step.shape else x
+    view, op = as_view(x), step.op
+    return view.moved(lambda array: op.forward(array, **options)) if op and step.shape else view
 
 
 @form(known.reshape)
