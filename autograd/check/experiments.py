@@ -28,7 +28,7 @@ def add_hints(probe: Probe, report: Report) -> None:
         for finding in wrong[:MOST_HINTS]:
             examiner = Examiner(near, finding.variable, near.claims()[finding.variable])
             examiner.is_wrong = True
-            faults = {c.entry for c in finding.comparisons if c.status == "wrong"} - {None}
+            faults = {c.entry or 0 for c in finding.comparisons if c.status == "wrong"}
             examiner.compare_each({*faults, *probe.rng.permutation(examiner.entries)[:FEW]})
             finding.hint = next(filter(None, _hints(near, examiner.finding, trials)), None)
     for f in wrong:

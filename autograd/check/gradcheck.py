@@ -1,7 +1,7 @@
 """`gradcheck` and `assert_gradients`."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from traceback import extract_tb, walk_tb
 from typing import Any, Literal
@@ -15,7 +15,7 @@ from autograd.check.experiments import add_hints
 from autograd.check.handwritten import HandWritten
 from autograd.check.probe import Probe
 from autograd.check.report import Finding, Report, Status, severity
-from autograd.check.subject import BackwardPass, Function, Subject, TensorFunction, borrowed
+from autograd.check.subject import BackwardPass, Function, Loan, Subject, TensorFunction, named_tensors
 from autograd.check.verdict import Examiner, check_ties
 from autograd.graph import switched
 from autograd.support.hooks import show_line
@@ -62,19 +62,21 @@ def gradcheck(
     functions = (None if grad is True else grad, vjp, backward, reference)
     if not all(code is None or callable(code) for code in functions):
         raise TypeError("grad=, vjp=, backward= and reference= take a function, not its value")
-    progress = tqdm(unit=" calls", delay=QUIET_SECONDS, leave=False)
-    with progress, borrowed(wrt) as named, switched(hook=None), np.errstate(all="ignore"):
-        if len(forms) > 1 or (forms and (named or order == 2)):
-            raise ValueError(
-                "give one of grad=, vjp= and backward=, without wrt= or order=2. To check a "
-                "second derivative, pass the gradient as f and the Hessian-vector product as vjp=."
-            )
+    named = named_tensors(wrt)
+    if len(forms) > 1 or (forms and (named or order == 2)):
+        raise ValueError(
+            "give one of grad=, vjp= and backward=, without wrt= or order=2. To check a second "
+            "derivative, pass the gradient as f and the Hessian-vector product as vjp=."
+        )
+    progress, loan = tqdm(unit=" calls", delay=QUIET_SECONDS, leave=False), Loan(named.values())
+    with progress, closing(loan), switched(hook=None), np.errstate(all="ignore"):
         subject = HandWritten(f, inputs, *forms[0]) if forms else TensorFunction(f, inputs, named)
         subject.is_strict = backward is not None if strict is None else strict
         if not subject.variables:
             raise ValueError("there is nothing to check: pass f's inputs, or its Tensors as wrt=")
         try:
-            probe = Probe(subject, np.random.default_rng(seed), progress)
+            with loan.installed():
+                probe = Probe(subject, np.random.default_rng(seed), progress)
         except Exception as error:
             if subject.returns_pair:
                 return _stopped(subject, "wrong", f"Calling f failed: {_told(error)}")
@@ -83,14 +85,14 @@ def gradcheck(
         if (report := _check_values(probe, reference)) is None:
             report = _check_gradients(probe, order)
             if report.status == "wrong" and isinstance(subject, TensorFunction):
-                blame(
-                    subject, report, lambda alone: _check_gradients(probe.of(alone), report.order)
-                )
+                order = report.order
+                blame(subject, report, lambda alone: _check_gradients(probe.of(alone), order))
         with suppress(Exception):  # a pair may also be two real outputs, so this is only a note
             result = None if subject.returns_pair else f(*(arguments := subject.arguments()))
             if type(result) is tuple and len(result) > 1:
-                is_cache = any(result[-1] is x for x in (None, *arguments)) or forms and not report
-                report.notes += [PAIRS] * bool(is_cache or isinstance(result[-1], tuple | dict))
+                is_kept = any(result[-1] is x for x in (None, *arguments))
+                if is_kept or isinstance(result[-1], tuple | dict) or (forms and not report):
+                    report.notes.append(PAIRS)
         return replace(report, unchecked=subject.unchecked)
 
 
@@ -142,13 +144,13 @@ def _check_gradients(probe: Probe, order: int) -> Report:
     if not report and not probe.is_repeatable(times=30):  # light dropout often drops nothing
         return _stopped(subject, "nondeterministic", NONDETERMINISTIC)
     add_hints(probe, report)
-    if status != "correct" or not isinstance(subject, TensorFunction):
-        return report  # at a kink the gradient jumps, so there is no second derivative to check
+    if not report or not isinstance(subject, TensorFunction):
+        return report
     if subject.closed_over:
         used = set(history(out.node for out in subject.result() if isinstance(out, Tensor)))
         if used.isdisjoint(tensor.node for tensor in subject.closed_over):
             return _stopped(subject, "inconclusive", UNUSED)
-    if order == 1:
+    if order == 1 or status == "kink":  # where the gradient jumps, there is no second derivative
         return report
     try:
         probe = probe.of(BackwardPass(subject, probe.upstream()))

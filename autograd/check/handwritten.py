@@ -69,7 +69,8 @@ class HandWritten(Subject):
             return _paired([trees[name] for name in answer], list(answer.values()))
 
         # The answer is several gradients or one, for the arguments of floats or for all arguments.
-        readings, several = [], [answer] if isinstance(answer, tuple | list) else []
+        readings: list[tuple[int, int, dict[int, Any]]] = []
+        several = [answer] if isinstance(answer, tuple | list) else []
         for gradients, arguments in product([*several, [answer]], (numeric, self.positions)):
             with suppress(ValueError):
                 found = _paired(arguments, gradients)

@@ -9,10 +9,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import combinations, groupby, islice
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+import autograd.numpy
 from autograd.backprop import chain_rule, history, sweep
 from autograd.check.hints import Target
 from autograd.check.probe import Probe
@@ -35,16 +37,16 @@ class Derivation(Hook):
     def __init__(self, probe: Probe, variable: Variable) -> None:
         subject, self.leaf = probe.subject, Tensor(variable.value, True)
         self.text: dict[Node, str] = {}
-        given = [self.leaf.copy() if v is variable else v.value[()] for v in subject.variables]
         # With grad=True, the loss may be complete before the gradient's code refuses a Tensor.
         with suppress(Exception), switched(nesting=1), self.installed():
-            subject.f(*subject.arguments(given))
+            variables = subject.varying.values()
+            given = [self.leaf.copy() if v is variable else v.value[()] for v in variables]
+            _with_our_numpy(subject.f)(*subject.arguments(given))
         self.seeds: dict[Node, Value] = {}
         for out, g in zip(subject.arrays(), probe.upstream()):
             like = [node for node in self.text if np.shape(node.value) == out.shape]
-            self.seeds |= dict.fromkeys(
-                [n for n in like if np.allclose(n.value, out, 1e-9, 0)][-1:], g
-            )
+            for node in [node for node in like if np.allclose(node.value, out, 1e-9, 0)][-1:]:
+                self.seeds[node] = g
         self.order = history(self.seeds)
 
     def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
@@ -89,15 +91,23 @@ class Derivation(Hook):
                 yield f"the path through {text} has the wrong sign", dict.fromkeys(path, -1)
         steps = [(t, p) for (t, _), p in paths.items() if all(n.op.kind in SKIPPABLE for n, _ in p)]
         lines = groupby(steps, key=lambda step: step[0][step[0].rindex("line") :].strip(")"))
-        whole_lines = [(f"on {n}", {e: 0 for _, p in group for e in p}) for n, group in lines]
-        for text, path in [*steps, *whole_lines]:
-            yield f"the step {text} is left out of the chain rule", dict.fromkeys(path)
+        whole_lines: Any = [(f"on {n}", [e for _, p in group for e in p]) for n, group in lines]
+        for text, edges in (*steps, *whole_lines):
+            yield f"the step {text} is left out of the chain rule", dict.fromkeys(edges)
         for text, path, rest in branches:
             for c in target.factors(whole - rest, plus=rest):
                 if target.variety > 2 or round(c, 6) in (0.5, 2):
                     yield f"the path through {text} counts {c:.6g} times", dict.fromkeys(path, c)
         for (first, a, _), (second, b, _) in combinations(branches, 2):
             yield f"the paths through {first} and {second} are left out", a | b
+
+
+def _with_our_numpy(f: Any) -> Any:
+    """A copy of f whose `np.zeros` and the like can be filled with Tensors."""
+    if not isinstance(f, FunctionType):
+        return f
+    names = {name: autograd.numpy if x is np else x for name, x in f.__globals__.items()}
+    return FunctionType(f.__code__, names, None, f.__defaults__, f.__closure__)
 
 
 def _expression(frame: Any) -> str:

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from autograd.graph import Value, mode, new_tensor, switched
 from autograd.support.arrays import Array, real_array
+from autograd.support.hooks import Hook
 from autograd.support.trees import leaves, rebuild
 from autograd.tensor import Tensor
 from autograd.transforms.derivatives import sweep_to
@@ -146,9 +146,7 @@ class BackwardPass(TensorFunction):
         return [*tensors, *upstream], found
 
 
-@contextmanager
-def borrowed(wrt: Iterable[Any] | Mapping[str, Tensor] | None) -> Iterator[dict[str, Tensor]]:
-    """Track the Tensors of wrt for a while, each with a name, then give them back as they were."""
+def named_tensors(wrt: Iterable[Any] | Mapping[str, Tensor] | None) -> dict[str, Tensor]:
     items = wrt.items() if isinstance(wrt, Mapping) else [wrt] if isinstance(wrt, Tensor) else wrt
     names: dict[Tensor, str] = {}
     for item in items or ():
@@ -158,11 +156,25 @@ def borrowed(wrt: Iterable[Any] | Mapping[str, Tensor] | None) -> Iterator[dict[
         names.setdefault(tensor, str(name or "wrt"))
     given = list(names.values())
     unique = (n + f"[{given[:i].count(n)}]" * (given.count(n) > 1) for i, n in enumerate(given))
-    before = {t.node: (t.node.value, t.node.tracked, t.node.grad) for t in names}
-    try:
-        for node in before:
-            node.tracked, node.grad = True, None
-        yield dict(zip(unique, names))
-    finally:
-        for node, state in before.items():
-            node.value, node.tracked, node.grad = state
+    return dict(zip(unique, names))
+
+
+class Loan(Hook):
+    """Gives Tensors back as they were: those of wrt, and those that f sets, like running means."""
+
+    def __init__(self, tensors: Iterable[Tensor]) -> None:
+        self.before: dict[Tensor, Any] = {}
+        for tensor in tensors:
+            self.move(tensor)
+            tensor.node.tracked, tensor.node.grad = True, None
+
+    def move(self, tensor: Value) -> None:
+        self.before.setdefault(tensor, (tensor.node.value, tensor.node.tracked, tensor.node.grad))
+
+    def write(self, tensor: Value, value: Value) -> bool:
+        self.move(tensor)
+        return False
+
+    def close(self) -> None:
+        for tensor, state in self.before.items():
+            tensor.node.value, tensor.node.tracked, tensor.node.grad = state

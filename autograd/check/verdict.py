@@ -45,7 +45,7 @@ class Examiner:
         self.probe.progress.set_description_str(f"gradcheck, {self.variable.name}", refresh=False)
         finding, is_small = self.finding, len(self.entries) <= FEW
         if not self.has_shape:
-            return finding.failed(f"the gradient has shape {np.shape(finding.claimed)}")
+            return finding.failed(f"the gradient has shape {np.array(finding.claimed).shape}")
         if np.isnan(np.delete(self.claimed, self.entries)).any():
             return finding.failed("the gradient is NaN at an infinite entry")
         (self.compare_each if is_small else self.search)(self.entries)

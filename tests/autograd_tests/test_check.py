@@ -349,3 +349,10 @@ def test_only_a_long_check_shows_progress(capsys, monkeypatch):
     monkeypatch.setattr("autograd.check.gradcheck.QUIET_SECONDS", 0.01)
     gradcheck(slow, 1.0)
     assert re.search(r"gradcheck, x: \d+ calls", capsys.readouterr().err)
+
+
+def test_running_statistics_are_given_back():
+    model = nn.Sequential(nn.Linear(3, 2, rng=0), nn.BatchNorm1d(2))
+    before = {name: np.array(value) for name, value in model.state_dict().items()}
+    assert gradcheck(lambda: np.sin(model(X)), wrt=model.parameters()).status == "correct"
+    np.testing.assert_equal(model.state_dict(), before)
