@@ -43,7 +43,7 @@ class Arguments:
             return self._input(source, value, name)
         if isinstance(value, list | tuple | dict):
             return self._container(source, value, name)
-        if isinstance(value, PLAIN_VALUES) or type(value).__hash__ in (None, object.__hash__):
+        if isinstance(value, PLAIN_VALUES) or not _has_equality(value):
             guards.require_value(source, value, label)
         else:  # such as a frozen dataclass or a bound method, which may be made anew for each call
             kind, value_name = guards.name(type(value)), guards.name(value)
@@ -83,6 +83,11 @@ class Arguments:
         if not isinstance(copy, tuple):
             self.reach.state.watch_container(copy)  # a change to it would not reach the caller's
         return copy
+
+
+def _has_equality(value: Any) -> bool:
+    kind: Any = type(value)
+    return kind.__hash__ not in (None, object.__hash__)
 
 
 def _parameter_names(f: Callable[..., Any], count: int) -> list[str]:

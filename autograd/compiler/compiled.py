@@ -172,7 +172,8 @@ class Compiled:
 
     def __reduce__(self) -> Any:
         """Recordings are not pickled. A decorated function is pickled by its name, as usual."""
-        name, found = getattr(self, "__qualname__", ""), sys.modules.get(self.__module__)
+        name = getattr(self, "__qualname__", "")
+        found: object = sys.modules.get(self.__module__)
         for part in name.split("."):
             found = getattr(found, part, None)
         return name if found is self else (Compiled, (self.f, self.backend))

@@ -4,7 +4,6 @@ import dis
 import functools
 import sys
 from itertools import pairwise
-from traceback import FrameSummary
 from types import CodeType, FrameType
 from typing import Any, Literal, TypeAlias
 

@@ -67,7 +67,7 @@ class Reach:
         """Learn from all Python code that the caller runs."""
         debugger, self._caller = sys.gettrace(), caller
 
-        def on_call(frame: FrameType, event: str, arg: Any) -> Any:
+        def on_call(frame: FrameType, event: Any, arg: Any) -> Any:
             if id(frame.f_code) not in self._has_run:
                 self._enter(frame)
             follower = None
@@ -271,7 +271,9 @@ class Reach:
         kind = type(instance)
         package = package_of(kind.__module__)
         if package == "autograd":  # an Operation or a transformed function, holding the user's code
-            held = [x for x in _attributes_of(instance).values() if callable(x) or isinstance(x, tuple)]
+            held = [
+                x for x in _attributes_of(instance).values() if callable(x) or isinstance(x, tuple)
+            ]
             self._queue.extend((value, label, "any") for value in held)
             return
         if package == "pandas":

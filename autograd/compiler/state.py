@@ -133,6 +133,8 @@ class State:
 
     def watch_generator(self, value: Any) -> bool:
         """Whether this is a source of random numbers. If so, it is watched from now on."""
+        read: Any
+        write: Any
         source = value.bit_generator if isinstance(value, np.random.Generator) else value
         if isinstance(source, np.random.BitGenerator):
             read, write = partial(getattr, source, "state"), partial(setattr, source, "state")

@@ -41,7 +41,7 @@ from autograd.explain.products import (
 from autograd.graph import Operation
 from autograd.ops import known
 from autograd.program.program import Step
-from autograd.program.rewrites import _fingerprint as fingerprint
+from autograd.program.rewrites import fingerprint
 from autograd.support.arrays import blank
 
 MOST_TERMS = 24  # that multiplying out the brackets may give

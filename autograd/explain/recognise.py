@@ -15,7 +15,7 @@ from autograd.graph import Value
 from autograd.ops import known
 from autograd.ops.declare import primitive
 from autograd.program.program import Program, Step, call, draws, example_of
-from autograd.program.rewrites import _fingerprint as fingerprint
+from autograd.program.rewrites import fingerprint
 from autograd.support.arrays import Array
 from autograd.tensor import Tensor
 

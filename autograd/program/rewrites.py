@@ -39,18 +39,18 @@ def share_repeats(program: Program) -> Program:
         if step.has_effect:
             return None
         parts = step.example if step.is_constant else (step.args, step.options)
-        return seen.setdefault((step.op, _fingerprint(parts)), step)
+        return seen.setdefault((step.op, fingerprint(parts)), step)
 
     return program.rewrite(share)
 
 
-def _fingerprint(value: Any) -> Hashable:
+def fingerprint(value: Any) -> Hashable:
     if isinstance(value, np.ndarray | np.generic):
         return value.dtype, value.shape, value.tobytes()
     if isinstance(value, dict):
-        return _fingerprint(sorted(value.items(), key=lambda item: item[0]))
+        return fingerprint(sorted(value.items(), key=lambda item: item[0]))
     if isinstance(value, list | tuple):
-        return type(value), *map(_fingerprint, value)
+        return type(value), *map(fingerprint, value)
     if isinstance(value, int | float | str | slice | np.dtype):
         return repr(value)  # tells 1 from 1.0 and 0.0 from -0.0
     return id(value)

@@ -9,7 +9,17 @@ from typing import Any
 import numpy as np
 
 from autograd.backprop import Gradients, backpropagate
-from autograd.graph import Handle, Node, Operation, Rule, Value, clock, new_tensor, no_grad
+from autograd.graph import (
+    Handle,
+    Node,
+    Operation,
+    Rule,
+    Value,
+    clock,
+    new_tensor,
+    no_grad,
+    switched,
+)
 from autograd.ops import known
 from autograd.program.program import Program, Step, constant, draws, form_of
 from autograd.support import writes
@@ -146,7 +156,8 @@ class Tracer(Hook):
             for x, arg in zip(inputs, args)
         )
         trial = {key: self._stand_in(value) for key, value in options.items()}
-        value = Operation(op.name, op.forward, (None,)).apply(examples, trial, hooks=False)
+        with switched(hook=_PlainRun(self), nesting=0):
+            value = Operation(op.name, op.forward, (None,)).apply(examples, trial, hooks=False)
         if op.outputs:
             value = tuple(value)
         elif type(value) in (int, float, bool) and not (op.built_in and type(value) is float):
@@ -204,6 +215,17 @@ class Tracer(Hook):
     def setting(self, owner: object, name: str) -> None:
         self.settings.setdefault((id(owner), name), (owner, name, getattr(owner, name)))
         super().setting(owner, name)
+
+
+class _PlainRun(Hook):
+    """A forward function runs on plain arrays. It still may not read a Tensor that varies."""
+
+    def __init__(self, tracer: Tracer) -> None:
+        self.tracer = tracer
+
+    def read(self, tensor: Handle) -> None:
+        if tensor.node.time < self.tracer.start or tensor.node.time in self.tracer.step_at:
+            self.tracer.read(tensor)
 
 
 def refuse(what: str, way_out: str) -> CompileError:

@@ -1,3 +1,5 @@
+import itertools
+import sys
 import threading
 import tracemalloc
 
@@ -7,11 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import autograd as ag
+import nn
 from autograd import CompileError, Tensor, no_grad, primitive
 from autograd.compiler import buffers, calls, scaling
 from autograd.compiler.compiled import MOST_RECORDINGS
 from autograd.ops import known
-from autograd.program import rewrites as passes
+from autograd.program import rewrites
 from autograd.program.source import function_of
 from autograd.program.tracer import Tracer
 from tests.cases import CASES, assert_all_close, programs, scalar
@@ -67,7 +70,7 @@ def labels(program):
 def test_dead_code_is_dropped_but_checks_are_kept():
     check = primitive("check", lambda x: None, None)
     program = record(lambda x: (np.sin(np.exp(x)), check(-x), np.cos(x))[-1], X)
-    assert labels(passes.drop_dead_code(program)) == ["negative", "check", "cos"]
+    assert labels(rewrites.drop_dead_code(program)) == ["negative", "check", "cos"]
 
 
 def test_repeats_are_shared_but_lookalikes_and_draws_are_not():
@@ -79,7 +82,7 @@ def test_repeats_are_shared_but_lookalikes_and_draws_are_not():
         ],
         X,
     )
-    assert labels(passes.share_repeats(program)) == [
+    assert labels(rewrites.share_repeats(program)) == [
         "sin",
         "multiply",
         "multiply",
@@ -90,13 +93,15 @@ def test_repeats_are_shared_but_lookalikes_and_draws_are_not():
 
 def test_constants_are_folded():
     program = record(lambda x: x * np.exp(Tensor([1.0]) + 1), X)
-    assert labels(passes.fold_constants(program)) == ["multiply"]
+    assert labels(rewrites.fold_constants(program)) == ["multiply"]
 
 
 def test_identities_are_dropped_unless_they_convert():
     program = record(lambda x: (1 * x.T.T.reshape(2, 3) / 1) * np.ones((2, 2, 3)), X)
-    assert labels(passes.drop_dead_code(passes.drop_identities(program))) == ["multiply"]
-    assert labels(passes.drop_identities(record(lambda x: x * 1.0, X.astype(int)))) == ["multiply"]
+    assert labels(rewrites.drop_dead_code(rewrites.drop_identities(program))) == ["multiply"]
+    assert labels(rewrites.drop_identities(record(lambda x: x * 1.0, X.astype(int)))) == [
+        "multiply"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -152,7 +157,7 @@ def test_updates_go_in_place_only_once_the_old_value_is_dead():
             w.data = w * 0.5 + x
             return before + 1
 
-        return len(buffers.update_in_place(passes.tidy(record(f, X))))
+        return len(buffers.update_in_place(rewrites.tidy(record(f, X))))
 
     assert (updated_in_place(False), updated_in_place(True)) == (2, 0)
 
@@ -330,3 +335,82 @@ def test_plain_arrays_keep_numpys_aliasing():
     compiled, shared = ag.compile(lambda a, b: a.__iadd__(1) + b), np.ones(1)
     assert compiled(np.ones(1), np.ones(1)) == 3
     assert compiled(shared, shared) == 4 and shared == 2
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+@pytest.mark.parametrize("step", [np.sin, lambda x: np.where(x > 0, x, 1), np.sort])
+def test_the_first_call_keeps_few_arrays_alive(step):
+    def f(x):
+        for _ in range(40):
+            x = step(x) + 1
+        return x
+
+    x = np.ones(50_000)
+    ag.compile(f)(x[:2])  # it loads the modules
+    assert peak_bytes(lambda: ag.compile(f)(x)) < 12 * x.nbytes
+
+
+def test_recording_an_adam_step_makes_a_linear_number_of_calls():
+    def calls_for(layers):
+        model, count = nn.MLP([2] * (layers + 1), rng=0), itertools.count()
+        step = nn.compile_step(model, nn.cross_entropy, nn.Adam(model.parameters()))
+        sys.setprofile(lambda *event: next(count))
+        try:
+            step(np.eye(2), np.arange(2))
+        finally:
+            sys.setprofile(None)
+        return next(count)
+
+    calls_for(1)
+    assert calls_for(16) < 4.2 * calls_for(4)
+
+
+def fill(x):
+    table = Tensor(np.zeros((30, *x.shape)))
+    for t in range(1, len(table)):
+        table[t] = np.tanh(table[t - 1] * x + 1)
+    return np.sum(table**2)
+
+
+@pytest.mark.parametrize(
+    ("f", "x"),
+    [(fill, np.ones(4)), (lambda z: sum(np.sin(row).sum() for row in z), np.ones((30, 4)))],
+)
+def test_a_loop_over_rows_copies_the_whole_table_only_a_few_times(f, x):
+    program = record(ag.grad(f), x)
+    program = calls.copy_small_views(rewrites.tidy(calls.choose_calls(rewrites.tidy(program))))
+    places = buffers.reuse_buffers(program, {})
+    tables = [step for step in program.steps if step.op and step.shape == (30, 4)]
+    in_place = [x for x in tables if x in places and places[x] is places.get(x.args[0])]
+    assert len(tables) - len(in_place) <= 5
+    assert_compiled_equals_eager(f, [x], np.float64)
+
+
+def test_an_assignment_to_a_table_is_made_in_place_or_not_at_all():
+    table = Tensor(np.zeros((5000, 2)))
+    store = ag.compile(table.__setitem__)
+    store(np.array([3]), 1.0)
+    assert peak_bytes(lambda: store(np.array([4]), 2.0)) < table.data.nbytes / 4
+    with pytest.raises(IndexError):
+        store(np.array([5000]), 3.0)
+    assert table.data.sum() == 6
+
+
+def test_buffers_keep_the_memory_order_of_transposed_arrays():
+    compiled = ag.compile(lambda x: np.exp(np.sin(x.transpose(2, 0, 1))) * np.cos(x).sum())
+    x = np.arange(24.0).reshape(2, 3, 4)
+    np.testing.assert_allclose(compiled(x), compiled.f(x))
+    assert "np.empty((2, 3, 4), np.float64).transpose((2, 0, 1))" in compiled.source
+
+
+@pytest.mark.parametrize("forward", [np.sum, np.max, np.transpose])
+def test_a_primitive_whose_forward_is_one_of_numpys_own(forward):
+    op = primitive("own", forward, lambda g, out, x: 7 * g.sum() + 0 * x)
+    assert_compiled_equals_eager(scalar(op), [X], np.float64)

@@ -132,6 +132,17 @@ def test_entries_of_containers(kind, length):
     )
 
 
+def test_attributes_of_functions_and_subclasses():
+    class Child(Plain):
+        pass
+
+    def f(w):
+        return child(w) * f.factor
+
+    child, f.factor = Child(), 1.0
+    assert_follows(f, lambda: setattr(f, "factor", 2.0), lambda: setattr(Child, "scale", 3.0))
+
+
 def test_lengths_and_members():
     terms, chosen = [1.0], {"a"}
     assert_follows(
@@ -306,7 +317,7 @@ def iterator():
         (lambda: plain_sum(3), r"total\[-1\] \+= 1", "changes"),
         (lambda: plain_sum(200_000), r"total\[-1\] \+= 1", "changes"),
         (queue, "items.pop", "changes"),
-        (iterator, r"next\(items\)", "iterator"),
+        (iterator, r"next\(items\)", "iterator items"),
     ],
 )
 def test_state_that_f_changes(make, line, cause):
