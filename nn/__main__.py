@@ -5,6 +5,7 @@ import functools
 import io
 import os
 import sys
+import time
 from typing import Any, NoReturn
 
 import numpy as np
@@ -254,11 +255,12 @@ def evaluate(args: argparse.Namespace) -> None:
 
 
 def main(argv: list[str] | None = None) -> int:
-    args = make_parser().parse_args(argv)
+    args, started = make_parser().parse_args(argv), time.time()
     try:
         (train if args.command == "train" else evaluate)(args)
     except KeyboardInterrupt:
         is_saved = getattr(args, "save", None) and args.save.exists()
+        is_saved = is_saved and (args.resume or args.save.stat().st_mtime > started - 1)
         advice = f": add --resume to go on from the last epoch in {args.save}" if is_saved else ""
         print(f"interrupted{advice}", file=sys.stderr)
         return 130

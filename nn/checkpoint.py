@@ -13,6 +13,7 @@ import numpy as np
 
 from autograd import Array, Tensor
 from nn.architecture import BUILT_IN, build, describe, difference
+from nn.evaluation import known_columns
 from nn.files import as_path, read_npz, write_npz
 from nn.module import REMEMBERED, Module, find, remembered
 
@@ -40,7 +41,8 @@ class Checkpoint:
                 name: first_names[t] for name, t in tensors.items() if first_names[t] != name
             },
         }
-        extras = {k: np.asarray(v) for k, v in remembered(model).items() if v is not None}
+        known = remembered(model) | {"columns_": known_columns(model)}
+        extras = {k: np.asarray(v) for k, v in known.items() if v is not None}
         extras = {k: v.astype(str) if v.dtype.hasobject else v for k, v in extras.items()}
         return cls(model.state_dict(), extras | {"model": np.array(json.dumps(description))})
 

@@ -50,18 +50,27 @@ def diverged(what: str, step: int, run: Run, data: Examples) -> DivergenceError:
     )
 
 
-def warn_if_stuck(model: Module, data: Examples, history: History) -> None:
+def warn_if_stuck(model: Module, data: Examples, history: History, untrained: float) -> None:
     """A model whose units have died has a steady loss, but that is not convergence."""
     advice = scale_advice(model, data)
     if model.task_ is None or not (advice or history.converged):
         return
-    rows = np.random.default_rng(0).permutation(len(data.x))[:ROWS_AT_ONCE]
+    if _gives_one_answer(model, data):
+        problem = "the model gives nearly every row the same answer"
+    elif advice and history.loss[-1] > untrained:
+        problem = "the loss is higher than before training"
+    else:
+        return
+    history.converged = history.converged and not advice
+    advice = advice or " If x does tell the rows apart, try another learning rate."
+    warnings.warn(f"{problem}.{advice}", stacklevel=3)
+
+
+def _gives_one_answer(model: Module, data: Examples) -> bool:
+    rows = np.sort(np.random.default_rng(0).permutation(len(data.x))[:ROWS_AT_ONCE])
     with np.errstate(all="ignore"):
         answers = predict_numbers(model, data.x[rows])
-    if _share_of_commonest(answers) >= 0.98 > _share_of_commonest(data.y[rows]):
-        history.converged = history.converged and not advice
-        advice = advice or " If x does tell the rows apart, try another learning rate."
-        warnings.warn(f"the model gives nearly every row the same answer.{advice}", stacklevel=3)
+    return _share_of_commonest(answers) >= 0.98 > _share_of_commonest(data.y[rows])
 
 
 def _share_of_commonest(rows: Array) -> float:

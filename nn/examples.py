@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Array, Tensor, Value, weigh
-from nn.evaluation import as_dataset, as_inputs, evaluating, known_columns
+from nn.evaluation import as_dataset, as_inputs, chunks, evaluating, known_columns
 from nn.inputs import as_examples, column_names, in_dtype, is_one_hot, is_yes_or_no
 from nn.labels import are_class_numbers, find_classes, show
 from nn.losses import binary_cross_entropy_with_logits, cross_entropy, log_loss, mse_loss
@@ -63,10 +63,11 @@ def learn_meaning(model: Module, x: Any, y: Any, loss: Loss) -> tuple[Array, Arr
     columns = known_columns(model)
     model.columns_ = column_names(x) if columns is None else columns
     x = as_inputs(model, x)
-    with evaluating(model):
-        output = model(x[:2])
+    sample = x[chunks(len(x))[0]]
+    with evaluating(model), np.errstate(all="ignore"):
+        output = model(sample)
     shape: tuple[int, ...] = getattr(output, "shape", ())
-    if shape[:1] != (len(x[:2]),):  # such as a tuple, which only the user's own loss understands
+    if shape[:1] != (len(sample),):  # such as a tuple, which only the user's own loss understands
         return as_dataset(model, x, y)
 
     function, width = getattr(loss, "func", loss), shape[-1] if len(shape) > 1 else 1
@@ -103,8 +104,10 @@ def _task(loss: Loss, y: Array, shape: tuple[int, ...]) -> Task:
     if function is not binary_cross_entropy_with_logits:
         if not is_yes_or_no(y):
             return "regression"
-        exact = y[:2].reshape(-1, *shape[1:]).astype(float)
-        if not loss(Tensor(exact), y[:2]).sum().item():  # it measures a distance from the target
+        sample = y[chunks(len(y))[0]]
+        with np.errstate(all="ignore"):
+            at_target = loss(Tensor(sample.reshape(-1, *shape[1:]), dtype=float), sample)
+        if at_target.sum().item() == 0:  # it measures a distance from the target
             return "regression"
     return "multiclass" if y.size > len(y) and is_one_hot(y) else "binary"
 

@@ -40,7 +40,7 @@ def _is_missing(label: Any) -> bool:
 
 def are_class_numbers(classes: Array | None) -> bool:
     """Whether each label is its own class number, so that nothing needs translating."""
-    return classes is None or classes.tolist() == list(range(len(classes)))
+    return classes is None or np.ravel(classes).tolist() == list(range(len(classes)))
 
 
 def find_classes(y: Any, count: int, renumber: bool) -> Array | None:

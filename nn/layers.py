@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 import autograd
 from autograd import Value, primitive, setting
-from nn.inputs import as_indices, as_numbers, check_count, in_dtype
+from nn.inputs import as_indices, as_numbers, check_count, in_dtype, with_columns
 from nn.module import Module, Parameter
 
 Seed: TypeAlias = int | np.random.Generator | None
@@ -178,6 +178,8 @@ class Sequential(Module):
         self.layers = list(layers)
 
     def forward(self, x: Value) -> Value:
+        if self.columns_ is not None and hasattr(x, "columns"):
+            x = as_numbers(with_columns(x, self.columns_, "x"), "x")
         for layer in self.layers:
             x = layer(x)
         return x

@@ -216,7 +216,10 @@ def class_target(target: Any, scores: Value) -> Value:
 def _label_advice(classes: int) -> str:
     if classes == 1:
         return "A model with one output needs mse_loss or binary_cross_entropy_with_logits."
-    return f"With {classes} classes, labels are whole numbers from 0 to {classes - 1}."
+    return (
+        f"With {classes} classes, labels are whole numbers from 0 to {classes - 1}. "
+        "For a regression, use mse_loss."
+    )
 
 
 def _refuse_label(label: Any, classes: int) -> NoReturn:

@@ -110,6 +110,7 @@ def fit(
     training_rows = run.rows[count:]
     needs_pairs = batch_size != 1 and any(isinstance(m, BatchNorm1d) for m in model.modules())
     batches = row_slices(len(training_rows), batch_size or len(training_rows), needs_pairs)
+    takes_all = len(batches) == 1 and not count and not augment  # so it needs no copy
     history, steps = run.history, epochs * len(batches)
     bar = tqdm(
         total=steps, initial=len(history.loss) * len(batches), unit="step", disable=not progress
@@ -119,7 +120,7 @@ def fit(
         began, total, epoch = time.perf_counter(), 0.0, len(history.loss) + 1
         order = rng.permutation(training_rows) if len(batches) > 1 else training_rows
         for done, batch in enumerate(batches, start=(epoch - 1) * len(batches)):
-            inputs, targets = data.batch(order[batch])
+            inputs, targets = data.batch(batch if takes_all else order[batch])
             optimizer.lr = run.lr * factor(done / steps)
             value = step(_augmented(inputs, augment, rng) if augment else inputs, targets)
             if not -math.inf < value <= run.ceiling:
@@ -150,7 +151,7 @@ def fit(
             run.ask(callback)
     if run.best_weights is not None:
         model.load_state_dict(run.best_weights)
-    warn_if_stuck(model, data, history)
+    warn_if_stuck(model, data, history, untrained=run.ceiling / BLOW_UP)
     return history
 
 

@@ -1,5 +1,7 @@
 """The layers that follow an MLP, against PyTorch and against finite differences."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -175,3 +177,10 @@ def test_a_distortion_has_the_size_that_was_asked_for():
     assert np.abs(moves(0, 30, 0, 0)).max(0) == pytest.approx([2, 4 - 12**0.5], abs=0.02)
     assert np.abs(moves(0, 0, 0.25, 0)).max(0) == pytest.approx([0, 1], abs=0.02)
     assert moves(0, 0, 0, 1.5).std(0) == pytest.approx([1.5, 1.5], abs=0.1)
+
+
+@pytest.mark.slow
+def test_the_documented_cnn_reaches_99_percent(mnist_folder):
+    page = (Path(__file__).parents[2] / "docs/images.md").read_text("utf-8")
+    exec(page.split("```python")[1].split("```")[0], names := {})
+    assert names["train_cnn"](mnist_folder) >= 0.99

@@ -200,6 +200,8 @@ def test_a_model_that_died_of_unscaled_data_is_not_called_converged():
     options = {"epochs": 100, "tol": 1e-4, "rng": 0, "progress": False}
     with pytest.warns(UserWarning, match=r"same answer.*reaches 100\d.*Standardize"):
         assert not nn.fit(nn.MLP([2, 8, 2], rng=0), x, y, **options).converged
+    with pytest.warns(UserWarning, match="Standardize"):
+        assert not nn.fit(nn.MLP([2, 2], rng=0), x, y, **options).converged
     model = nn.Sequential(nn.Standardize(x), nn.MLP([2, 8, 2], rng=0))
     nn.fit(model, x, y, **options)
     assert nn.accuracy(model, x, y) > 0.95
@@ -208,6 +210,16 @@ def test_a_model_that_died_of_unscaled_data_is_not_called_converged():
 def test_the_advice_names_an_unscaled_target():
     with pytest.raises(nn.DivergenceError, match="target y is not scaled"):
         nn.fit(nn.MLP([2, 32, 1], rng=0), X, 300 * TARGETS, loss=nn.mse_loss, rng=0, progress=False)
+
+
+def test_a_model_and_a_loss_that_need_all_rows_at_once():
+    neighbours = (np.eye(60) + np.eye(60, k=1)) / 2
+    model = nn.Sequential(nn.Linear(2, 1, rng=0), lambda h: neighbours @ h)
+    history = nn.fit(
+        model, X, LABELS, loss=lambda p, y: (np.arange(60) / 60 * (p[:, 0] - y) ** 2).mean(),
+        batch_size=None, progress=False,
+    )  # fmt: skip
+    assert history.loss[-1] < history.loss[0]
 
 
 def test_underflow_is_no_error():
