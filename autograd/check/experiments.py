@@ -41,7 +41,11 @@ def _with_inputs_rearranged(probe: Probe) -> Iterator[tuple[str, Any]]:
         for words, value in rearranged(other.value):
             with probe.moved({other: value}):
                 claims = probe.claims()
-            yield f"{other.name} is used the wrong way round: {words}", claims
+            # Leave out its own gradient: a flip of sorted numbers can also invert a mask.
+            yield (
+                f"{other.name} is used the wrong way round: {words}",
+                claims | {other: np.zeros(())},
+            )
 
 
 def _hints(probe: Probe, finding: Finding, trials: Callable[[], Any]) -> Iterator[str | None]:

@@ -15,7 +15,14 @@ from autograd.check.experiments import add_hints
 from autograd.check.handwritten import HandWritten
 from autograd.check.probe import Probe
 from autograd.check.report import Finding, Report, Status, severity
-from autograd.check.subject import BackwardPass, Function, Loan, Subject, TensorFunction, named_tensors
+from autograd.check.subject import (
+    BackwardPass,
+    Function,
+    Loan,
+    Subject,
+    TensorFunction,
+    named_tensors,
+)
 from autograd.check.verdict import Examiner, check_ties
 from autograd.graph import switched
 from autograd.support.hooks import show_line

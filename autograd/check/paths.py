@@ -20,6 +20,7 @@ from autograd.check.hints import Target
 from autograd.check.probe import Probe
 from autograd.check.subject import Variable
 from autograd.graph import Node, Operation, Value, switched
+from autograd.ops import known
 from autograd.support.arrays import Array
 from autograd.support.hooks import Hook, user_frames
 from autograd.support.partial import total
@@ -27,8 +28,8 @@ from autograd.tensor import Tensor
 
 SKIPPABLE = ("elementwise", "selection")  # kinds of operation whose g fits their input too
 MOST_NODES, MOST_WORK = 600, 12_000  # in f's graph, and that times the slips that are tried
-# For some nodes and positions of their inputs: a factor on the gradient, or None to skip the rule.
-Slip = dict[tuple[Node, int], float | None]
+# For some nodes and positions of their inputs: a factor on the gradient, "skip" or "transpose".
+Slip = dict[tuple[Node, int], Any]
 
 
 class Derivation(Hook):
@@ -60,8 +61,13 @@ class Derivation(Hook):
     def gradient(self, slip: Slip) -> Array:
         def step(node: Node, g: Value, positions: list[int]) -> Iterator[tuple[int, Value]]:
             for i, part in chain_rule(node, g := total(g), positions):
-                factor = slip.get((node, i), 1)
-                yield i, g if factor is None else part if factor == 1 else factor * total(part)
+                if (change := slip.get((node, i))) == "transpose":
+                    yield i, node.values[0] @ g if i else g @ node.values[1]
+                else:
+                    yield (
+                        i,
+                        part if change is None else g if change == "skip" else change * total(part),
+                    )
 
         return np.asarray(sweep(self.order, self.seeds, set(), step)[self.leaf.node])
 
@@ -89,11 +95,14 @@ class Derivation(Hook):
                 branches.append((text, path, rest))
                 yield f"the path through {text} is left out", path
                 yield f"the path through {text} has the wrong sign", dict.fromkeys(path, -1)
+            shapes = [np.shape(n.values[1 - i]) for n, i in path if n.op is known.matmul]
+            if len(shapes) == len(path) and all(shape[:1] == shape[1:] for shape in shapes):
+                yield f"{text} lacks a transpose in backward", dict.fromkeys(path, "transpose")
         steps = [(t, p) for (t, _), p in paths.items() if all(n.op.kind in SKIPPABLE for n, _ in p)]
         lines = groupby(steps, key=lambda step: step[0][step[0].rindex("line") :].strip(")"))
         whole_lines: Any = [(f"on {n}", [e for _, p in group for e in p]) for n, group in lines]
         for text, edges in (*steps, *whole_lines):
-            yield f"the step {text} is left out of the chain rule", dict.fromkeys(edges)
+            yield f"the step {text} is left out of the chain rule", dict.fromkeys(edges, "skip")
         for text, path, rest in branches:
             for c in target.factors(whole - rest, plus=rest):
                 if target.variety > 2 or round(c, 6) in (0.5, 2):

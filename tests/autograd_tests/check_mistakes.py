@@ -1,4 +1,4 @@
-"""Typical mistakes, each made by one replacement in the text of checker_layers.py."""
+"""Typical mistakes, each made by one replacement in the text of benchmarks/checker_layers.py."""
 
 import inspect
 import linecache
