@@ -18,7 +18,7 @@ from autograd.numpy import linalg as linalg
 from autograd.numpy.wrapping import names_of
 from autograd.ops.rearranging import copy_entries
 from autograd.support.assignment import fillable
-from autograd.support.operands import holds_tensor
+from autograd.support.operands import holds_tensor, with_shape
 from autograd.support.registry import REGISTRY
 
 __all__ = list(numpy.__all__)
@@ -71,6 +71,7 @@ class _Joining:
         items = key if isinstance(key, tuple) else (key,)
         directive = items[:1] if isinstance(items[0], str) else ()
         parts = [numpy.r_[x] if isinstance(x, slice) else x for x in items[len(directive) :]]
+        parts = [with_shape(x) if holds_tensor(x) else x for x in parts]
         return copy_entries(lambda *parts: self.theirs[*directive, *parts], *parts)
 
 

@@ -18,7 +18,7 @@ def _ignoring_nan(choose: Any) -> Any:
 REGISTRY[np.fmax], REGISTRY[np.fmin] = _ignoring_nan(np.maximum), _ignoring_nan(np.minimum)
 REGISTRY[np.float_power] = lambda a, b: with_shape(a).astype(float) ** with_shape(b).astype(float)
 REGISTRY[np.divmod] = lambda a, b: (np.floor_divide(a, b), np.remainder(a, b))
-REGISTRY[np.modf] = lambda x: (np.where(np.isinf(x), 0, x - np.trunc(x)), np.trunc(x))
+REGISTRY[np.modf] = lambda x: (np.where(np.isinf(x), 0.0, x - np.trunc(x)), np.trunc(x) * 1.0)
 REGISTRY[np.heaviside] = lambda x, at_zero: np.where(np.equal(x, 0), at_zero, (np.sign(x) + 1) / 2)
 
 # Every Tensor is real.

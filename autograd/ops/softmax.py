@@ -20,11 +20,13 @@ def _shifted(x: Array, axis: Axis) -> Any:
     return x - x.max(axis=axis, keepdims=True) if x.size else x
 
 
+@np.errstate(under="ignore")  # a probability may round to 0
 def _softmax(x: Array, axis: Axis) -> Any:
     weights = np.exp(_shifted(x, axis))
     return weights / weights.sum(axis=axis, keepdims=True)
 
 
+@np.errstate(under="ignore")
 def _log_softmax(x: Array, axis: Axis) -> Any:
     shifted = _shifted(x, axis)
     return shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))

@@ -63,7 +63,7 @@ def _reduce(
         raise unsupported(f"{ufunc.__name__}.reduce with these arguments")
     if ufunc.identity is not None and initial is None:  # hypot.reduce([-1]) is 1
         items[0] = ufunc(ufunc.identity, items[0])
-    result = functools.reduce(ufunc, items)
+    result = functools.reduce(ufunc, items[1:], items[0].copy())
     return restore_axes(result, array, axis) if keepdims else result
 
 

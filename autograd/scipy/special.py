@@ -9,7 +9,6 @@ from scipy import special
 from autograd.graph import Value
 from autograd.ops import softmax as scores
 from autograd.ops import special as rules
-from autograd.ops.elementwise import weigh
 from autograd.ops.reductions import Axis
 from autograd.ops.selection import keep
 from autograd.scipy.dispatch import instead_of
@@ -33,8 +32,10 @@ def logsumexp(
     # Any shift gives the same value. This one keeps exp in range, and `floor` gives it no gradient.
     shift = np.floor(scores.logsumexp(np.where(b == 0, -np.inf, a), axis, keepdims=True))
     shift = np.where(np.isfinite(shift), shift, 0)
-    with np.errstate(over="ignore", under="ignore", divide="ignore"):
-        total = np.sum(weigh(b, np.exp(a - shift)), axis, keepdims=keepdims)
+    limit = int(np.log(np.finfo(shift.dtype).max))  # only a term of weight 0 can pass this
+    with np.errstate(under="ignore", divide="ignore"):
+        terms = b * np.exp(np.where((b == 0) & (a - shift > limit), limit, a - shift))
+        total = np.sum(terms, axis, keepdims=keepdims)
         size = abs(total) if return_sign else total
         logarithm = np.log(keep(size, size != 0)) + shift.reshape(total.shape)
     return (logarithm, np.sign(total)) if return_sign else logarithm

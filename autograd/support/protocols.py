@@ -105,8 +105,7 @@ class ArrayLike(Handle):
     _is_variable = False  # whether the user made it, and did not compute it
     _version = 0  # how many times it was written
 
-    # `series * t` and `masked_array * t` come to us too.
-    __pandas_priority__ = __array_priority__ = 5000
+    __pandas_priority__ = 5000  # `series * t` comes to us too
 
     __add__, __radd__, __iadd__ = _operators(np.add)
     __sub__, __rsub__, __isub__ = _operators(np.subtract)

@@ -27,7 +27,7 @@ WAYS_TO_KEEP_THE_GRAPH = (
     "  for np.array([t, u]) or np.sum([t, u]): import autograd.numpy as np\n"
     "  for array[i] = t: make the array with np.zeros(shape, like=t), or with autograd.numpy\n"
     "  for scipy: import autograd.scipy.special, autograd.scipy.stats or autograd.scipy.linalg\n"
-    "  for frame @ t: frame.to_numpy() @ t\n"
+    "  for array.dot(t) or frame @ t: array @ t or frame.to_numpy() @ t\n"
     "  for sparse @ t: (t.T @ sparse.T).T\n"
     "  for np.ma: np.where, or where= in a sum or a mean"
 )

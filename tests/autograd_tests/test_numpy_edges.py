@@ -1,0 +1,186 @@
+"""NumPy's and SciPy's functions at awkward points: ties, zeros, NaNs and far tails."""
+
+import numpy as np
+import pytest
+import scipy.stats
+
+import autograd as ag
+from autograd import Tensor, grad, hessian
+from autograd.scipy import linalg, special, stats
+
+NAN, INF = np.nan, np.inf
+TURN = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3))).Q
+REPEATED = TURN @ np.diag([1.0, 1.0, 3.0]) @ TURN.T  # equal only up to rounding
+TOP = np.outer(TURN[:, 2], TURN[:, 2])
+
+
+def symmetric(a):
+    return (a + a.T) / 2
+
+
+# name: (function, input, gradient of the sum of its output)
+EDGES = {
+    "cumprod with a zero": (np.cumprod, [2.0, 0, 3], [1, 8, 0]),
+    "cumprod with two": (np.cumprod, [0.0, 0, 3], [1, 0, 0]),
+    "running max with ties": (np.maximum.accumulate, [5.0, 5, 1, 5], [7 / 3, 4 / 3, 0, 1 / 3]),
+    "tied median": (np.median, [2.0, 2, 2, 1, 9], [1 / 3, 1 / 3, 1 / 3, 0, 0]),
+    "median beside infinity": (np.median, [1.0, 2, INF], [0, 1, 0]),
+    "quantile's q at an entry": (lambda q: np.quantile([0.0, 2, 4], q), [0.0, 0.5, 1], [4, 4, 4]),
+    "tied partition": (lambda x: np.partition(x, 0)[0], [1.0, 5, 1], [0.5, 0, 0.5]),
+    "tied fmax": (lambda x: np.fmax(x, [1, NAN, 0]), [1.0, 2, NAN], [0.5, 1, 0]),
+    "nanmean": (np.nanmean, [1.0, NAN, 3], [0.5, 0, 0.5]),
+    "nansum after a product": (lambda x: np.nansum(x * [2, NAN]), [1.0, 1], [2, 0]),
+    "nanmean after log": (lambda x: np.nanmean(np.log(x) ** 2), [-1.0, np.e], [0, 2 / np.e]),
+    "nanmedian after sqrt": (lambda x: np.nanmedian(np.sqrt(x)), [-1.0, 4], [0, 0.25]),
+    "nanstd of equals": (np.nanstd, [3.0, NAN, 3], [0, 0, 0]),
+    "nanmax": (np.nanmax, [1.0, NAN, 1], [0.5, 0, 0.5]),
+    "nan_to_num": (lambda x: np.nan_to_num(np.sqrt(x)), [-1.0, 4], [0, 0.25]),
+    "where= in a sum": (lambda x: np.sum(np.log(x), where=x > 0), [0.0, 2], [0, 0.5]),
+    "where= in a ufunc": (
+        lambda x: np.divide(1, x, out=np.zeros_like(x), where=x != 0),
+        [0.0, 2],
+        [0, -0.25],
+    ),
+    "interp at a knot": (lambda x: np.interp(x, [0, 1, 2], [0, 1, 4]), [1.0, 5, INF], [2, 0, 0]),
+    "sinc at 0": (np.sinc, [0.0, 1e-9], [0, -(np.pi**2) / 3 * 1e-9]),
+    "polyval at 0": (lambda x: np.polyval([3, 2, 1], x) + np.vander(x, 3), [0.0], [7]),
+    "equal eigenvalues": (lambda a: np.linalg.eigvalsh(a) ** 2, np.eye(3), 2 * np.eye(3)),
+    "the largest of them": (lambda a: np.linalg.eigh(a)[0][-1], np.eye(2), np.eye(2) / 2),
+    "nearly equal eigenvalues": (
+        lambda a: np.log(np.linalg.eigvalsh(symmetric(a))),
+        REPEATED,
+        np.linalg.inv(REPEATED),
+    ),
+    "the vector beside them": (
+        lambda a: ((TURN[:, 0] + TURN[:, 2]) @ np.linalg.eigh(symmetric(a))[1][:, -1]) ** 2,
+        REPEATED,
+        symmetric(np.outer(TURN[:, 0], TURN[:, 2])),
+    ),
+    "equal singular values": (lambda a: np.linalg.svd(a)[1], TURN[:, :2], TURN[:, :2]),
+    "singular values of 0": (
+        lambda a: np.linalg.norm(a, "nuc"),
+        np.zeros((2, 3)),
+        np.zeros((2, 3)),
+    ),
+    "spectral norm": (lambda a: np.linalg.norm(a, 2), REPEATED, TOP),
+    "pinv of the identity": (np.linalg.pinv, np.eye(2), -np.ones((2, 2))),
+    "pinv of it with rcond": (lambda a: np.linalg.pinv(a, 1e-3), np.eye(2), -np.ones((2, 2))),
+    "expm at 0": (lambda a: 1e30 * linalg.expm(a), np.zeros((2, 2)), np.full((2, 2), 1e30)),
+    "expit far out": (special.expit, [50.0, -1000], [np.exp(-50), 0]),
+    "log_ndtr far out": (special.log_ndtr, [-1e10, 1e10], [1e10, 0]),
+    "erfcx far out": (special.erfcx, [1e9], [-1e-18 / np.sqrt(np.pi)]),
+    "xlogy at 0": (lambda y: special.xlogy(0, y), [0.0], [0]),
+    "Bessel at 0": (special.j1, [0.0], [0.5]),
+    "weights of 0": (lambda x: special.logsumexp(x, b=[0, 2]), [1e4, 1], [0, 1]),
+    "outside the support": (lambda x: stats.gamma.pdf(x, 1), [-1.0, 1], [0, -1 / np.e]),
+    "a cdf outside it": (lambda x: stats.beta.cdf(x, 0.5, 1), [-1.0, 0.25, 2], [0, 1, 0]),
+    "a rate of 0": (lambda mu: stats.poisson.logpmf(0, mu), [0.0], [-1]),
+    "a censored limit": (lambda s: stats.norm.logcdf(INF, 0, s), [2.0], [0]),
+}
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", EDGES)
+def test_gradient(name):
+    f, x, expected = EDGES[name]
+    value, gradient = ag.value_and_grad(lambda x: np.sum(f(x)))(np.array(x))
+    np.testing.assert_allclose(value, np.sum(f(np.array(x))), rtol=1e-12)
+    scale = np.abs(expected).max() if np.ndim(expected) > 1 else 0
+    np.testing.assert_allclose(gradient, expected, rtol=1e-9, atol=1e-12 * scale)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    "f",
+    [np.median, np.nanmedian, np.nanmax, np.nanmean, np.nanstd, np.nansum, np.cumprod, np.cov]
+    + [lambda x: np.quantile(x, [0, 0.25], axis=1), lambda x: np.nanquantile(x, 0.3, axis=1)]
+    + [lambda x: np.nanmin(x, axis=1), lambda x: np.interp(x, [0, 1], [2, 3]), np.nan_to_num]
+    + [np.maximum.accumulate, np.sinc, lambda x: np.fmin(x, x[::-1]), np.modf],
+)
+@pytest.mark.parametrize(
+    "x", [[[NAN, NAN], [1, NAN], [2, 3]], [[INF, 1, 2], [-INF, -INF, 0]], [[3, 1], [2, 8]]]
+)
+def test_values_with_nan_infinity_and_whole_numbers(f, x):
+    x = np.array(x)
+    found = f(Tensor(x))
+    np.testing.assert_allclose(np.array(found), np.array(f(x)), atol=1e-15, strict=True)
+
+
+@pytest.mark.parametrize("method", ["pdf", "logpdf", "cdf", "logcdf", "sf", "logsf"])
+@pytest.mark.parametrize(
+    ("family", "shapes"),
+    [("norm", ()), ("t", (4,)), ("gamma", (1,)), ("gamma", (0.5,)), ("gamma", (-1,))]
+    + [("chi2", (2,)), ("beta", (1, 3)), ("beta", (2, 0))],
+)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_distributions_equal_scipys_everywhere(family, shapes, method):
+    x, scale = np.array([-INF, -50, 0, 1e-9, 0.5, 1, 50, INF, NAN]), np.array([[1], [0], [-1]])
+    expected = getattr(getattr(scipy.stats, family), method)(x, *shapes, scale=scale)
+    found = getattr(getattr(stats, family), method)(Tensor(x), *shapes, scale=scale).data
+    is_compared = ~(np.isinf(x) & np.isnan(expected))  # SciPy's own inf - inf
+    np.testing.assert_allclose(found[is_compared], expected[is_compared], rtol=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("f", "x", "message"),
+    [
+        (lambda a: np.linalg.eigh(a)[1][0, 0], REPEATED, "repeated eigenvalue.*eigvalsh"),
+        (lambda a: np.linalg.svd(a)[0][0, 0], TURN, "repeated singular value"),
+        (lambda a: np.linalg.svd(a)[0][0, -1], TURN[:, :1], "full_matrices=False"),
+        (lambda a: np.linalg.qr(a, "complete").Q.sum(), TURN[:, :1], "reduced"),
+        (
+            lambda a: ((e := np.linalg.eigh(a))[1] * np.log(e[0]) @ e[1].T)[0, 0],
+            np.eye(2),
+            "repeat",
+        ),
+    ],
+)
+def test_vectors_that_are_not_determined_are_refused(f, x, message):
+    with pytest.raises(np.linalg.LinAlgError, match=message):
+        grad(f)(x)
+
+
+@pytest.mark.parametrize("shift", [0, 1])
+def test_a_second_derivative_at_repeated_eigenvalues_is_not_wrong_in_silence(shift):
+    try:
+        found = hessian(lambda a: np.sum((np.linalg.eigvalsh(a) - shift) ** 2))(np.eye(2))
+    except np.linalg.LinAlgError:
+        return
+    assert np.isnan(found).any()
+
+
+def test_a_gradient_for_a_shape_parameter_is_refused():
+    with pytest.raises(TypeError, match="shape parameter"):
+        grad(lambda a: stats.gamma.cdf(1.0, a))(2.0)
+
+
+A = np.array([[1.0, 2], [3, 4], [0, 1]])
+norm = np.linalg.norm
+
+
+@pytest.mark.parametrize(
+    ("f", "smooth"),
+    [
+        (lambda r: norm(r) ** 2, lambda r: r @ r),
+        (lambda r: np.square(norm(r, 2) / 3), lambda r: r @ r / 9),
+        (lambda r: 0.5 * (n := norm(r)) * n, lambda r: r @ r / 2),
+        (lambda r: np.cos(norm(r[:, None], "fro")), lambda r: -r @ r / 2),
+        (lambda r: np.mean(norm(np.stack([r, r + 1]), axis=1) ** 2), lambda r: r @ r),
+        (lambda r: (1 + (d := norm(r))) * np.exp(-d), lambda r: -r @ r / 2),
+        (lambda r: np.sum(abs(r) ** 2), lambda r: r @ r),
+        (lambda r: np.hypot(r[0], r[1]) ** 2, lambda r: r[:2] @ r[:2]),
+        (lambda r: np.std(r, ddof=1) ** 2, lambda r: np.var(r, ddof=1)),
+        (lambda r: np.nanstd(r) ** 2, np.var),
+        (lambda r: norm(r) ** 3 + abs(r).sum(), lambda r: 0 * r.sum()),
+    ],
+)
+def test_the_hessian_of_a_smooth_function_of_a_length_at_zero(f, smooth):
+    w = np.array([1.0, -1.0])
+    expected = hessian(lambda v: smooth(A @ v - A @ w))(w)
+
+    def loss(v):
+        return f(A @ v - A @ w)
+
+    np.testing.assert_allclose(hessian(loss)(w), expected, atol=1e-12)
+    np.testing.assert_allclose(ag.hvp(loss, w, w), expected @ w, atol=1e-12)
+    np.testing.assert_allclose(ag.compile(hessian(loss))(w), expected, atol=1e-12)
