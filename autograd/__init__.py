@@ -16,11 +16,10 @@ from autograd.support.arrays import Array
 from autograd.support.hooks import setting
 from autograd.tensor import Tensor
 from autograd.transforms.derivatives import (
+    elementwise_grad,
     grad,
     gradients,
-    hessian,
     hvp,
-    jacobian,
     jvp,
     value_and_grad,
     vjp,
@@ -33,6 +32,11 @@ if TYPE_CHECKING:
     from autograd.explain.derivation import Derivation, draw, explain
     from autograd.program.tracer import CompileError
     from autograd.transforms.anomaly import AnomalyError, detect_anomaly
+    from autograd.transforms.checkpoint import checkpoint
+    from autograd.transforms.custom import custom_vjp
+    from autograd.transforms.jacobians import hessian, jacobian
+    from autograd.transforms.scan import scan
+    from autograd.transforms.vmap import vmap
 
 # These are imported when they are first used, which keeps `import autograd` quick.
 _LOADED_ON_USE = {
@@ -42,6 +46,11 @@ _LOADED_ON_USE = {
     "explain.derivation": ("Derivation", "draw", "explain"),
     "program.tracer": ("CompileError",),
     "transforms.anomaly": ("AnomalyError", "detect_anomaly"),
+    "transforms.checkpoint": ("checkpoint",),
+    "transforms.custom": ("custom_vjp",),
+    "transforms.jacobians": ("hessian", "jacobian"),
+    "transforms.scan": ("scan",),
+    "transforms.vmap": ("vmap",),
 }
 
 
@@ -72,9 +81,12 @@ __all__ = [
     "Value",
     "assert_gradients",
     "attach_rule",
+    "checkpoint",
     "compile",
+    "custom_vjp",
     "detect_anomaly",
     "draw",
+    "elementwise_grad",
     "explain",
     "grad",
     "gradcheck",
@@ -92,12 +104,14 @@ __all__ = [
     "primitive",
     "relu",
     "require",
+    "scan",
     "setting",
     "sigmoid",
     "softmax",
     "softplus",
     "value_and_grad",
     "vjp",
+    "vmap",
     "weigh",
     "xlogy",
 ]

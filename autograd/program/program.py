@@ -148,10 +148,13 @@ class Program:
         )
 
 
-def from_graph(tensors: Sequence[Handle]) -> tuple[Program, dict[Step, Value], dict[Step, Node]]:
+def from_graph(
+    tensors: Sequence[Handle], since: int = -1
+) -> tuple[Program, dict[Step, Value], dict[Step, Node]]:
     """The program behind some tracked Tensors, the value of each input, and each step's node.
 
     The inputs are the leaves, the untracked Tensors and the plain arrays that operations used.
+    A node that is not newer than `since` counts as a leaf.
     """
     program, given, nodes = Program([], [], []), {}, {}
     steps: dict[int, Step] = {}
@@ -168,8 +171,8 @@ def from_graph(tensors: Sequence[Handle]) -> tuple[Program, dict[Step, Value], d
         return steps[id(x)]
 
     roots = [tensor.node for tensor in tensors]
-    for node in history(roots):
-        if node.op is not None:
+    for node in history(roots, since):
+        if node.op is not None and node.time > since:
             args = tuple(map(step_of, node.inputs, node.values))
             step = steps[id(node)] = Step(
                 node.op, args, form_of(node.value), node.options, node.name

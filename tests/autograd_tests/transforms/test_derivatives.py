@@ -1,8 +1,25 @@
+import pickle
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import optimize
 
-from autograd import Tensor, grad, hessian, hvp, jacobian, jvp, no_grad, value_and_grad, vjp
+from autograd import (
+    Tensor,
+    checkpoint,
+    elementwise_grad,
+    grad,
+    gradients,
+    hessian,
+    hvp,
+    jacobian,
+    jvp,
+    no_grad,
+    value_and_grad,
+    vjp,
+    vmap,
+)
 
 X = np.array([-1.2, 1.0, 0.5])
 V = np.array([1.0, -2.0, 0.5])
@@ -96,3 +113,73 @@ def test_mistakes():
         grad(np.sin, 1)(1.0)
     with pytest.raises(ValueError, match=r"tangent has shape \(2,\)"):
         jvp(np.sin, X, V[:2])
+    with pytest.raises(ValueError, match="has_aux=True"):
+        grad(lambda x: (x, x))(1.0)
+    with pytest.raises(TypeError, match="must return a pair"):
+        grad(np.sin, has_aux=True)(1.0)
+    with pytest.raises(TypeError, match="only one"):
+        grad(np.add, 1, argnum=0)
+
+
+@pytest.mark.parametrize("transform", [grad, value_and_grad, hessian, lambda f: partial(vjp, f)])
+def test_the_warning_names_the_users_line(transform):
+    w = Tensor(2.0, requires_grad=True)
+    with pytest.warns(UserWarning) as caught:
+        transform(lambda x: w * x)(1.0)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_has_aux():
+    def f(x):
+        return np.sum(x**2), {"cube": x**3, "note": "text"}
+
+    gradient, aux = grad(f, has_aux=True)(V)
+    assert (gradient == 2 * V).all() and type(aux["cube"]) is np.ndarray and aux["note"] == "text"
+    (value, aux), gradient = value_and_grad(f, has_aux=True)(2.0)
+    assert (value, aux["cube"], gradient) == (4, 8, 4)
+    assert grad(lambda x: grad(f, has_aux=True)(x)[1]["cube"])(2.0) == 12
+
+
+def test_elementwise_grad():
+    np.testing.assert_allclose(elementwise_grad(elementwise_grad(np.sin))(X), -np.sin(X))
+    np.testing.assert_allclose(elementwise_grad(np.multiply, argnum=1)(X, V), X)
+
+
+def test_create_graph():
+    x, unused = Tensor(X, requires_grad=True), Tensor(1.0, requires_grad=True)
+    assert type(gradients(np.sum(x**3), [x])[0]) is np.ndarray
+    slope, none = gradients(np.sum(x**3), [x, unused], create_graph=True)
+    slope.sum().backward()
+    np.testing.assert_allclose(x.grad, 6 * X)
+    assert none is None and type(gradients(x.sum(), [x], create_graph=True)[0]) is Tensor
+
+
+@grad
+def decorated(x):
+    return x**3
+
+
+@pytest.mark.parametrize(
+    "transform", [grad, value_and_grad, elementwise_grad, jacobian, hessian, checkpoint]
+)
+def test_pickling(transform):
+    f = transform(rosenbrock)
+    np.testing.assert_equal(pickle.loads(pickle.dumps(f))(X), f(X))
+    assert f.__name__ == "rosenbrock"
+    assert pickle.loads(pickle.dumps(vmap(decorated)))(V).tolist() == [3, 12, 0.75]
+
+
+def test_methods():
+    class Model:
+        scale = 2
+
+        def cube(self, x):
+            return self.scale * x**3
+
+        slope, counting_self, curvature = grad(cube), grad(cube, 1), hessian(cube)
+        each, each_slope, saving = vmap(cube, (0,)), vmap(slope), checkpoint(cube)
+
+    model = Model()
+    assert (model.slope(1.0), model.counting_self(1.0), model.curvature(1.0)) == (6, 6, 12)
+    assert grad(model.cube)(1.0) == grad(model.saving)(1.0) == 6
+    assert (model.each(V) == 2 * V**3).all() and (model.each_slope(V) == 6 * V**2).all()

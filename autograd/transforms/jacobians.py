@@ -1,0 +1,143 @@
+"""Whole Jacobians and Hessians. One sweep gives one row, and a batched sweep gives many at once."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from autograd.backprop import history
+from autograd.graph import Value, mode, switched
+from autograd.program.program import Program
+from autograd.support.hooks import is_tracing
+from autograd.support.trees import leaves, rebuild
+from autograd.tensor import Tensor
+from autograd.transforms.batching import Batch, run_batched, stacked
+from autograd.transforms.call import Argnums, Call, call_with, numbers_of, pull_back
+from autograd.transforms.derivatives import either, recorded_backward_pass
+from autograd.transforms.tracing import trace
+from autograd.transforms.transformed import Function, Transformed
+
+FEW_ROWS = 4  # so many sweeps take less time than tracing one
+CHUNK = 2**22  # the most entries that a batched sweep should hold at one time
+
+Blocks = list[list[Value]]  # for each output, a matrix for each variable
+
+
+def jacobian(
+    f: Function,
+    argnums: Argnums = 0,
+    mode: str = "auto",
+    *,
+    has_aux: bool = False,
+    argnum: Argnums | None = None,
+) -> Function:
+    """A function that returns all of f's derivatives, in the shape output.shape + input.shape.
+
+    The work of "reverse" mode grows with the number of outputs, and that of "forward" mode with
+    the number of inputs. "auto" chooses between them.
+    """
+    if mode not in ("auto", "forward", "reverse"):
+        raise ValueError(f'mode must be "auto", "forward" or "reverse", not {mode!r}')
+    return Transformed(_jacobian, f, either(argnums, argnum), mode, has_aux)
+
+
+def hessian(f: Function, argnums: Argnums = 0, *, argnum: Argnums | None = None) -> Function:
+    """A function that returns all of f's second derivatives."""
+    return jacobian(jacobian(f, argnums, argnum=argnum), argnums, argnum=argnum)
+
+
+def _jacobian(f: Function, args: Any, kwargs: Any, argnums: Any, way: str, has_aux: bool) -> Any:
+    call = call_with(f, args, kwargs, argnums, has_aux)
+    tracked = call.results.are_tracked
+    blocks = None
+    columns, rows = (sum(x.size for x in side) for side in (call.variables, call.outputs))
+    if way == "forward" or (way == "auto" and rows > max(2 * columns, FEW_ROWS)):
+        blocks = _by_columns(call)
+    if blocks is None:
+        blocks = [_rows(out, call.variables, tracked) for out in call.outputs]
+    shaped = [
+        rebuild(
+            call.argument, (m.reshape(out.shape + x.shape) for m, x in zip(row, call.variables))
+        )
+        for out, row in zip(call.outputs, blocks)
+    ]
+    result = call.results.of(rebuild(call.output, shaped))
+    return (result, call.aux) if has_aux else result
+
+
+def _by_columns(call: Call) -> Blocks | None:
+    """Forward mode: the rows of Jᵀ. It returns None where only reverse mode has the answer."""
+    start = min((x.node.time for x in call.variables), default=-1)
+    nodes = history((out.node for out in call.outputs), since=start)
+    if not all(node.op.built_in for node in nodes if node.op and node.time > start):
+        return None  # forward mode differentiates the rules, and a user's rule may not allow that
+    try:
+        upstream, pulled = recorded_backward_pass(call)
+        columns = [_rows(g, upstream, call.results.are_tracked) for g in pulled]
+    except TypeError:  # such a rule is inside a scan. Any other fault shows in reverse mode too
+        return None
+    if not is_tracing() and _has_nan(columns):  # perhaps 0 times infinity, outside its own row
+        return None
+    return [
+        [column[i].T.astype(x.dtype) for column, x in zip(columns, call.variables)]
+        for i in range(len(upstream))
+    ]
+
+
+def _rows(out: Tensor, variables: list[Tensor], tracked: bool) -> list[Value]:
+    """For each variable, a matrix whose row i is the gradient of entry i of out."""
+    positions = np.arange(out.size).reshape(out.shape)
+
+    def row(i: Value) -> list[Value]:
+        return pull_back(variables, [(out, (positions == i).astype(out.dtype))], tracked)
+
+    def masked_row(i: Value) -> list[Value]:
+        # Selecting the entry keeps the others' infinite derivatives out of its row.
+        with switched(recording=True):
+            entry: Any = np.where(positions == i, out, 0) if out.size > 1 else out
+        return pull_back(variables, [(entry, np.ones(entry.shape, entry.dtype))], tracked)
+
+    found = None
+    if not out.size or not out.requires_grad:
+        found = [np.zeros((out.size, x.size), x.dtype) for x in variables]
+    elif out.size > FEW_ROWS and (mode.hook is None or is_tracing()):
+        if not tracked and not is_tracing():  # masks only remove NaNs, so first try without them
+            found = _all_at_once(row, out.size, masks=False)
+        if found is None or _has_nan(found):
+            found = _all_at_once(masked_row, out.size, masks=True)
+    if found is None:
+        rows = zip(*map(masked_row, range(out.size)))
+        found = [np.stack(parts) if out.size > 1 else parts[0] for parts in rows]
+    return [m.reshape(out.size, x.size) for m, x in zip(found, variables)]
+
+
+def _all_at_once(row: Function, count: int, masks: bool) -> list[Value] | None:
+    """`vmap(row)(arange(count))` in chunks, or None if the sweep cannot be traced."""
+    try:
+        traced = trace("jacobian", row, [np.int64(0)], [False], masks)
+    except TypeError:
+        return None
+    size, chunks = max(1, CHUNK // _most_entries_held(traced.program)), []
+    with switched(recording=traced.is_tracked):
+        for start in range(0, count, size):
+            chosen = np.arange(start, min(start + size, count))
+            outputs = run_batched(traced.program, [Batch(chosen), *traced.shared], len(chosen))
+            chunks.append([stacked(x, len(chosen)) for x in outputs])
+        return [np.concatenate(parts) if len(parts) > 1 else parts[0] for parts in zip(*chunks)]
+
+
+def _most_entries_held(program: Program) -> int:
+    """For one row. A step's result is held until the last step that uses it has run."""
+    steps = [step for step in program.steps if not step.is_constant]
+    entries = {step: sum(map(np.size, leaves(step.example))) for step in steps}
+    last_user = {x: step for step in steps for x in step.operands}
+    held = most = 1
+    for step in steps:
+        held += entries[step]
+        most = max(most, held)
+        held -= sum(entries.get(x, 0) for x in set(step.operands) if last_user[x] is step)
+    return most
+
+
+def _has_nan(matrices: Any) -> bool:
+    return any(math.isnan(np.max(numbers_of(m), initial=0)) for m in leaves(matrices))

@@ -1,0 +1,127 @@
+"""`scan`: a loop whose body is traced once."""
+
+import operator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from autograd.graph import Operation, Value
+from autograd.program.program import Program, Step, draws
+from autograd.support.arrays import blank, real_array
+from autograd.support.trees import leaves, leaves_like, rebuild
+from autograd.tensor import Tensor
+from autograd.transforms.loops import run_loop, trace_step
+from autograd.transforms.randomness import no_plain_draws
+from autograd.transforms.tracing import Trace
+from autograd.transforms.transformed import Function
+from autograd.transforms.vmap import common_length, handed_back
+
+
+def scan(
+    f: Function, init: Any, xs: Any = None, length: int | None = None, reverse: bool = False
+) -> tuple[Any, Any]:
+    """Run `carry, y = f(carry, x)` for each x along axis 0 of xs. Return the last carry and all y.
+
+    The carry starts as init, and keeps its nesting and its shapes. With no xs, give the length.
+    With reverse, the loop starts at the last x; each y still stands at the place of its x.
+    """
+    given = leaves((init, xs))
+    sliced = [_as_array(x, "xs") for x in leaves(xs)]
+    length = _length(sliced, length)
+    floats = [x.dtype for x in given if hasattr(x, "dtype") and x.dtype.kind == "f"]
+    number = np.result_type(*floats or [float])  # as in NumPy, a Python float adopts a dtype
+    dtypes = [number if type(c) is float else _as_array(c, "init").dtype for c in leaves(init)]
+
+    def step(*values: Tensor) -> Any:
+        result = f(rebuild(init, values), rebuild(xs, values[len(dtypes) :]))
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise TypeError("under scan, f must return a pair (carry, y), in which y may be None")
+        carried = leaves_like(init, result[0], "the carry that f returns, like init,")
+        return list(map(_like, carried, values)), result[1]
+
+    while True:  # if the first step widens a carry, as from int to float, start with that dtype
+        carry = [_in_dtype(_as_array(c, "init"), dtype) for c, dtype in zip(leaves(init), dtypes)]
+        with no_plain_draws("scan", f):
+            traced = trace_step(step, carry, sliced)
+        before, dtypes = dtypes, [c.dtype for c in traced.program.outputs[: len(carry)]]
+        if dtypes == before:
+            break
+
+    sliced += _seeds_for_draws(traced, len(carry) + len(sliced), length)
+    results = (
+        run_loop(traced, carry, sliced, length, bool(reverse)) if leaves(traced.nesting) else []
+    )
+    return rebuild((init, traced.nesting[1]), handed_back(results, [], given))  # type: ignore[no-any-return]
+
+
+def _as_array(x: Any, what: str) -> Value:
+    return x if isinstance(x, Tensor) else real_array(x, f"{what} of scan", copy=None)
+
+
+def _in_dtype(x: Value, dtype: Any) -> Value:
+    return x if x.dtype == dtype else x.astype(dtype)
+
+
+def _length(sliced: list[Value], length: int | None) -> int:
+    if any(not x.ndim for x in sliced):
+        raise ValueError(
+            "scan goes along axis 0 of each array in xs, but xs holds a single number. Turn a list "
+            "of steps into an array first; to give only the number of steps, write length=."
+        )
+    if length is None and not sliced:
+        raise ValueError("scan needs xs, or the number of steps as length=")
+    if length is not None and operator.index(length) < 0:
+        raise ValueError(f"the length of a scan cannot be {length}: it must be 0 or more")
+    return common_length(sliced + ([] if length is None else [range(length)]), "scan")
+
+
+def _like(new: Value, old: Tensor) -> Value:
+    """The new carry, in the old one's dtype or a wider one."""
+    dtype = np.result_type(
+        old.dtype, new if type(new) in (int, float) else _as_array(new, "a carry").dtype
+    )
+    new = _as_array(new, "a carry")
+    if new.shape != old.shape:
+        raise ValueError(
+            f"under scan, f changed a carry's shape from {old.shape} to {new.shape}: give init "
+            "the shape that f returns"
+        )
+    return _in_dtype(new, dtype)
+
+
+def _seeds_for_draws(traced: Trace, position: int, length: int) -> list[Value]:
+    """Give each draw in the body a seed for each step, so that the backward pass can repeat it."""
+    seeds: list[Value] = []
+    program: Program = traced.program
+    for step in program.steps:
+        if draws(step.options):
+            name = next(k for k, v in step.options.items() if isinstance(v, np.random.Generator))
+            options = dict(step.options)
+            seed = Step(None, (), blank((), np.int64))
+            program.inputs.insert(position + len(seeds), seed)
+            seeds.append(_draw_seeds(rng=options[name], length=length))
+            options[name] = None
+            step.op, step.args, step.options = _seeded(step.op, name), (*step.args, seed), options
+    return seeds
+
+
+_draw_seeds = Operation("seeds", lambda rng, length: rng.integers(2**63, size=length), (None,))
+
+
+def _seeded(op: Any, name: str) -> Operation:
+    """The operation with one more input: the seed of the Generator in the option of this name."""
+
+    def forward(*inputs: Any, **options: Any) -> Any:
+        return op.forward(*inputs[:-1], **options | {name: np.random.default_rng(inputs[-1])})
+
+    def without_seed(rule: Any) -> Any:
+        if op.joint:
+            return lambda wanted, *args, **options: (
+                *rule(wanted[:-1], *args[:-1], **options),
+                None,
+            )
+        return lambda *args, **options: rule(*args[:-1], **options)
+
+    rules = tuple(rule and without_seed(rule) for rule in op.rules)
+    return replace(op, forward=forward, rules=rules, kind=None, inline=False)  # type: ignore[no-any-return]

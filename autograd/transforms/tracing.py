@@ -1,0 +1,177 @@
+"""Trace a function that will run many times: on each example of a batch, or at each step of a loop.
+
+Only operations on values that vary from run to run become steps. All others run at once, in the
+usual way, and their results become more inputs of the Program.
+"""
+
+from collections.abc import Callable, Sequence, Set
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from autograd.backprop import Gradients, chain_rule, sweep
+from autograd.graph import Handle, Node, Operation, Value, mode, new_tensor
+from autograd.ops import known
+from autograd.ops.declare import built_in
+from autograd.program.program import Program, Step, draws, form_of
+from autograd.program.rewrites import drop_dead_code
+from autograd.program.tracer import Tracer, traceable_rules
+from autograd.support import writes
+from autograd.support.hooks import Hook, is_tracing, show_line, user_line
+from autograd.support.trees import leaves, map_leaves
+from autograd.transforms.call import numbers_of, requires_grad, uses_older
+
+stop_gradient = built_in("stop_gradient", lambda x: np.array(x), None)
+
+
+@dataclass
+class Trace:
+    program: Program  # its inputs are the function's arguments, and then the shared values
+    shared: list[Value]  # what the steps use that is the same in every run
+    nesting: Any  # of the function's result
+    is_tracked: bool  # whether a replay should record its operations
+
+
+def trace(
+    name: str,
+    f: Callable[..., Any],
+    examples: Sequence[Any],
+    tracked: Sequence[bool],
+    masks: bool = True,
+) -> Trace:
+    """Run f on Tensors that hold the examples. `tracked` says which ones may need a gradient."""
+    tracer = VaryingTracer(name, masks)
+    arguments = [tracer.argument(example) for example in examples]
+    for argument, is_tracked in zip(arguments, tracked):
+        argument.node.tracked, argument._is_variable = is_tracked, False  # f may assign to it
+    with tracer.tracing():
+        result = f(*arguments)
+        outputs = [_as_output(name, x) for x in leaves(result)]
+        program = drop_dead_code(tracer.program(outputs))
+    used = program.uses()
+    shared = {step: x for step, x in tracer.shared.values() if step in used}
+    program.inputs += shared
+
+    ends = [x for x in outputs if requires_grad(x)]
+    is_tracked = mode.recording and bool(ends) and (any(tracked) or uses_older(ends, tracer.start))
+    if is_tracked:
+        _stop_gradients(program, tracer.unrecorded)
+    values = [x if is_tracked or is_tracing() else numbers_of(x) for x in shared.values()]
+    return Trace(program, values, map_leaves(lambda _: 0, result), is_tracked)
+
+
+def _as_output(name: str, value: Any) -> Value:
+    if isinstance(value, Handle):
+        return value
+    if (array := np.asarray(value)).dtype.kind not in "fiub":
+        raise TypeError(
+            f"under {name}, f cannot return a {type(value).__name__}: return arrays and numbers, "
+            "or lists, tuples and dicts of them"
+        )
+    return array
+
+
+def _stop_gradients(program: Program, unrecorded: set[Step]) -> None:
+    """What ran under no_grad, as `detach` does, must pass on no gradient in a replay either."""
+    steps: list[Step] = []
+    stopped: dict[Step, Step] = {}
+
+    def stop(x: Any) -> Any:
+        is_float = type(x) is Step and x.dtype is not None and x.dtype.kind == "f"
+        if not is_float or x.is_constant or x in unrecorded:
+            return x
+        if x not in stopped:
+            stopped[x] = Step(stop_gradient, (x,), x.example)
+            steps.append(stopped[x])
+        return stopped[x]
+
+    for step in program.steps:
+        if step in unrecorded:
+            step.args = tuple(map(stop, step.args))
+        steps.append(step)
+    program.steps = steps
+
+
+class VaryingTracer(Tracer):
+    """`step_at` holds the values that vary, and `shared` those that do not."""
+
+    def __init__(self, name: str, masks: bool) -> None:
+        super().__init__(expands=lambda op: False, fixed_shapes=True)
+        self.name, self.masks = name, masks
+        self.shared: dict[int, tuple[Step, Value]] = {}  # by a node's time
+        self.unrecorded: set[Step] = set()
+
+    def refuse(self, what: str, way_out: str) -> Exception:
+        return TypeError(
+            f"{self.name} runs f only once, but this line {what}.\n  {show_line(user_line())}\n"
+            f"{way_out}, or use a Python loop in place of {self.name}."
+        )
+
+    def varies(self, x: Value) -> bool:
+        return isinstance(x, Handle) and x.node.time in self.step_at
+
+    def step_of(self, x: Value) -> Any:
+        if not isinstance(x, Handle) or (node := x.node).time in self.step_at:
+            return super().step_of(x)
+        if node.time not in self.shared:
+            self.shared[node.time] = Step(None, (), form_of(node.value)), new_tensor(node)
+        return self.shared[node.time][0]
+
+    def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
+        if not any(map(self.varies, inputs)) and not draws(options):
+            return Hook.operation(self, op, inputs, options)
+        if op is known.index:
+            inputs = (inputs[0], *map(self._fixed_mask, inputs[1:]))
+        result = super().operation(op, inputs, options)
+        if not mode.recording and any(op.rules) and op is not known.output:
+            self.unrecorded.add(self.steps[-1])
+        return result
+
+    def _fixed_mask(self, part: Any) -> Any:
+        """A mask that is the same in every run gives the same shape in every run."""
+        is_mask = getattr(part, "dtype", None) == np.bool_ and isinstance(part, Handle)
+        return part.data if is_mask and not self.varies(part) else part
+
+    def sweep(
+        self, order: Sequence[Node], seeds: Gradients, targets: Set[Node], *how: Any
+    ) -> Gradients:
+        # A node that does not vary was made without us, but its gradient may vary.
+        users = {node: node.op for node in order if node.op and not node.op.built_in}
+        try:
+            for node, op in users.items():
+                node.op = replace(op, rules=traceable_rules(op))
+            if self.masks:
+                return super().sweep(order, seeds, targets, *how)
+            step = writes.guarded(partial(chain_rule, on_tensors=True), order, mode.recording)
+            return sweep(order, seeds, targets, step)
+        finally:
+            for node, op in users.items():
+                node.op = op
+
+    def read(self, tensor: Handle) -> None:
+        if self.varies(tensor):
+            raise self.refuse(
+                "reads or branches on a value that varies",
+                "Use only operations on it (np.where to choose, Tensor(table)[i] to look up, "
+                "np.zeros_like(x) for an array to fill, `a = a + t` for `a += t`)",
+            )
+        Hook.read(self, tensor)
+
+    def move(self, tensor: Any) -> None:
+        if tensor.node.time < self.start:
+            raise self._refuse_write()
+        if not self.varies(tensor):
+            Hook.move(self, tensor)
+
+    def write(self, tensor: Any, value: Value) -> bool:
+        time = tensor.node.time
+        if time < self.start or time in self.shared or time in self.step_at:
+            raise self._refuse_write()
+        return Hook.write(self, tensor, value)
+
+    def _refuse_write(self) -> Exception:
+        return self.refuse(
+            "changes a Tensor from outside f, or sets a .data", "Return the new value from f"
+        )

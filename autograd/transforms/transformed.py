@@ -1,0 +1,49 @@
+"""What `grad(f)`, `vmap(f)` and their relatives return."""
+
+import functools
+import operator
+import sys
+from collections.abc import Callable
+from types import MethodType
+from typing import Any, TypeAlias
+
+from autograd.support.arrays import is_array_like
+
+Function: TypeAlias = Callable[..., Any]
+
+
+class Transformed:
+    """Calling it runs `transform(f, args, kwargs, *options)`. A closure could not be pickled."""
+
+    def __init__(self, transform: Function, f: Function, *options: Any) -> None:
+        if not callable(f):
+            raise TypeError(
+                f"pass a function here, not {type(f).__name__}: write grad(f)(x), not grad(f(x))"
+            )
+        functools.update_wrapper(self, f, updated=())
+        self.transform, self.f, self.options = transform, f, options
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.transform(self.f, args, kwargs, *self.options)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        try:  # as a decorator it has taken f's name, so it is pickled by that name
+            name: str = vars(self)["__qualname__"]
+            if operator.attrgetter(name)(sys.modules[self.__module__]) is self:
+                return name
+        except (KeyError, AttributeError):
+            pass
+        return Transformed, (self.transform, self.f, *self.options)
+
+    def __repr__(self) -> str:
+        return f"<{self.transform.__name__.strip('_')} of {self.f!r}>"
+
+
+def starts_with_self(f: Function, args: tuple[Any, ...]) -> bool:
+    """Whether f is a method, and the first argument is its object, which holds no numbers."""
+    if not args or not hasattr(type(args[0]), getattr(f, "__name__", "")):
+        return False
+    return not (is_array_like(args[0]) or isinstance(args[0], dict) or hasattr(args[0], "real"))

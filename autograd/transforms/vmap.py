@@ -1,0 +1,133 @@
+"""`vmap`: trace a function on one example, then replay it on the whole batch."""
+
+from typing import Any
+
+import numpy as np
+
+from autograd.graph import Value, mode, switched
+from autograd.ops.elementwise import identity
+from autograd.support.arrays import is_array_like, owns_its_memory, real_array
+from autograd.support.trees import leaves, rebuild
+from autograd.tensor import Tensor
+from autograd.transforms.batching import Batch, run_batched, stacked
+from autograd.transforms.call import numbers_of, own_handle, requires_grad
+from autograd.transforms.randomness import no_plain_draws
+from autograd.transforms.tracing import trace
+from autograd.transforms.transformed import Function, Transformed, starts_with_self
+
+
+def vmap(f: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
+    """A function that applies f to each example along an axis, and stacks the results.
+
+    in_axes is an axis, or a tuple with an item for each positional argument. An item of None
+    shares its argument among all examples. Items, and out_axes, may be nested like their values.
+    """
+    return Transformed(_vmap, f, tuple(in_axes) if type(in_axes) is list else in_axes, out_axes)
+
+
+def _vmap(f: Function, args: Any, kwargs: Any, in_axes: Any, out_axes: Any) -> Any:
+    if starts_with_self(f, args) and not (type(in_axes) is tuple and len(in_axes) == len(args)):
+        in_axes = (None, *(in_axes if type(in_axes) is tuple else [in_axes] * len(args[1:])))
+    values = leaves((args, kwargs))
+    axes = _axis_of_each(args, in_axes, "in_axes") + [0] * len(leaves(kwargs))
+    batches = {
+        i: np.moveaxis(x, axis, 0) if axis else x
+        for i, axis in enumerate(axes)
+        if axis is not None
+        for x in [_with_axis(values[i], axis)]
+    }
+    size = common_length(list(batches.values()), "vmap")
+
+    def on_one_example(*examples: Tensor) -> Any:
+        given = dict(zip(batches, examples))
+        inner = [given[i] if i in given else _private(x) for i, x in enumerate(values)]
+        inner_args, inner_kwargs = rebuild((args, kwargs), inner)
+        return f(*inner_args, **inner_kwargs)
+
+    with no_plain_draws("vmap", f, *values):
+        tracked = [requires_grad(x) for x in batches.values()]
+        traced = trace("vmap", on_one_example, [first_of(x) for x in batches.values()], tracked)
+
+    with switched(recording=traced.is_tracked):
+        outputs = run_batched(traced.program, [*map(Batch, batches.values()), *traced.shared], size)
+        places = _axis_of_each(traced.nesting, out_axes, "out_axes")
+        results = [_placed(x, axis, size) for x, axis in zip(outputs, places)]
+    return rebuild(traced.nesting, handed_back(results, [*values, *traced.shared], values))
+
+
+def _axis_of_each(tree: Any, axes: Any, what: str) -> list[Any]:
+    """An axis for each leaf. An axis that stands for a part of the tree serves all its leaves."""
+    if axes is None or (isinstance(axes, int | np.integer) and not isinstance(axes, bool)):
+        return [axes] * len(leaves(tree))
+    if isinstance(axes, dict) and isinstance(tree, dict) and axes.keys() == tree.keys():
+        pairs = [(tree[key], axes[key]) for key in tree]
+    elif (
+        isinstance(axes, list | tuple) and isinstance(tree, list | tuple) and len(axes) == len(tree)
+    ):
+        pairs = list(zip(tree, axes))
+    else:
+        found = f"{len(tree)} items" if isinstance(tree, list | tuple) else "one array"
+        found = f"the keys {list(tree)}" if isinstance(tree, dict) else found
+        raise ValueError(
+            f"{what} has {axes!r} for {found}: give one whole number or None, or one for each item"
+        )
+    return [axis for part, part_axes in pairs for axis in _axis_of_each(part, part_axes, what)]
+
+
+def _with_axis(x: Value, axis: int) -> Value:
+    if is_array_like(x) and not isinstance(x, Tensor):
+        x = real_array(x, "an argument of vmap", copy=None)
+    if not -getattr(x, "ndim", 0) <= axis < getattr(x, "ndim", 0):
+        found = f"an array of shape {x.shape}" if hasattr(x, "shape") else repr(x)[:60]
+        raise ValueError(
+            f"vmap cannot map over axis {axis} of {found}. To share an argument among all "
+            "examples, pass it by position with None in in_axes. Turn a list of examples into an "
+            "array first."
+        )
+    return x
+
+
+def _private(x: Any) -> Any:
+    """A shared array as a Tensor of f's own, so that f can assign to it or index it by example."""
+    if isinstance(x, Tensor):
+        return identity(x).named(x.name)
+    return own_handle(Tensor(x)) if type(x) is np.ndarray and x.dtype.kind in "fiub" else x
+
+
+def _placed(output: Any, axis: int | None, size: int) -> Value:
+    if axis is None and type(output) is Batch:
+        raise ValueError("out_axes is None for a result that varies with the example: give an axis")
+    if axis is None:
+        return output
+    whole = stacked(output, size)
+    if not -whole.ndim <= axis < whole.ndim:
+        raise ValueError(f"out_axes is {axis}, but the stacked result has shape {whole.shape}")
+    whole = np.moveaxis(whole, 0, axis) if axis else whole
+    return whole if type(output) is Batch else whole.copy()
+
+
+def common_length(arrays: list[Value], name: str) -> int:
+    lengths = [len(x) for x in arrays]
+    if not lengths:
+        raise ValueError(f"{name} needs at least one array to go through")
+    if len(set(lengths)) > 1:
+        raise ValueError(f"{name} needs axes of the same length, but their lengths are {lengths}")
+    return lengths[0]
+
+
+def first_of(x: Value) -> Any:
+    """The example on which to trace."""
+    return numbers_of(x)[0] if len(x) else np.ones(x.shape[1:], x.dtype)
+
+
+def handed_back(results: list[Value], inputs: list[Any], arguments: list[Any]) -> list[Value]:
+    """Tensors if an argument is one. Each result has memory of its own."""
+    as_tensors = any(isinstance(x, Tensor) for x in arguments) or mode.nesting > 0
+    taken, own = {id(numbers_of(x)) for x in inputs}, []
+    for x in results:
+        array = numbers_of(x)
+        x = x if owns_its_memory(array) and id(array) not in taken else x.copy()
+        taken.add(id(array))
+        x = Tensor(x) if as_tensors and not isinstance(x, Tensor) else x
+        own.append(own_handle(x) if x.ndim or isinstance(x, Tensor) else x[()])
+    return own
