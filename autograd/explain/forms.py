@@ -1,5 +1,6 @@
 """A sheet as text, LaTeX and Markdown."""
 
+import itertools
 import re
 
 from autograd.explain.notation import Notation
@@ -12,29 +13,31 @@ LATEX_WIDTH = 62  # of the right side of an equation, in letters
 BREAKS = (" + ", " - ", " − ", " ⊙ ", r" \odot ", r" \, ", r" \cdot ", " / ", " = ")
 
 
-def pieces(formula: str) -> list[list[str]]:
-    """The terms of a sum, each in pieces. A line may end after any piece, but best after a term."""
-    terms, braces, brackets = [[""]], 0, 0
-    for token in re.finditer(r"\\begin.*?\\end|\\[^a-zA-Z]|.", formula):
+def pieces(formula: str) -> list[tuple[int, str]]:
+    """The formula in pieces, each with how bad it is to start a new line with it. 0 is best."""
+    found, braces, brackets = [(0, "")], 0, []
+    for token in re.finditer(r"\\[^a-zA-Z]|.", formula):
         c, at = token[0], token.start()
-        if not braces and (formula.startswith(BREAKS, at) or formula.startswith(", ", at - 1)):
-            if not brackets and formula[at + 1] in "+-−=":
-                terms.append([])
-            terms[-1].append("")
+        is_after_comma = formula.startswith(", ", at - 1) and brackets[-1:] == ["("]
+        if not braces and (formula.startswith(BREAKS, at) or is_after_comma):
+            found.append((2 * len(brackets) + (formula[at + 1] not in "+-−="), ""))
         braces += (c == "{") - (c == "}")
-        brackets += 0 if braces else (c in ("(", "[")) - (c in (")", "]"))
-        terms[-1][-1] += c
-    return terms
+        if not braces and c in ("(", "[", ")", "]"):
+            brackets = [*brackets, c] if c in "([" else brackets[:-1]
+        found[-1] = found[-1][0], found[-1][1] + c
+    return found
 
 
 def _wrapped(formula: str, most: int, is_latex: bool) -> list[str]:
     measure = _latex_width if is_latex else width
-    rows = [""]
-    for term in pieces(formula):
-        for piece in ["".join(term)] if measure("".join(term)) <= most else term:
-            if rows[-1] and measure(rows[-1] + piece) > most:
-                rows.append("")
-            rows[-1] += piece
+    rows, waiting = [], pieces(formula)
+    while waiting:
+        widths = list(itertools.accumulate(measure(piece) for _, piece in waiting[:most]))
+        ends = [i for i in range(2, len(widths)) if most / 3 <= widths[i - 1] <= most]
+        end = min(ends[::-1] or [2], key=lambda i: waiting[i][0] if i < len(waiting) else 0)
+        end = len(waiting) if widths[-1] <= most else end
+        rows.append("".join(piece for _, piece in waiting[:end]))
+        waiting = waiting[end:]
     return rows
 
 

@@ -197,8 +197,9 @@ class Working:
             if length(closed) <= LONGEST_CLOSED:
                 self.closed[own] = self._shortest(closed)
                 candidates += [self.closed[own]] * self.simplify
-        # Of two long formulas with the same length, the one with no other gradient says more.
-        best = min(candidates[::-1] if length(local) > 6 else candidates, key=length)
+        # If the lengths are equal, keep the chain rule's form, unless it has a gradient twice.
+        has_repeats = any(program_of([local]).uses()[x] > 1 for x in later)
+        best = min(candidates[::-1] if has_repeats else candidates, key=length)
         same = [x for x in later if self._formulas.get(x) is best is not local]
         self._formulas[own] = same[0] if same and length(best) > 2 else best
         return self._formulas[own]

@@ -41,7 +41,10 @@ class Counts:
         data = [
             x for x in inputs if x not in recording.gradients or rank > 1 and x.name in ("x", "X")
         ]
-        self.examples = [x.shape[0] for x in data if len(x.shape) >= rank > 0][:1]
+        sliced = {x.args[0] for x in recording.program.steps if x.op is known.index}
+        data = [x for x in data if len(x.shape) >= rank > 0 and x not in sliced]
+        data = [x for x in data if x.shape[:1] != x.shape[1:] or x.name in ("x", "X")]
+        self.examples = [x.shape[0] for x in data[:1]]
         lengths = {n for x in inputs for n in x.shape}
         named = [n for name, n in self._users.items() if name in COUNT_NAMES and n in lengths]
         self.likely = [self.symbol(n) for n in dict.fromkeys(self.examples + named) if n > 2]

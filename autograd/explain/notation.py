@@ -14,6 +14,7 @@ from autograd.explain.formulas import (
     NAMED_NUMBERS,
     REST,
     SOFTMAXES,
+    Shape,
     entry,
     is_elementwise,
     is_gradient,
@@ -64,7 +65,7 @@ FUNCTION_NAMES = {
 SIGNS = {known.sum: ("Σ", r"\sum"), known.prod: ("Π", r"\prod")}
 REDUCTIONS = (known.sum, known.mean, known.max, known.min, known.prod, known.logsumexp)
 # Options of built-in operations that say nothing to a reader, and values that go without saying.
-UNSPOKEN = ("edges", "optimize", "classes", "dtype")
+UNSPOKEN = ("edges", "lengths", "optimize", "classes", "dtype")
 USUAL = {"ddof": 0, "k": 0, "offset": 0, "axis1": 0, "axis2": 1, "keepdims": False}
 SUPERSCRIPTS = str.maketrans("0123456789−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 LONGEST_IN_FRACTION = 70  # characters of LaTeX; a fraction cannot be split between lines
@@ -80,7 +81,7 @@ class Notation:
         self._spell = spelling.latex_name if latex else spelling.text_name
         self._spellings = Counter(map(self._spell, set(names)))
         self._is_flat = False  # inside a fraction or an exponent, a fraction would be tiny
-        self._axes_around = 0  # of the entry-by-entry formula that is being written
+        self._around: list[Step] = []  # the step that is being written, after those it is in
         self._as_coded = False
 
     def either(self, text: str, latex: str) -> str:
@@ -110,10 +111,11 @@ class Notation:
     def __call__(self, step: Any, at_least: int = LOGIC) -> str:
         if not isinstance(step, Step):
             return self.words(_literal(step))
-        around = self._axes_around
-        self._axes_around = max(around, len(step.shape)) if is_elementwise(step) else 0
-        text, binding = self._written(step, around)
-        self._axes_around = around
+        if step.op is known.cast and step.dtype.kind == "f":
+            return self(step.args[0], at_least)
+        self._around.append(step)
+        text, binding = self._written(step)
+        self._around.pop()
         return text if binding >= at_least else self._bracketed(text)
 
     def _flat(self, step: Step, at_least: int = LOGIC) -> str:
@@ -127,7 +129,7 @@ class Notation:
         is_tall = self.latex and not self._is_flat and re.search(r"\\frac|\\sum|\\prod", text)
         return rf"\biggl{left}{text}\biggr{right}" if is_tall else f"{left}{text}{right}"
 
-    def _written(self, step: Step, axes_around: int) -> Written:
+    def _written(self, step: Step) -> Written:
         op = step.op
         if op is None:
             return self._constant(step) if step.is_constant else self._symbol(step)
@@ -136,11 +138,9 @@ class Notation:
             parts = [self(arg, need) for arg, need in zip(step.args, needs)]
             form = self.either(text, latex)
             return re.sub(r"#(\d)", lambda slot: parts[int(slot[1])], form), binding
-        if op is known.cast and step.dtype.kind == "f":
-            return self._written(step.args[0], axes_around)
         if op in REDUCTIONS:
-            return self._reduction(step, step.shape, axes_around)
-        if lines_up(step) and (written := self._lined_up(step, axes_around)):
+            return self._reduction(step, step.shape)
+        if lines_up(step) and (written := self._lined_up(step)):
             return written
         special = WRITERS.get(op)
         return (special and special(self, step)) or self._function(step, step.options)
@@ -189,12 +189,24 @@ class Notation:
     def _range(self, n: int) -> str:
         return f"{self.words('arange')}({self(self.counts[n]) if n in self.counts else n})"
 
-    def _reduction(self, step: Step, shape: tuple[int, ...], axes_around: int) -> Written:
-        """Σ_columns(A) lines up with A. Where this result does not, write it as NumPy does."""
+    def _reads_rightly(self, shape: Shape, rank: int) -> bool:
+        """Σ_columns(A) is a column if it meets an array like A, and else a vector. Is it so here?"""
+        keeps = len(shape) == rank
+        for step in self._around[-2::-1]:
+            if not is_elementwise(step):
+                return not keeps
+            if step.shape != shape:
+                others = [len(x.shape) for x in step.operands if x.shape != shape]
+                return keeps == (max(others) >= rank)
+        return True
+
+    def _reduction(self, step: Step, shape: Shape) -> Written:
         (x,), axes = step.args, reduced_axes(step)
-        is_leading, keeps = axes == tuple(range(len(axes))), len(shape) == len(x.shape)
-        is_misplaced = self._as_coded if keeps else axes_around > len(shape)
-        if is_misplaced and not is_leading and math.prod(shape) != 1:
+        keeps = len(shape) == len(x.shape)
+        is_clear = self._reads_rightly(shape, len(x.shape)) and not (keeps and self._as_coded)
+        is_broadcast = len(self._around) < 2 or is_elementwise(self._around[-2])
+        is_leading = axes == tuple(range(len(axes))) and is_broadcast
+        if not (is_clear or is_leading or math.prod(shape) == 1):
             axis = axes[0] if len(axes) == 1 else axes
             return self._function(step, {"axis": axis, "keepdims": keeps})
         if math.prod(shape) == 1:
@@ -209,16 +221,16 @@ class Notation:
         sign = self.either(*SIGNS[op]) if op in SIGNS else self.words(op.name)
         return sign + self.either(f"_{below}", f"_{{{below}}}") if below else sign
 
-    def _lined_up(self, step: Step, axes_around: int) -> Written | None:
+    def _lined_up(self, step: Step) -> Written | None:
         """A reshape that only adds or removes axes of length 1."""
         (x,) = step.args
         if is_scalar(x):
-            return self._written(x, 0)
+            return self._written(x.args[0] if x.op is known.cast and x.dtype.kind == "f" else x)
         if x.op in REDUCTIONS:
             whole, axes = x.args[0].shape, reduced_axes(x)
             rest = tuple(n for i, n in enumerate(whole) if i not in axes)
             if step.shape in (rest, tuple(1 if i in axes else n for i, n in enumerate(whole))):
-                return self._reduction(x, step.shape, axes_around)
+                return self._reduction(x, step.shape)
         if 1 in x.shape:
             return None
         key = ", ".join(self.words("None" if n == 1 else ":") for n in step.shape)

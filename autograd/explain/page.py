@@ -20,14 +20,11 @@ def page(sheet: Sheet, text: Notation, latex: Notation) -> str:
 
     def maths(formula: str) -> str:
         """MathML does not wrap, so each piece is a formula of its own."""
-        terms = [
-            "".join(
-                convert(("{}" if piece.startswith(" ") else "") + piece, display="block")
-                for piece in term
-                if piece
-            )
-            for term in pieces(formula)
-        ]
+        terms = [""]
+        for badness, piece in pieces(formula):
+            terms += [""] * (badness == 0)  # the terms of a sum stay whole if they can
+            if piece:
+                terms[-1] += convert("{}" * piece.startswith(" ") + piece, display="block")
         return "".join(f'<span class="term">{term}</span>' for term in terms if term)
 
     def item(line: Line, phase: str) -> str:
