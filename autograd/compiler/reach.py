@@ -52,6 +52,7 @@ class Reach:
         self.tensors: dict[Tensor, str] = {}  # each with its label, for messages
         self.arrays: dict[int, tuple[Array, str]] = {}  # those whose numbers f may read
         self.memory: dict[int, Array] = {}  # the same arrays, by the owners of their memory
+        self.has_plain_results = False  # whether f may use something computed from them in NumPy
         self._seen: dict[tuple[int, Use], Any] = {}  # it keeps each object, so no id is reused
         self._has_run: dict[int, CodeType] = {}
         self._names: defaultdict[str, set[Use]] = defaultdict(set)  # of attributes
@@ -121,6 +122,8 @@ class Reach:
                 self._queue.append((sys.modules[name], name, "any"))
             if name in ("vars", "__dict__") or name == "getattr" and package != "nn":
                 self._makes_up_names = True
+            if name in ("float", "int", "item", "tolist") and package != "nn":
+                self.has_plain_results = True
         self._walk()
 
     def _walk(self) -> None:
@@ -279,6 +282,10 @@ class Reach:
         if package == "pandas":
             self._table(instance, label)
             return
+        if package in ("numpy", "scipy"):  # such as a sparse matrix; we do not read their code
+            for name, value in _attributes_of(instance).items():
+                if isinstance(value, np.ndarray):
+                    self._guard(self.guards.attribute(instance, name), value, label)
         if package in LIBRARIES and (callable(instance) or hasattr(kind, "__get__")):
             held = [getattr(instance, name, None) for name in WRAPPED]
             self._queue.extend((value, label, "any") for value in held)

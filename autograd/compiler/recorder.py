@@ -29,7 +29,6 @@ class Recorder(Tracer):
         super().__init__(fixed_shapes=True)
         self.reach, self.can_trace_again, self.needs_masks = reach, not with_masks, False
         self.captured: dict[Any, tuple[Array, Any]] = {}  # large arrays, each with its stand-in
-        self.has_plain_results = False  # whether f gave an operation something that NumPy computed
         self._is_sweeping = False
 
     def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
@@ -57,7 +56,7 @@ class Recorder(Tracer):
             whole = self.reach.memory.get(id(owner_of(x)))
             is_guarded = whole is not None and whole.nbytes <= SMALL_ARRAY
             if not is_guarded and not any(np.all(step.example == n) for n in (0, 1)):
-                self.has_plain_results = True
+                self.reach.has_plain_results = True
         return step
 
     def sweep(

@@ -165,7 +165,7 @@ def _guard_closed_over(recorder: Recorder, written: set[Tensor]) -> dict[Tensor,
 
     afresh = {id(owner_of(array)) for array, _ in recorder.captured.values()}
     for array, label in reach.arrays.values():
-        is_afresh = id(owner_of(array)) in afresh and not recorder.has_plain_results
+        is_afresh = id(owner_of(array)) in afresh and not reach.has_plain_results
         if array.nbytes > SMALL_ARRAY and not is_afresh:
             guards.require_numbers(array, label)
 

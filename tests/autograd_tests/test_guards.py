@@ -15,6 +15,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 import autograd as ag
 import nn
@@ -165,11 +166,17 @@ def test_a_large_array_is_read_afresh_without_recording_again():
         lambda data, w: w * float(data.sum()),
         lambda data, w: (data - data.mean()) @ w,
         lambda data, w: data @ w * data.max(),
+        lambda data, w: data[:5] @ w * float(data.max()),
     ],
 )
 def test_what_plain_numpy_computes_from_a_large_array(use):
     data = np.arange(1200.0).reshape(400, 3)
     assert_follows(lambda w: use(data, w), lambda: data.__setitem__((17, 1), 9e4))
+
+
+def test_a_sparse_matrix():
+    matrix = scipy.sparse.csr_array(np.eye(3))
+    assert_follows(lambda w: w @ matrix, lambda: matrix.data.fill(5))
 
 
 def test_a_huge_array_is_sampled():
