@@ -27,7 +27,7 @@ from autograd.program.tracer import Tracer
 # two more arguments: the Lowering and the Step. It returns the result's View.
 Form: TypeAlias = Callable[..., Any]
 SomeForm = TypeVar("SomeForm", bound=Form)
-FORMS: dict[Operation | None, Form] = {}
+FORMS: dict[Any, Form] = {}  # by operation, or by its class
 
 IDENTITY = {"add": 0, "multiply": 1, "or": False, "maximum": -np.inf, "minimum": np.inf}
 
@@ -40,7 +40,7 @@ class NotForC(Exception):
     """The whole program must stay in NumPy. The message says why."""
 
 
-def form(*ops: Operation) -> Callable[[SomeForm], SomeForm]:
+def form(*ops: Operation | type[Operation]) -> Callable[[SomeForm], SomeForm]:
     def register(function: SomeForm) -> SomeForm:
         FORMS.update(dict.fromkeys(ops, function))
         return function
@@ -106,7 +106,8 @@ class Lowering:
         is_empty = any(not np.size(x) for x in (*args, *examples) if hasattr(x, "size"))
         try:
             if not is_empty or step.op is known.output:
-                return FORMS.get(step.op, _by_its_forward)(self, step, *args, **step.options)
+                lower = FORMS.get(step.op) or FORMS.get(type(step.op), _by_its_forward)
+                return lower(self, step, *args, **step.options)
         except NoForm:
             del self.statements[start:]
         return self.in_numpy(step, args)

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.native.lowering import Lowering, NoForm, as_view, form
-from autograd.compiler.native.statements import View, new_array, new_array_like
+from autograd.compiler.native.lowering import Lowering, NoForm, array_for, as_view, form
+from autograd.compiler.native.statements import Repeat, View, new_array, new_array_like
 from autograd.ops import known
 from autograd.ops.indexing import groups
 from autograd.ops.shape import along
-from autograd.program.program import Step
+from autograd.program.program import Program, Step
+from autograd.transforms.loops import Loop as Scan
 
 
 @form(known.output)
@@ -26,8 +27,8 @@ def _view(c: Lowering, step: Step, x: Any, **options: Any) -> View:
     return view.moved(lambda array: op.forward(array, **options)) if op and step.shape else view
 
 
-@form(known.reshape)
-def _reshape(c: Lowering, step: Step, x: Any, shape: Any) -> View:
+@form(known.reshape, known.stop_gradient)
+def _reshape(c: Lowering, step: Step, x: Any, **options: Any) -> View:
     return c.reshaped(as_view(x), step.shape)
 
 
@@ -156,3 +157,25 @@ def _one_hot(c: Lowering, step: Step, labels: View, classes: int, dtype: Any = f
     chosen = c.map(f"position({{0}}, {classes})", [labels], [np.int64], np.int32)
     numbers = np.arange(classes)
     return c.map("{0} == {1}", [_part(chosen, [..., None]), numbers], [np.int32] * 2, step.dtype)
+
+
+@form(Scan)
+def _scan(c: Lowering, step: Step, *args: Any, body: Program, **layout: Any) -> tuple[View, ...]:
+    length, carries, sliced = layout["length"], layout["carries"], layout["sliced"]
+    views = [as_view(x) for x in args]
+    state = [c.filled(x.shape, x.dtype, x) for x in views[:carries]]
+    stacks = [array_for(example) for example in step.example[carries:]]
+    turn, inner = new_array((), np.int64), Lowering()
+
+    def this_turn(x: View) -> View:
+        index = f"({length - 1} - {{0}})" if layout["reverse"] else "{0}"
+        shift = inner.map(f"{index} * {x.strides[0]}", [turn], [np.int64], np.int64)
+        return replace(_part(x, [0]), shift=shift.broadcast(x.shape[1:]))
+
+    xs = [inner.filled(x.shape[1:], x.dtype, this_turn(x)) for x in views[carries:][:sliced]]
+    results = inner.program(body, [*state, *xs, *views[carries + sliced :]])
+    for stack, y in zip(stacks, results[carries:]):
+        inner.copy(this_turn(stack), y)
+    inner.replace(state, results[:carries])
+    c.statements.append(Repeat(turn, length, inner.statements))
+    return *state, *stacks

@@ -238,3 +238,43 @@ def test_empty_arrays():
     functions = [np.sum, np.tanh, ag.softmax, lambda x: x.T @ x, lambda x: x.max(1)]
     functions += [lambda x: np.concatenate([x, np.ones((2, 3))]), lambda x: x + x.sum(0)]
     assert_same_as_eager([with_gradients((f, [np.zeros((0, 3))]), float) for f in functions])
+
+
+def kalman(A, noise, observations):
+    def step(carry, y):
+        mean, cov = A @ carry[0], A @ carry[1] @ A.T + noise * np.eye(3)
+        spread, error = cov[:2, :2] + np.eye(2), y - mean[:2]
+        gain = np.linalg.solve(spread, cov[:2]).T
+        surprise = error @ np.linalg.inv(spread) @ error + np.linalg.slogdet(spread)[1]
+        return (mean + gain @ error, cov - gain @ cov[:2]), surprise
+
+    return ag.scan(step, (np.zeros(3), np.eye(3)), observations)[1]
+
+
+def swapping(a, b, xs):
+    """Its carries change places, and its body holds another loop."""
+
+    def step(carry, x):
+        total, _ = ag.scan(lambda total, row: (np.tanh(total + row), None), carry[0][0], x)
+        return (carry[1].T, carry[0] * total), (carry[0], 1.0)
+
+    (a, b), (history, ones) = ag.scan(step, (a, b), xs)
+    return a + 2 * b + history * ones[0]
+
+
+def test_scan_is_a_loop_in_c():
+    rng = np.random.default_rng(0)
+    cases = [
+        (kalman, [rng.normal(size=(3, 3)) / 2, 0.3, rng.normal(size=(50, 2))]),
+        (swapping, [*rng.normal(size=(2, 6, 6)), rng.normal(size=(5, 2, 6))]),
+    ]
+    cases = [with_gradients(case, float) for case in cases]
+    source = assert_same_as_eager(cases, roundings=10_000)
+    assert "turn < 50" in source and not calls_numpy(source)
+
+
+def test_scan_with_no_turns_or_with_a_step_in_numpy():
+    def f(xs):
+        return ag.scan(lambda total, x: (total + np.sort(x), total), np.zeros(3), xs)
+
+    assert_same_as_eager([(f, [np.cos(np.arange(3.0 * n)).reshape(n, 3)]) for n in (0, 1, 4)])

@@ -104,7 +104,8 @@ def run_quick_tests(flags, **environment):
 def test_under_address_sanitizer(program):
     command = [program("gcc"), "-print-file-name=libasan.so"]
     sanitizer = subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
-    run_quick_tests("-fsanitize=address -g", LD_PRELOAD=sanitizer, ASAN_OPTIONS="detect_leaks=0")
+    options = "detect_leaks=0:malloc_context_size=0:quarantine_size_mb=16"
+    run_quick_tests("-fsanitize=address", LD_PRELOAD=sanitizer, ASAN_OPTIONS=options)
 
 
 @pytest.mark.slow
