@@ -123,7 +123,7 @@ def _backward(wanted: Any, g: Any, out: Any, *args: Value, body: Body, **layout:
 
 
 def _reached_by_gradient(body: Program, carries: int, g: Any) -> set[Step]:
-    """Leaving out other steps saves work, and keeps their infinite derivatives out of the result."""
+    """Leaving out the other steps saves work, and keeps their infinite derivatives out."""
     reached: set[Step] = set()
     queue = [y for y, seed in zip(body.outputs, g) if seed is not None]
     previous = dict(zip(body.inputs[:carries], body.outputs))

@@ -10,6 +10,7 @@ import autograd as ag
 import nn
 from autograd import Tensor, grad, jvp, no_grad, primitive, vmap
 from autograd.scipy import linalg, special, stats
+from autograd.transforms.call import as_tensor
 from tests.cases import CASES, assert_all_close, programs, scalar
 from tests.numpy_calls import NUMPY, SCIPY, function_of
 
@@ -31,7 +32,7 @@ def check_against_a_loop(f, args, mapped):
     in_axes = tuple(0 if i in mapped else None for i in range(len(args)))
     args = [x if a is None else np.stack([x, x * 0.999]) for x, a in zip(args, in_axes)]
     every = tuple(range(len(args)))
-    assert_all_close([vmap(f, in_axes)(*args)], [looped(f, in_axes)(*args)], 1e-9)
+    assert_all_close([vmap(f, in_axes)(*args)], [np.asarray(looped(f, in_axes)(*args))], 1e-9)
     found, expected = (grad(scalar(way(f, in_axes)), every)(*args) for way in (vmap, looped))
     assert_all_close(found, expected, 1e-9)
     each = vmap(grad(scalar(f), every), in_axes)(*args)
@@ -55,7 +56,7 @@ def test_every_operation_against_a_loop(name, data):
 def test_every_call_of_numpy_and_scipy_against_a_loop(call):
     f, args = function_of(call, special=special, stats=stats, linalg=linalg)
     for mapped in {(0,), (len(args) - 1,), tuple(range(len(args)))}:
-        check_against_a_loop(f, args, mapped)
+        check_against_a_loop(lambda *xs: f(*map(as_tensor, xs)), args, mapped)
 
 
 @given(programs(), st.data())
