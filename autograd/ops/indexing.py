@@ -1,4 +1,4 @@
-"""Operations that read or write chosen entries. An entry that is picked twice gets both gradients."""
+"""Operations that read or write chosen entries. An entry that is read twice gets both gradients."""
 
 # Rules name operations that are declared further down.
 # mypy: disable-error-code="has-type"
