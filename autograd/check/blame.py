@@ -34,8 +34,13 @@ def blame(subject: TensorFunction, report: Report, check: Callable[[Any], Report
         uses[node.op] += 1
         varying = [i for i, x in enumerate(node.inputs) if isinstance(x, Node) and x.tracked]
         if uses[node.op] <= MOST_USES and (alone := check(_alone(node, varying))).status == "wrong":
-            faulty = [i for i in varying[:8] if check(_alone(node, [i])).status == "wrong"]
-            report.notes = [*(_accusation(node, i) for i in faulty or varying[:1]), *alone.notes]
+            faulty = [i for i, f in zip(varying, alone.findings) if f.status == "wrong"]
+            if not alone.findings[0].detail:  # a rule crashed, so try each alone
+                faulty = [i for i in faulty[:8] if check(_alone(node, [i])).status == "wrong"]
+            report.notes = [
+                *(_accusation(node, i) for i in faulty[:3] or varying[:1]),
+                *alone.notes,
+            ]
             report.culprit = node.op.name
             return
     cuts = [f"  {line}" for line in dict.fromkeys(finder.cuts)][:8]

@@ -10,9 +10,9 @@ import numpy as np
 from autograd.check.hints import NOT_FINITE, Target, rearranged, slip_in_numbers
 from autograd.check.paths import Derivation
 from autograd.check.probe import Probe
-from autograd.check.report import Finding, Report
+from autograd.check.report import Comparison, Finding, Report
+from autograd.check.subject import Variable
 from autograd.check.verdict import FEW, Examiner
-from autograd.support.arrays import Array
 
 MOST_HINTS = 6  # in one report
 
@@ -70,26 +70,18 @@ def _hints(probe: Probe, finding: Finding, trials: Callable[[], Any]) -> Iterato
         return
     if target.variety > 1:
         yield from (words for words, found in trials() if target.fits(found[variable]))
-    if probe.shapes == [right.shape] and probe.subject.takes_upstream:
-        forward = _parts(probe, finding, slice(None), probe.weights)[0] / probe.upstream()[0]
-        if Target(claimed, np.where(target.known, right, claimed)).fits(forward):
-            yield "a transpose: this is the Jacobian times g; backward needs its transpose times g"
     wrong = [c for c in finding.comparisons if c.status == "wrong" and c.claimed][:4]
-    if wrong and all(_is_one_of(_parts(probe, finding, c.entry), c.claimed) for c in wrong):
+    if wrong and all(_is_one_share(probe, variable, c) for c in wrong):
         yield "a missing sum, or overwriting instead of adding: only one contribution arrives"
     penalty = _penalty(finding, target, probe.weights[0]) if probe.base.size == 1 else None
     yield "; ".join(filter(None, [penalty, Derivation(probe, variable).slip(claimed, target)]))
 
 
-def _parts(probe: Probe, finding: Finding, where: Any, amount: Any = 1.0) -> list[Array]:
-    """Each output's share of the slope in one direction."""
-    move = {finding.variable: (where, amount)}
-    step = min(c.slope.step for c in finding.comparisons if c.slope.step) / 256
-    return probe.upstream((probe.changes(move, step) - probe.changes(move, -step)) / (2 * step))
-
-
-def _is_one_of(parts: list[Array], claimed: float) -> bool:
-    """Whether the claim is the share of one output, or of the first or last slice of them."""
+def _is_one_share(probe: Probe, variable: Variable, comparison: Comparison) -> bool:
+    """Whether the claim is one output's share of the slope, or that of the first or last slice."""
+    move, claimed = {variable: (comparison.entry, 1.0)}, comparison.claimed
+    step = comparison.slope.step / 256
+    parts = probe.upstream((probe.changes(move, step) - probe.changes(move, -step)) / (2 * step))
     ends = [p.take(i, axis).sum() for p in parts for axis in range(p.ndim) for i in (0, -1)]
     return bool(np.isclose([*ends, *(x for p in parts for x in p.flat)], claimed, 1e-6, 0).any())
 

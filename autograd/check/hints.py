@@ -61,7 +61,7 @@ def slip_in_numbers(
     if target.fits(-claimed):
         return "the sign is flipped"
     if found := target.factors(claimed):
-        return _constant_factor(1 / found[0], set(sizes), target.variety)
+        return _constant_factor(1 / found[0], set(sizes), target)
     for words, guess in rearranged(claimed) if target.variety > 1 else ():
         if target.fits(guess):
             return TRANSPOSED if words == "transposed" else f"the right numbers, but {words}"
@@ -80,21 +80,22 @@ def slip_in_numbers(
     if (target.known & ~wrong & ~is_zero).any():
         if not claimed[wrong].any():
             return "some entries are left at 0, and the others are right: check masks and loop ends"
-        if all(n > 1 and _whole(n) for n in right[wrong] / claimed[wrong]):
+        if all(n > 1 and _whole(n, tolerance) for n in right[wrong] / claimed[wrong]):
             return OVERWRITING
     return None
 
 
-def _whole(factor: float) -> int | None:
+def _whole(factor: float, tolerance: float) -> int | None:
     """n, if the factor is n or 1/n."""
     size = max(abs(factor), 1 / abs(factor))
-    return round(size) if 1.5 < size < 1e9 and abs(size - round(size)) < 5e-3 else None
+    return round(size) if 1.5 < size < 1e9 and abs(size - round(size)) < tolerance * size else None
 
 
-def _constant_factor(factor: float, sizes: set[int], variety: int) -> str | None:
-    n, text = _whole(factor), f"a constant factor: it is {factor:.6g} times the right gradient"
+def _constant_factor(factor: float, sizes: set[int], target: Target) -> str | None:
+    n = _whole(factor, target.tolerance)
+    text = f"a constant factor: it is {factor:.6g} times the right gradient"
     if n not in sizes - {2} or factor < 0:
-        return text if variety > 1 or n == 2 else None  # any one number is a multiple of another
+        return text if target.variety > 1 or n == 2 else None  # one number fits any factor
     cause = "a missing division by it" if factor > 1 else "a mean where a sum belongs"
     return f"{text}. {n} is the batch size or another length here, which suggests {cause}"
 

@@ -20,6 +20,10 @@ RIGHT, WRONG = cases()
 X = np.random.default_rng(1).normal(size=(4, 3))
 
 
+def seeds(quick, total):
+    return [pytest.param(i, marks=[pytest.mark.slow] * (i >= quick)) for i in range(total)]
+
+
 @pytest.mark.parametrize("name", RIGHT)
 def test_right_gradients_pass(name):
     f, vjp, x = RIGHT[name]
@@ -118,6 +122,12 @@ def test_a_rule_of_the_wrong_shape():
     flip = primitive("flip", np.transpose, lambda g, out, x: g)
     report = gradcheck(lambda x: np.sin(flip(x)), X)
     assert (report.status, report.culprit) == ("wrong", "flip")
+
+
+def test_only_the_rule_that_crashes_is_blamed():
+    times = primitive("times", np.multiply, lambda g, out, a, b: g * b, lambda g, out, a, b: g.nope)
+    text = str(gradcheck(times, X, X))
+    assert "times, the rule for input 1" in text and "the rule for input 0" not in text
 
 
 def test_a_cut_graph():
@@ -250,7 +260,7 @@ def test_a_gradient_that_rounds_with_float32_data():
     assert_gradients(lambda w: np.sum((data @ w) ** 2), X[0], grad=lambda w: 2 * data.T @ data @ w)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", seeds(5, 20))
 def test_least_squares_at_its_optimum_and_small_relu_networks(seed):
     rng = np.random.default_rng(seed)
     x, t = rng.normal(size=(6, 4)), rng.normal(size=6)
@@ -292,7 +302,7 @@ def normalized(x):
     return (x - x.mean(0)) / np.sqrt(x.var(0) + 1e-5)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", seeds(6, 40))
 def test_a_gradient_that_is_truly_zero(seed):
     rng = np.random.default_rng(seed)
     x, weights = rng.normal(size=(2, 8, 30 if seed == 0 else 2))
