@@ -1,18 +1,18 @@
 """Whole Jacobians and Hessians. One sweep gives one row, and a batched sweep gives many at once."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from autograd.backprop import history
-from autograd.graph import Value, mode, switched
+from autograd.graph import Node, Value, mode, switched
 from autograd.program.program import Program
 from autograd.support.hooks import is_tracing
+from autograd.support.masks import can_wait, has_nan
 from autograd.support.trees import leaves, rebuild
 from autograd.tensor import Tensor
 from autograd.transforms.batching import Batch, run_batched, stacked
-from autograd.transforms.call import Argnums, Call, call_with, numbers_of, pull_back
+from autograd.transforms.call import Argnums, Call, call_with, pull_back
 from autograd.transforms.derivatives import either, recorded_backward_pass
 from autograd.transforms.tracing import trace
 from autograd.transforms.transformed import Function, Transformed
@@ -67,9 +67,7 @@ def _jacobian(f: Function, args: Any, kwargs: Any, argnums: Any, way: str, has_a
 
 def _by_columns(call: Call) -> Blocks | None:
     """Forward mode: the rows of Jᵀ. It returns None where only reverse mode has the answer."""
-    start = min((x.node.time for x in call.variables), default=-1)
-    nodes = history((out.node for out in call.outputs), since=start)
-    if not all(node.op.built_in for node in nodes if node.op and node.time > start):
+    if not all(node.op.built_in for node in _nodes_between(call.variables, call.outputs)):
         return None  # forward mode differentiates the rules, and a user's rule may not allow that
     try:
         upstream, pulled = recorded_backward_pass(call)
@@ -101,9 +99,10 @@ def _rows(out: Tensor, variables: list[Tensor], tracked: bool) -> list[Value]:
     if not out.size or not out.requires_grad:
         found = [np.zeros((out.size, x.size), x.dtype) for x in variables]
     elif out.size > FEW_ROWS and (mode.hook is None or is_tracing()):
-        if not tracked and not is_tracing():  # masks only remove NaNs, so first try without them
-            found = _all_at_once(row, out.size, masks=False)
-        if found is None or _has_nan(found):
+        with switched(recording=tracked):
+            if can_wait(_nodes_between(variables, [out]), on_tensors=True):
+                found = _all_at_once(row, out.size, masks=False)
+        if found is None or _has_nan(found):  # masks only remove NaNs, and they are slow
             found = _all_at_once(masked_row, out.size, masks=True)
     if found is None:
         rows = zip(*map(masked_row, range(out.size)))
@@ -139,5 +138,11 @@ def _most_entries_held(program: Program) -> int:
     return most
 
 
+def _nodes_between(variables: list[Tensor], outputs: list[Tensor]) -> list[Node]:
+    start = min((x.node.time for x in variables), default=-1)
+    nodes = history((out.node for out in outputs), since=start)
+    return [node for node in nodes if node.op is not None and node.time > start]
+
+
 def _has_nan(matrices: Any) -> bool:
-    return any(math.isnan(np.max(numbers_of(m), initial=0)) for m in leaves(matrices))
+    return has_nan(dict(enumerate(leaves(matrices))))  # type: ignore[arg-type]

@@ -18,8 +18,7 @@ from autograd.program.source import Writer, function_source
 from autograd.support.outputs import SeveralOutputs
 from autograd.transforms.batching import Batch, rule_of, run_batched, stacked
 from autograd.transforms.call import numbers_of, pull_back, requires_grad, variable
-from autograd.transforms.tracing import Trace, trace
-from autograd.transforms.vmap import first_of
+from autograd.transforms.tracing import Trace, first_of, trace
 
 
 class Loop(SeveralOutputs):

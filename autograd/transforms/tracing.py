@@ -40,9 +40,15 @@ def trace(
     examples: Sequence[Any],
     tracked: Sequence[bool],
     masks: bool = True,
+    can_trace_again: bool = False,
 ) -> Trace:
-    """Run f on Tensors that hold the examples. `tracked` says which ones may need a gradient."""
+    """Run f on Tensors that hold the examples. `tracked` says which ones may need a gradient.
+
+    With masks=False, sweeps leave out the NaN masks. With can_trace_again, they leave them out but
+    raise NeedsMasks at a NaN. Inside another trace, that trace's owner must be able to catch it.
+    """
     tracer = VaryingTracer(name, masks)
+    tracer.can_trace_again = mode.hook.can_trace_again if is_tracing() else can_trace_again
     arguments = [tracer.argument(example) for example in examples]
     for argument, is_tracked in zip(arguments, tracked):
         argument.node.tracked, argument._is_variable = is_tracked, False  # f may assign to it
@@ -60,6 +66,11 @@ def trace(
         _stop_gradients(program, tracer.unrecorded)
     values = [x if is_tracked or is_tracing() else numbers_of(x) for x in shared.values()]
     return Trace(program, values, map_leaves(lambda _: 0, result), is_tracked)
+
+
+def first_of(batch: Value) -> Any:
+    """The example on which to trace."""
+    return numbers_of(batch)[0] if len(batch) else np.ones(batch.shape[1:], batch.dtype)
 
 
 def _as_output(name: str, value: Any) -> Value:
@@ -120,7 +131,9 @@ class VaryingTracer(Tracer):
         return self.shared[node.time][0]
 
     def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
-        if not any(map(self.varies, inputs)) and not draws(options):
+        if draws(options):
+            self.can_trace_again = False  # a second try would draw again
+        elif not any(map(self.varies, inputs)):
             return Hook.operation(self, op, inputs, options)
         if op is known.index:
             inputs = (inputs[0], *map(self._fixed_mask, inputs[1:]))

@@ -1,5 +1,6 @@
 """`vmap`: trace a function on one example, then replay it on the whole batch."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,14 @@ import numpy as np
 from autograd.graph import Value, mode, switched
 from autograd.ops.elementwise import identity
 from autograd.support.arrays import is_array_like, owns_its_memory, real_array
+from autograd.support.hooks import is_tracing
+from autograd.support.masks import NeedsMasks
 from autograd.support.trees import leaves, rebuild
 from autograd.tensor import Tensor
 from autograd.transforms.batching import Batch, run_batched, stacked
 from autograd.transforms.call import numbers_of, own_handle, requires_grad
 from autograd.transforms.randomness import no_plain_draws
-from autograd.transforms.tracing import trace
+from autograd.transforms.tracing import first_of, trace
 from autograd.transforms.transformed import Function, Transformed, starts_with_self
 
 
@@ -44,15 +47,22 @@ def _vmap(f: Function, args: Any, kwargs: Any, in_axes: Any, out_axes: Any) -> A
         inner_args, inner_kwargs = rebuild((args, kwargs), inner)
         return f(*inner_args, **inner_kwargs)
 
-    with no_plain_draws("vmap", f, *values):
-        tracked = [requires_grad(x) for x in batches.values()]
-        traced = trace("vmap", on_one_example, [first_of(x) for x in batches.values()], tracked)
+    def attempt(can_trace_again: bool) -> Any:
+        examples, tracked = (list(map(get, batches.values())) for get in (first_of, requires_grad))
+        with no_plain_draws("vmap", f, *values):
+            traced = trace("vmap", on_one_example, examples, tracked, True, can_trace_again)
+        with switched(recording=traced.is_tracked):
+            inputs = [*map(Batch, batches.values()), *traced.shared]
+            outputs = run_batched(traced.program, inputs, size)
+            places = _axis_of_each(traced.nesting, out_axes, "out_axes")
+            results = [_placed(x, axis, size) for x, axis in zip(outputs, places)]
+            results = handed_back(results, [*values, *traced.shared], values)
+        return rebuild(traced.nesting, results)
 
-    with switched(recording=traced.is_tracked):
-        outputs = run_batched(traced.program, [*map(Batch, batches.values()), *traced.shared], size)
-        places = _axis_of_each(traced.nesting, out_axes, "out_axes")
-        results = [_placed(x, axis, size) for x, axis in zip(outputs, places)]
-    return rebuild(traced.nesting, handed_back(results, [*values, *traced.shared], values))
+    if not is_tracing():
+        with suppress(NeedsMasks):  # masks only remove NaNs from gradients, so first try without
+            return attempt(can_trace_again=True)
+    return attempt(can_trace_again=False)
 
 
 def _axis_of_each(tree: Any, axes: Any, what: str) -> list[Any]:
@@ -113,11 +123,6 @@ def common_length(arrays: list[Value], name: str) -> int:
     if len(set(lengths)) > 1:
         raise ValueError(f"{name} needs axes of the same length, but their lengths are {lengths}")
     return lengths[0]
-
-
-def first_of(x: Value) -> Any:
-    """The example on which to trace."""
-    return numbers_of(x)[0] if len(x) else np.ones(x.shape[1:], x.dtype)
 
 
 def handed_back(results: list[Value], inputs: list[Any], arguments: list[Any]) -> list[Value]:

@@ -1,4 +1,4 @@
-"""Batching rules for operations that rearrange entries, work on matrices, or multiply."""
+"""Batching rules for operations that rearrange entries, work on matrices, multiply or check."""
 
 import math
 import string
@@ -14,9 +14,11 @@ from autograd.transforms.batching.replay import (
     lined_up,
     reshaped,
     rule_of,
+    run_batched,
     stacked,
     with_example_shape,
 )
+from autograd.transforms.tracing import first_of, trace
 
 # Operations that rearrange entries
 
@@ -133,3 +135,33 @@ def _einsum(step: Any, args: Args, size: int) -> Value:
     terms = [letter * (type(x) is Batch) + term for x, term in zip(args, left.split(","))]
     operands = tuple(x.value if type(x) is Batch else x for x in args)
     return step.op.apply(operands, step.options | {"spec": f"{','.join(terms)}->{letter}{output}"})
+
+
+# Checks
+
+
+@rule_of(known.require)
+def _require(step: Any, args: Args, size: int) -> Value:
+    """Test all examples at once. Only after a failure, go through them to find which it was."""
+    places = [i for i, x in enumerate(args) if type(x) is Batch]
+    values = [x.value if type(x) is Batch else x for x in args]
+
+    def with_examples(values: Args, examples: Args) -> list[Any]:
+        given = dict(zip(places, examples))
+        return [given.get(i, x) for i, x in enumerate(values)]
+
+    def complain(is_valid: Any, *values: Any) -> None:
+        for examples in zip(*(values[i] for i in places)):
+            step.op.forward(*with_examples(values, examples), **step.options)
+
+    def valid(*examples: Value) -> Value:
+        return step.options["valid"](*with_examples(values, examples))
+
+    try:
+        traced = trace("vmap", valid, [first_of(values[i]) for i in places], [False] * len(places))
+    except TypeError:  # `valid` needs real arrays
+        return None
+    (is_valid,) = run_batched(traced.program, [*(args[i] for i in places), *traced.shared], size)
+    is_valid = stacked(is_valid, size)
+    step.op(is_valid, *values, valid=lambda is_valid, *values: is_valid, complain=complain)
+    return is_valid

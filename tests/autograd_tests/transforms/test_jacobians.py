@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autograd import Tensor, grad, hessian, jacobian, primitive, vjp, vmap
+from autograd import Tensor, compile, grad, hessian, jacobian, primitive, vjp, vmap
 from autograd.scipy import linalg, special, stats
 from autograd.transforms import jacobians
 from tests.cases import CASES, assert_all_close
@@ -52,6 +52,14 @@ def test_nested_arguments_and_results(mode):
 def test_an_infinite_derivative_stays_in_its_own_row(mode, make):
     found = jacobian(lambda x: np.tile(np.sqrt(x), 3), mode=mode)(make([0.0, 1, 1, 1, 1]))
     assert found.tolist() == np.diag([np.inf, 0.5, 0.5, 0.5, 0.5]).tolist() * 3
+
+
+@every_mode
+def test_an_infinite_derivative_in_a_later_call_of_compiled_code(mode):
+    f = compile(jacobian(lambda x: np.tile(np.sqrt(x), 3), mode=mode))
+    for first, slope in ((1.0, 0.5), (0.0, np.inf)):
+        found = f(np.array([first, 1, 1, 1, 1]))
+        assert found.tolist() == np.diag([slope, 0.5, 0.5, 0.5, 0.5]).tolist() * 3
 
 
 @every_mode

@@ -282,3 +282,10 @@ def test_dropout_draws_for_each_example_as_a_loop_does():
 def test_mistakes(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, ag.compile])
+def test_a_branch_that_one_example_leaves_out_brings_no_nan(wrap):
+    f = wrap(vmap(grad(lambda x: np.where(x > 0, np.sqrt(x), x))))
+    assert f(np.array([4.0, 1])).tolist() == [0.25, 0.5]
+    assert f(np.array([4.0, -1])).tolist() == [0.25, 1]
