@@ -272,7 +272,7 @@ def clip_grad_norm(
     given = [parameters] if isinstance(parameters, Tensor) else parameters
     params = [p for p in dict.fromkeys(given) if p.grad is not None and p.size]
     norms = [np.linalg.norm(p.grad.ravel().astype(float), float(norm_type)) for p in params]
-    total = float(np.linalg.norm(np.array(norms or [0.0]), float(norm_type)))
+    total = float(np.linalg.norm([0.0, *map(float, norms)], float(norm_type)))
     if error_if_nonfinite and not math.isfinite(total):
         raise RuntimeError(f"the gradients have norm {total}, so they cannot be clipped")
     if (factor := max_norm / (total + 1e-6)) < 1:

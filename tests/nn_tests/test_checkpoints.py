@@ -148,6 +148,7 @@ def test_an_interrupted_run_ends_bit_for_bit_like_an_unbroken_one(stop_at, same_
     Job(path, stop_at=1)().assert_ends_like(whole)  # a finished run takes no more steps
 
 
+@pytest.mark.parametrize("backend", ["numpy", pytest.param("native", marks=pytest.mark.slow)])
 def test_a_compiled_run_resumes_too(backend, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         Job(tmp_path / "run.npz", stop_at=5, compile=backend)()

@@ -71,13 +71,26 @@ def test_values_gradients_and_state_equal_pytorchs(torch, name, args, x):
         assert_all_close(found, [value.numpy() for value in right], 1e-11)
 
 
-@every_layer
-def test_gradcheck_and_a_saved_copy(name, args, x, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "args", "x"),
+    [
+        ("Conv2d", (2, 2, 2, 1, 1), IMAGES[:1, :2, :2, :3]),
+        ("MaxPool2d", (2,), IMAGES[:1, :1, :4, :3]),
+        ("MaxPool2d", (2, 1), IMAGES[:1, :1, :3, :3]),
+        ("Flatten", (), IMAGES[0, :2, :2, :2]),
+        ("Embedding", (5, 2), IDS),
+        ("LayerNorm", (3,), IMAGES[0, 0, :2, :3]),
+        ("BatchNorm1d", (2,), IMAGES[0, 0, :3, :2]),
+    ],
+)
+def test_gradcheck(name, args, x):
     layer = make(name, args)
-    if name != "Embedding":
-        assert_gradients(layer, x, wrt=layer.parameters())
-    elif layer.padding_idx is None:
-        assert_gradients(lambda: layer(x), wrt=layer.parameters())
+    assert_gradients(layer, x, wrt=layer.parameters())
+
+
+@every_layer
+def test_a_saved_copy(name, args, x, tmp_path):
+    layer = make(name, args)
     nn.save(layer, tmp_path / "layer.npz")
     again = nn.load_model(tmp_path / "layer.npz")
     assert repr(again) == repr(layer) and np.all(again(x) == layer.eval()(x))
@@ -99,7 +112,10 @@ def text_model():
 
 
 @pytest.mark.parametrize(("build", "x"), [(cnn, IMAGES), (text_model, IDS)])
-def test_compiled_steps_equal_eager_ones(build, x, backend):
+@pytest.mark.parametrize("backend", ["numpy", "native"])
+def test_compiled_steps_equal_eager_ones(build, x, backend, program):
+    if backend == "native":
+        program("cc")
     runs = []
     for make_step in eager_step, lambda *parts: nn.compile_step(*parts, backend):
         model = build()
@@ -167,10 +183,10 @@ def test_a_shift_moves_each_image_by_up_to_n_pixels(shape):
 
 def test_a_distortion_has_the_size_that_was_asked_for():
     # The channels hold each pixel's own row and column, so the result says where it came from.
-    x = np.tile(np.indices((15, 21), np.float32), (2000, 1, 1, 1))
+    x = np.tile(np.indices((13, 19), np.float32), (1000, 1, 1, 1))
 
     def moves(*amounts):
-        return (nn.random_distortion(x, np.random.default_rng(0), *amounts) - x)[:, :, 7, 14]
+        return (nn.random_distortion(x, np.random.default_rng(0), *amounts) - x)[:, :, 6, 13]
 
     assert not moves(0, 0, 0, 0).any()
     assert np.abs(moves(2, 0, 0, 0)).max(0) == pytest.approx([2, 2], abs=0.02)

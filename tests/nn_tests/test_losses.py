@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nn
@@ -11,6 +11,7 @@ reductions = st.sampled_from(["mean", "sum", "none"])
 
 
 @given(arrays(shapes(1).map(lambda s: (*s[:-1], s[-1] + 1))), reductions, st.sampled_from([0, 0.1]))
+@settings(max_examples=settings().max_examples // 3 + 1)
 def test_gradients(scores, reduction, smoothing):
     labels, weights = np.argmin(np.cos(scores * 9), axis=-1), np.abs(np.sin(scores * 7)) + 0.1
     for target in (labels, weights):

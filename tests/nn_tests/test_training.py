@@ -126,7 +126,8 @@ def test_whole_number_targets_need_not_be_classes():
 
 @pytest.mark.parametrize("compile", [False, "numpy", "native"])
 def test_weights_count_like_repeated_rows(compile, program):
-    program("cc") if compile == "native" else None
+    if compile == "native":
+        program("cc")
     counts, words = np.arange(60) % 3, np.array(["a", "b"])[LABELS]
     repeats = counts * np.where(LABELS, 2, 1)
     weighted = fit(
