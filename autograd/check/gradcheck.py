@@ -94,12 +94,8 @@ def gradcheck(
             if report.status == "wrong" and isinstance(subject, TensorFunction):
                 order = report.order
                 blame(subject, report, lambda alone: _check_gradients(probe.of(alone), order))
-        with suppress(Exception):  # a pair may also be two real outputs, so this is only a note
-            result = None if subject.returns_pair else f(*(arguments := subject.arguments()))
-            if type(result) is tuple and len(result) > 1:
-                is_kept = any(result[-1] is x for x in (None, *arguments))
-                if is_kept or isinstance(result[-1], tuple | dict) or (forms and not report):
-                    report.notes.append(PAIRS)
+        if not subject.returns_pair and _may_return_pair(subject, bool(forms) and not report):
+            report.notes.append(PAIRS)
         return replace(report, unchecked=subject.unchecked)
 
 
@@ -164,6 +160,16 @@ def _check_gradients(probe: Probe, order: int) -> Report:
     except Exception as error:
         return _stopped(subject, "wrong", f"A rule does not run on Tensors: {_told(error)}", 2)
     return replace(_check_gradients(probe, 1), order=2)
+
+
+def _may_return_pair(subject: Subject, has_failed: bool) -> bool:
+    """Whether f's last result looks like a cache or a gradient. It may still be a real output."""
+    with suppress(Exception):
+        if type(result := subject.f(*(arguments := subject.arguments()))) is tuple:
+            first, *_, last = result
+            is_cache = isinstance(last, tuple | dict) or any(last is x for x in (None, *arguments))
+            return has_failed or is_cache or np.shape(first) == () != np.shape(last)
+    return False
 
 
 def _stopped(subject: Subject, status: Status, note: str, order: int = 1) -> Report:

@@ -138,6 +138,7 @@ def test_a_cache_by_the_older_route_names_backward():
     assert "backward=" in str(gradcheck(affine_forward, *AFFINE, vjp=affine_backward))
     assert "backward=" in str(gradcheck(affine_forward, *AFFINE))
     assert "backward=" in str(gradcheck(layers.relu_forward, AFFINE[1], vjp=layers.relu_backward))
+    assert "grad=True" in str(gradcheck(layers.svm_loss, *inputs("svm")))
     with pytest.raises(TypeError, match="backward="):
         gradcheck(lambda x: (x, (x, "train")), 1.0, vjp=lambda g, x: g)
     assert "backward=" not in str(gradcheck(lambda x: (np.sin(x), np.cos(x)), 1.0))
