@@ -1,15 +1,15 @@
 """The native back end: a Program becomes C, which the machine's compiler builds.
 
-lowering.py turns each step into statements (statements.py), with the forms in arithmetic.py and
-movement.py. fusion.py merges their loops, writer.py prints them as C, toolchain.py compiles that,
-and library.py calls it. The .c and .h files are the code that all programs share.
+lowering.py turns each step into statements (statements.py), with the forms in arithmetic.py,
+matrices.py and movement.py. fusion.py merges their loops, writer.py prints them as C, toolchain.py
+compiles that, and library.py calls it. The .c and .h files are the code that all programs share.
 """
 
 from collections.abc import Callable
 from typing import Any
 
 from autograd.compiler.build import build as build_in_numpy
-from autograd.compiler.native import arithmetic, movement  # noqa: F401  (they fill FORMS)
+from autograd.compiler.native import arithmetic, matrices, movement  # noqa: F401  (they fill FORMS)
 from autograd.compiler.native.library import as_function
 from autograd.compiler.native.lowering import NotForC
 from autograd.compiler.native.toolchain import CompilerError, require_compiler

@@ -37,17 +37,17 @@ def fuse(statements: Sequence[Statement]) -> list[Statement]:
 
 def _move_loops_down(statements: Sequence[Statement], with_products: bool) -> list[Statement]:
     kept: dict[int, Statement] = {}
-    later: defaultdict[Buffer, defaultdict[int, set[Access]]]  # by the statement's position
+    # For a buffer, and for reading or writing it: the accesses, by their statement's position.
+    later: defaultdict[tuple[Buffer, bool], defaultdict[int, set[Access]]]
     later = defaultdict(lambda: defaultdict(set))
     for position, statement in reversed(list(enumerate(statements))):
         own = set(accesses(statement))
         conflicts = [
             (i, mine, theirs)
             for mine in own
-            if mine.view.buffer.contents is None
-            for i, others in later[mine.view.buffer].items()
+            for writes in ((True, False) if mine.writes else (True,))
+            for i, others in later[mine.view.buffer, writes].items()
             for theirs in others
-            if mine.writes or theirs.writes
         ]
         first = min((i for i, _, _ in conflicts), default=position)
         pairs = [(mine, theirs) for i, mine, theirs in conflicts if i == first]
@@ -63,7 +63,7 @@ def _move_loops_down(statements: Sequence[Statement], with_products: bool) -> li
         else:
             kept[position] = statement
         for access in own:
-            later[access.view.buffer][position].add(access)
+            later[access.view.buffer, access.writes][position].add(access)
     return list(reversed(kept.values()))
 
 

@@ -13,11 +13,11 @@ import numpy as np
 from autograd.compiler.native import toolchain
 from autograd.compiler.native.fusion import ALIGNMENT, fuse, lay_out, shared_buffers
 from autograd.compiler.native.lowering import Lowering, NotForC, array_for
-from autograd.compiler.native.statements import View, new_array
-from autograd.compiler.native.writer import ProgramWriter
+from autograd.compiler.native.statements import Buffer, View, new_array
+from autograd.compiler.native.writer import C_TYPES, ProgramWriter
 from autograd.program.program import Program, example_of
 
-SCRATCH_BYTES = 512 * 1024  # as in threads.h; the workspace starts with room for the products
+SCRATCH_BYTES = toolchain.defined("SCRATCH_BYTES")
 MOST_STEPS, MOST_LINES = 6000, 12_000  # the compiler needs about five seconds for these
 SMALLEST_TRANSPOSED = 4096  # entries; it is quicker to copy a smaller array than to compile again
 
@@ -58,6 +58,7 @@ class Translation:
             | {buffer: f"(workspace + {place})" for buffer, place in self.places.items()}
         )
         body = writer.lines(statements)
+        self._apart: dict[tuple[int, Buffer], Any] = {}  # by workspace
         self.numpy_calls = writer.numpy_calls
         self.source = writer.source(re.sub(r"\W", "_", name, flags=re.ASCII), body, self._table())
         if (lines := self.source.count("\n")) > MOST_LINES:
@@ -87,6 +88,9 @@ class Translation:
         assert op
 
         def array(view: View) -> Any:
+            if view.dtype not in C_TYPES:  # only NumPy steps use it, so it is kept in Python
+                key = id(arguments[-2]), view.buffer
+                return self._apart.setdefault(key, np.empty(view.shape, view.dtype))
             if view.buffer in self.places:
                 return view.on(arguments[-2], self.places[view.buffer])
             return view.on(np.asarray(arguments[self.arguments[view.buffer]]))

@@ -51,7 +51,7 @@ def form(*ops: Operation | type[Operation]) -> Callable[[SomeForm], SomeForm]:
 def dtype_of(example: Any) -> np.dtype[Any]:
     dtype = np.asarray(example).dtype
     if dtype not in C_TYPES:
-        raise NotForC(f"it has values of type {dtype}, for which there is no C form")
+        raise NotForC(f"it takes or returns {dtype} values, for which there is no C form")
     return dtype
 
 
@@ -91,7 +91,8 @@ class Lowering:
 
         def view(step: Step) -> Any:
             if step not in views:  # a constant; a Python number takes on the dtype that it meets
-                views[step] = step.example if step.dtype is None else as_view(step.example)
+                is_for_c = step.dtype in C_TYPES
+                views[step] = as_view(step.example) if is_for_c else step.example
             return views[step]
 
         for step in program.steps:
@@ -102,10 +103,8 @@ class Lowering:
 
     def _step(self, step: Step, args: list[Any]) -> Any:
         start = len(self.statements)
-        examples = step.example if isinstance(step.example, tuple) else [step.example]
-        is_empty = any(not np.size(x) for x in (*args, *examples) if hasattr(x, "size"))
         try:
-            if not is_empty or step.op is known.output:
+            if step.op is known.output or all(map(_suits_c, [*args, *_results(step)])):
                 lower = FORMS.get(step.op) or FORMS.get(type(step.op), _by_its_forward)
                 return lower(self, step, *args, **step.options)
         except NoForm:
@@ -113,11 +112,9 @@ class Lowering:
         return self.in_numpy(step, args)
 
     def in_numpy(self, step: Step, args: Sequence[Any]) -> Any:
-        is_tuple = isinstance(step.example, tuple)
-        examples = step.example if is_tuple else [] if step.example is None else [step.example]
-        results = [array_for(example) for example in examples]
+        results = [new_array(np.shape(x), np.asarray(x).dtype) for x in _results(step)]
         self.statements.append(NumpyCall(step, list(args), results))
-        return tuple(results) if is_tuple else results[0] if results else None
+        return tuple(results) if isinstance(step.example, tuple) else next(iter(results), None)
 
     def in_numpy_if(self, flag: View, step: Step, args: Sequence[Any], *results: View) -> None:
         """Where C finds something wrong, NumPy does the step, and raises its own error."""
@@ -195,13 +192,25 @@ class Lowering:
         shape = [1 if axis in axes else n for axis, n in enumerate(x.shape)]
         start: Any = IDENTITY[combine]
         if np.isinf(start) and np.dtype(dtype).kind != "f":
-            start = x.moved(lambda a: a[tuple(slice(n) for n in shape)])  # the first entry
+            start = x.moved(lambda a: a[*map(slice, shape), ...])  # the first entry
         result = self.copy(new_array_like([x], shape, dtype), start)
         self.copy(result.broadcast(x.shape), x, combine)
         return result
 
     def any(self, x: View) -> View:
         return self.reduce(x, range(len(x.shape)), "or", bool).reshaped(())
+
+
+def _results(step: Step) -> Sequence[Any]:
+    if isinstance(step.example, tuple):
+        return step.example
+    return [] if step.example is None else [step.example]
+
+
+def _suits_c(value: Any) -> bool:
+    """Steps on empty arrays, and on dtypes like float16 or object, are left to NumPy."""
+    is_array = isinstance(value, View | np.ndarray | np.generic)
+    return not is_array or value.size > 0 and value.dtype in C_TYPES
 
 
 def _by_its_forward(lowering: Lowering, step: Step, /, *args: Any, **options: Any) -> View:

@@ -16,57 +16,58 @@ from autograd.transforms.loops import Loop as Scan
 
 
 @form(known.output)
-def _output(c: Lowering, step: Step, whole: Sequence[View], index: int) -> View:
+def _output(code: Lowering, step: Step, whole: Sequence[View], index: int) -> View:
     return whole[index]
 
 
 @form(known.transpose, known.broadcast_to, known.flip, known.diagonal, known.windows)
-def _view(c: Lowering, step: Step, x: Any, **options: Any) -> View:
+def _view(code: Lowering, step: Step, x: Any, **options: Any) -> View:
     """NumPy itself works out the strides. (With no axes, it would return a number.)"""
     view, op = as_view(x), step.op
     return view.moved(lambda array: op.forward(array, **options)) if op and step.shape else view
 
 
-@form(known.reshape, known.stop_gradient)
-def _reshape(c: Lowering, step: Step, x: Any, **options: Any) -> View:
-    return c.reshaped(as_view(x), step.shape)
+@form(known.reshape, known.reordered_copy, known.stop_gradient)
+def _reshape(code: Lowering, step: Step, x: Any, **options: Any) -> View:
+    """A copy needs no memory of its own, because no step changes its arguments."""
+    return code.reshaped(as_view(x), step.shape)
 
 
 @form(known.tile, known.repeat, known.roll, known.pad, known.tril, known.triu, known.diag)
-def _copies(c: Lowering, step: Step, x: Any, **options: Any) -> View:
+def _copies(code: Lowering, step: Step, x: Any, **options: Any) -> View:
     """Applied to the numbers 1, 2, 3, ..., the operation says where each entry comes from."""
     assert step.op
     x = as_view(x)
     numbers = step.op.forward(np.arange(1, x.size + 1).reshape(x.shape), **options)
-    flat, shift = c.reshaped(x, [x.size]), np.maximum(numbers - 1, 0)
+    flat, shift = code.reshaped(x, [x.size]), np.maximum(numbers - 1, 0)
     first = flat.moved(lambda array: array[0, ...]).broadcast(step.shape)
     source = replace(first, shift=as_view(shift * flat.strides[0]))
-    return c.map("{1} ? {0} : 0", [source, numbers > 0], [x.dtype, bool], x.dtype)
+    return code.map("{1} ? {0} : 0", [source, numbers > 0], [x.dtype, bool], x.dtype)
 
 
 @form(known.constant_pad)
-def _pad(c: Lowering, step: Step, x: View, pad_width: Any, constant_values: Any) -> View:
+def _pad(code: Lowering, step: Step, x: View, pad_width: Any, constant_values: Any) -> View:
     if np.ndim(constant_values):
         raise NoForm
-    result = c.copy(new_array_like([x], step.shape, step.dtype), constant_values)
+    result = code.copy(new_array_like([x], step.shape, step.dtype), constant_values)
     middle = [slice(before, before + n) for (before, _), n in zip(pad_width, x.shape)]
-    c.copy(_part(result, middle), x)
+    code.copy(_part(result, middle), x)
     return result
 
 
 @form(known.concatenate)
-def _concatenate(c: Lowering, step: Step, *parts: View, axis: int, edges: Sequence[int]) -> View:
+def _concatenate(code: Lowering, step: Step, *parts: View, axis: int, edges: Sequence[int]) -> View:
     result = new_array(step.shape, step.dtype)
     for part, start, stop in zip(parts, edges, edges[1:]):
-        c.copy(_part(result, along(axis, len(step.shape), slice(start, stop))), part)
+        code.copy(_part(result, along(axis, len(step.shape), slice(start, stop))), part)
     return result
 
 
 @form(known.overlap_add)
-def _overlap_add(c: Lowering, step: Step, x: View, axis: int) -> View:
-    result = c.copy(new_array_like([_part(x, [..., 0])], step.shape, step.dtype), 0)
+def _overlap_add(code: Lowering, step: Step, x: View, axis: int) -> View:
+    result = code.copy(new_array_like([_part(x, [..., 0])], step.shape, step.dtype), 0)
     windows = result.moved(lambda array: known.windows.forward(array, x.shape[-1], axis))
-    c.copy(windows, x, "add")
+    code.copy(windows, x, "add")
     return result
 
 
@@ -76,7 +77,7 @@ def _part(x: View, key: Sequence[Any]) -> View:
     return x.moved(lambda array: array[whole_key])
 
 
-def _select(c: Lowering, x: View, key: Sequence[Any], step: Step, args: Sequence[Any]) -> View:
+def _select(code: Lowering, x: View, key: Sequence[Any], step: Step, args: Sequence[Any]) -> View:
     """The View of `x[key]`. If an index is out of range, NumPy runs the step and so raises."""
     key = [spread for part in key for spread in _without_masks(part)]
     if not any(isinstance(part, View) for part in key):
@@ -91,9 +92,9 @@ def _select(c: Lowering, x: View, key: Sequence[Any], step: Step, args: Sequence
     shift = as_view(0)
     for place, axis in zip(places, axes):
         index, n = as_view(key[place]), rest.shape[axis]
-        _check_range(c, index, n, step, args)
+        _check_range(code, index, n, step, args)
         formula = f"{{0}} + position({{1}}, {n}) * {rest.strides[axis]}"
-        shift = c.map(formula, [shift, index], [np.int64] * 2, np.int64)
+        shift = code.map(formula, [shift, index], [np.int64] * 2, np.int64)
 
     # The arrays' axes take the place of the first array, or come first if the arrays are apart.
     start = axes[0] if places[-1] - places[0] == len(places) - 1 else 0
@@ -103,12 +104,12 @@ def _select(c: Lowering, x: View, key: Sequence[Any], step: Step, args: Sequence
     return View(rest.buffer, shape[:-1], strides[:-1], rest.offset, shift)
 
 
-def _check_range(c: Lowering, index: View, n: int, step: Step, args: Sequence[Any]) -> None:
+def _check_range(code: Lowering, index: View, n: int, step: Step, args: Sequence[Any]) -> None:
     if index.dtype == np.uint64:
         raise NoForm  # it may not fit in an int64
     if index.buffer.contents is None:  # a constant was checked when it was recorded
-        is_wrong = c.map(f"({{0}} < {-n}) | ({{0}} >= {n})", [index], [np.int64], bool)
-        c.in_numpy_if(c.any(is_wrong), step, args)
+        is_wrong = code.map(f"({{0}} < {-n}) | ({{0}} >= {n})", [index], [np.int64], bool)
+        code.in_numpy_if(code.any(is_wrong), step, args)
 
 
 def _without_masks(part: Any) -> list[Any]:
@@ -124,46 +125,50 @@ def _without_masks(part: Any) -> list[Any]:
 
 
 @form(known.index)
-def _index(c: Lowering, step: Step, x: View, *key: Any) -> View:
-    part = _select(c, x, key, step, [x, *key])
-    return c.filled(part.shape, part.dtype, part) if part.shift else part
+def _index(code: Lowering, step: Step, x: View, *key: Any) -> View:
+    part = _select(code, x, key, step, [x, *key])
+    return code.filled(part.shape, part.dtype, part) if part.shift else part
 
 
 @form(known.scatter_add)
-def _scatter_add(c: Lowering, step: Step, *parts: Any, shape: Any, lengths: Any) -> View:
-    result = c.filled(step.shape, step.dtype, 0)
+def _scatter_add(code: Lowering, step: Step, *parts: Any, shape: Any, lengths: Any) -> View:
+    result = code.filled(step.shape, step.dtype, 0)
     for piece, *key in groups(parts, lengths):
-        c.copy(_select(c, result, key, step, parts), piece, "add")
+        code.copy(_select(code, result, key, step, parts), piece, "add")
     return result
 
 
 @form(known.assign)
-def _assign(c: Lowering, step: Step, x: View, value: Any, *key: Any) -> View:
-    result = c.filled(step.shape, step.dtype, x)
-    target, source = _select(c, result, key, step, [x, value, *key]), as_view(value, step.dtype)
-    c.copy(target, source.reshaped(source.shape[max(len(source.shape) - len(target.shape), 0) :]))
+def _assign(code: Lowering, step: Step, x: View, value: Any, *key: Any) -> View:
+    result = code.filled(step.shape, step.dtype, x)
+    target, source = _select(code, result, key, step, [x, value, *key]), as_view(value, step.dtype)
+    code.copy(
+        target, source.reshaped(source.shape[max(len(source.shape) - len(target.shape), 0) :])
+    )
     return result
 
 
 @form(known.pick)
-def _pick(c: Lowering, step: Step, x: View, labels: Any) -> View:
+def _pick(code: Lowering, step: Step, x: View, labels: Any) -> View:
     rows = [as_view(row) for row in np.indices(step.shape, sparse=True)]
-    return c.filled(step.shape, x.dtype, _select(c, x, [*rows, as_view(labels)], step, [x, labels]))
+    return code.filled(
+        step.shape, x.dtype, _select(code, x, [*rows, as_view(labels)], step, [x, labels])
+    )
 
 
 @form(known.one_hot)
-def _one_hot(c: Lowering, step: Step, labels: View, classes: int, dtype: Any = float) -> View:
-    _check_range(c, labels, classes, step, [labels])
-    chosen = c.map(f"position({{0}}, {classes})", [labels], [np.int64], np.int32)
+def _one_hot(code: Lowering, step: Step, labels: View, classes: int, dtype: Any = float) -> View:
+    _check_range(code, labels, classes, step, [labels])
+    chosen = code.map(f"position({{0}}, {classes})", [labels], [np.int64], np.int32)
     numbers = np.arange(classes)
-    return c.map("{0} == {1}", [_part(chosen, [..., None]), numbers], [np.int32] * 2, step.dtype)
+    return code.map("{0} == {1}", [_part(chosen, [..., None]), numbers], [np.int32] * 2, step.dtype)
 
 
 @form(Scan)
-def _scan(c: Lowering, step: Step, *args: Any, body: Program, **layout: Any) -> tuple[View, ...]:
+def _scan(code: Lowering, step: Step, *args: Any, body: Program, **layout: Any) -> tuple[View, ...]:
     length, carries, sliced = layout["length"], layout["carries"], layout["sliced"]
     views = [as_view(x) for x in args]
-    state = [c.filled(x.shape, x.dtype, x) for x in views[:carries]]
+    state = [code.filled(x.shape, x.dtype, x) for x in views[:carries]]
     stacks = [array_for(example) for example in step.example[carries:]]
     turn, inner = new_array((), np.int64), Lowering()
 
@@ -177,5 +182,5 @@ def _scan(c: Lowering, step: Step, *args: Any, body: Program, **layout: Any) -> 
     for stack, y in zip(stacks, results[carries:]):
         inner.copy(this_turn(stack), y)
     inner.replace(state, results[:carries])
-    c.statements.append(Repeat(turn, length, inner.statements))
+    code.statements.append(Repeat(turn, length, inner.statements))
     return *state, *stacks

@@ -42,6 +42,9 @@ typedef struct {
     int (*run_in_numpy)(Call *, int step); /* not 0 if the step raised an exception */
 } Runtime;
 
+/* Each thread needs this much room for a product. The caller's is at the start of the workspace. */
+#define SCRATCH_BYTES 524288
+
 /* The arguments are the program's inputs, then its outputs, then its workspace. */
 typedef struct {
     enum { READ, WRITE, NUMBER, NEW } use; /* a NUMBER is a Python float; NEW is ours alone */

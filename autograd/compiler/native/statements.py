@@ -85,6 +85,8 @@ class View:
         """What a function like `np.flip` makes of this view. Raises ValueError if it copies."""
         memory = np.empty(self.buffer.size, self.dtype)  # never touched, so it costs nothing
         result, width = move(self.on(memory)), self.dtype.itemsize
+        if not result.size:
+            return new_array(result.shape, self.dtype)
         if not np.may_share_memory(result, memory):
             raise ValueError("the result is not a view")
         strides = tuple(s // width * (n > 1) for s, n in zip(result.strides, result.shape))

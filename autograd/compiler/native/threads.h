@@ -8,7 +8,6 @@
 #include <stdatomic.h>
 #include <time.h>
 
-#define SCRATCH_BYTES (512 * 1024)
 #define SPIN_SECONDS 300e-6 /* long enough to stay awake between two training steps */
 
 typedef void Work(const void *job, long part, char *scratch);

@@ -41,6 +41,11 @@ def require_compiler() -> None:
     load_runtime()
 
 
+def defined(name: str) -> int:
+    """A number that Python and C must agree on, as runtime.h defines it."""
+    return int((HERE / "runtime.h").read_text("utf-8").split(f"#define {name} ")[1].split()[0])
+
+
 def core_count() -> int:
     """The cores that this process may use."""
     if os.environ.get("OMP_NUM_THREADS") == "1":

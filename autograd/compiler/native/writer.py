@@ -17,6 +17,7 @@ from autograd.compiler.native.statements import (
     View,
     accesses,
 )
+from autograd.compiler.native.toolchain import defined
 
 C_TYPES: dict[np.dtype[Any], str] = {
     np.dtype(np.float32): "float",
@@ -31,7 +32,7 @@ COMBINE = {  # the formula, and OpenMP's name for it
     "maximum": ("maximum({0}, {1})", "maximum"),
     "minimum": ("minimum({0}, {1})", "minimum"),
 }
-NARROWEST = 16  # as in runtime.h
+NARROWEST = defined("NARROWEST")
 SHORTEST_INNER_LOOP = 12  # turns; a shorter one wastes most of a vector
 SHORTEST_VECTOR_SUM = 32  # terms; adding up the lanes at the end takes time too
 WORTH_TWO_THREADS = 60_000  # entries times assignments
@@ -139,7 +140,10 @@ def _loop_order(loop: Loop, views: Sequence[View]) -> list[Axis]:
     # If the innermost axes have only a few entries in all, a longer axis takes their place.
     for i in reversed(range(len(joined))):
         if joined[i].length >= SHORTEST_INNER_LOOP:
-            if may_reorder and math.prod(axis.length for axis in joined[i + 1 :]) < NARROWEST:
+            if (
+                may_reorder
+                and math.prod(axis.length for axis in joined[i + 1 :]) < SHORTEST_INNER_LOOP
+            ):
                 joined.append(joined.pop(i))
             break
     return joined

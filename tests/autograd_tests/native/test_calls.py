@@ -11,7 +11,7 @@ import pytest
 
 import autograd as ag
 import nn
-from autograd.compiler.native import arithmetic, library
+from autograd.compiler.native import library, matrices
 from nn.steps import eager_step
 from tests.autograd_tests.native.helpers import build, calls_numpy, compiled
 
@@ -146,7 +146,7 @@ def test_a_users_operation_runs_in_numpy_and_may_call_the_function_again():
 
 
 def test_a_very_large_product_goes_to_numpy(monkeypatch):
-    monkeypatch.setattr(arithmetic, "LARGEST_KERNEL_PRODUCT", 1000)
+    monkeypatch.setattr(matrices, "LARGEST_KERNEL_PRODUCT", 1000)
     function, source = build(lambda x: [(x + 1) @ x.T * 2], X)
     assert calls_numpy(source)
     np.testing.assert_allclose(function(X)[0], (X + 1) @ X.T * 2)
@@ -201,7 +201,7 @@ def test_names_cannot_become_code():
 @pytest.mark.parametrize(
     ("f", "reason"),
     [
-        (lambda x: (x.astype(np.float16) * 2).astype(float), "float16"),
+        (lambda x: x.astype(np.float16) * 2, "float16"),
         (lambda x: sum(x * i for i in range(60)), "too long.*scan"),
     ],
 )

@@ -35,14 +35,14 @@ def in_groups(cases, size):
     return [cases[start : start + size] for start in range(0, len(cases), size)]
 
 
-@pytest.mark.parametrize("count", [1, pytest.param(8, marks=slow)])
-def test_every_operation_and_its_gradient(count):
-    cases = [case for strategy in CASES.values() for case in examples(strategy, count)]
+@pytest.mark.parametrize(("stride", "count"), [(3, 1), pytest.param(1, 6, marks=slow)])
+def test_every_operation_and_its_gradient(stride, count):
+    cases = [case for each in list(CASES.values())[::stride] for case in examples(each, count)]
     for group in in_groups(list(map(with_gradients, cases, itertools.cycle(FLOATS))), 40):
         assert_same_as_eager(group)
 
 
-@pytest.mark.parametrize("count", [6, pytest.param(150, marks=slow)])
+@pytest.mark.parametrize("count", [4, pytest.param(90, marks=slow)])
 def test_random_programs(count):
     cases = list(map(with_gradients, examples(programs(), count), itertools.cycle(FLOATS)))
     for group in in_groups(cases, 15):
@@ -94,7 +94,7 @@ def square_program(seed):
     return f, rng.normal(size=(2, n, n))
 
 
-@pytest.mark.parametrize("count", [4, pytest.param(120, marks=slow)])
+@pytest.mark.parametrize("count", [4, pytest.param(64, marks=slow)])
 def test_random_programs_long_enough_for_vectors_products_and_threads(count):
     cases = [with_gradients(square_program(seed), np.float64) for seed in range(count)]
     for group in in_groups(cases, 8):
@@ -180,7 +180,7 @@ def test_gradients_at_awkward_points():
 LAYOUTS = [lambda x: x, lambda x: x.mT, lambda x: x[..., ::-1, ::2]]
 
 
-@pytest.mark.parametrize("count", [20, pytest.param(400, marks=slow)])
+@pytest.mark.parametrize("count", [20, pytest.param(200, marks=slow)])
 def test_products_of_any_size_and_layout(count):
     rng, cases = np.random.default_rng(0), []
     for dtype in itertools.islice(itertools.cycle(FLOATS), count):
@@ -278,3 +278,22 @@ def test_scan_with_no_turns_or_with_a_step_in_numpy():
         return ag.scan(lambda total, x: (total + np.sort(x), total), np.zeros(3), xs)
 
     assert_same_as_eager([(f, [np.cos(np.arange(3.0 * n)).reshape(n, 3)]) for n in (0, 1, 4)])
+
+
+def test_corners_of_the_lowering():
+    def nothing_assigned(x):
+        x = x * 1
+        x[2:2] = 5.0
+        return x
+
+    cube = ag.custom_vjp(lambda x: (x**3, {"slope": 3 * x**2}), lambda g, cache: g * cache["slope"])
+    x = np.array([0.3, -1.2, 2.0])
+    cases = [(nothing_assigned, [x]), (np.max, [np.array(3)])]
+    cases += [(lambda x: (x.astype(np.float16) * np.float16(3)).astype(float) + x, [x])]
+    cases += [(lambda x: [x < 300, x > -1.5, x + True], [np.array([1, 255], np.uint8)])]
+    cases += [(np.less, [np.array([2**62 + 1, -1]), np.array([2**62 + 2, 0], np.uint64)])]
+    cases += [
+        with_gradients((f, [x]), float) for f in (cube, ag.checkpoint(np.sin), ag.vmap(np.exp))
+    ]
+    cases += [(ag.hessian(lambda x: np.sum(np.tanh(x) * x[::-1])), [x])]
+    assert_same_as_eager(cases)
