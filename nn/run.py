@@ -32,7 +32,7 @@ class Run:
     ceiling: float  # a loss above it counts as divergence
     history: History = field(default_factory=History)
     best_weights: dict[str, Array] | None = None
-    stopped_by_callback: bool = False
+    waits_for_callback: bool = False  # which has not yet let the run go past the last epoch
     path: Path | None = None
     settings: dict[str, str] = field(default_factory=dict)  # a checkpoint must have the same
 
@@ -43,18 +43,18 @@ class Run:
 
     def ask(self, callback: Callable[[History], Any] | None) -> None:
         """Run the user's callback, which may change the learning rate or stop the run."""
-        self.stopped_by_callback = False
+        self.waits_for_callback = False
         if callback is not None:
             self.optimizer.lr = self.lr
             answer = callback(self.history)
             self.lr = self.optimizer.lr
-            self.stopped_by_callback = answer is True or answer is np.True_
+            self.waits_for_callback = answer is True or answer is np.True_
             self.save()
 
     def should_stop(self, patience: int | None) -> bool:
         best = self.history.best_epoch
         has_waited = bool(patience and best and len(self.history.loss) - best >= patience)
-        return has_waited or self.history.converged or self.stopped_by_callback
+        return has_waited or self.history.converged or self.waits_for_callback
 
     def write_to(self, path: Path, data: list[Examples | None], **settings: Any) -> None:
         """Choose the checkpoint, and note what makes this run the one that it is."""
@@ -93,7 +93,7 @@ class Run:
         progress = {
             "settings": self.settings,
             "history": dataclasses.asdict(self.history),
-            "numbers": [self.lr, self.ceiling, self.stopped_by_callback],
+            "numbers": [self.lr, self.ceiling, self.waits_for_callback],
             "random": [rng.bit_generator.state for rng in self._generators()],
         }
         text = json.dumps(progress, default=lambda array: array.tolist())
@@ -129,7 +129,7 @@ class Run:
             self.model.load_state_dict(latest or saved.weights)
             for rng, state in zip(self._generators(), states, strict=True):
                 rng.bit_generator.state = state
-            self.lr, self.ceiling, self.stopped_by_callback = numbers
+            self.lr, self.ceiling, self.waits_for_callback = numbers
         self.rows, self.history = rows, history
         self.best_weights = saved.weights if latest else None
 

@@ -6,7 +6,8 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from numbers import Integral, Real
+from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,12 +15,12 @@ from tqdm.auto import tqdm
 
 from autograd import Array
 from nn.augment import Augment
-from nn.diagnosis import DivergenceError, diverged, scale_advice, warn_if_stuck
-from nn.evaluation import chunks, evaluating, in_mode, is_correct, row_slices
+from nn.diagnosis import DivergenceError, diverged, warn_if_stuck
+from nn.evaluation import in_mode, row_slices
 from nn.examples import Examples, ignored_label, prepare, weighted
 from nn.files import as_path, check_writable
 from nn.history import History
-from nn.inputs import check_count, is_yes_or_no
+from nn.inputs import check_count
 from nn.layers import Seed
 from nn.losses import cross_entropy
 from nn.module import Module, remembered
@@ -27,6 +28,7 @@ from nn.normalization import BatchNorm1d
 from nn.optim import SGD, Optimizer
 from nn.run import Run, digest
 from nn.steps import Loss, compile_step, eager_step
+from nn.validation import count_held_out, untrained_loss, validate
 
 Schedule: TypeAlias = Callable[[float], float]  # share of the run done -> factor on the lr
 
@@ -90,12 +92,12 @@ def fit(
 
     with _on(BaseException, undo):  # what can be refused is refused here, before any training
         data, held_out = prepare(model, x, y, loss, validation, class_weight, sample_weight)
-        count = 0 if held_out else _count_held_out(validation, len(data.x))
+        count = 0 if held_out else count_held_out(validation, len(data.x))
         objective = loss if data.weights is None else weighted(loss)
         backend = compile if isinstance(compile, str) else "numpy"
         make_step = functools.partial(compile_step, backend=backend) if compile else eager_step
         step = make_step(model, objective, optimizer)
-        ceiling = BLOW_UP * max(abs(_untrained_loss(model, objective, data, held_out)), 1)
+        ceiling = BLOW_UP * max(abs(untrained_loss(model, objective, data, held_out)), 1)
         rows = rng.permutation(len(data.x)) if count else np.arange(len(data.x))
         run = Run(model, optimizer, rng, rows, lr, ceiling)
         if path:
@@ -107,52 +109,69 @@ def fit(
                 run.resume(path, epochs)
         held_out = data.subset(run.rows[:count]) if count else held_out
 
-    training_rows = run.rows[count:]
-    needs_pairs = batch_size != 1 and any(isinstance(m, BatchNorm1d) for m in model.modules())
-    batches = row_slices(len(training_rows), batch_size or len(training_rows), needs_pairs)
-    takes_all = len(batches) == 1 and not count and not augment  # so it needs no copy
+    batches = _batches(model, len(data.x) - count, batch_size)
     history, steps = run.history, epochs * len(batches)
-    bar = tqdm(
-        total=steps, initial=len(history.loss) * len(batches), unit="step", disable=not progress
-    )
-
-    def train_one_epoch() -> None:
-        began, total, epoch = time.perf_counter(), 0.0, len(history.loss) + 1
-        order = rng.permutation(training_rows) if len(batches) > 1 else training_rows
-        for done, batch in enumerate(batches, start=(epoch - 1) * len(batches)):
-            inputs, targets = data.batch(batch if takes_all else order[batch])
-            optimizer.lr = run.lr * factor(done / steps)
-            value = step(_augmented(inputs, augment, rng) if augment else inputs, targets)
-            if not -math.inf < value <= run.ceiling:
-                raise diverged(f"the loss reached {value:.3g}", done + 1, run, data)
-            total += value * len(inputs)
-            bar.update()
-        if not all(np.isfinite(p.data).all() for p in model.parameters()):
-            raise diverged("a weight is no longer finite", done + 1, run, data)
-        history.loss.append(total / len(training_rows))
-        history.lr.append(run.lr * factor((epoch - 1) / epochs))
-        history.seconds.append(time.perf_counter() - began)
-
+    done = len(history.loss) * len(batches)
+    bar = tqdm(total=steps, initial=done, unit="step", disable=not progress)
+    loop = Loop(step, data, run.rows[count:], batches, augment, lambda n: factor(n / steps), bar)
     with bar, _on(DivergenceError, undo), run.saved_if_interrupted(), ExitStack() as afterwards:
         afterwards.callback(setattr, optimizer, "lr", lr)
-        if run.stopped_by_callback:  # in an earlier call, so ask again
+        if run.waits_for_callback:  # an earlier call was stopped by it, or while it ran
             run.ask(callback)
         while len(history.loss) < epochs and not run.should_stop(patience):
             with in_mode(model, training=True), np.errstate(all="ignore"):
-                train_one_epoch()
+                loop.train_one_epoch(run)
                 status = f"epoch {len(history.loss)}, loss {history.loss[-1]:.4g}"
                 if held_out:
-                    status += _validate(model, objective, ignored_label(loss), held_out, history)
+                    status += validate(model, objective, ignored_label(loss), held_out, history)
             bar.set_postfix_str(status, refresh=False)
             history.converged = tol is not None and _has_converged(history.loss, tol)
             if patience:
                 run.keep_if_best()
+            run.waits_for_callback = callback is not None
             run.save()
             run.ask(callback)
     if run.best_weights is not None:
         model.load_state_dict(run.best_weights)
     warn_if_stuck(model, data, history, untrained=run.ceiling / BLOW_UP)
     return history
+
+
+@dataclass
+class Loop:
+    """What stays the same from one epoch to the next."""
+
+    step: Callable[[Any, Any], float]
+    data: Examples
+    rows: Array  # those to train on
+    batches: list[slice]
+    augment: Augment | None
+    lr_factor: Callable[[int], float]  # of the number of steps done
+    bar: Any
+
+    def train_one_epoch(self, run: Run) -> None:
+        began, total, history = time.perf_counter(), 0.0, run.history
+        first = len(history.loss) * len(self.batches)
+        order = run.rng.permutation(self.rows) if len(self.batches) > 1 else self.rows
+        needs_copy = len(self.batches) > 1 or len(order) < len(self.data.x) or self.augment
+        for done, batch in enumerate(self.batches, start=first):
+            x, target = self.data.batch(order[batch] if needs_copy else batch)
+            run.optimizer.lr = run.lr * self.lr_factor(done)
+            loss = self.step(_augmented(x, self.augment, run.rng) if self.augment else x, target)
+            if not -math.inf < loss <= run.ceiling:
+                raise diverged(f"the loss reached {loss:.3g}", done + 1, run, self.data)
+            total += loss * len(x)
+            self.bar.update()
+        if not all(np.isfinite(p.data).all() for p in run.model.parameters()):
+            raise diverged("a weight is no longer finite", done + 1, run, self.data)
+        history.loss.append(total / len(order))
+        history.lr.append(run.lr * self.lr_factor(first))
+        history.seconds.append(time.perf_counter() - began)
+
+
+def _batches(model: Module, count: int, batch_size: int | None) -> list[slice]:
+    has_batch_norm = any(isinstance(layer, BatchNorm1d) for layer in model.modules())
+    return row_slices(count, batch_size or count, avoid_single=has_batch_norm and batch_size != 1)
 
 
 def _check_options(
@@ -187,18 +206,6 @@ def _checked_optimizer(model: Module, optimizer: Optimizer | None, must_save: bo
     return optimizer
 
 
-def _count_held_out(share: Any, rows: int) -> int:
-    if share is None:
-        return 0
-    count = round(float(share) * rows) if isinstance(share, Real) and 0 < float(share) < 1 else 0
-    if not 0 < count < rows:
-        raise ValueError(
-            "validation must be a pair (x, y), or a share between 0 and 1 that leaves examples on "
-            f"both sides, not {share!r}"
-        )
-    return count
-
-
 def _sampled(factor: Schedule, epochs: int) -> str:
     """A schedule as text. Only a constant one is the same for a longer run."""
     factors = [f"{factor(done / 64):.6g}" for done in range(64)]
@@ -215,50 +222,6 @@ def _augmented(x: Array, augment: Augment, rng: np.random.Generator) -> Array:
             f"something of shape {changed.shape}"
         )
     return changed
-
-
-def _untrained_loss(model: Module, loss: Loss, data: Examples, held_out: Examples | None) -> float:
-    """Measuring it also finds any bad label."""
-    with np.errstate(all="ignore"):
-        value = _mean_loss(model, loss, data)
-        if held_out:
-            _mean_loss(model, loss, held_out)
-    if not math.isfinite(value):
-        advice = scale_advice(model, data) or " Check the weights."
-        raise ValueError(f"the loss is {value} before any training.{advice}")
-    return value
-
-
-def _mean_loss(model: Module, loss: Loss, data: Examples) -> float:
-    total = 0.0
-    with evaluating(model):
-        for x, target in map(data.batch, chunks(len(data.x))):
-            value = loss(model(x), target)
-            if np.size(value) != 1:
-                raise ValueError(
-                    f"the loss must be one number, not of shape {np.shape(value)}: take its mean"
-                )
-            total += float(value.item()) * len(x)
-    return total / len(data.x)
-
-
-def _validate(model: Module, loss: Loss, ignored: Any, data: Examples, history: History) -> str:
-    history.validation_loss.append(_mean_loss(model, loss, data))
-    if (share := _share_correct(model, data, ignored)) is None:
-        return f", validation {history.validation_loss[-1]:.4g}"
-    history.validation_accuracy.append(share)
-    return f", validation {share:.2%}"
-
-
-def _share_correct(model: Module, data: Examples, ignored: Any) -> float | None:
-    """The accuracy, if there is one, over the labels that the loss counts."""
-    if model.task_ != "multiclass" and not (model.task_ == "binary" and is_yes_or_no(data.y)):
-        return None
-    counts = (data.y >= 0) & (data.y < np.asarray(model.classes_).size) & (data.y != ignored)
-    correct = is_correct(model, data.x, np.where(counts, data.y, 0))
-    if counts.size == correct.size:
-        correct = correct[counts.reshape(correct.shape)]
-    return float(np.mean(correct)) if correct.size else None
 
 
 def _has_converged(losses: list[float], tol: float) -> bool:

@@ -191,3 +191,17 @@ def test_a_saved_model_is_not_overwritten_by_a_run(tmp_path):
     nn.save(nn.MLP([3, 2]), tmp_path / "model.npz")
     with pytest.raises(ValueError, match="not a run"):
         Job(tmp_path / "model.npz")()
+
+
+def test_a_callback_that_was_interrupted_runs_again(tmp_path):
+    def job(path, interrupt_at=None):
+        def callback(history):
+            if len(history.loss) == interrupt_at:
+                raise KeyboardInterrupt
+            made.optimizer.lr /= 2
+
+        return (made := Job(path, callback=callback))()
+
+    with pytest.raises(KeyboardInterrupt):
+        job(tmp_path / "run.npz", interrupt_at=2)
+    job(tmp_path / "run.npz").assert_ends_like(job(None))
