@@ -6,6 +6,7 @@ import numpy as np
 
 from autograd.backprop import history
 from autograd.graph import Node, Value, mode, switched
+from autograd.ops import known
 from autograd.program.program import Program
 from autograd.support.hooks import is_tracing
 from autograd.support.masks import can_wait, has_nan
@@ -18,7 +19,7 @@ from autograd.transforms.tracing import trace
 from autograd.transforms.transformed import Function, Transformed
 
 FEW_ROWS = 4  # so many sweeps take less time than tracing one
-CHUNK = 2**22  # the most entries that a batched sweep should hold at one time
+CHUNK = 2**21  # the most entries that a batched sweep should hold at one time
 
 Blocks = list[list[Value]]  # for each output, a matrix for each variable
 
@@ -61,7 +62,10 @@ def _jacobian(f: Function, args: Any, kwargs: Any, argnums: Any, way: str, has_a
         )
         for out, row in zip(call.outputs, blocks)
     ]
-    result = call.results.of(rebuild(call.output, shaped))
+    result = rebuild(call.output, shaped)
+    is_new_array = type(result) is np.ndarray and result.flags.carray and call.output.size > 1
+    if call.results.are_tensors or not is_new_array:  # a large matrix is not copied for nothing
+        result = call.results.of(result)
     return (result, call.aux) if has_aux else result
 
 
@@ -87,7 +91,8 @@ def _rows(out: Tensor, variables: list[Tensor], tracked: bool) -> list[Value]:
     positions = np.arange(out.size).reshape(out.shape)
 
     def row(i: Value) -> list[Value]:
-        return pull_back(variables, [(out, (positions == i).astype(out.dtype))], tracked)
+        seed = known.one_hot(i, classes=out.size, dtype=out.dtype).reshape(out.shape)
+        return pull_back(variables, [(out, seed)], tracked)
 
     def masked_row(i: Value) -> list[Value]:
         # Selecting the entry keeps the others' infinite derivatives out of its row.
