@@ -85,8 +85,9 @@ class Call:
         with switched(recording=True, nesting=mode.nesting + 1):
             self.argument = map_leaves(variable, argument)
             output = f(map_leaves(own_handle, self.argument))
-            output, self._aux = _pair(output) if has_aux else (output, None)
+            output, aux = _pair(output) if has_aux else (output, None)
             self.output = map_leaves(as_tensor, output)
+        self._aux: Any = aux
         self.variables: list[Tensor] = leaves(self.argument)
         self.outputs: list[Tensor] = leaves(self.output)
 

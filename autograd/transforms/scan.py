@@ -47,6 +47,9 @@ def scan(
         before, dtypes = dtypes, [c.dtype for c in traced.program.outputs[: len(carry)]]
         if dtypes == before:
             break
+        for i, c in enumerate(leaves(init)):
+            if type(c) is int and before[i].kind != "f" == dtypes[i].kind:
+                dtypes[i] = number
 
     sliced += _seeds_for_draws(traced, len(carry) + len(sliced), length)
     results = (

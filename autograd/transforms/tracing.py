@@ -168,7 +168,7 @@ class VaryingTracer(Tracer):
             raise self.refuse(
                 "reads or branches on a value that varies",
                 "Use only operations on it (np.where to choose, Tensor(table)[i] to look up, "
-                "np.zeros_like(x) for an array to fill, `a = a + t` for `a += t`)",
+                "np.stack to join, np.zeros_like(x) for an array to fill)",
             )
         Hook.read(self, tensor)
 

@@ -79,6 +79,13 @@ def test_an_update_before_backward_is_noticed():
         y.backward()
 
 
+def test_a_primitive_that_does_not_repeat_itself_is_noticed():
+    rng = np.random.default_rng(0)
+    noisy = primitive("noisy", lambda x: x + rng.normal(), lambda g, out, x: g)
+    with pytest.raises(RuntimeError, match="other numbers"):
+        grad(checkpoint(lambda x: noisy(x) ** 2))(1.0)
+
+
 def test_it_saves_memory():
     def block(x):
         for _ in range(20):

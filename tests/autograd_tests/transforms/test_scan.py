@@ -98,7 +98,8 @@ def test_nested_values_lengths_and_dtypes():
     carry, ys = scan(lambda c, x: (c + x["a"], {"c": c, "x": x["b"]}), 0, {"a": H, "b": W})
     assert_all_close([carry, ys["c"], ys["x"]], [H.sum(), np.array([0, 0.1, -0.1]), W])
     assert scan(lambda c, _: ((c[1], c[0] + c[1]), None), (0, 1), length=10) == ((55, 89), None)
-    assert scan(lambda c, x: (c + x, c), 0.0, np.ones(3, np.float32))[0].dtype == np.float32
+    for zero in (0, 0.0):
+        assert scan(lambda c, x: (c + x, c), zero, np.ones(3, np.float32))[0].dtype == np.float32
     assert scan(lambda c, x: (None, x * 2), None, H)[1].tolist() == (H * 2).tolist()
     assert scan(lambda c, x: (c * x, c), H, XS[:0])[1].shape == (0, 3)
     assert grad(lambda c: scan(lambda c, x: (c * x, c), c, H[:0])[0])(2.0) == 1
