@@ -12,11 +12,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import DTypeLike
 
 from autograd import Value
-from nn.inputs import as_numbers, check_count, in_dtype
+from nn.inputs import as_floats, check_count, in_dtype
 from nn.layers import Layer, Seed
 from nn.module import Parameter
 
 Size: TypeAlias = int | tuple[int, int]  # one number for both axes, or (height, width)
+
+# PyTorch's names, and np.pad's.
+PADDING_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 class Sliding(Layer):
@@ -25,16 +28,19 @@ class Sliding(Layer):
         self.padding: Any = padding if padding == "same" else _pair("padding", padding, least=0)
         self.dilation = _pair("dilation", dilation)
 
-    def prepare(self, x: Value, fill: float) -> tuple[Value, list[slice], list[slice]]:
+    def border(self, axis: int, length: int, span: int) -> tuple[int, int]:
+        """The padding before and after one axis, for a window that covers `span` entries."""
+        if self.padding == "same":
+            return (span - 1) // 2, span // 2
+        return self.padding[axis], self.padding[axis]
+
+    def prepare(self, x: Value, **pad: Any) -> tuple[Value, list[slice], list[slice]]:
         """x padded, as (height, channels, width, examples), and what each kernel entry meets.
 
         Entry (i, j) of the kernel meets x[rows[i], :, columns[j]] as the window slides.
         """
         spans = [(k - 1) * gap + 1 for k, gap in zip(self.kernel_size, self.dilation)]
-        is_same = self.padding == "same"
-        borders = [
-            ((s - 1) // 2, s // 2) if is_same else (p, p) for s, p in zip(spans, self.padding)
-        ]
+        borders = list(map(self.border, (0, 1), x.shape[2:], spans))
         if x.ndim != 4 or any(n + sum(b) < s for n, b, s in zip(x.shape[2:], borders, spans)):
             raise ValueError(
                 f"{self!r} takes images of shape (examples, channels, height, width) that are as "
@@ -44,7 +50,7 @@ class Sliding(Layer):
         x = x.transpose(2, 1, 3, 0)
         x = x.ravel().reshape(x.shape)  # copies x into this order, unless it is already stored so
         if np.any(borders):
-            x = np.pad(x, [borders[0], (0, 0), borders[1], (0, 0)], constant_values=fill)
+            x = np.pad(x, [borders[0], (0, 0), borders[1], (0, 0)], **pad)
         rows, columns = (
             [slice(first, first + length - span + 1, stride) for first in range(0, span, gap)]
             for length, span, stride, gap in zip(x.shape[::2], spans, self.stride, self.dilation)
@@ -65,6 +71,7 @@ class Conv2d(Sliding):
         dilation: Size = 1,
         groups: int = 1,
         bias: bool = True,
+        padding_mode: str = "zeros",
         *,
         dtype: DTypeLike = np.float32,
         rng: Seed = None,
@@ -72,7 +79,9 @@ class Conv2d(Sliding):
         self.in_channels = check_count("in_channels", in_channels)
         self.out_channels = check_count("out_channels", out_channels)
         super().__init__(kernel_size, stride, 0 if padding == "valid" else padding, dilation)
-        self.groups = check_count("groups", groups)
+        self.groups, self.padding_mode = check_count("groups", groups), padding_mode
+        if padding_mode not in PADDING_MODES:
+            raise ValueError(f"padding_mode must be in {list(PADDING_MODES)}, not {padding_mode!r}")
         if in_channels % groups or out_channels % groups:
             raise ValueError(f"groups={groups} must divide in_channels and out_channels")
         if padding == "same" and self.stride != (1, 1):
@@ -87,7 +96,7 @@ class Conv2d(Sliding):
         x = in_dtype(x, self.weight.dtype, "the input")
         if x.ndim == 3:
             return self.forward(x[None])[0]
-        padded, rows, columns = self.prepare(x, fill=0)
+        padded, rows, columns = self.prepare(x, mode=PADDING_MODES[self.padding_mode])
         if x.shape[1] != self.in_channels:
             raise ValueError(
                 f"{self!r} takes shape (examples, {self.in_channels}, height, width), not {x.shape}"
@@ -113,17 +122,30 @@ class MaxPool2d(Sliding):
     """The largest entry of each window. Entries that tie share the gradient evenly."""
 
     def __init__(
-        self, kernel_size: Size, stride: Size | None = None, padding: Size = 0, dilation: Size = 1
+        self,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Size = 0,
+        dilation: Size = 1,
+        *,
+        ceil_mode: bool = False,
     ) -> None:
         super().__init__(kernel_size, kernel_size if stride is None else stride, padding, dilation)
         if any(2 * p > k for p, k in zip(_pair("padding", padding, least=0), self.kernel_size)):
             raise ValueError(f"padding must be at most half of kernel_size, not {padding}")
+        self.ceil_mode = ceil_mode
+
+    def border(self, axis: int, length: int, span: int) -> tuple[int, int]:
+        """With ceil_mode, a last window that starts inside the image may reach past its edge."""
+        padding, stride = self.padding[axis], self.stride[axis]
+        extra = (span - length - 2 * padding) % stride
+        return padding, padding + extra * (self.ceil_mode and padding + extra < span)
 
     def forward(self, x: Value) -> Value:
-        x = as_numbers(x, "the input")
+        x = as_floats(x, "the input")
         if x.ndim == 3:
             return self.forward(x[None])[0]
-        x, rows, columns = self.prepare(x, -np.inf)
+        x, rows, columns = self.prepare(x, constant_values=-np.inf)
         if self.stride != self.kernel_size or self.dilation != (1, 1):
             largest = np.stack([x[i, :, j] for i in rows for j in columns]).max(axis=0)
         else:  # the windows lie side by side, so they need no copy

@@ -1,5 +1,6 @@
 """The layers that follow an MLP, against PyTorch and against finite differences."""
 
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,8 @@ LAYERS = [
     ("Conv2d", (4, 4, (4, 2), 1, "same", (1, 3), 4), IMAGES),
     ("Conv2d", (4, 1, 1, 3, "valid"), IMAGES[0]),
     ("Conv2d", (4, 2, (7, 6)), IMAGES),
+    ("Conv2d", (4, 2, 3, 1, 2, 1, 1, True, "reflect"), IMAGES),
+    ("Conv2d", (4, 2, 3, 1, 1, 1, 1, True, "circular"), IMAGES),
     ("MaxPool2d", (2,), IMAGES),
     ("MaxPool2d", ((3, 2), None, 1), IMAGES[0]),
     ("MaxPool2d", (3, 2, 1), IMAGES),
@@ -127,6 +130,14 @@ def test_compiled_steps_equal_eager_ones(build, x, backend, program):
         with pytest.raises(ValueError, match="from 0 to 4, not -1"):
             step(x - 1, np.array([0, 1]))
         assert_all_close(model.state_dict().values(), runs[1][1:], 0)
+
+
+def test_ceil_mode_equals_pytorchs(torch):
+    for kernel, stride, padding in itertools.product((2, 3, 4), (1, 2, 3, 5), (0, 1)):
+        ours, theirs = (
+            m.MaxPool2d(kernel, stride, padding, ceil_mode=True) for m in (nn, torch.nn)
+        )
+        assert_all_close([ours(IMAGES)], [theirs(torch.tensor(IMAGES)).numpy()], 0)
 
 
 def test_tied_maxima_share_the_gradient():
