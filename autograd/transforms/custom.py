@@ -84,7 +84,7 @@ class Pair:
             joint=True,
             outputs=len(inputs),
         )
-        # backward does not read the inputs. With them here, a second derivative is noticed.
+        # The cache depends on the inputs. With them here, a second derivative is noticed.
         return op(out[-1], *inputs, *seeds)
 
     def backward(self, box: Any, *values: Any) -> Any:

@@ -46,7 +46,7 @@ def _forward(*args: Any, body: Body, carries: int, sliced: int, length: int, rev
         carry = results[:carries]
         for y, result in zip(ys, results[carries:]):
             y[t] = result
-    return *(np.array(c) if np.ndim(c) else np.array(c)[()] for c in carry), *ys
+    return *map(np.array, carry), *ys
 
 
 @cache
