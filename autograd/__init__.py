@@ -40,6 +40,13 @@ if TYPE_CHECKING:
 
 # These are imported when they are first used, which keeps `import autograd` quick.
 _LOADED_ON_USE = {
+    # These two hold HIPS autograd's names, which are not in __all__.
+    "builtins": ("dict", "isinstance", "list", "tuple", "type"),
+    "differential_operators": (
+        *("deriv", "grad_and_aux", "grad_named", "holomorphic_grad", "make_ggnvp", "make_hvp"),
+        *("make_jvp", "make_vjp", "hessian_tensor_product", "hessian_vector_product"),
+        *("tensor_jacobian_product", "vector_jacobian_product"),
+    ),
     "check.gradcheck": ("assert_gradients", "gradcheck"),
     "check.report": ("Report",),
     "compiler.compiled": ("compile",),

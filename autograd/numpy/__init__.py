@@ -29,7 +29,7 @@ random = sys.modules[f"{__name__}.random"] = numpy.random
 fft = sys.modules[f"{__name__}.fft"] = numpy.fft
 
 
-def _converting(theirs: Callable[..., Any]) -> Callable[..., Value]:
+def _converting(theirs: Any) -> Callable[..., Value]:
     @functools.wraps(theirs)
     def convert(*args: Any, **kwargs: Any) -> Value:
         if not holds_tensor([*args, *kwargs.values()]):
@@ -45,7 +45,7 @@ array, asarray, asanyarray, ascontiguousarray = map(
 )
 
 
-def _fillable(theirs: Callable[..., Any]) -> Callable[..., Value]:
+def _fillable(theirs: Any) -> Callable[..., Value]:
     @functools.wraps(theirs)
     def create(*args: Any, **kwargs: Any) -> Value:
         return fillable(theirs(*args, **kwargs))

@@ -9,7 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from autograd.graph import Handle, Node, Value, mode, tensor_of
+from autograd.graph import Handle, Node, Value, tensor_of
+from autograd.support.operands import is_tracked
 from autograd.support.registry import known
 
 DEPTH = 16  # how many operations back to look. Without a limit, long loops would cost n**2.
@@ -19,7 +20,7 @@ def with_curvature(
     gradient: Value, g: Value, length: Value, x: Value, line_up: Callable[..., Value] = lambda v: v
 ) -> Value:
     """The gradient that the rule of a length gives to x, plus the term above where it applies."""
-    if not (isinstance(g, Handle) and g.node.tracked and mode.recording):
+    if not is_tracked(g):
         return gradient  # no second derivative is being recorded
     is_smooth_zero = (length == 0) & (g == 0)
     if not isinstance(is_smooth_zero, Handle) and not is_smooth_zero.any():

@@ -23,7 +23,7 @@ pinv = built_in("pinv", np.linalg.pinv, _pinv_rule)
 
 
 def _rounding(a: Value) -> float:
-    return float(np.finfo(a.dtype if a.dtype.kind == "f" else float).eps) * max(a.shape[-2:])
+    return float(np.finfo(a.dtype if a.dtype.kind == "f" else float).eps) * int(max(a.shape[-2:]))
 
 
 def _truncated(a: Value, rcond: float) -> Value:

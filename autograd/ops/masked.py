@@ -53,7 +53,8 @@ def spread_where(
     count = np.maximum(_count(deviations, axis, keepdims, where) - ddof, 0)
     if function is np.var:
         return np.sum(deviations**2, axis, keepdims=keepdims) / count
-    return np.linalg.vector_norm(deviations, axis=axis, keepdims=keepdims) / np.sqrt(count)
+    length = REGISTRY[np.linalg.vector_norm](deviations, axis=axis, keepdims=keepdims)
+    return length / np.sqrt(count)
 
 
 def _count(a: Value, axis: Axis, keepdims: bool, where: Value) -> Value:

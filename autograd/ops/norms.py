@@ -34,7 +34,8 @@ def _norm(x: Value, ord: Any = None, axis: Axis = None, keepdims: bool = False) 
     if ord == 0:
         return np.sum(x != 0, axis, x.dtype, keepdims=keepdims)
     if ord in (1, np.inf, -np.inf):
-        return {1: np.sum, np.inf: np.max, -np.inf: np.min}[ord](abs(x), axis, keepdims=keepdims)
+        combine: Any = {1: np.sum, np.inf: np.max, -np.inf: np.min}[ord]
+        return combine(abs(x), axis, keepdims=keepdims)
     return norm(x, axis=axis, keepdims=keepdims, ord=ord)
 
 

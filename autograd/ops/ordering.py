@@ -10,6 +10,7 @@ import numpy as np
 
 from autograd.graph import Value
 from autograd.ops.declare import built_in, implements, operation
+from autograd.ops.indexing import index
 from autograd.ops.reductions import Axis, as_rows, reduced_axes
 from autograd.support.arrays import Array
 from autograd.support.operands import with_shape
@@ -44,7 +45,8 @@ def _sort(a: Value, axis: int | None = -1, kind: Any = None, *, stable: Any = No
 
 def _partition_rule(g: Value, out: Value, x: Value, kth: Any, axis: int) -> Value:
     order = np.argsort(out, axis=axis)
-    return _sort_rule(*(np.take_along_axis(v, order, axis) for v in (g, out)), x, axis)
+    g, out = (np.take_along_axis(v, order, axis) for v in (g, out))
+    return _sort_rule(g, out, x, axis)
 
 
 partition = built_in("partition", np.partition, _partition_rule, kind="routing")
@@ -94,7 +96,7 @@ def _quantile(
         above = np.minimum(below + 1, final)
         below = np.maximum(above - 1, 0)
     grid = np.indices(rows.shape[:-1], sparse=True)
-    low, high = (rows[*grid, i.astype(np.intp)] for i in (below, above))
+    low, high = (index(rows, *grid, i.astype(np.intp)) for i in (below, above))
     if median:
         result = (low + high) / 2
     else:

@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from autograd.graph import Value
 from autograd.ops.declare import built_in, implements
 from autograd.ops.elementwise import divide_or_zero, weigh
+from autograd.ops.indexing import index
 from autograd.support.operands import with_shape
 
 
@@ -131,13 +132,13 @@ def _interp(
         period = abs(period)
         x, xp = x % period, xp % period
         order = np.argsort(xp)
-        xp, fp = (np.pad(np.take(v, order), 1, "wrap") for v in (xp, fp))
+        xp, fp = (np.pad(index(v, order), 1, "wrap") for v in (xp, fp))
         xp = xp + period * np.array([-1, *[0] * len(order), 1])
     before, after = (np.searchsorted(xp, x, side=side) for side in ("left", "right"))
     slopes = np.pad(divide_or_zero(np.diff(fp), np.diff(xp)), 1)  # flat beyond the ends
-    slope = (np.take(slopes, before) + np.take(slopes, after)) / 2  # they differ only at a knot
+    slope = (index(slopes, before) + index(slopes, after)) / 2  # they differ only at a knot
     knot = np.maximum(after - 1, 0)
-    inside = np.take(fp, knot) + weigh(np.where(np.isinf(x), 0, x - np.take(xp, knot)), slope)
+    inside = index(fp, knot) + weigh(np.where(np.isinf(x), 0, x - index(xp, knot)), slope)
     inside = inside if left is None else np.where(x < xp[0], left, inside)
     return inside if right is None else np.where(x > xp[-1], right, inside)
 
@@ -164,6 +165,6 @@ def _convolve(a: Value, v: Value, mode: str = "full") -> Value:
 
 
 @implements(np.correlate)
-def _correlate(a: Value, v: Value, mode: str = "valid") -> Value:
+def _correlate(a: Value, v: Value, mode: Any = "valid") -> Value:
     a, v = with_shape(a), with_shape(v)
     return np.convolve(a, v[::-1], mode) if len(a) >= len(v) else np.correlate(v, a, mode)[::-1]

@@ -21,7 +21,7 @@ def windows(x: Array, size: int, axis: int) -> Any:
 
 
 @operation(lambda g, out, x, axis: windows(g, size=x.shape[-1], axis=axis), kind="routing")
-def overlap_add(x: Array, axis: int) -> Any:
+def overlap_add(x: Value, axis: int) -> Any:
     """Put each window back in its place, and add where they overlap."""
     *shape, size = x.shape
     count, before = shape[axis], (slice(None),) * axis

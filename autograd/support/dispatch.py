@@ -147,7 +147,7 @@ def _with_keywords(
     out = out[0] if isinstance(out, tuple) and len(out) == 1 else out
     if shared:
         raise unsupported(f"{name} with {', '.join(key + '=' for key in shared)}")
-    if out is not None and not isinstance(out, Handle):
+    if out is not None and not issubclass(type(out), Handle):
         raise unsupported(f"{name} with out= that is not one Tensor", INTO_PLAIN_ARRAY)
 
     if dtype is not None:  # NumPy computes in this dtype

@@ -1,0 +1,26 @@
+"""HIPS autograd has its own versions of these. Here containers are Python's own, as they are."""
+
+import builtins
+from typing import Any
+
+from autograd.graph import Handle
+
+__all__ = ["dict", "isinstance", "list", "tuple", "type"]
+
+dict, list, tuple = builtins.dict, builtins.list, builtins.tuple
+
+
+def _plain(x: Any) -> Any:
+    if not builtins.isinstance(x, Handle):
+        return x
+    value = x._node.value  # only its type is used
+    return value if value.ndim else value[()]
+
+
+def isinstance(x: Any, kinds: Any) -> bool:
+    """Like Python's, but a Tensor counts as the array or the number that it holds."""
+    return builtins.isinstance(_plain(x), kinds)
+
+
+def type(x: Any) -> Any:
+    return builtins.type(_plain(x))
