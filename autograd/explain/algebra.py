@@ -19,6 +19,7 @@ from autograd.explain.formulas import (
     SOFTMAXES,
     Shape,
     is_elementwise,
+    is_identity,
     is_scalar,
     lines_up,
     make,
@@ -211,7 +212,7 @@ class Algebra:
 
     def transposed(self, x: Step, axes: tuple[int, ...] = (1, 0)) -> Step:
         shape = tuple(x.shape[i] for i in axes)
-        if _is_ones(x) or is_scalar(x):
+        if _is_ones(x) or is_scalar(x) or is_identity(x):
             return self.write([self._unwrapped(x)], shape)
         if x.op is known.transpose:
             x, axes = x.args[0], tuple(x.options["axes"][i] for i in axes)
@@ -227,7 +228,8 @@ class Algebra:
         op: Any = step.op
         if op is known.matmul and (len(a.shape), len(b.shape)) == (1, 2):  # vectors are columns
             a, b = self.transposed(b), a
-        if op is known.matmul and (ones := [x for x in (a, b) if _is_ones(x) and is_scalar(x)]):
+        ones = [x for x in (a, b) if is_identity(x) or _is_ones(x) and is_scalar(x)]
+        if op is known.matmul and ones:
             result = self._reshaped(b if ones[0] is a else a, step.shape)
         else:
             result = self.make(op, a, b, like=step.shape)
@@ -261,6 +263,13 @@ class Algebra:
         n = self.counts.symbols.get(count)
         is_examples = n in self.counts.likely and term.coefficient in (1, -1, 0.5, -0.5)
         return alone(n) if n and (n in term.powers or is_examples) else ONE.scaled(count)
+
+    def _read_norm(self, step: Step) -> Sum | None:
+        """The length of a whole array is one factor, however its axes were given."""
+        if not is_scalar(step) or step.options["ord"] is not None:
+            return None
+        x = self._argument(step.args[0], may_be_smaller=False)
+        return [alone(self.make(known.norm, x, axis=None, keepdims=False, ord=None, like=()))]
 
     def _read_linear(self, step: Step) -> Sum | None:
         """Indexing and the like: linear in the first argument."""
@@ -408,6 +417,7 @@ READERS: dict[Operation | None, Callable[[Algebra, Step], Sum | None]] = {
     **dict.fromkeys((*SUMS, known.negative), Algebra._read_sum),
     **dict.fromkeys((known.multiply, known.divide), Algebra._read_product),
     known.power: Algebra._read_power,
+    known.norm: Algebra._read_norm,
     **dict.fromkeys((known.broadcast_to, known.cast), Algebra._read_argument),
     known.reshape: Algebra._read_reshape,
     known.transpose: Algebra._read_transpose,

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import textwrap
 
 from autograd.explain.notation import Notation
 from autograd.explain.sheet import Line, Note, Sheet
@@ -69,13 +70,19 @@ def text(sheet: Sheet, write: Notation) -> str:
         indent = " " * (len(numbers[0]) + left + 4)
         rows = [title]
         for start, line in zip(starts, lines):
-            first, *more = _wrapped(line.right_side(write), WIDTH - len(indent) - 10, False)
+            first, *more = _wrapped(
+                line.right_side(write), max(WIDTH - len(indent) - 10, 50), False
+            )
             *earlier, formula = [start + first, *(indent + row for row in more)]
             row = f"{_padded(formula, widest)}   {line.shape:<{shape_width}}"
             value = write.numbers(line.value) if line.is_small else ""
             fits = width(row) + 2 + len(value) <= WIDTH or not value
             rows += earlier + ([f"{row}  {value}"] if fits else [row, f"{indent[:-1]}= {value}"])
-            rows += [f"{indent} ({note_text(note, write)})" for note in line.notes]
+            for note in line.notes:
+                words = textwrap.wrap(
+                    f"({note_text(note, write)})", max(WIDTH + 4 - len(indent), 50)
+                )
+                rows += [f"{indent} {' ' * (i > 0)}{row}" for i, row in enumerate(words)]
         blocks.append("\n".join(row.rstrip() for row in rows))
     return "\n\n".join(blocks)
 

@@ -68,6 +68,11 @@ def is_elementwise(step: Step) -> bool:
     return step.op is not None and step.op.kind in ("elementwise", "selection")
 
 
+def is_identity(step: Step) -> bool:
+    is_matrix = step.is_constant and len(step.shape) == 2
+    return is_matrix and np.array_equal(step.example, np.eye(step.shape[0]))
+
+
 def lines_up(step: Step) -> bool:
     """Whether this is a reshape that only adds or removes axes of length 1."""
     return step.op is known.reshape and squeezed(step.shape) == squeezed(step.args[0].shape)

@@ -14,6 +14,7 @@ from autograd.explain.formulas import (
     Shape,
     entry,
     is_elementwise,
+    is_identity,
     lines_up,
     make,
     number,
@@ -22,6 +23,7 @@ from autograd.explain.formulas import (
     reduced_axes,
     symbol,
 )
+from autograd.explain.recognise import trace
 from autograd.explain.sheet import Line
 from autograd.graph import Operation
 from autograd.ops import known
@@ -91,21 +93,23 @@ class Indexer:
             return self._entry(
                 args[0], tuple(place[step.options["axes"].index(i)] for i in range(rank))
             )
+        if op is trace:
+            for letters in self._letters(args[0].shape[:1]):
+                diagonal = self._entry(args[0], letters * 2)
+            return _over(known.sum, letters, diagonal)
         if op in TOTALS and args[0].size:
             return self._total(step, place)
         if op in (known.matmul, known.outer, known.einsum):
             return self._contraction(step, place)
         if op is known.one_hot:
-            chosen = (
-                self._entry(args[0], place[:-1]) if isinstance(args[0], Step) else number(args[0])
-            )
-            return make(known.equal, place[-1] or number(0), chosen)
+            chosen = self._entry(args[0], place[:-1])
+            return _same(place[-1], chosen)
         if op is known.pick:
             return self._entry(args[0], (*place, self._entry(args[1], place)))
-        if op is known.index and (inner := self._place_in(step, place)):
+        if op is known.index and step.size and (inner := self._place_in(step, place)):
             return self._entry(args[0], inner)
-        if step.is_constant and rank == 2 and np.array_equal(step.example, np.eye(step.shape[0])):
-            return make(known.equal, *place) if step.size > 1 else number(1)
+        if is_identity(step):
+            return _same(*place)
         indices = [i for i in place if i is not None]
         return make(entry, step, *indices, like=()) if indices else step
 
@@ -141,10 +145,10 @@ class Indexer:
         return _over(known.sum, letters, _product(factors))
 
     def _place_in(self, step: Step, place: Place) -> Place | None:
-        """Where an entry of x[key] is in x, for a key of whole numbers, `:` and one array."""
+        """Where an entry of x[key] is in x, for a key of whole numbers, slices and one array."""
         x, *key = step.args
         arrays = [part for part in key if isinstance(part, Step)]
-        is_simple = all(type(part) is int or part == slice(None) for part in key[len(arrays) :])
+        is_simple = all(type(part) is int or _is_run(part) for part in key[len(arrays) :])
         if not is_simple or arrays != key[: len(arrays)] or len(arrays) > 1:
             return None
         if arrays and (arrays[0].dtype == bool or any(type(part) is int for part in key)):
@@ -152,14 +156,23 @@ class Indexer:
         rank = len(arrays[0].shape) if arrays else 0
         free = iter(place[rank:])
         key += [slice(None)] * (len(x.shape) - len(key))
-        return tuple(
-            self._entry(part, place[:rank])
-            if part in arrays
-            else part
-            if type(part) is int
-            else next(free)
-            for part in key
-        )
+        inner = [self._entry(part, place[:rank]) for part in arrays]
+        for part, n in list(zip(key, x.shape))[len(arrays) :]:
+            if type(part) is int:
+                inner.append(part)
+                continue
+            start, letter = part.indices(n)[0], next(free)
+            shifted = make(known.add, letter, number(start)) if letter and start else letter
+            inner.append(shifted or start)
+        return tuple(inner)
+
+
+def _same(*indices: Any) -> Step:
+    return make(known.equal, *(i if isinstance(i, Step) else number(i or 0) for i in indices))
+
+
+def _is_run(part: Any) -> bool:
+    return isinstance(part, slice) and part.step is None
 
 
 def _is_words_or_symbol(part: Any) -> bool:

@@ -198,7 +198,8 @@ class Working:
                 self.closed[own] = self._shortest(closed)
                 candidates += [self.closed[own]] * self.simplify
         # If the lengths are equal, keep the chain rule's form, unless it has a gradient twice.
-        has_repeats = any(program_of([local]).uses()[x] > 1 for x in later)
+        uses = program_of([local]).uses()
+        has_repeats = any(uses[x] > 1 and self._formulas.get(x, x).op for x in later)
         best = min(candidates[::-1] if has_repeats else candidates, key=length)
         same = [x for x in later if self._formulas.get(x) is best is not local]
         self._formulas[own] = same[0] if same and length(best) > 2 else best

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from autograd.explain.formulas import is_scalar, symbol
-from autograd.explain.recognise import normalised
+from autograd.explain.recognise import normalised, trace
 from autograd.explain.recording import Recording
 from autograd.ops import known
 from autograd.program.program import Step
@@ -94,7 +94,7 @@ def choose_lines(recording: Recording, simplify: bool) -> list[Step]:
             or op in ROLES
             or op is known.output
             or _role_in_normalised(step, user)
-            or not (op.built_in or op.inline)
+            or not (op.built_in or op.inline or op is trace)
             or (not has_short_gradient[step] and sum(x in tracked for x in step.operands) > 1)
         ):
             lines.add(step)
@@ -112,7 +112,8 @@ def _only_scales(step: Step, tracked: Collection[Step]) -> bool:
     if step.op in (known.multiply, known.divide):
         others = [x for x in step.operands if x not in tracked]
         return len(step.operands) - len(others) == 1 and all(map(is_scalar, others))
-    return step.op is known.mean or step.op is known.matmul and is_scalar(step)  # as in xᵀ A x
+    is_quadratic_form = step.op is known.matmul and is_scalar(step)  # as in xᵀ A x
+    return step.op in (known.mean, trace) or is_quadratic_form
 
 
 def _role_in_normalised(step: Step, user: Step) -> str | None:

@@ -18,6 +18,7 @@ from autograd.explain.formulas import (
     entry,
     is_elementwise,
     is_gradient,
+    is_identity,
     is_scalar,
     lines_up,
     number_in,
@@ -150,10 +151,10 @@ class Notation:
         if op.built_in and step.operands and "axis" in options and op is not known.roll:
             rank = len(step.operands[0].shape)
             usual = (rank - 1,) if op in SOFTMAXES else tuple(range(rank))
-            if options["axis"] is None and op in SOFTMAXES and rank > 1:
-                options = options | {"axis": tuple(range(rank))}
-            elif op in (*SOFTMAXES, *REDUCTIONS) or rank == 1:
-                options = options | {"axis": None} if reduced_axes(step) == usual else options
+            if op in (*SOFTMAXES, *REDUCTIONS) or rank == 1:
+                axes = reduced_axes(step)
+                axis = axes[0] if len(axes) == 1 else axes
+                options = options | {"axis": None if axes == usual else axis}
         parts = [self(arg) for arg in step.args] + [
             self.words(f"{key}={_literal(value)}")
             for key, value in options.items()
@@ -179,8 +180,7 @@ class Notation:
             array = np.asarray(step.example)
             if array.dtype.kind in "iu" and np.array_equal(array, np.arange(array.size)):
                 return self._range(array.size), ATOM
-            is_identity = array.ndim == 2 and np.array_equal(array, np.eye(len(array)))
-            return "I" if is_identity else self.words(_literal(array)), ATOM
+            return "I" if is_identity(step) else self.words(_literal(array)), ATOM
         if value in NAMED_NUMBERS:
             return self.either(*NAMED_NUMBERS[value]), ATOM
         text = self.numbers(value, spelling.digits_in_formula(value))
@@ -190,7 +190,7 @@ class Notation:
         return f"{self.words('arange')}({self(self.counts[n]) if n in self.counts else n})"
 
     def _reads_rightly(self, shape: Shape, rank: int) -> bool:
-        """Σ_columns(A) is a column if it meets an array like A, and else a vector. Is it so here?"""
+        """A reader takes Σ_columns(A) as a column if it meets a matrix, and else as a vector."""
         keeps = len(shape) == rank
         for step in self._around[-2::-1]:
             if not is_elementwise(step):
@@ -276,7 +276,8 @@ class Notation:
 
     def _sqrt(self, step: Step) -> Written:
         if not self.latex:
-            return "√" + self(step.args[0], ATOM), POWER
+            inside = self(step.args[0])
+            return "√" + (inside if step.args[0].op is None else f"({inside})"), POWER
         inside = self._flat(step.args[0])
         if len(inside) > 2 * LONGEST_IN_FRACTION:
             return self._raised(step.args[0], "", "1/2")
@@ -370,7 +371,8 @@ def _goes_without_saying(op: Operation, key: str, value: Any) -> bool:
 def _literal(value: Any) -> str:
     """An index or an option, as short text."""
     if isinstance(value, np.ndarray | np.generic):
-        return str(value.tolist()) if math.prod(value.shape) <= 12 else f"array{value.shape}"
+        is_short = value.size <= 12 and value.ndim <= 2
+        return str(value.tolist()) if is_short else f"array{value.shape}"
     if isinstance(value, list | tuple):
         items = ", ".join(map(_literal, value))
         return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"

@@ -64,6 +64,9 @@ normalised = primitive(
 )
 
 
+trace = primitive("tr", np.trace, lambda g, out, a: g * np.eye(len(a), dtype=a.dtype))
+
+
 def reached_by_gradient(recording: Recording) -> set[Step]:
     found = {recording.result, *recording.has_unkept_uses}
     for step in reversed(recording.program.steps):
@@ -119,11 +122,20 @@ class _Search:
         if old not in self._searched or step.op not in PARTS or not step.size:
             return None
         with np.errstate(all="ignore"):
-            new = self._function(step) or self._normalisation(step)
+            new = self._trace(step) or self._function(step) or self._normalisation(step)
         if new is not None:
             for part in program_of([new], self.olds).steps:
                 self.olds[part] = old
         return new
+
+    def _trace(self, step: Step) -> Step | None:
+        diagonal = step.args[0]
+        if step.op is not known.sum or diagonal.op is not known.diagonal or step.shape:
+            return None
+        is_whole = diagonal.args[0].shape == diagonal.shape * 2 and not diagonal.name
+        if not is_whole or self._uses[self.olds[diagonal]] > 1:
+            return None
+        return call(trace, diagonal.args[0])
 
     def _can_be_part(self, step: Step) -> bool:
         old = self.olds[step]

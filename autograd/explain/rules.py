@@ -37,7 +37,7 @@ TEXTBOOK: dict[Operation, Callable[..., Value]] = {
     known.exponent_minus_one: lambda p, x: p - 1,
     known.equals_extreme: lambda x, extreme: x == extreme,
     known.centered: lambda x, axis: x - x.mean(axis=axis, keepdims=True),
-    known.unit_vector: lambda x, axis: x / np.sqrt((x**2).sum(axis=axis, keepdims=True)),
+    known.unit_vector: lambda x, axis: x / _length(x, axis),
     known.keep: lambda x, share: x * share,
     known.share_of_maximum: lambda a, b: (a > b) + (a == b) / 2,
     known.softmax_or_zero: lambda x, axis: known.softmax(x, axis=axis),
@@ -47,6 +47,11 @@ ON_TRUTH_VALUES: dict[Operation, Callable[..., Value]] = {
     known.bitwise_and: lambda a, b: a * b,
     known.bitwise_or: np.logical_or,
 }
+
+
+def _length(x: Value, axis: Any) -> Value:
+    squares = (x**2).sum(axis=axis, keepdims=True)
+    return np.linalg.norm(x) if squares.size == 1 else np.sqrt(squares)
 
 
 class Path(NamedTuple):

@@ -92,6 +92,11 @@ def _equal(array: Array, value: Array) -> bool:
     return is_same_kind and np.array_equal(cast.ravel(), value.ravel(), equal_nan=True)
 
 
+def _is_varied(value: Array) -> bool:
+    """If not, as in an array of zeros, it equals too many things by chance."""
+    return bool(value.size and (value != value.flat[0]).any())
+
+
 def with_named_arrays(recording: Recording, variables: Variables) -> Recording:
     """Each unnamed array becomes a variable, or `1 − y`, `xs[t]` and the like, if it is one."""
     arrays, values = variables.arrays(), recording.values
@@ -108,6 +113,7 @@ def with_named_arrays(recording: Recording, variables: Variables) -> Recording:
 
     def as_variable(value: Array, role: str | None) -> Step | None:
         names = [name for name, array in arrays.items() if _equal(array, value)]
+        names = [name for name in names if name in variables.held or _is_varied(value)]
         if role in names:
             names = [role]
         elif role == "y":  # a target that only happens to equal an input
@@ -122,7 +128,8 @@ def with_named_arrays(recording: Recording, variables: Variables) -> Recording:
     def as_row(value: Array, names: list[str]) -> Step | None:
         for name, axis in itertools.product(names, (0, 1)):
             array = arrays[name]
-            if array.ndim <= axis or array.size > MOST_SEARCHED or array.size == value.size:
+            is_alike = array.dtype.kind == value.dtype.kind != "b" and name in variables.held
+            if not is_alike or array.ndim <= axis or not value.size < array.size <= MOST_SEARCHED:
                 continue
             rows = np.moveaxis(array, axis, 0)
             if squeezed(rows.shape[1:]) == squeezed(value.shape):
@@ -157,7 +164,7 @@ def with_named_arrays(recording: Recording, variables: Variables) -> Recording:
         is_range = value.dtype.kind in "iu" and np.array_equal(value.ravel(), np.arange(value.size))
         if len(keys) > 1 and step is keys[0] and is_range:
             return constant(value)
-        is_telling = value.size and (value != value.flat[0]).any()  # zeros match by chance
+        is_telling = _is_varied(value)
         found = is_telling and as_row(value, list(rows_taken)) or as_variable(value, roles[step])
         found = found or is_telling and (as_formula(value) or as_row(value, list(arrays)))
         if not found:

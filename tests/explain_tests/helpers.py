@@ -4,7 +4,8 @@ import numpy as np
 
 import autograd as ag
 import nn
-from autograd import Tensor, primitive
+from autograd import Tensor, explain, primitive
+from tests.cases import assert_all_close, backward_gradients
 from tests.explain_tests.reader import read_sheet, value_of
 
 AWKWARD = [
@@ -80,3 +81,15 @@ def assert_true(derivation, other=None):
             atol=1e-6,
             err_msg=f"{line.equation(write)} in\n{derivation}",
         )
+
+
+def assert_code_equals_backward(f, args):
+    d = explain(loss_of(f, args))
+    source = d.numpy()
+    assert "autograd" not in source
+    leaves = {name: x for name, x in d.leaves.items() if re.fullmatch(r"x\d", name)}
+    value, found = run(source)(**leaves)
+    expected = {f"x{i}": g for i, g in enumerate(backward_gradients(f, args))}
+    assert_all_close([value, *found.values()], [f(*args), *(expected[name] for name in found)])
+    assert not any(expected[name].any() for name in expected.keys() - found.keys())
+    return d

@@ -50,6 +50,8 @@ def plain(x):
 
 
 def entrywise(f, *args):
+    lowest = min((x.kept.ndim for x in args if isinstance(x, Reduced)), default=0)
+    args = [plain(x) if isinstance(x, Reduced) and x.kept.ndim > lowest else x for x in args]
     reduced = [x for x in args if isinstance(x, Reduced)]
     ranks = [
         np.ndim(plain(x)) for x in args if not isinstance(x, Reduced) and np.size(plain(x)) != 1
@@ -73,14 +75,15 @@ def divided(a, b):
 
 def side_by_side(a, b):
     if isinstance(b, Row) and np.ndim(plain(a)) == 0:
-        return Row(a * b.vector)
+        return Row(plain(a) * b.vector)
     if isinstance(b, Row):
         return np.multiply.outer(plain(a), b.vector)
     left, right = a.vector if isinstance(a, Row) else plain(a), plain(b)
     is_column = np.ndim(left) == 1 and not isinstance(a, Row)
-    if np.ndim(left) and np.ndim(right) and not is_column:
-        if np.shape(left)[-1] == np.shape(right)[-min(2, np.ndim(right))]:
-            return left @ right
+    is_product = np.ndim(left) and np.ndim(right) and not is_column
+    if is_product and np.shape(left)[-1] == np.shape(right)[-min(2, np.ndim(right))]:
+        product = left @ right
+        return Row(product) if isinstance(a, Row) and product.ndim == 1 else product
     assert np.size(left) == 1 or np.size(right) == 1, "only a scalar can stand here"
     return entrywise(times, a, b)
 
@@ -95,7 +98,7 @@ class Watching(Notation):
     def _written(self, step):
         text, binding = super()._written(step)
         if step.op is over:
-            self.seen[self(step.args[0])].append(step)
+            self.seen["over", self(step.args[0])].append(step)
         elif step.op is not known.reshape:
             self.seen[text].append(step)
         return text, binding
@@ -256,7 +259,7 @@ class Reader:
         return self.at != start
 
     def over_letter(self, reduce, letter):
-        length = self.step(letter).args[0].options["length"]
+        length = self.step(("over", letter)).args[0].options["length"]
         body = self.quotient() if self.take(" ") else self.atom()
         return lambda names: reduce([body(names | {letter: np.asarray(i)}) for i in range(length)])
 

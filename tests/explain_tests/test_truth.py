@@ -1,0 +1,103 @@
+"""Every printed formula is true. The text is read back and compared with the engine's numbers."""
+
+import re
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from autograd import explain
+from autograd.explain.rules import TEXTBOOK
+from tests.cases import CASES, STATEMENTS, NumPyWords, programs, scalar
+from tests.explain_tests.helpers import assert_code_equals_backward, assert_true, loss_of
+
+MODES = [{}, {"simplify": False}, {"style": "index"}]
+# Only rules use these. They give 0 for 1 / 0, where the printed quotient is infinite.
+ZERO_FOR_ONE_OVER_ZERO = ("divide_or_zero", "unit_vector")
+
+
+def with_ties_and_zeros(args):
+    return [np.round(x) for x in args]
+
+
+def assert_true_of_operation(name, f, args, modes):
+    for values in [args] + [with_ties_and_zeros(args)] * (name not in ZERO_FOR_ONE_OVER_ZERO):
+        with np.errstate(all="ignore"):
+            loss = loss_of(scalar(f), values)
+        for mode in modes if np.isfinite(loss.data) else ():
+            assert_true(explain(loss, **mode))
+
+
+@pytest.mark.parametrize("name", CASES)
+@settings(max_examples=1)
+@given(st.data())
+def test_every_operation(name, data):
+    assert_true_of_operation(name, *data.draw(CASES[name]), MODES[:1])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CASES)
+@given(st.data())
+def test_every_operation_in_every_form(name, data):
+    from latex2mathml.converter import convert
+
+    f, args = data.draw(CASES[name])
+    assert_true_of_operation(name, f, args, MODES)
+    d = assert_code_equals_backward(scalar(f), args)
+    assert "∂L/∂x0" in str(d) and "_rule" not in str(d)
+    for formula in re.findall(r"\$(.+?)\$", d.markdown()):
+        assert "\\" not in "".join(ElementTree.fromstring(convert(formula)).itertext())
+
+
+def assert_true_on_fresh_inputs(f, args, modes):
+    """The formulas are derived at one point, and must hold at another that has ties and zeros."""
+    here, there = loss_of(f, args), loss_of(f, with_ties_and_zeros(args))
+    for mode in modes:
+        d = explain(here, **mode)
+        assert_true(d)
+        assert_true(d, explain(there, **mode))
+
+
+@pytest.mark.parametrize("number", range(len(STATEMENTS)))
+def test_every_kind_of_statement(number):
+    def f(a, b):
+        first = STATEMENTS[number](NumPyWords, a, b)
+        return np.sum(np.cos(STATEMENTS[-1 - number](NumPyWords, first, a)) * first)
+
+    rng = np.random.default_rng(number)
+    args = rng.uniform(-2, 2, (3, 3)), rng.uniform(-2, 2, 3)
+    assert_true_on_fresh_inputs(f, args, [MODES[0], MODES[1 + number % 2]])
+
+
+@given(programs())
+def test_generated_programs(program):
+    assert_true_on_fresh_inputs(*program, MODES[:1])
+    assert_code_equals_backward(*program)
+
+
+@pytest.mark.slow
+@settings(max_examples=15 * settings().max_examples)
+@given(programs())
+def test_many_generated_programs_in_every_form(program):
+    assert_true_on_fresh_inputs(*program, MODES)
+    assert_code_equals_backward(*program)
+
+
+def test_the_reader_notices_a_false_formula():
+    d = explain(loss_of(lambda x: np.sum(np.sin(x) * x), [np.array([1.0, 2.0])]))
+    line = d._sheet.backward[-1]
+    line.right = line.right.args[0]
+    with pytest.raises(AssertionError, match="Not equal"):
+        assert_true(d)
+
+
+@pytest.mark.parametrize("op", TEXTBOOK, ids=lambda op: op.name)
+def test_textbook_forms_equal_their_operations(op):
+    code = getattr(TEXTBOOK[op], "__code__", None)
+    names = code.co_varnames[: code.co_argcount] if code else ["x"]
+    rng = np.random.default_rng(0)
+    args = [rng.integers(1, 4, (2, 3)) / 2 for name in names if name != "axis"]
+    options = {"axis": (1,)} if "axis" in names else {}
+    np.testing.assert_allclose(TEXTBOOK[op](*args, **options), op(*args, **options), atol=1e-15)
