@@ -118,7 +118,8 @@ def lined_up(x: Any, ndim: int) -> Value:
     return reshaped(x.value, (len(x.value), *(1,) * (ndim - x.ndim), *x.shape))
 
 
-@rule_of(stop_gradient, known.round, known.around, known.isclose)
+@rule_of(stop_gradient, known.share_of_maximum, known.equals_extreme, known.isclose)
+@rule_of(known.round, known.around, known.fix, known.isposinf, known.isneginf)
 def _elementwise(step: Any, args: Args, size: int) -> Value:
     return step.op.apply(tuple(lined_up(x, len(step.shape)) for x in args), step.options)
 

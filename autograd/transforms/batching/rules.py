@@ -46,6 +46,13 @@ def _copies(step: Any, args: Args, size: int) -> Value:
     return reshaped(args[0].value, (size, count))[:, sources]
 
 
+@rule_of(known.diag)
+def _diag(step: Any, args: Args, size: int) -> Value:
+    entries, k = np.arange(args[0].shape[0]), step.options["k"]
+    key = slice(None), entries + max(-k, 0), entries + max(k, 0)
+    return known.scatter_add(args[0].value, *key, shape=(size, *step.shape), lengths=(4,))
+
+
 @rule_of(known.constant_pad)
 def _constant_pad(step: Any, args: Args, size: int) -> Value:
     if np.ndim(step.options["constant_values"]) > 1:
@@ -137,7 +144,14 @@ def _einsum(step: Any, args: Args, size: int) -> Value:
     return step.op.apply(operands, step.options | {"spec": f"{','.join(terms)}->{letter}{output}"})
 
 
-# Checks
+# Searches and checks
+
+
+@rule_of(known.searchsorted)
+def _searchsorted(step: Any, args: Args, size: int) -> Value:
+    if [i for i, x in enumerate(args) if type(x) is Batch] != [1]:  # the table must be shared
+        return None
+    return step.op(args[0], args[1].value, *args[2:], **step.options)
 
 
 @rule_of(known.require)

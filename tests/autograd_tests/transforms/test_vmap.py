@@ -128,6 +128,17 @@ def test_results_with_no_gradient(f):
     np.testing.assert_array_equal(vmap(f)(X), looped(f, [0])(X), strict=True)
 
 
+def test_common_operations_do_not_fall_back_to_a_loop(monkeypatch):
+    def f(w, x, label):
+        x = np.maximum(np.diag(x, 1)[:3, 1:] @ w, 0.1) + np.sort(x).max() + np.linalg.solve(w, x)
+        return nn.cross_entropy(np.concatenate([x[0], x.std(0)])[None], label[None])
+
+    args, in_axes = (W, X, np.arange(4)), (None, 0, 0)
+    expected = looped(grad(f), in_axes)(*args)
+    monkeypatch.delattr("autograd.transforms.batching.replay._one_by_one")
+    assert_all_close([vmap(grad(f), in_axes)(*args)], [expected])
+
+
 def test_axes_follow_the_nesting():
     def f(p, scale, *, shift):
         return {"y": p["x"] * p["w"] * scale + shift, "both": (p["w"] * 2, 7.0)}
