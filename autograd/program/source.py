@@ -182,7 +182,11 @@ class Writer:
                 is_name = identifier(key) == key
                 text = self.literal(value)
                 arguments.append(f"{key}={text}" if is_name else f"**{{{key!r}: {text}}}")
-        arguments += out
+        # A keyword costs a tenth of a small call. NumPy asks for one in maximum and minimum.
+        is_last = function is np.ndarray.dot or isinstance(function, np.ufunc) and not step.options
+        is_update = place in self.program.writes  # there, the keyword helps the reader
+        by_position = is_last and not is_update and function not in (np.maximum, np.minimum)
+        arguments += [text.removeprefix("out=") for text in out] if by_position else out
         if getattr(function, "__objclass__", None) is np.ndarray and op.built_in:
             return (
                 f"{self.operand(args[0], ATOM)}.{function.__name__}({', '.join(arguments[1:])})",
