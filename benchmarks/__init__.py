@@ -11,7 +11,17 @@ Each name in SECTIONS is a module of this package, which has:
 A section imports an engine inside `measure`, so that a process loads only its own engine.
 """
 
-SECTIONS = ["steps", "density", "transforms", "mnist", "cnn", "scalars", "growth", "imports", "checker"]
+SECTIONS = [
+    "steps",
+    "density",
+    "transforms",
+    "mnist",
+    "cnn",
+    "scalars",
+    "growth",
+    "imports",
+    "checker",
+]
 
 NATIVE, COMPILED, EAGER = "chalkgrad native", "chalkgrad compiled", "chalkgrad eager"
 PYTORCH, JAX = "PyTorch eager", "jax.jit"

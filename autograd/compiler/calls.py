@@ -17,7 +17,6 @@ from autograd.support.assignment import write_into
 
 SMALL_PRODUCT = 2**20  # multiplications; above it, dot loses by clearing its output first
 SHORT_SUM = 1024  # terms; above it, keep the accuracy of NumPy's pairwise sum
-SMALL_CAST = 4096  # entries; below it, a cast of its own is quicker than one inside a ufunc
 FITS_IN_CACHE = 2**18  # entries
 
 
@@ -169,8 +168,6 @@ def keep_by_bits(step: Step) -> Step | None:
     if mask.dtype != np.bool_ or x.dtype != step.dtype or step.dtype.itemsize > 8:
         return None
     bits = call(view, x, np.dtype(f"i{step.dtype.itemsize}"))
-    if mask.size <= SMALL_CAST:
-        mask = call(known.cast, mask, dtype=bits.dtype)
     return call(view, call(known.multiply, bits, mask), step.dtype)
 
 

@@ -6,6 +6,7 @@ The user's objects reach this source only under made-up names, such as `_7`.
 
 import contextvars
 import keyword
+import operator
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ def same(a: Any, b: Any) -> bool:
     if a is b or type(a) is not type(b):
         return a is b
     if isinstance(a, tuple):
-        return len(a) == len(b) and all(map(same, a, b))
+        return len(a) == len(b) and (all(map(operator.is_, a, b)) or all(map(same, a, b)))
     if isinstance(a, int | str | bytes):
         return bool(a == b)
     return isinstance(a, PLAIN_VALUES) and repr(a) == repr(b)  # repr tells 0.0 from -0.0

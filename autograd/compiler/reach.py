@@ -31,7 +31,7 @@ from autograd.compiler.names import (
 )
 from autograd.compiler.state import DRAWS, State, Unrepeatable, items_of
 from autograd.support.arrays import Array
-from autograd.support.writes import owner_of as owner_of
+from autograd.support.writes import owner_of
 from autograd.tensor import Tensor
 
 SMALL_ARRAY = 2048  # bytes; a small array is a guarded constant, and a larger one is read afresh
@@ -40,6 +40,9 @@ LONGEST_CONTAINER = 10_000  # items; of a longer one, only the length is guarded
 
 # The attributes through which a partial, a method, a property or a decorator holds its function.
 WRAPPED = ("func", "args", "keywords", "__self__", "__func__", "fget", "__wrapped__")
+
+# Appending to a list does not read it, and an array's size does not show its numbers.
+HARMLESS_FOR = {"append": list, "size": np.ndarray}
 
 ENTROPY = random.SystemRandom.getrandbits.__code__  # it seeds a Generator that is given no seed
 
@@ -132,10 +135,7 @@ class Reach:
                 self._follow(self._open_attributes.pop(), "any")
                 continue
             value, label, use = self._queue.popleft()
-            if (use, isinstance(value, list), type(value) is np.ndarray) not in (
-                ("append", True, False),
-                ("size", False, True),
-            ):
+            if type(value) is not HARMLESS_FOR.get(use):
                 use = "any"
             if not isinstance(value, PLAIN_VALUES) and (id(value), use) not in self._seen:
                 self._seen[id(value), use] = value
@@ -148,6 +148,10 @@ class Reach:
     def _visit(self, value: Any, label: str, use: Use) -> None:
         if isinstance(value, Tensor):
             self.tensors[value] = label
+            for name, item in vars(value).items():  # the user's own, such as `weight.mask`
+                if not name.startswith("_"):
+                    source = self.guards.attribute(value, name)
+                    self._when_named(name, self._guard, source, item, f"{label}.{name}")
         elif use == "append":  # a log: like print, it cannot change the result
             self.state.watch_log(value)
         elif isinstance(value, np.ndarray) and not value.dtype.hasobject:

@@ -17,7 +17,7 @@ from autograd.program.tracer import CompileError, Tracer
 from autograd.support.arrays import Array
 from autograd.support.errors import graph_was_freed
 from autograd.support.masks import NeedsMasks
-from autograd.support.writes import owner_of as owner_of
+from autograd.support.writes import owner_of
 from autograd.tensor import Tensor
 from autograd.transforms.anomaly import detect_anomaly
 

@@ -23,7 +23,7 @@ from autograd.support.hooks import user_frames
 from autograd.support.masks import NeedsMasks
 from autograd.support.trees import leaves, map_leaves, rebuild
 from autograd.support.views import View
-from autograd.support.writes import owner_of as owner_of
+from autograd.support.writes import owner_of
 from autograd.tensor import Tensor
 
 # A back end. From a program and a name, it makes a function and that function's source.
@@ -42,7 +42,7 @@ def call(args, kwargs):
     if {overlap}:
         return OVERLAP
     outputs = code({inputs})
-    {note_writes}
+    {afterwards}
     return {result}
 """
 
@@ -114,11 +114,16 @@ class Recording:
             overlaps += [f"{'owner' if i else owner} is {x}.array" for i, x in enumerate(updated)]
 
         guards.namespace["code"], self.source = build(program, name)
+        numbers = [  # as in NumPy, a single number is a scalar and not an array with no axes
+            f"outputs[{i}] = outputs[{i}][()]"
+            for i, step in enumerate(program.outputs)
+            if isinstance(step.example, np.ndarray) and not step.shape
+        ]
         source = CALL.format(
             guards=guards.source(),
             overlap=" or ".join(overlaps) or False,
             inputs=", ".join(inputs),
-            note_writes="; ".join(notes),
+            afterwards="; ".join(notes + numbers),
             result=_result_source(result, guards),
         )
         exec(source, guards.namespace)

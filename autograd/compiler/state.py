@@ -63,10 +63,11 @@ class StateChanged(Unrepeatable):
 
 
 def items_of(container: Any) -> tuple[Any, ...]:
+    """For a dict, its keys and then its values."""
     if isinstance(container, CellType):
         return () if container == CellType() else (container.cell_contents,)
     if isinstance(container, dict):
-        return tuple(container.items())
+        return *container, *container.values()
     return tuple(container.flat if isinstance(container, np.ndarray) else container)
 
 
@@ -108,7 +109,7 @@ class State:
         def write(old: tuple[Any, ...]) -> None:
             container.clear()
             if isinstance(container, dict):
-                container.update(dict(old))
+                container.update(dict(zip(old, old[len(old) // 2 :])))
             else:
                 (container.update if isinstance(container, set) else container.extend)(old)
 

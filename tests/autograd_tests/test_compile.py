@@ -414,3 +414,51 @@ def test_buffers_keep_the_memory_order_of_transposed_arrays():
 def test_a_primitive_whose_forward_is_one_of_numpys_own(forward):
     op = primitive("own", forward, lambda g, out, x: 7 * g.sum() + 0 * x)
     assert_compiled_equals_eager(scalar(op), [X], np.float64)
+
+
+def test_a_single_number_comes_back_as_a_scalar():
+    assert type(ag.compile(ag.grad(lambda x: x))(2.0)) is np.float64
+
+
+def assigned(a, key, value):
+    a = a * 1
+    a[key] = value
+    return a
+
+
+MOVES = [
+    lambda a, b, rows: a + b[1],
+    lambda a, b, rows: np.tanh(a) * b,
+    lambda a, b, rows: a @ b / 4,
+    lambda a, b, rows: a.T,
+    lambda a, b, rows: a[::-1],
+    lambda a, b, rows: np.concatenate([a[:1], b[1:]]),
+    lambda a, b, rows: np.where(a > 0, b, 0),
+    lambda a, b, rows: assigned(a, rows, b[:2]),
+    lambda a, b, rows: assigned(a, np.s_[:, 2], b[0]),
+    lambda a, b, rows: ag.grad(lambda z: np.sum(z[rows] ** 2) + np.sum(ag.relu(z.T) * b[0]))(a),
+]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_updates_in_place_equal_the_eager_ones(seed):
+    def run(wrap):
+        rng = np.random.default_rng(seed)
+        plan, state = rng.integers(1000, size=(8, 3)).tolist(), rng.normal(size=(2, 4, 4))
+        w, table = map(Tensor, state)
+
+        def step(x, rows, lr):
+            values = [x, w, table]
+            for move, a, b in plan:
+                a, b = values[a % len(values)], values[b % len(values)]
+                values.append(MOVES[move % len(MOVES)](a, b, rows))
+            result, piece = values[-3] * 1, values[-2][:2] * 1
+            w.data = w - lr * values[-1]
+            table[rows] = piece
+            return result
+
+        step = wrap(step)
+        calls = [(rng.normal(size=(4, 4)), rng.permutation(4)[:2], lr) for lr in (0.5, 0.25)]
+        return [Tensor(step(Tensor(x), *rest)).data for x, *rest in calls] + [w.data, table.data]
+
+    assert_all_close(run(ag.compile), run(lambda f: f))

@@ -86,13 +86,14 @@ class Plain:
     [
         Plain,
         Slotted,
+        lambda: vars(tensor := Tensor(0.0)).update(scale=1.0) or tensor,
         lambda: type("Config", (), {"scale": 1.0}),
         lambda: argparse.Namespace(scale=1.0),
         lambda: types.SimpleNamespace(scale=1.0),
         lambda: vars(module := types.ModuleType("config")).update(scale=1.0) or module,
     ],
 )
-@pytest.mark.parametrize("read", [lambda c: c.scale, lambda c: getattr(c, "sc" + str("ale"))])  # noqa: UP018
+@pytest.mark.parametrize("read", [lambda c: c.scale, lambda c: getattr(c, "scale", 0)])
 def test_attributes(make, read):
     config = make()
     changes = [functools.partial(setattr, config, "scale", value) for value in (2.0, 3.0)]
@@ -142,6 +143,28 @@ def test_attributes_of_functions_and_subclasses():
 
     child, f.factor = Child(), 1.0
     assert_follows(f, lambda: setattr(f, "factor", 2.0), lambda: setattr(Child, "scale", 3.0))
+
+
+def test_an_attribute_whose_name_is_computed():
+    config = types.SimpleNamespace(w0=1.0, w1=1.0)
+    assert_follows(
+        lambda w: w * sum(getattr(config, f"w{i}") for i in range(2)),
+        lambda: setattr(config, "w1", 3.0),
+    )
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        ag.vmap,
+        ag.checkpoint,
+        lambda f: lambda w: ag.scan(lambda carry, x: (carry + f(x), x), 0.0, w)[0],
+        lambda f: ag.custom_vjp(lambda w: (f(w), None), lambda g, cache: f(g)),
+    ],
+)
+def test_functions_inside_transforms(transform):
+    scales = [1.0]
+    assert_follows(transform(lambda w: w * scales[0]), lambda: scales.__setitem__(0, 2.0))
 
 
 def test_lengths_and_members():
@@ -544,7 +567,7 @@ def test_methods():
     assert a.times(1.0) == 5 and "5" in a.times.source
 
 
-@pytest.mark.parametrize("f", [decorated, ag.compile(penalty), Model(2).times])
+@pytest.mark.parametrize("f", [decorated, ag.compile(ag.jacobian(penalty)), Model(2).times])
 def test_pickling_and_copying(f):
     expected = f(X)
     for clone in (pickle.loads(pickle.dumps(f)), copy.deepcopy(f)):
