@@ -6,11 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from autograd import assert_gradients
+from autograd import assert_gradients, grad
 from autograd.differential_operators import of_one_argument
 from autograd.misc.flatten import flatten
 
 Function = Callable[..., Any]
+
+
+def _agrees_along_one_line(f: Function, x: Any, order: int) -> bool:
+    """HIPS autograd's tests make thousands of checks, so first try one difference per order."""
+    rng = np.random.default_rng(0)
+    weights, direction = rng.normal(size=np.shape(f(x))), rng.normal(size=x.shape)
+
+    def on_line(t: Any) -> Any:
+        return np.sum(weights * f(x + t * direction))
+
+    g: Function = on_line
+    for _ in range(order):
+        difference, g = (g(1e-6) - g(-1e-6)) / 2e-6, grad(g)
+        if not np.isclose(g(0.0), difference, rtol=1e-6, atol=1e-8):
+            return False
+    return True
 
 
 def check_grads(fun: Function, argnum: Any = 0, modes: Any = None, order: int = 2) -> Function:
@@ -21,8 +37,12 @@ def check_grads(fun: Function, argnum: Any = 0, modes: Any = None, order: int = 
 
     def check(f: Function, x: Any) -> None:
         numbers, unflatten = flatten(x)
-        if numbers.size:
-            assert_gradients(lambda v: flatten(f(unflatten(v)))[0], numbers, order=order)
+
+        def flat(v: Any) -> Any:
+            return flatten(f(unflatten(v)))[0]
+
+        if numbers.size and not _agrees_along_one_line(flat, numbers, order):
+            assert_gradients(flat, numbers, order=order)  # much slower, and says what is wrong
 
     return of_one_argument(check, fun, argnum)
 

@@ -183,6 +183,8 @@ stats.multivariate_normal(u, k).logpdf(T.mT); stats.multivariate_normal.logpdf(w
 stats.multivariate_normal.logpdf(u, cov=S); stats.multivariate_normal.entropy(u, S)
 stats.multivariate_normal.logpdf(u, v); stats.dirichlet.logpdf(p / p.sum(), k)
 stats.dirichlet.pdf(p[:2] / 2, k); stats.dirichlet(k).logpdf(special.softmax(X.T, 0))
+stats.multivariate_normal.logpdf(X, u, S, True)
+stats.multivariate_normal.pdf(Y @ W, None, W.T @ W, True)
 linalg.solve_triangular(A, u); linalg.solve_triangular(A, W.T, "T", True)
 linalg.solve_triangular(A, B, lower=True, unit_diagonal=True); linalg.cholesky(S)
 linalg.cholesky(S, lower=True); np.triu(linalg.cho_factor(S)[0]); linalg.expm(A)

@@ -197,13 +197,21 @@ class MultivariateNormal:
         x = x[..., None] if not x.ndim or (x.ndim == 1 and len(mean) == 1) else x
         rows = (x - mean).reshape(-1, len(mean))
         if allow_singular:
-            raise TypeError(
-                "allow_singular is not supported on Tensors: add a little to cov's diagonal"
-            )
+            return np.squeeze(self._in_subspace(rows, cov).reshape(x.shape[:-1]))
         factor = np.linalg.cholesky(cov)
         white = solve_triangular(factor, rows.T, lower=True, check_finite=False)
         logs = -(np.sum(white**2, axis=0) + len(mean) * LOG_2PI) / 2 - np.log(np.diag(factor)).sum()
         return np.squeeze(logs.reshape(x.shape[:-1]))
+
+    def _in_subspace(self, rows: Value, cov: Value) -> Value:
+        """The density within the space that cov spans. The two limits are SciPy's."""
+        cov, small = np.tril(cov) + np.tril(cov, -1).T, 1e6 * np.finfo(float).eps
+        variances = np.linalg.eigvalsh(cov)
+        kept = variances > small * variances[-1]
+        pulled = rows @ np.linalg.pinv(cov, small)
+        logs = np.sum(pulled * rows, axis=1) + np.sum(np.log(variances) + LOG_2PI, where=kept)
+        is_outside = np.linalg.norm(rows - pulled @ cov, axis=1) > 1e3 * small * variances[-1]
+        return np.where(is_outside & ~np.all(kept), -np.inf, -logs / 2)
 
     def pdf(self, *args: Value, **named: Value) -> Value:
         return _exp(self.logpdf(*args, **named))

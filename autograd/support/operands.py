@@ -15,6 +15,7 @@ ORDINARY = {float, int, bool, np.ndarray, np.float64, np.float32, str, slice, ty
 TAKE_SEVERAL = {
     *(np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack),
     *(np.linalg.multi_dot, np.select, np.choose, np.lexsort, np.ravel_multi_index),
+    vars(np).get("row_stack"),  # an old name of vstack
 }
 
 
