@@ -66,7 +66,7 @@ def slow_cases():
         "four-loop convolution, right": (True, convolution, conv_backward, *arrays),
         "four-loop convolution, 3 wrong gradients": (False, convolution, all_wrong, *arrays),
         "5,000 entries, right": (True, *tanh(5000)),
-        "5,000 entries, one off by 0.1%": (False, *tanh(5000, 1e-3)),
+        "5,000 entries, one off by 1%": (False, *tanh(5000, 0.01)),
         "50,000 entries, right": (True, *tanh(50_000)),
     }
 

@@ -60,7 +60,10 @@ def _alone(node: Node, positions: list[int]) -> TensorFunction:
 def _accusation(node: Node, position: int) -> str:
     name, rules = node.inputs[position].name, node.op.rules
     text = f"Culprit: {node.op.name}, the rule for input {position}" + f" ({name})" * bool(name)
-    if code := getattr(inspect.unwrap(rules[min(position, len(rules) - 1)]), "__code__", None):
+    rule = inspect.unwrap(rules[min(position, len(rules) - 1)])
+    # custom_vjp wraps the user's function in a rule of ours, whose place would mislead.
+    is_ours = str(getattr(rule, "__module__", "")).startswith("autograd.")
+    if (code := getattr(rule, "__code__", None)) and is_ours == node.op.built_in:
         file = code.co_filename.removeprefix(os.getcwd() + os.sep)
         text += f", defined at {file}:{code.co_firstlineno}"
     return text

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict, deque
 from collections.abc import Iterable
+from typing import Literal
 
 import numpy as np
 
@@ -18,6 +19,8 @@ MOST_GROUPS = 16  # that are split in an input past those limits
 SHARP = 1e-7  # a bound this tight, relative to the slope, settles an entry
 TINY = 1e-9  # a bound this small is enough for a gradient of 0
 BLURRED = 0.02  # a bound above this share of the gradient's size settles nothing
+# A quick estimate may reject the claim; it may only accept it; or it is not tried.
+Effort = Literal["hasty", "careful", "ladder"]
 
 
 class Examiner:
@@ -63,7 +66,7 @@ class Examiner:
         total = sum(variable.value.size for variable in self.probe.subject.variables)
         splits_left = size if size <= MOST_ENTRIES and size * total <= MOST_WORK else MOST_GROUPS
         # Weak entries go together, as strong ones would hide them. So do zeros: kinks are there.
-        entries = entries[np.argsort(np.abs(self.claimed * self.sizes)[entries])]
+        entries = entries[np.lexsort((self.sizes[entries], np.abs(self.claimed[entries])))]
         kinds = 2 * (self.x[entries] == 0) + (self.claimed[entries] == 0)
         groups = deque(entries[kinds == kind] for kind in np.unique(kinds))
         while groups and not self.is_wrong and sum(c.status == "inconclusive" for c in found) < FEW:
@@ -72,33 +75,44 @@ class Examiner:
                 self.compare_each(group[-2:])
                 groups.extend([group[:-2]] * (len(group) > 2))
                 continue
-            # Each entry moves in proportion to its size, so that it stays inside f's domain.
-            lengths = self.probe.rng.uniform(0.5, 1, len(group)) * self.sizes[group]
-            direction = lengths / lengths.max() * self.probe.rng.choice([-1, 1], len(group))
             may_follow = splits_left > -8 * MOST_GROUPS
-            whole = self.compare(group, direction, is_hasty=may_follow)
-            bounds = whole.slope.bound / np.abs(direction)  # on the error of each entry
-            if whole.status != "correct" or (bounds > SHARP * np.abs(self.claimed[group])).any():
-                self.compare_each(group[:1])  # how much better is an entry alone?
-                enough = min(8 * found[-1].slope.bound, SHARP * self.largest + TINY)
-                splits_left -= 1
-                if whole.status == "wrong" and may_follow:  # follow a fault before anything else
-                    groups.extendleft(np.array_split(group[1:], 2))
-                    continue
-                if splits_left >= 0 and (whole.status != "correct" or bounds.max() > enough):
-                    groups.extend(np.array_split(group[1:], 2))
-                    continue
-            found.append(whole)
+            whole, is_settled = self.compare_group(group, "hasty" if may_follow else "careful")
+            splits_left -= not is_settled
+            if whole.status == "wrong" and may_follow:  # follow a fault before anything else
+                groups.extendleft(np.array_split(group[1:], 2))
+            elif is_settled or splits_left < 0:
+                found.append(whole)
+            else:
+                groups.extend(np.array_split(group[1:], 2))
+
+    def compare_group(self, group: Array, effort: Effort) -> tuple[Comparison, bool]:
+        """Also says if the group is settled. Unless that is plain, its first entry goes alone."""
+        # Each entry moves about as far as it would alone, but a tiny one must not cross 0.
+        steps, rng = np.maximum(self.sizes[group], self.typical), self.probe.rng
+        lengths = np.minimum(steps, 300 * self.sizes[group]) * rng.uniform(0.7, 1, len(group))
+        lengths /= lengths.max()
+        direction = lengths * rng.choice([-1, 1], len(group))
+        whole = self.compare(group, direction, effort)
+        enough = SHARP * np.abs(self.claimed[group])
+        if whole.status != "correct" or (whole.slope.bound > enough * lengths).any():
+            self.compare_each(group[:1])
+            alone = self.finding.comparisons[-1].slope
+            if whole.status == "correct" and alone.step > 30 * whole.slope.step:
+                whole = self.compare(group, direction, "ladder")
+            limit = max(SHARP * self.largest, TINY * whole.slope.allows(0))
+            enough = np.minimum(100 * alone.bound * steps[0] / steps, limit)
+        return whole, whole.status == "correct" and (whole.slope.bound <= enough * lengths).all()
 
     def compare_each(self, entries: Iterable[int]) -> None:
         for i in entries:
-            self.finding.comparisons.append(self.compare(np.array([i]), np.ones(1), self.is_wrong))
+            effort: Effort = "hasty" if self.is_wrong else "careful"
+            self.finding.comparisons.append(self.compare(np.array([i]), np.ones(1), effort))
             self.is_wrong |= self.finding.comparisons[-1].status == "wrong"
 
-    def compare(self, group: Array, direction: Array, is_hasty: bool) -> Comparison:
+    def compare(self, group: Array, direction: Array, effort: Effort) -> Comparison:
         line = self.probe.line({self.variable: (group, direction)}, float(self.sizes[group].max()))
         claimed = float(self.claimed[group] @ direction)
-        slope = self.quick_slope(line, claimed, is_hasty)
+        slope = None if effort == "ladder" else self.quick_slope(line, claimed, effort == "hasty")
         if slope is None:
             # An output may depend on the line and yet not move, if rounding hides the change.
             for t in (math.nan, 1e3 * line.reach, -1e3 * line.reach):

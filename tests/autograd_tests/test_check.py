@@ -349,6 +349,15 @@ def test_slow_code_is_called_only_a_few_hundred_times(name):
     assert report.ok == is_right and len(calls) < 700
 
 
+@pytest.mark.parametrize(
+    "f",
+    [ag.logsumexp, ag.relu, lambda x: ag.relu(x).sum(), lambda x: np.mean(np.sin(x) + 3)],
+)
+def test_weak_and_zero_gradients_need_fewer_calls_than_entries(f):
+    calls, x = [], np.random.default_rng(0).normal(size=5000)
+    assert gradcheck(lambda x: calls.append(1) or f(x), x) and len(calls) < x.size
+
+
 def test_only_a_long_check_shows_progress(capsys, monkeypatch):
     def slow(x):
         time.sleep(0.02)
