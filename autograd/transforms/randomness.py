@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import CellType, CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ MOST_OBJECTS = 2000  # the search stops after so many; it looks at the nearest o
 LIBRARIES = {"autograd", "nn", "numpy", "scipy", "pandas", *sys.stdlib_module_names}
 NUMBERS = (np.ndarray, Handle, np.generic, np.ufunc, int, float, str, type(None))
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+GLOBAL_GENERATORS = [draw.__self__ for draw in (random.random, np.random.normal)]  # type: ignore
 MAKERS = {"default_rng", "Generator", "RandomState", "SystemRandom"}
 ENTROPY = random.SystemRandom.getrandbits.__code__  # it seeds a generator that is given no seed
 
@@ -69,7 +70,7 @@ def _state(generator: Any) -> Any:
 def _reach(roots: Any) -> tuple[list[Any], set[str]]:
     """The generators that can be reached, and the names that the user's code uses on the way."""
     generators, names, seen = [], set[str](), set()
-    queue = [*roots, random.random, np.random.normal]  # any library may use these two
+    queue = [*roots, *GLOBAL_GENERATORS]
     for thing in islice(queue, MOST_OBJECTS):  # the list grows as we walk it
         if isinstance(thing, NUMBERS) or (id(thing) in seen and type(thing) is not ModuleType):
             continue
@@ -93,8 +94,8 @@ def _held_by(thing: Any, names: set[str]) -> Iterator[Any]:
         yield from (dict(vars(kind)) for kind in thing.__mro__ if _is_users(kind.__module__))
     elif isinstance(thing, dict | list | tuple):
         yield from thing.values() if isinstance(thing, dict) else thing
-    elif type(thing).__name__ == "cell":
-        yield from () if thing == type(thing)() else (thing.cell_contents,)
+    elif isinstance(thing, CellType):
+        yield from () if thing == CellType() else (thing.cell_contents,)
     else:
         yield from (type(thing), getattr(thing, "__dict__", None))
         holders = ("__self__", "__func__", "func", "args", "keywords", "fget")

@@ -31,7 +31,6 @@ FUNCTIONS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:.*type object")  # the cache of custom_vjp has no C form
 @pytest.mark.parametrize("backend", ["numpy", "native"])
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_compiled_equals_eager(name, backend):
