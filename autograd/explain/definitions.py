@@ -35,6 +35,8 @@ def _definition(name: str, thing: Any, writer: Writer) -> str:
         return f"import {thing.__name__}" + f" as {name}" * (name != thing.__name__)
     if thing is None or type(thing) in (bool, int, float, str, tuple, list, dict):
         return f"{name} = {writer.literal(thing)}"
+    if getattr(thing, "__globals__", {}).get("__name__", "").startswith("numpy._core"):
+        thing = getattr(thing, "__wrapped__", thing)  # @np.errstate changes no value
     if isinstance(thing, FunctionType):
         return _function_source(name, thing, writer)
     own = getattr(thing, "__name__", "")

@@ -19,9 +19,13 @@ def pieces(formula: str) -> list[tuple[int, str]]:
     found, braces, brackets = [(0, "")], 0, []
     for token in re.finditer(r"\\[^a-zA-Z]|.", formula):
         c, at = token[0], token.start()
-        is_after_comma = formula.startswith(", ", at - 1) and brackets[-1:] == ["("]
+        is_after_comma = at and formula.startswith(", ", at - 1) and brackets[-1:] == ["("]
         if not braces and (formula.startswith(BREAKS, at) or is_after_comma):
             found.append((2 * len(brackets) + (formula[at + 1] not in "+-−="), ""))
+        elif (
+            not braces and at > 1 and (formula[at - 1] + c == ")[" or formula[at - 2 : at] == "}(")
+        ):
+            found.append((2 * len(brackets) + 5, ""))
         braces += (c == "{") - (c == "}")
         if not braces and c in ("(", "[", ")", "]"):
             brackets = [*brackets, c] if c in "([" else brackets[:-1]

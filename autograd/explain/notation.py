@@ -263,7 +263,8 @@ class Notation:
 
     def _raised(self, base: Step, text: str, latex: str) -> Written:
         written = self(base, ATOM)
-        if self.latex and not written.endswith(")"):
+        # A browser needs the braces to raise a tall bracket, but a long part must be free to wrap.
+        if self.latex and (not written.endswith(")") or len(written) <= LONGEST_IN_FRACTION):
             written = f"{{{written}}}"
         return written + self.either(text, f"^{{{latex}}}"), POWER
 

@@ -21,14 +21,14 @@ def page(sheet: Sheet, text: Notation, latex: Notation) -> str:
     def maths(formula: str) -> str:
         """MathML does not wrap, so each piece is a formula of its own."""
         terms = [""]
-        for badness, piece in pieces(formula):
-            terms += [""] * (badness == 0)  # the terms of a sum stay whole if they can
+        for badness, piece in pieces(formula.replace("= -", "= {-}")):
+            terms += [""] * (badness % 2 == 0)  # the terms of a sum stay whole if they can
             if piece:
                 terms[-1] += convert("{}" * piece.startswith(" ") + piece, display="block")
         return "".join(f'<span class="term">{term}</span>' for term in terms if term)
 
     def item(line: Line, phase: str) -> str:
-        own = ids[line.name]
+        own, numbers = ids[line.name], _numbers(line.value, text).replace("-", "−")
         edges = " ".join(f"{ids[name]}-{own}" for name in line.sources)
         notes = "".join(f"<p>{html.escape(note_text(note, text))}.</p>" for note in line.notes)
         return (
@@ -38,7 +38,7 @@ def page(sheet: Sheet, text: Notation, latex: Notation) -> str:
             f'<div class="formula">{maths(latex(line.left))}'
             f'<span class="right">{maths(line.right_side(latex))}</span>'
             f'<span class="shape">{line.shape}</span></div>'
-            f'<div class="numbers">{_numbers(line.value, text)}</div>{notes}</li>'
+            f'<div class="numbers">{numbers}</div>{notes}</li>'
         )
 
     svg = render(digraph(sheet, text, min(text.digits, TABLE_DIGITS)), "svg").decode()

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.explain.formulas import evaluate, make, program_of, reduced_axes
+from autograd.explain.formulas import evaluate, make, program_of
 from autograd.explain.recording import Recording
 from autograd.graph import Value
 from autograd.ops import known
@@ -276,10 +276,8 @@ def _candidates(step: Step, x: Step, program: Program) -> Iterator[Step]:
     found: list[Step] = []
     for op in (known.sigmoid, known.tanh, known.softplus):
         found += [call(op, x), call(op, call(known.negative, x))]
-    rank = len(x.shape)
-    totals = [y for y in program.steps if y.op in (*TOTALS, known.log_softmax)]
-    for axes in {reduced_axes(y) for y in totals if len(y.args[0].shape) == rank}:
-        axis = axes[0] if len(axes) == 1 else axes
+    has_total = x.shape and any(y.op in (*TOTALS, known.log_softmax) for y in program.steps)
+    for axis in [*range(len(x.shape)), None] if has_total else ():
         found += [call(op, x, axis=axis) for op in (known.softmax, known.log_softmax)]
         found += [call(known.logsumexp, x, axis=axis, keepdims=keeps) for keeps in (False, True)]
     return (candidate for candidate in found if candidate.shape == step.shape)

@@ -112,7 +112,7 @@ def trace_line(
 
     with tracer.tracing(), switched(recording=True):
         out = replay(line)
-        g = tracer.argument(np.ones(line.shape, line.dtype))
+        g = tracer.argument(recording.gradients.get(line, np.ones(line.shape, line.dtype)))
         with no_grad():
             found = sweep(history([out.node]), {out.node: g}, set(), noting_broadcasts)
         reached = [node for node in uses if node in found]

@@ -73,13 +73,14 @@ def _items(name: str, container: Any) -> Iterator[tuple[str, Any]]:
 
 def _numbers_in_arithmetic(code: CodeType) -> Iterator[float]:
     """The numbers that the code writes as numerals in its formulas, like the 3 in `3 * w`."""
-    for this, after in itertools.pairwise(dis.get_instructions(code)):
-        if isinstance(this.argval, CodeType):
-            yield from _numbers_in_arithmetic(this.argval)
-        elif this.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and type(this.argval) in (int, float):
-            is_operand = after.opname.startswith(("BINARY_OP", "LOAD_", "PUSH_NULL"))
-            if is_operand and after.opname != this.opname:
-                yield abs(this.argval)
+    found = [(x, x.positions) for x in dis.get_instructions(code) if x.positions]
+    sums = [at for x, at in found if x.opname == "BINARY_OP"]
+    starts, ends = {at[::2] for at in sums}, {at[1::2] for at in sums}  # (line, column)
+    for x, at in found:
+        if isinstance(x.argval, CodeType):
+            yield from _numbers_in_arithmetic(x.argval)
+        elif x.opname.startswith("LOAD_") and _is_number(x.argval):
+            yield from [abs(x.argval)] * (at[::2] in starts or at[1::2] in ends)
 
 
 def _equal(array: Array, value: Array) -> bool:

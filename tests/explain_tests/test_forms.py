@@ -53,7 +53,7 @@ def test_fractions_do_not_nest():
     for make in examples.ALL:
         for simplify in (True, False):
             depths = []  # for each open brace, whether it is part of a fraction or an exponent
-            source = make(simplify=simplify).latex().replace("}{", "} \\frac{")
+            source = make(simplify=simplify).markdown().replace("}{", "} \\frac{")
             for token in re.findall(r"\\frac\{|\^\{|[{}]", source):
                 assert token != "\\frac{" or not any(depths), make.__name__
                 depths = depths[:-1] if token == "}" else [*depths, token != "{"]

@@ -118,7 +118,7 @@ def test_an_exercise_has_blanks_in_every_form(d, right, program):
     assert isinstance(sheet, Derivation) and str(d) == key
     assert formulas(sheet, "Forward") == formulas(d, "Forward")
     assert all(row.endswith("____") for row in formulas(sheet, "Backward"))
-    digits = f"{right['h'][0]:.4g}"[:-1]
+    digits = f"{abs(right['h'][0]):.4g}"[:-1]
     for form in (
         str,
         Derivation.latex,
