@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from autograd.compiler.arguments import is_foreign_array
+from autograd.compiler.build import build
 from autograd.compiler.guards import ERROR_SETTINGS
 from autograd.compiler.recording import MISS, OVERLAP, Builder, Recording, warn
 from autograd.compiler.state import StateChanged, Unrepeatable
@@ -35,11 +36,9 @@ def compile(f: Callable[..., Any], backend: str = "numpy") -> "Compiled":
 
 def _builder(backend: str) -> Builder:
     if backend == "numpy":
-        from autograd.compiler.build import build
-
         return build
     if backend == "native":
-        from autograd.compiler import native
+        from autograd.compiler import native  # it is loaded only when asked for
 
         native.require_compiler()
         return native.build

@@ -1,11 +1,16 @@
-"""Read from bytecode which names a function uses, and tell users' code from libraries' code."""
+"""Look at running Python code: which functions start, whose they are, and the names they use."""
 
 import dis
 import functools
+import gc
 import sys
+from collections.abc import Callable
 from itertools import pairwise
+from traceback import walk_stack
 from types import CodeType, FrameType
 from typing import Any, Literal, TypeAlias
+
+from autograd.compiler.state import Unrepeatable
 
 # We trust these packages to keep no changing state that a result depends on.
 LIBRARIES = {"autograd", "numpy", "scipy", "pandas", *sys.stdlib_module_names}
@@ -26,6 +31,40 @@ def is_users(frame: FrameType) -> bool:
     return package_running(frame) not in LIBRARIES_AND_NN
 
 
+def run_watched(f: Callable[[], Any], on_call: Callable[[FrameType], Any]) -> Any:
+    """Run f, and report each Python function that starts. A debugger still hears of them too."""
+    debugger, was_collecting = sys.gettrace(), gc.isenabled()
+
+    def trace(frame: FrameType, event: Any, arg: Any) -> Any:
+        on_line = on_call(frame)
+        if debugger is not None:
+            on_line = on_line or debugger(frame, event, arg)
+            sys.settrace(trace)  # a coverage tool puts itself back in our place
+        return on_line
+
+    gc.disable()  # the collector may run any code, and that code is not f's
+    sys.settrace(trace)
+    try:
+        result = f()
+        if sys.gettrace() is not trace:
+            raise Unrepeatable("starts or stops a debugger", "Take the breakpoint out")
+        return result
+    finally:
+        sys.settrace(debugger)
+        if was_collecting:
+            gc.enable()
+
+
+def is_importing(frame: FrameType) -> bool:
+    """Whether the frame is part of an import that began inside `run_watched`."""
+    for caller, _ in walk_stack(frame):
+        if caller.f_code is run_watched.__code__:
+            break
+        if package_running(caller) == "importlib":
+            return True
+    return False
+
+
 @functools.lru_cache(1024)
 def names_in(code: CodeType) -> list[tuple[str, str, Use]]:
     """Each name in the code: its kind, the name itself, and how its value is used."""
@@ -42,6 +81,7 @@ def names_in(code: CodeType) -> list[tuple[str, str, Use]]:
         kind = this.opname.partition("_")[2] if this.opname != "IMPORT_NAME" else "MODULE"
         if kind in ("ATTR", "METHOD", "SUPER_ATTR", "FROM", "CONST"):  # a text may go to getattr
             kind = "ATTRIBUTE"
+        kind = "GLOBAL" if kind == "NAME" else kind  # as in the text that eval is given
         found[kind, name, use] = None
     return list(found)
 

@@ -6,13 +6,10 @@ names. So we see each value before f reads or changes it, and leave all other da
 """
 
 import functools
-import gc
 import random
 import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from traceback import walk_stack
 from types import CodeType, FrameType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
@@ -23,6 +20,7 @@ from autograd.compiler.names import (
     LIBRARIES,
     LIBRARIES_AND_NN,
     Use,
+    is_importing,
     is_users,
     names_in,
     package_of,
@@ -66,35 +64,12 @@ class Reach:
         self._makes_up_names = False
         self._queue: deque[tuple[Any, str, Use]] = deque()
 
-    @contextmanager
-    def watching(self, caller: FrameType) -> Iterator[None]:
-        """Learn from all Python code that the caller runs."""
-        debugger, self._caller = sys.gettrace(), caller
-
-        def on_call(frame: FrameType, event: Any, arg: Any) -> Any:
-            if id(frame.f_code) not in self._has_run:
-                self._enter(frame)
-            follower = None
-            if debugger is not None:
-                follower = debugger(frame, event, arg)
-                sys.settrace(on_call)  # a coverage tool puts itself back in our place
-            if self.state.suspects and is_users(frame):
-                return self.state.line_finder(frame.f_lineno)
-            return follower
-
-        was_collecting = gc.isenabled()
-        gc.disable()  # the collector may run any code, and that code is not f's
-        sys.settrace(on_call)
-        try:
-            yield
-        finally:
-            was_replaced = sys.gettrace() is not on_call
-            sys.settrace(debugger)
-            del self._caller
-            if was_collecting:
-                gc.enable()
-        if was_replaced:
-            raise Unrepeatable("starts or stops a debugger", "Take the breakpoint out")
+    def on_call(self, frame: FrameType) -> Any:
+        """A function starts to run. Return a trace function to see each of its lines."""
+        if id(frame.f_code) not in self._has_run:
+            self._enter(frame)
+        is_searched = self.state.suspects and is_users(frame)
+        return self.state.line_finder(frame.f_lineno) if is_searched else None
 
     def add(self, value: Any, label: str) -> None:
         """Start from this value too."""
@@ -104,11 +79,8 @@ class Reach:
     def _enter(self, frame: FrameType) -> None:
         """Follow the names in code that is about to run for the first time."""
         code, package = frame.f_code, package_running(frame)
-        for caller, _ in walk_stack(frame):
-            if caller is self._caller:
-                break
-            if package_running(caller) == "importlib":
-                return  # an import inside f happens only once
+        if is_importing(frame):  # that happens only once
+            return
         if code is ENTROPY:  # copying a Generator also asks for it, but does not keep it
             if package_running(frame.f_back) != "numpy":
                 raise Unrepeatable(*DRAWS)

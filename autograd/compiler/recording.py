@@ -12,6 +12,7 @@ import numpy as np
 
 from autograd.compiler.arguments import Arguments
 from autograd.compiler.guards import GONE, Guards
+from autograd.compiler.names import run_watched
 from autograd.compiler.reach import SMALL_ARRAY, Reach
 from autograd.compiler.recorder import Recorder, reason_to_run_uncompiled
 from autograd.compiler.state import Place, State, Unrepeatable
@@ -136,8 +137,7 @@ def _trace(f: Callable[..., Any], arguments: Arguments, recorder: Recorder) -> t
     reach.add(f, "self" if inspect.ismethod(f) else getattr(f, "__name__", "self"))
     try:
         with recorder.tracing():
-            with reach.watching(sys._getframe()):
-                result = f(*arguments.args, **arguments.kwargs)
+            result = run_watched(lambda: f(*arguments.args, **arguments.kwargs), reach.on_call)
             program = recorder.program(outputs := leaves(result))
         if recorder.needs_masks:
             raise NeedsMasks
