@@ -47,6 +47,7 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
     if namespace:
         header.append(f"# Given by name: {', '.join(namespace)}")
     source = "\n".join([*header, "", "", function_source(name, writer.parameters, body)])
+    namespace["__name__"] = __name__  # so that guards and messages do not take it for user code
     exec(compile(source, f"<compiled {name}>", "exec"), namespace)
     return _quiet(namespace[name]), source
 

@@ -81,7 +81,7 @@ def names_in(code: CodeType) -> list[tuple[str, str, Use]]:
         kind = this.opname.partition("_")[2] if this.opname != "IMPORT_NAME" else "MODULE"
         if kind in ("ATTR", "METHOD", "SUPER_ATTR", "FROM", "CONST"):  # a text may go to getattr
             kind = "ATTRIBUTE"
-        kind = "GLOBAL" if kind == "NAME" else kind  # as in the text that eval is given
+        kind = "GLOBAL" if this.opname == "LOAD_NAME" else kind  # as in the text that eval is given
         found[kind, name, use] = None
     return list(found)
 
