@@ -7,6 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import scipy.special
 
 import autograd
 import nn
@@ -89,13 +90,15 @@ def table_under(heading):
 
 def test_the_list_of_operations_is_true():
     def listed(heading):
-        return {eval(f"np.{name}") for row in table_under(heading) for name in row}
+        names = [name for row in table_under(heading) for name in row]
+        return {eval(f"np.{name}") for name in names if hasattr(np, name.split(".")[0])}
 
     without_gradient = {*plain.PIECEWISE_CONSTANT, *plain.FINDING, *plain.SHAPE_ONLY}
+    without_gradient |= {*plain.NEW_LIKE}
+    indexing = {np.ndarray.__getitem__, np.ndarray.__setitem__}
+    scipys = {f for f in REGISTRY if getattr(scipy.special, f.__name__, None) is f} - {np.sinc}
     assert listed("With no gradient") == without_gradient
-    assert listed("With a gradient") == REGISTRY.keys() - without_gradient - {
-        np.ndarray.__getitem__
-    }
+    assert listed("With a gradient") == REGISTRY.keys() - without_gradient - indexing - scipys
 
 
 @pytest.mark.parametrize(("function", "at", "gradient"), table_under("Points with no derivative"))

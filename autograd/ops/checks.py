@@ -15,5 +15,5 @@ def require(*values: Any, valid: Callable[..., Any], complain: Callable[..., Any
     Write `valid` with NumPy's operations: the native back end turns it into C.
     """
     is_valid = valid(*values)
-    if is_valid is not True and not np.all(is_valid):
+    if is_valid is not True and np.count_nonzero(is_valid) < getattr(is_valid, "size", 1):
         complain(*values)
