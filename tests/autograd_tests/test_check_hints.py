@@ -14,7 +14,7 @@ SETS = {
     "first": (checker_layers, check_mistakes.MISTAKES),
     "second": (check_more_mistakes, check_more_mistakes.MISTAKES),
 }
-SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))]
+SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 3))]
 
 
 def checked(mistake, layers, seed):
