@@ -79,7 +79,7 @@ class Algebra:
                     self._brackets[name] = self._brackets[factor]
                 self._sums.clear()
 
-    def make(self, op: Operation, *args: Any, **options: Any) -> Step:
+    def make(self, op: Any, *args: Any, **options: Any) -> Step:
         return self._unique(make(op, *args, **options))
 
     def _unique(self, step: Step) -> Step:
@@ -275,7 +275,7 @@ class Algebra:
         """Indexing and the like: linear in the first argument."""
         if len(step.options.get("lengths", ())) > 1 or step.dtype.kind != "f":
             return None
-        op: Any = step.op
+        op = step.op
         key = [self._as_factor(x) if isinstance(x, Step) else x for x in step.args[1:]]
         form = {"like": step.shape, **step.options}
         return self._through(step.args[0], lambda x: self.make(op, x, *key, **form))
@@ -357,8 +357,7 @@ class Algebra:
         arrays = {y: e for y, e in whole.powers.items() if not is_scalar(y)}
         args = list(first.args)
         args[1 - side] = self.write([Product(ONE.coefficient, arrays)], args[1 - side].shape)
-        op: Any = first.op
-        return whole.without(arrays).times(alone(self.make(op, *args, like=first.shape)))
+        return whole.without(arrays).times(alone(self.make(first.op, *args, like=first.shape)))
 
     # From a sum of products to a formula
 

@@ -44,7 +44,8 @@ def _definition(name: str, thing: Any, writer: Writer) -> str:
     homes = [m for m, module in modules if getattr(module, "__dict__", {}).get(own) is thing]
     if not homes:
         raise TypeError(
-            f"{name} is a {type(thing).__name__}, which .numpy() cannot write as source"
+            f".numpy() cannot write {name}, a {type(thing).__name__}, as source. If it comes from "
+            "scan, checkpoint or custom_vjp, explain the same computation without that."
         )
     packages = [m for m in homes if any(other.startswith(f"{m}.") for other in homes)]
     return f"from {min(packages or homes, key=len)} import {own}" + f" as {name}" * (name != own)

@@ -82,8 +82,7 @@ class Derivation:
         if self._style == "matrix":
             return line
         working = self._working
-        weights = [working.names[x] for x in working.recording.program.inputs if x in working.names]
-        weights = [name for name in weights if name not in ("x", "X")]
+        weights = [str(x.name) for x in self._recording.program.inputs if x.name not in ("x", "X")]
         return Indexer(working.steps, self._counts.examples, weights, working.used_counts).line(
             line
         )
@@ -162,6 +161,8 @@ class Derivation:
         """The gradient of a named value as one formula, with no other gradient in it."""
         name = self._own_name(name)
         working = self._working_with([name])
+        if working is self._working and not self._recording.left_out:
+            working = self._whole
         own = working.gradient_symbols[working.steps[name]]
         if own not in working.closed:
             raise ValueError(

@@ -16,10 +16,10 @@ BREAKS = (" + ", " - ", " − ", " ⊙ ", r" \odot ", r" \, ", r" \cdot ", " / "
 
 def pieces(formula: str) -> list[tuple[int, str]]:
     """The formula in pieces, each with how bad it is to start a new line with it. 0 is best."""
-    found, braces, brackets = [(0, "")], 0, []
+    found, braces, brackets = [(0, "")], 0, ""
     for token in re.finditer(r"\\[^a-zA-Z]|.", formula):
         c, at = token[0], token.start()
-        is_after_comma = at and formula.startswith(", ", at - 1) and brackets[-1:] == ["("]
+        is_after_comma = at and formula.startswith(", ", at - 1) and brackets.endswith("(")
         if not braces and (formula.startswith(BREAKS, at) or is_after_comma):
             found.append((2 * len(brackets) + (formula[at + 1] not in "+-−="), ""))
         elif (
@@ -28,7 +28,7 @@ def pieces(formula: str) -> list[tuple[int, str]]:
             found.append((2 * len(brackets) + 5, ""))
         braces += (c == "{") - (c == "}")
         if not braces and c in ("(", "[", ")", "]"):
-            brackets = [*brackets, c] if c in "([" else brackets[:-1]
+            brackets = brackets + c if c in "([" else brackets[:-1]
         found[-1] = found[-1][0], found[-1][1] + c
     return found
 

@@ -21,6 +21,7 @@ NAMED_NUMBERS = {  # as text, and as LaTeX
     math.pi: ("π", r"\pi "),
 }
 SOFTMAXES = (known.softmax, known.log_softmax)
+SMALL_MARKS = (known.reshape, known.cast, known.broadcast_to, known.transpose, known.negative)
 # For index notation: x[i, j], and a sum, a product or a maximum over one index letter.
 entry = Operation("entry", lambda x, *letters: x[letters], (None,))
 over = Operation("over", lambda letter, terms, reduction: reduction.forward(terms), (None,))
@@ -89,8 +90,9 @@ def swaps_last_axes(step: Step) -> bool:
 
 def reduced_axes(step: Step) -> tuple[int, ...]:
     axis, rank = step.options.get("axis"), len(step.args[0].shape)
-    is_all = axis is None or not rank
-    return tuple(range(rank) if is_all else sorted(normalize_axis_tuple(axis, rank)))
+    return tuple(
+        sorted(normalize_axis_tuple(range(rank) if axis is None or not rank else axis, rank))
+    )
 
 
 def program_of(formulas: Iterable[Step], given: Container[Step] = ()) -> Program:
@@ -133,7 +135,9 @@ def length(formula: Step) -> int:
 
     def count(step: Step, args: list[Any]) -> int:
         inside: int = sum(n for n, x in zip(args, step.args) if isinstance(x, Step))
-        return inside + (step.op not in (known.reshape, known.cast, known.transpose, known.negative))
+        return inside + (
+            step.op not in (known.reshape, known.cast, known.transpose, known.negative)
+        )
 
     program = program_of([formula])
     total: int = program.run([1] * len(program.inputs), count)[0]

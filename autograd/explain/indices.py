@@ -85,9 +85,9 @@ class Indexer:
                 return _product(entries)
             return replace(step, args=tuple(entries), example=np.zeros((), step.dtype))
         if lines_up(step):
-            letters = (i for i, n in zip(place, step.shape) if n != 1)
+            kept = (i for i, n in zip(place, step.shape) if n != 1)
             return self._entry(
-                args[0], tuple(None if n == 1 else next(letters) for n in args[0].shape)
+                args[0], tuple(None if n == 1 else next(kept) for n in args[0].shape)
             )
         if op is known.transpose:
             return self._entry(

@@ -33,7 +33,7 @@ from autograd.support.arrays import Array
 MOST_LINES = 40  # of the forward pass, the last ones
 MOST_TERMS = 50  # in one sum of contributions
 # Lengths of formulas, in symbols and operations.
-SHORT, LONGEST_EXPANDED, LONGEST_CLOSED = 16, 80, 400
+SHORT, LONGEST_EXPANDED, LONGEST_CLOSED = 16, 80, 300
 
 
 class Working:
@@ -55,8 +55,8 @@ class Working:
         self.values: dict[Step, Array] = {}  # of the symbols
         self.paths: defaultdict[Step, list[tuple[Step, Step]]] = defaultdict(list)  # user, formula
         self.closed: dict[Step, Step] = {}  # for gradient symbols
+        self._formulas: dict[Step, Step] = {}  # the same, as their lines show them
         self.used_counts: dict[int, Step] = {}
-        self._formulas: dict[Step, Step] = {}  # the same, one step back
         self._notes: defaultdict[Step, list[Note]] = defaultdict(list)
         self._tracked = reached_by_gradient(recording)
         self._tidy = Algebra(False, counts)
@@ -68,14 +68,13 @@ class Working:
         forward = [self._forward_line(step) for step in shown]
         first_users = {name: line.name for line in reversed(forward) for name in line.sources}
         sources = dict.fromkeys(self.steps[name] for line in forward for name in line.sources)
-        given = [x for x in sources if x not in set(shown)] if shown else [result]
-        given_lines = [self._line(x, self.symbols[x], None, recording.value(x)) for x in given]
+        shown_steps = {y for x in shown for y in self._inside(x)}
+        given = [x for x in sources if x not in shown_steps] if shown else [result]
+        given_lines = [self._line(self.symbols[x], None, recording.value(x)) for x in given]
         if not recording.is_loss:
             upstream = self.gradient_symbols[result]
-            given_lines.append(self._line(result, upstream, None, recording.gradients[result]))
+            given_lines.append(self._line(upstream, None, recording.gradients[result]))
             self.closed[upstream] = upstream
-
-        shown_steps = {y for x in shown for y in self._inside(x)}
         users = users_of(recording)
         backward = []
         for line in reversed(forward):  # a gradient is complete after the value's first use
@@ -105,7 +104,7 @@ class Working:
             found += [x for x in step.operands if x not in self.symbols]
         return found
 
-    def _line(self, step: Step, left: Step, right: Step | None, value: Array) -> Line:
+    def _line(self, left: Step, right: Step | None, value: Array) -> Line:
         self.values[left] = value
         return Line(left, left, right, np.asarray(value))
 
@@ -124,7 +123,7 @@ class Working:
             how = " and the mean" * step.options["centres"]
             self._notes[step.args[0]].append(("this includes the paths through ", scale, how))
 
-        line = self._line(step, own, self._tidy.simplify(traced.formula), recording.value(step))
+        line = self._line(own, self._tidy.simplify(traced.formula), recording.value(step))
         self._algebra.define(own, traced.formula)
         line.sources = [self.names[x] for x in traced.sources if x in self.names]
         line.notes = [(recording.notes[step],)] if step in recording.notes else []
@@ -146,8 +145,7 @@ class Working:
         own, paths = self.gradient_symbols[step], self.paths[step]
         is_whole = is_whole and len(paths) <= MOST_TERMS
         terms = [formula for _, formula in paths[-MOST_TERMS:]]
-        zero = make(known.broadcast_to, number(0), shape=step.shape)
-        raw = _added(terms or [zero])
+        raw = added(terms or [make(known.broadcast_to, number(0), shape=step.shape)])
         notes = list(dict.fromkeys(self._notes[step]))
         if len(paths) > 1:
             times = "twice" if len(paths) == 2 else f"{len(paths)} times"
@@ -157,7 +155,7 @@ class Working:
 
         self.values |= {x: np.asarray(float(n)) for n, x in self.counts.symbols.items()}
         constants = {x: self._formulas[x] for x in symbols_in(raw) if self._is_constant(x)}
-        formula = local = self._shortest(substituted(raw, constants))
+        formula = local = self.shortest(substituted(raw, constants))
         if is_whole:
             formula = self._shortened(own, local)
             if formula is not local and length(local) <= SHORT:
@@ -166,12 +164,9 @@ class Working:
         if value is None:  # the engine has not seen this step
             value = sum(evaluate(x, self.values) for _, x in paths) + np.zeros(step.shape)
         notes += self._notes_on_the_data(formula, value) if is_whole else ()
-        line = self._line(step, own, formula if is_whole else make(known.add, formula, REST), value)
+        line = self._line(own, formula if is_whole else make(known.add, formula, REST), value)
         line.sources, line.notes = list(dict.fromkeys(self.names[x] for x, _ in paths)), notes
         return line
-
-    def sum_of(self, formulas: list[Step]) -> Step:
-        return self._shortest(_added(formulas))
 
     def _is_constant(self, gradient: Step) -> bool:
         """Whether it is made only of numbers, such as 1, λ / 2 or 1 / n."""
@@ -180,10 +175,10 @@ class Working:
         inside = symbols_in(self._formulas[gradient])
         return not any(x.shape or self.steps.get(str(x.name)) in self._tracked for x in inside)
 
-    def _shortest(self, *formulas: Step) -> Step:
-        found = [self._algebra.simplify(formula) for formula in formulas]
-        small = [x for x in formulas if self.simplify and length(x) <= LONGEST_EXPANDED]
-        return min([*found, *(self._algebra.simplify(x, expands=True) for x in small)], key=length)
+    def shortest(self, formula: Step) -> Step:
+        """Simplified, with its brackets multiplied out if that makes it shorter."""
+        ways = [False, True] if self.simplify and length(formula) <= LONGEST_EXPANDED else [False]
+        return min((self._algebra.simplify(formula, expands) for expands in ways), key=length)
 
     def _shortened(self, own: Step, local: Step) -> Step:
         """Put in the formulas of the later gradients. Keep the result if that made it shorter."""
@@ -191,11 +186,11 @@ class Working:
         if self.simplify and any(x in self._formulas for x in later):
             one_back = substituted(local, self._formulas)
             if length(one_back) <= LONGEST_EXPANDED:
-                candidates.append(self._shortest(one_back))
+                candidates.append(self.shortest(one_back))
         if all(x in self.closed for x in later):
             closed = substituted(min(candidates, key=length), self.closed)
             if length(closed) <= LONGEST_CLOSED:
-                self.closed[own] = self._shortest(closed)
+                self.closed[own] = self.shortest(closed)
                 candidates += [self.closed[own]] * self.simplify
         # If the lengths are equal, keep the chain rule's form, unless it has a gradient twice.
         uses = program_of([local]).uses()
@@ -237,5 +232,5 @@ class Working:
                 yield x, " is 1 for this data, as it is for any probabilities"
 
 
-def _added(formulas: list[Step]) -> Step:
+def added(formulas: list[Step]) -> Step:
     return functools.reduce(lambda a, b: make(known.add, a, b), formulas)

@@ -10,7 +10,7 @@ import numpy as np
 from autograd.check.gradcheck import gradcheck
 from autograd.check.hints import slip_in_numbers
 from autograd.explain.formulas import evaluate, program_of
-from autograd.explain.lines import Working
+from autograd.explain.lines import Working, added
 from autograd.explain.notation import Notation
 from autograd.explain.sheet import Line
 from autograd.program.program import Step
@@ -162,7 +162,7 @@ class Marker:
     def _name_the_paths(self, step: Step, gone: tuple[tuple[Step, Step], ...]) -> str:
         name, uses = self.write.name(self.lines[step].name), len(self.working.paths[step])
         users = " and ".join({self.write.name(self.working.names[x]): 0 for x, _ in gone})
-        term = self.working.sum_of([formula for _, formula in gone])
+        term = self.working.shortest(added([formula for _, formula in gone]))
         which = (
             f"the path from {name} to {users}"
             + f", which adds {self.write.formula(term)}" * self.reveal

@@ -57,7 +57,8 @@ class Counts:
     def give_name(self, x: Step, taken: Iterable[str]) -> None:
         used = {*taken, *(y.name for y in self.symbols.values()), "n" * (self._letter != "n")}
         own = [name for name in COUNT_NAMES if self._users.get(name) == x.options["count"]]
-        made_up = (f"{self._letter}{i or ''}" for i in itertools.count())
+        letters = [self._letter, *(("N", "m") if self._letter in self._users else ())]
+        made_up = itertools.chain(letters, (f"{self._letter}{i}" for i in itertools.count(1)))
         others = (name for name in made_up if name not in self._users)
         x.name = x.name or next(name for name in itertools.chain(own, others) if name not in used)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from fractions import Fraction
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from autograd.program.program import Step
 
@@ -74,7 +74,7 @@ def common_factor(terms: Sum) -> Product:
         exponents = [term.powers.get(factor, 0) for term in terms]
         if all(exponent * first > 0 for exponent in exponents):
             powers[factor] = min(exponents, key=abs)
-    sizes = {abs(term.coefficient) for term in terms}
+    sizes: set[Any] = {abs(term.coefficient) for term in terms}
     denominators = {getattr(size, "denominator", 1) for size in sizes}
     if len(sizes) == 1:
         size = sizes.pop()

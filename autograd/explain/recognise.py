@@ -169,7 +169,7 @@ class _Search:
                     return None  # it is not written by hand
                 if self._agree(program, x, candidate):
                     self.parts.update(y for y in program.steps if y is not step)
-                    words = FUNCTIONS[candidate.op]  # type: ignore[index]
+                    words = FUNCTIONS[candidate.op]
                     self.notes[candidate] = f"the code computes {words} in several steps"
                     return candidate
         return None
@@ -182,13 +182,13 @@ class _Search:
         # At a kink of its parts, or where they overflow, the code has another gradient.
         values = {y: self.recording.value(y) for y in program.inputs}
         weights = np.cos(np.arange(candidate.size)).reshape(candidate.shape)
-        gradients = []
+        gradients: list[Any] = []
         for version in (program, program_of([candidate], {x})):
             leaf = Tensor(values[x], requires_grad=True)
             out = version.run((values | {x: leaf})[y] for y in version.inputs)[0]
             (out * weights).sum().backward()
             gradients.append(leaf.grad)
-        return np.allclose(*gradients, rtol=1e-3, atol=1e-3)
+        return np.allclose(gradients[0], gradients[1], rtol=1e-3, atol=1e-3)
 
     def _test_inputs(self, program: Program, x: Step, scales: Any) -> Iterator[dict[Step, Any]]:
         """Values for x, with ties among them, and any values for what else the steps use."""
@@ -253,7 +253,7 @@ class _Search:
                     squares = [np.sum(c * c, axes, keepdims=True) for c in wanted]
                     if _all_close(variances, [s / divisor + epsilon for s in squares]):
                         self.parts.update(program.steps)
-                        how = {"axes": axes, "divisor": divisor, "centres": centres}
+                        how: Any = {"axes": axes, "divisor": divisor, "centres": centres}
                         new = make(normalised, x, centred, scale, divides=divides, **how)
                         return replace(new, example=centred.example)
         return None

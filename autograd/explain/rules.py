@@ -124,8 +124,8 @@ def trace_line(
 
     def read(step: Step, args: list[Any]) -> Step:
         if step.op is known.divide and type(args[1]) is int and args[1] in sizes:
-            args[1] = counts.symbol(args[1])
-            counts.in_means.add(args[1])
+            counts.in_means.add(n := counts.symbol(args[1]))
+            args[1] = n
         formula = _as_textbook(step, args)
         if step is not program.outputs[0]:
             return formula

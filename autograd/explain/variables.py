@@ -6,6 +6,7 @@ The graph keeps only copies, so they are compared by value. If there is doubt, n
 import dis
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from types import CodeType
@@ -101,7 +102,8 @@ def _is_varied(value: Array) -> bool:
 def with_named_arrays(recording: Recording, variables: Variables) -> Recording:
     """Each unnamed array becomes a variable, or `1 − y`, `xs[t]` and the like, if it is one."""
     arrays, values = variables.arrays(), recording.values
-    symbols = {x.name: x for x in recording.program.inputs if x not in recording.gradients}
+    data = [x for x in recording.program.inputs if x not in recording.gradients]
+    symbols = {x.name: x for x in data if x.name in arrays and _equal(arrays[x.name], values[x])}
     users = {x: step for step in reversed(recording.program.steps) for x in step.operands}
     rows_taken: dict[str, list[int]] = {}
 
@@ -165,17 +167,18 @@ def with_named_arrays(recording: Recording, variables: Variables) -> Recording:
         is_range = value.dtype.kind in "iu" and np.array_equal(value.ravel(), np.arange(value.size))
         if len(keys) > 1 and step is keys[0] and is_range:
             return constant(value)
-        is_telling = _is_varied(value)
-        found = is_telling and as_row(value, list(rows_taken)) or as_variable(value, roles[step])
-        found = found or is_telling and (as_formula(value) or as_row(value, list(arrays)))
+        if _is_varied(value):  # the last row of a loop is also the loop's variable
+            found = as_row(value, list(rows_taken)) or as_variable(value, roles[step])
+            found = found or as_formula(value) or as_row(value, list(arrays))
+        else:
+            found = as_variable(value, roles[step])
         if not found:
             return constant(value[()]) if not value.ndim and value.dtype.kind == "f" else None
         if found.shape != step.shape:
             found = call(known.reshape, found, shape=step.shape)
         return found if found.dtype == step.dtype else call(known.cast, found, dtype=step.dtype)
 
-    unnamed = [x for x in recording.program.inputs if not x.name and x not in recording.gradients]
-    roles = {x: parameter_name(x, users[x]) for x in unnamed}
+    roles = {x: parameter_name(x, users[x]) for x in data if not x.name}
     return recording.rewrite(find)
 
 
@@ -187,7 +190,9 @@ def with_named_numbers(recording: Recording, variables: Variables, counts: Count
     recording.values |= {x: x.example for x in symbols.values()}
     ways = list(_ways_to_make_numbers(symbols, counts.likely))
     values = [[float(evaluate(formula, recording.values)) for formula in group] for group in ways]
-    picked = [x.args[0] for x in recording.program.steps if x.op in (known.index, known.pick)]
+    picked = Counter(
+        x.args[0] for x in recording.program.steps if x.op in (known.index, known.pick)
+    )
 
     def formula_for(x: Any, divides: bool) -> Any:
         if not _is_number(x) or abs(x) in variables.literals and type(x) in (int, float):
@@ -198,7 +203,7 @@ def with_named_numbers(recording: Recording, variables: Variables, counts: Count
             found = [f for f, y in zip(group, results) if math.isclose(abs(x), y, rel_tol=1e-14)]
             found = [f for f in found if f.op or f.dtype.kind == "f" or divides]
             if len(found) == 1:
-                return found[0] if x > 0 else make(known.negative, found[0])
+                return found[0] if float(x) > 0 else make(known.negative, found[0])
             if found:
                 break
         return x
@@ -209,7 +214,7 @@ def with_named_numbers(recording: Recording, variables: Variables, counts: Count
             new = formula_for(a, False), formula_for(b, step.op is known.divide)
             args = (y if isinstance(y, Step) else x for x, y in zip(step.args, new))
             return replace(step, args=tuple(args))
-        if step.op in (known.index, known.pick) and picked.count(old.args[0]) == 1:
+        if step.op in (known.index, known.pick) and picked[old.args[0]] == 1:
             for label in (symbols[name] for name in LABELS if name in symbols):
                 if list(map(type, step.args[1:])) == [int] and label.example == step.args[1]:
                     return replace(step, args=(step.args[0], label))
@@ -219,7 +224,8 @@ def with_named_numbers(recording: Recording, variables: Variables, counts: Count
 
 
 def _is_number(x: Any) -> bool:
-    return isinstance(x, int | float | np.floating | np.integer) and abs(x) < 1e18 and x is not True
+    is_real = isinstance(x, int | float | np.floating | np.integer) and x is not True
+    return is_real and -1e18 < x < 1e18
 
 
 def _ways_to_make_numbers(symbols: dict[str, Step], counts: list[Step]) -> Iterator[list[Step]]:

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from scipy import special
 
 import autograd as ag
 import nn
@@ -213,6 +214,26 @@ def test_an_array_that_is_filled_step_by_step():
 def test_a_rule_that_checks_its_upstream_gradient_gets_the_real_one():
     X = leaf(normal(5, 3))
     assert_true(explain(np.linalg.svd(X).U[:, :3].sum()))
+
+
+def sine_with_its_own_gradient(x):
+    return ag.custom_vjp(lambda x: (np.sin(x), x), lambda g, x: (g * np.cos(x),))(x)
+
+
+@pytest.mark.parametrize(
+    ("name", "f"),
+    [
+        ("scan", lambda A: ag.scan(lambda h, x: (np.tanh(A @ h + x), None), A[0], normal(4, 3))[0]),
+        ("checkpoint", ag.checkpoint(lambda A: np.sin(A) * A)),
+        ("_backward", sine_with_its_own_gradient),
+        ("eigh", lambda A: np.linalg.eigh(A + A.T)[1] ** 3),
+        ("erf", lambda A: special.erf(A)),
+    ],
+)
+def test_an_operation_with_no_notation_is_written_by_name(name, f):
+    d = explain(np.sum(f(leaf(normal(3, 3))) ** 2))
+    assert f"{name}(" in str(d)
+    assert_true(d)
 
 
 def test_bad_input():
