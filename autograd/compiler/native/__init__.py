@@ -21,7 +21,10 @@ __all__ = ["CompilerError", "build", "require_compiler"]
 
 
 def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
-    """A function from the program's inputs to a list of its outputs, and its C source."""
+    """A function from the program's inputs to a list of its outputs, and its C source.
+
+    The caller makes sure of the inputs' dtypes, and that a written input overlaps no other.
+    """
     require_compiler()
     try:
         return as_function(tidy(program), name)

@@ -75,6 +75,7 @@ TESTS = {
 POWERS: dict[float, str] = {2: "{0} * {0}", 3: "{0} * {0} * {0}", 4: "({0} * {0}) * ({0} * {0})"}
 FLOAT_POWERS = {0.5: "sqrt{f}({0})", -1: "1 / {0}", -2: "(1 / {0}) * (1 / {0})", **POWERS}
 
+LONGEST_SUM = 256  # terms in float32. A longer sum would lose digits, so it is made in float64
 MOST_ONE_AT_A_TIME = 4096  # entries; for more in float32, NumPy's vector code is faster
 
 
@@ -140,7 +141,9 @@ def _reduction(combine: str) -> Callable[..., View]:
         if more or options.keys() - {"axis", "keepdims"} or not isinstance(x, View):
             raise NoForm
         axes = reduced_axes(example_of(step.args[0]), options.get("axis"))
-        return code.reduce(x, axes, combine, step.dtype).reshaped(step.shape)
+        is_long = (combine, step.dtype) == ("add", np.float32) and x.size > LONGEST_SUM * step.size
+        result = code.reduce(x, axes, combine, float if is_long else step.dtype)
+        return code.converted(result, step.dtype).reshaped(step.shape)
 
     return lower
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from autograd.compiler.native import toolchain
 from autograd.compiler.native.fusion import ALIGNMENT, fuse, lay_out, shared_buffers
-from autograd.compiler.native.lowering import Lowering, NotForC, array_for
+from autograd.compiler.native.lowering import FORMS, Lowering, NotForC, array_for
 from autograd.compiler.native.statements import Buffer, View, new_array
 from autograd.compiler.native.writer import C_TYPES, ProgramWriter
 from autograd.program.program import Program, example_of
@@ -68,10 +68,10 @@ class Translation:
         uses = ["NUMBER" if type(step.example) is float else "READ" for step in self.program.inputs]
         for i in self.written:
             uses[i] = "WRITE"
-        uses += ["NEW"] * len(self.outputs)
+        uses += ["WRITE"] * (len(self.outputs) + 1)
         rows = [(x.size * x.dtype.itemsize, x.dtype.alignment) for x in self.arguments]
         rows.append((self.workspace_bytes, ALIGNMENT))
-        return [f"{{{use}, {size}, {align}}}" for use, (size, align) in zip([*uses, "NEW"], rows)]
+        return [f"{{{use}, {size}, {align}}}" for use, (size, align) in zip(uses, rows)]
 
     def new_workspace(self) -> Any:
         memory = np.empty(self.workspace_bytes + ALIGNMENT, np.uint8)
@@ -100,19 +100,17 @@ class Translation:
                 return arg
             if not isinstance(example, np.ndarray):
                 return type(example)(array(arg)[()])
-            # A user's function may keep its arguments, and the workspace is used again.
-            return array(arg) if op.built_in else array(arg).copy("K")
+            # A function that we do not know may keep its arguments, but the workspace changes.
+            return array(arg) if op in FORMS else array(arg).copy("K")
 
         args = [value(arg, example_of(source)) for arg, source in zip(call.args, step.args)]
         with np.errstate(all="ignore"):  # like the C around it
             found = op.forward(*args, **step.options)
         for view, result in zip(call.results, found if type(step.example) is tuple else [found]):
-            result = np.asarray(result)
-            if (result.shape, result.dtype) != (view.shape, view.dtype):
+            if np.shape(result) != view.shape:
                 raise ValueError(
-                    f"{op.name} gave {result.dtype} {result.shape}, but {view.dtype} {view.shape} "
-                    "when the function was compiled. In compiled code, the shape and dtype of a "
-                    "result must not depend on values: run the function without compiling it."
+                    f"{op.name} gave the shape {np.shape(result)}, but {view.shape} when it was "
+                    "recorded. Keep shapes fixed, or run the function without compiling it."
                 )
             array(view)[...] = result
 
@@ -144,12 +142,14 @@ def as_function(
         except IndexError:
             workspace = translation.new_workspace()
         outputs = [*starmap(np.empty, forms)]
-        if call_program(address, (*inputs, *outputs, workspace, run_in_numpy)):
-            if not transposed and (flipped := tuple(_large_and_transposed(inputs))):
-                spare.append(workspace)
-                return variant(flipped)(*(x.T if i in flipped else x for i, x in enumerate(inputs)))
-            on_copies(inputs, (*outputs, workspace, run_in_numpy))
-        spare.append(workspace)
+        try:
+            if call_program(address, (*inputs, *outputs, workspace, run_in_numpy)):
+                if not transposed and (flipped := tuple(_large_and_transposed(inputs))):
+                    turned = [x.T if i in flipped else x for i, x in enumerate(inputs)]
+                    return variant(flipped)(*turned)
+                on_copies(inputs, (*outputs, workspace, run_in_numpy))
+        finally:
+            spare.append(workspace)
         for i in numbers:
             outputs[i] = outputs[i][()]
         for i, value in plain_outputs:
@@ -161,14 +161,11 @@ def as_function(
         return as_function(program, name, flipped)[0]
 
     def on_copies(inputs: Sequence[Any], rest: tuple[Any, ...]) -> None:
-        """C needs each array as one block, and a written one apart from all the others."""
+        """C needs each array as one aligned block."""
         written = translation.written
         if not all(inputs[i].flags.writeable for i in written):
             raise ValueError("the function changes an array that is read-only: pass a copy")
-        copies = [
-            np.array(x, order="C") if i in written else np.require(x, view.dtype, ["C", "A"])
-            for i, (x, view) in enumerate(zip(inputs, translation.inputs, strict=True))
-        ]
+        copies = [np.require(x, requirements=["C", "A"]) for x in inputs]
         if call_program(address, (*copies, *rest)):
             raise ValueError("the arrays do not have the sizes that the function was compiled for")
         for i in written:

@@ -39,9 +39,9 @@ static long block_start(long i, long n, long length, long unit) {
 }
 
 /* Three vectors are fastest, but two and two are faster than three and one. */
-static long panel_vectors(long vectors_left) { return vectors_left == 4 ? 2 : min(vectors_left, 3); }
+static long panel_vectors(long remaining) { return remaining == 4 ? 2 : min(remaining, 3); }
 
-/* With one column there is nothing to pack: each entry is a dot product of two rows in memory. */
+/* With one or two rows or columns, packing does not pay: each entry is a plain dot product. */
 static int is_dot_products(const Product *p) {
     return p->a.column_stride == 1 && p->b.row_stride == 1 && min(p->rows, p->columns) <= 2;
 }
@@ -122,7 +122,8 @@ INLINE void NAME(rows_times_panel)(REAL *tile, const REAL *const rows[TILE_ROWS]
         UNROLLED for (int i = 0; i < TILE_ROWS; i++)
             UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += rows[i][k * across] * panel[j];
     UNROLLED for (int i = 0; i < TILE_ROWS; i++)
-        UNROLLED for (int j = 0; j < vectors; j++) ((Vector *)(tile + i * TILE_WIDTH))[j] = sums[i][j];
+        UNROLLED for (int j = 0; j < vectors; j++)
+            ((Vector *)(tile + i * TILE_WIDTH))[j] = sums[i][j];
 }
 
 __attribute__((noinline))
@@ -144,7 +145,8 @@ static REAL NAME(dot)(const REAL *a, const REAL *b, long depth) {
         UNROLLED for (int i = 0; i < 4; i++)
             sums[i] += ((const Vector *)(a + k))[i] * ((const Vector *)(b + k))[i];
     Vector sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    for (; k + LANES <= depth; k += LANES) sum += *(const Vector *)(a + k) * *(const Vector *)(b + k);
+    for (; k + LANES <= depth; k += LANES)
+        sum += *(const Vector *)(a + k) * *(const Vector *)(b + k);
     for (; k < depth; k++) total += a[k] * b[k];
     UNROLLED for (int round = 0; round < __builtin_ctz(LANES); round++)
         sum = ZIP(sum, sum, 0) + ZIP(sum, sum, LANES / 2);

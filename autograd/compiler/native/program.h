@@ -44,7 +44,8 @@ static inline int64_t position(int64_t index, int64_t length) {
 
 /* Gaussian elimination with row swaps, on rows [A | B] of n + m entries. It leaves the solution
    of A X = B in place of B, and finds det A. */
-static inline void eliminate(double *rows, double *det, uint8_t *failed, long count, long n, long m) {
+static inline void eliminate(double *rows, double *det, uint8_t *failed, long count, long n,
+                             long m) {
     long width = n + m;
     for (*failed = 0; count--; rows += n * width, det++) {
         *det = 1;

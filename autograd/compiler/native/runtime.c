@@ -81,15 +81,6 @@ static void *address_of(PyObject *array, const Argument *wanted) {
     return fits ? address : NULL;
 }
 
-static int a_written_array_overlaps(const Program *program, char **start) {
-    const Argument *all = program->arguments;
-    for (int i = 0; i < program->count; i++)
-        for (int j = 0; all[i].use == WRITE && j < program->count; j++)
-            if (i != j && start[i] < start[j] + all[j].bytes && start[j] < start[i] + all[i].bytes)
-                return 1;
-    return 0;
-}
-
 /* Run a program on a tuple of its arguments, followed by the function that runs NumPy steps.
    Returns 1, having done nothing, if some argument must be copied first. */
 int call_program(const Program *program, PyObject *arguments) {
@@ -105,7 +96,6 @@ int call_program(const Program *program, PyObject *arguments) {
         } else if (!(addresses[i] = address_of(argument, &program->arguments[i])))
             return 1;
     }
-    if (a_written_array_overlaps(program, addresses)) return 1;
     Call call = {arguments, PyTuple_GetItem(arguments, count), NULL, addresses[count - 1]};
     call.python_thread = PyEval_SaveThread();
     program->run((void **)addresses, &runtime, &call);

@@ -47,7 +47,7 @@ typedef struct {
 
 /* The arguments are the program's inputs, then its outputs, then its workspace. */
 typedef struct {
-    enum { READ, WRITE, NUMBER, NEW } use; /* a NUMBER is a Python float; NEW is ours alone */
+    enum { READ, WRITE, NUMBER } use; /* a NUMBER is a Python float */
     long bytes, alignment;
 } Argument;
 

@@ -138,14 +138,11 @@ def _loop_order(loop: Loop, views: Sequence[View]) -> list[Axis]:
             axis = Axis(joined.pop().length * axis.length, axis.strides)
         joined.append(axis)
     # If the innermost axes have only a few entries in all, a longer axis takes their place.
-    for i in reversed(range(len(joined))):
-        if joined[i].length >= SHORTEST_INNER_LOOP:
-            if (
-                may_reorder
-                and math.prod(axis.length for axis in joined[i + 1 :]) < SHORTEST_INNER_LOOP
-            ):
-                joined.append(joined.pop(i))
-            break
+    entries = 1
+    for i, axis in reversed(list(enumerate(joined))):
+        if may_reorder and entries < SHORTEST_INNER_LOOP <= axis.length:
+            joined.append(joined.pop(i))
+        entries *= axis.length
     return joined
 
 
@@ -213,9 +210,8 @@ class LoopWriter:
         if view.is_number:
             return literal(view.buffer.contents)
         if view not in self.variables:
-            self._define(
-                view, self._entry(view), self.inside if self._varies(view) else self.before
-            )
+            lines = self.inside if self._varies(view) else self.before
+            self._define(view, self._entry(view), lines)
         return self.variables[view]
 
     def _define(self, view: View, value: str, lines: list[str] | None = None) -> str:
@@ -230,17 +226,14 @@ class LoopWriter:
         if self._varies(target):
             self.inside.append(f"{entry} = {formula.format(entry, value)};")
             return
-        # A long sum of floats is kept in a double, which is as exact as NumPy's sum by pairs.
-        is_long = self.axes[-1].length >= SHORTEST_VECTOR_SUM
         kind = "int" if target.dtype == bool else C_TYPES[target.dtype]
-        kind = "double" if is_long and (kind, combine) == ("float", "add") else kind
         total = f"total{len(self.after)}"
         self.before.append(f"{kind} {total} = {entry};")
         self.inside.append(f"{total} = {formula.format(total, value)};")
         self.after.append(f"{entry} = {total};")
         reduction = reduction[:3] if target.dtype.kind != "f" else reduction  # OpenMP's max, min
         self.reductions.append(f" reduction({reduction} : {total})")
-        self.is_vector &= is_long
+        self.is_vector &= self.axes[-1].length >= SHORTEST_VECTOR_SUM
 
     def function(self) -> str:
         """The function's text, with NAME for its name."""

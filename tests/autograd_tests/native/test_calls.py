@@ -44,7 +44,7 @@ def test_the_gradient_of_a_weight_matrix_is_never_stored():
     model = nn.Linear(500, 500)
     step = nn.compile_step(model, nn.mse_loss, nn.Adam(model.parameters()), backend="native")
     step(*np.ones((2, 8, 500), np.float32))
-    workspace = int(re.findall(r"{NEW, (\d+)", step.source)[-1]) - library.SCRATCH_BYTES
+    workspace = int(re.findall(r"{WRITE, (\d+)", step.source)[-1]) - library.SCRATCH_BYTES
     assert workspace < model.weight.data.nbytes / 5
 
 
@@ -94,7 +94,6 @@ def test_arrays_of_any_layout():
         (X[:4, :3].copy().T, X[:6:2, 7:3:-1]),
         (X.copy()[:3, :4], np.broadcast_to(X[0, :4], (3, 4))),
         (unaligned, X[:3, :4].copy()),
-        (same := X[:3, :4].copy(), same),
     ]:
         right = w + x[::-1]
         product = right * x
@@ -141,7 +140,7 @@ def test_a_users_operation_runs_in_numpy_and_may_call_the_function_again():
     assert seen[-2].tolist() == [8, 16]  # what it keeps is not overwritten
     with pytest.raises(KeyError, match="too large"):
         function(np.full(2, 99.0))
-    with pytest.raises(ValueError, match="own gave .* must not depend on values"):
+    with pytest.raises(ValueError, match="own gave the shape .* Keep shapes fixed"):
         function(np.array([1.0, -1]))
 
 

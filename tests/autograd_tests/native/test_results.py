@@ -157,7 +157,8 @@ def test_reductions_of_nan_infinity_and_whole_numbers():
 
 
 def test_a_long_float32_sum_is_as_exact_as_numpys():
-    assert_same_as_eager([(np.sum, [np.full(3_000_000, 0.1, np.float32)])], roundings=4)
+    x = np.full((150_000, 20), 0.1, np.float32)
+    assert_same_as_eager([(lambda x: [x.sum(), (x + x[0]).mean()], [x])], roundings=4)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
