@@ -30,17 +30,16 @@ def reduce_where(
     neutral, combine = NEUTRAL[function]
     if np.isinf(neutral) and initial is None:
         raise ValueError(f"{function.__name__} with where= needs initial= too")
+    dtype = a.dtype if np.isinf(neutral) else np.sum(np.zeros(0, a.dtype)).dtype  # of the result
+    start = neutral if initial is None else with_shape(initial).astype(dtype)
     if where is not True:
-        fill = initial if np.isinf(neutral) and a.dtype.kind != "f" else neutral
+        fill = start if np.isinf(neutral) and a.dtype.kind != "f" else neutral
         a = np.where(np.broadcast_to(where, a.shape), a, fill)
-    if initial is None:
-        return function(a, axis, keepdims=keepdims)
-    if not a.size:  # max and min have no result of their own
-        return np.sum(a, axis, keepdims=keepdims) + initial
+    if initial is not None and not a.size:  # max and min have no result of their own
+        return np.sum(a, axis, keepdims=keepdims) + start
     result = function(a, axis, keepdims=keepdims)
-    if isinstance(initial, int | float) and initial == neutral:
-        return result
-    return combine(result, with_shape(initial).astype(result.dtype))
+    changes_nothing = initial is None or (isinstance(initial, int | float) and initial == neutral)
+    return result if changes_nothing else combine(result, start)
 
 
 def spread_where(

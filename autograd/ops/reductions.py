@@ -177,7 +177,7 @@ def product_of_others(x: Array, axis: tuple[int, ...]) -> Any:
         return x
     last = tuple(range(-len(axis), 0))
     moved = np.moveaxis(np.asarray(x), axis, last)
-    rows = moved.reshape(*moved.shape[: moved.ndim - len(axis)], -1)
+    rows = as_rows(moved, last)
     before, after = np.ones_like(rows), np.ones_like(rows)
     before[..., 1:] = np.cumprod(rows[..., :-1], axis=-1)
     after[..., :-1] = np.cumprod(rows[..., :0:-1], axis=-1)[..., ::-1]

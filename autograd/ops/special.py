@@ -87,9 +87,11 @@ ufunc(
 
 def _erfcx_rule(g: Value, out: Value, x: Value) -> Value:
     """Far to the right the two terms cancel, so use the asymptotic series there."""
-    is_far = x > 50
+    is_far = x > 10
     r = 0.5 / np.where(is_far, x, 1) ** 2
-    series = -r * (1 - 3 * r * (1 - 5 * r * (1 - 7 * r * (1 - 9 * r))))
+    series = 0.0
+    for odd in range(29, 0, -2):
+        series = -odd * r * (1 + series)
     return g * 2 / ROOT_PI * np.where(is_far, series, ROOT_PI * x * out - 1)
 
 

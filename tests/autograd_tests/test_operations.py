@@ -13,6 +13,7 @@ from autograd import Tensor
 from autograd.backprop import history
 from autograd.ops import known, plain
 from autograd.scipy import linalg, special, stats
+from autograd.strategies import property_test
 from autograd.support import filling
 from autograd.tensor import REGISTRY
 from tests.cases import (
@@ -44,25 +45,37 @@ def check_value_and_inputs(f, args, dtype):
 
 
 def check_with_central_differences(f, args):
-    """This shares no code with the checker."""
+    """The first and second derivatives along a line. This shares no code with the checker."""
     f, rng = scalar(f), np.random.default_rng(0)
     direction = [rng.normal(size=x.shape) for x in args]
-    up, down = (f(*(np.asarray(x + h * d) for x, d in zip(args, direction))) for h in (1e-6, -1e-6))
-    slope = sum(np.sum(g * d) for g, d in zip(backward_gradients(f, args), direction))
-    assert slope == pytest.approx((up - down) / 2e-6, rel=1e-5, abs=1e-6)
+
+    def moved(h):
+        return [np.asarray(x + h * d) for x, d in zip(args, direction)]
+
+    def slope(h):
+        return sum(np.sum(g * d) for g, d in zip(backward_gradients(f, moved(h)), direction))
+
+    bend = ag.grad(ag.grad(lambda h: f(*(x + h * d for x, d in zip(args, direction)))))(0.0)
+    assert slope(0) == pytest.approx((f(*moved(1e-6)) - f(*moved(-1e-6))) / 2e-6, 1e-5, 1e-6)
+    assert bend == pytest.approx((slope(1e-6) - slope(-1e-6)) / 2e-6, 1e-5, 1e-6)
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_values_and_two_derivatives(name):
     @given(CASES[name])  # drawing costs more than checking, so each example gets every check
     def check(case):
-        f, args = case
-        check_value_and_inputs(f, args, np.float64)
-        check_value_and_inputs(f, args, np.float32)
-        check_with_central_differences(f, args)
-        ag.assert_gradients(f, *args, order=2)
+        check_value_and_inputs(*case, np.float64)
+        check_value_and_inputs(*case, np.float32)
+        check_with_central_differences(*case)
 
     check()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CASES)
+def test_the_checker_passes_every_entry_of_two_derivatives(name):
+    cases = CASES[name].map(lambda case: (case[0], *case[1]))
+    property_test(lambda f, *args: f(*args), cases, order=2, examples=settings().max_examples)()
 
 
 @pytest.mark.parametrize("name", ENTRYWISE)
