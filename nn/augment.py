@@ -39,28 +39,26 @@ def random_distortion(
     images, count = as_images(x), len(x)
     height, width = images.shape[2:]
     angle = np.radians(rng.uniform(-degrees, degrees, count))
-    rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    linear = rotation.swapaxes(1, 2) * rng.uniform(1 - stretch, 1 + stretch, (2, count, 1))
-    centre = np.reshape([height - 1, width - 1], (2, 1, 1)) / 2
-    offset = centre + rng.uniform(-pixels, pixels, (2, count, 1))
-    bends = rng.normal(0, elastic, (2, count, BUMPS**2))
-    amounts = np.concatenate([offset, linear, bends], axis=2, dtype=np.float32)
-    rows, columns = amounts @ _patterns(height, width)  # where each new pixel is taken from
+    down, across = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+    scale = rng.uniform(1 - stretch, 1 + stretch, (2, count))
+    centre = np.array([[height - 1], [width - 1]]) / 2
+
+    # The row and the column that each new pixel comes from are sums of products of two curves.
+    amounts = np.zeros((2, count, 2 + BUMPS, 2 + BUMPS), np.float32)
+    amounts[..., 0, 0] = centre + rng.uniform(-pixels, pixels, (2, count))
+    amounts[..., 1, 0], amounts[..., 0, 1] = down * scale, across * scale
+    amounts[..., 2:, 2:] = rng.normal(0, elastic, (2, count, BUMPS, BUMPS))
+    # Many small products: one large one would wake BLAS's threads, which slow a native step.
+    rows, columns = (_curves(height).T @ amounts @ _curves(width)).reshape(2, count, -1)
     return _interpolated(images, rows, columns).reshape(x.shape)
 
 
 @functools.lru_cache(maxsize=4)
-def _patterns(height: int, width: int) -> Array:
-    """Images to mix: a constant, each pixel's row and column from the centre, and smooth bumps."""
-
-    def bumps(length: int) -> Any:
-        distance = np.linspace(0, BUMPS - 1, length) - np.arange(BUMPS)[:, None]
-        curves = np.exp(-(distance**2) / 2)
-        return curves / np.linalg.norm(curves, axis=0)
-
-    rows, columns = np.indices((height, width)).reshape(2, -1)
-    straight = [np.ones(height * width), rows - rows.mean(), columns - columns.mean()]
-    return np.vstack([*straight, np.kron(bumps(height), bumps(width))], dtype=np.float32)
+def _curves(length: int) -> Array:
+    """Along one side of an image: a constant, the distance from the centre, and smooth bumps."""
+    bumps = np.exp(-((np.linspace(0, BUMPS - 1, length) - np.arange(BUMPS)[:, None]) ** 2) / 2)
+    straight = [np.ones(length), np.arange(length) - (length - 1) / 2]
+    return np.vstack([*straight, bumps / np.linalg.norm(bumps, axis=0)], dtype=np.float32)
 
 
 def _interpolated(images: Array, rows: Array, columns: Array) -> Array:

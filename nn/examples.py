@@ -82,10 +82,8 @@ def learn_meaning(model: Module, x: Any, y: Any, loss: Loss) -> tuple[Array, Arr
     elif model.target_columns_ is None or set(names) != set(model.target_columns_):
         model.target_columns_ = names
     x, y = as_dataset(model, x, y)
-    model.task_, model.target_shape_ = (
-        _task(loss, y, (len(y), *shape[1:])),
-        np.array(y.shape[1:], int),
-    )
+    model.task_ = _task(loss, y, (len(y), *shape[1:]))
+    model.target_shape_ = np.array(y.shape[1:], int)
     if model.task_ == "regression":
         model.classes_ = None
     elif model.classes_ is None:
@@ -96,7 +94,7 @@ def learn_meaning(model: Module, x: Any, y: Any, loss: Loss) -> tuple[Array, Arr
 def _task(loss: Loss, y: Array, shape: tuple[int, ...]) -> Task:
     """What outputs of this shape mean. Our own losses say so; for others, y must show it."""
     function = getattr(loss, "func", loss)
-    if function is mse_loss or function in (cross_entropy, log_loss):
+    if function in (mse_loss, cross_entropy, log_loss):
         return "regression" if function is mse_loss else "multiclass"
     if y.size != np.prod(shape):
         are_labels = y.size * shape[-1] == np.prod(shape) and (y == np.floor(y)).all()

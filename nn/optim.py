@@ -70,10 +70,11 @@ class Optimizer:
         """The same update as operations on Tensors, for the compiler to record."""
         for name in (*self._settings, "_state_version"):
             setting(self, name)
+        uses_state = getattr(self, "momentum", True)  # what is read must be checked at every call
         with no_grad():
             for p, grad in zip(self.params, grads):
                 if grad is not None:
-                    p -= self.change(p, grad, lr, *self.state[p])
+                    p -= self.change(p, grad, lr, *(self.state[p] if uses_state else ()))
 
     def snapshot(self) -> dict[Tensor, list[Tensor]]:
         """A copy of the state, for `restore`."""
@@ -188,10 +189,10 @@ class SGD(Optimizer):
         return [_zeros_like(p, "velocity")]
 
     def change(self, p: Value, grad: Value, lr: Value, *state: Value) -> Value:
-        (velocity,) = state
         if self.weight_decay:
             grad = grad + self.weight_decay * p
         if self.momentum:
+            (velocity,) = state
             velocity *= self.momentum
             velocity += grad
             grad = grad + self.momentum * velocity if self.nesterov else velocity
