@@ -135,9 +135,7 @@ def length(formula: Step) -> int:
 
     def count(step: Step, args: list[Any]) -> int:
         inside: int = sum(n for n, x in zip(args, step.args) if isinstance(x, Step))
-        return inside + (
-            step.op not in (known.reshape, known.cast, known.transpose, known.negative)
-        )
+        return inside + (step.op not in SMALL_MARKS)
 
     program = program_of([formula])
     total: int = program.run([1] * len(program.inputs), count)[0]

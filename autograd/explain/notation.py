@@ -334,7 +334,13 @@ class Notation:
         op = step.options["reduction"]
         if op is not known.sum:
             return self._sign(op, self(letter)) + self._bracketed(self(body)), POWER
-        return f"{self._sign(op, self(letter))} {self(body, QUOTIENT)}", MATRIX
+        term = body
+        while term.op is over:
+            term = term.args[1]
+        binding = (
+            QUOTIENT if term.op is known.divide else MATRIX
+        )  # in a / b c, c would look divided
+        return f"{self._sign(op, self(letter))} {self(body, QUOTIENT)}", binding
 
     def _norm(self, step: Step) -> Written | None:
         if step.options.get("ord") is not None or not is_scalar(step):

@@ -9,7 +9,7 @@ from autograd.explain.notation import Notation
 from autograd.program.program import Step
 from autograd.support.arrays import Array
 
-LARGEST_SHOWN = 6  # entries
+LARGEST_SHOWN, LARGEST_GIVEN_IN_AN_EXERCISE = 6, 16  # entries
 
 Note: TypeAlias = tuple[Step | str, ...]  # formulas and words, in reading order
 
@@ -24,6 +24,7 @@ class Line:
     value: Array | None  # None where an exercise hides it
     sources: list[str] = field(default_factory=list)  # the names of its neighbours in the graph
     notes: list[Note] = field(default_factory=list)
+    largest_shown: int = LARGEST_SHOWN
 
     @property
     def name(self) -> str:
@@ -35,7 +36,8 @@ class Line:
 
     @property
     def is_small(self) -> bool:
-        return self.value is not None and 0 < self.value.size <= LARGEST_SHOWN
+        fits_a_row = max(self.symbol.shape[-1:], default=1) <= LARGEST_SHOWN
+        return self.value is not None and 0 < self.value.size <= self.largest_shown and fits_a_row
 
     def right_side(self, write: Notation) -> str:
         """The right side, with its equals sign."""
@@ -65,4 +67,5 @@ class Sheet:
             replace(line, right=BLANK, value=None, notes=[]) if line.name in hidden else line
             for line in self.backward
         ]
-        return replace(self, backward=backward, closed=[])
+        given = [replace(x, largest_shown=LARGEST_GIVEN_IN_AN_EXERCISE) for x in self.given]
+        return replace(self, given=given, backward=backward, closed=[])

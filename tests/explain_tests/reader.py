@@ -228,7 +228,7 @@ class Reader:
             return lambda names: np.linalg.norm(plain(x(names)))
         if self.take("⌊"):
             return self.then("⌋", applied(np.floor, self.quotient()))
-        if self.take(r"ones\b|I\b") or self.constant():
+        if self.take(r"(ones|I)(\b|(?=ᵀ))") or self.constant():
             value = evaluate(self.step(self.text[start : self.at]), {})
             return lambda names: value
         if self.take(r"\["):

@@ -130,6 +130,7 @@ def test_an_exercise_has_blanks_in_every_form(d, right, program):
     backward = sheet.numpy().partition("# Backward")[2]
     assert sorted(re.findall(r"d(\w+) = \.\.\.", backward)) == sorted(right) and "@" not in backward
     assert sheet.closed_form("W1").endswith("____")
+    assert re.search(r"W1 +\(3, 3\) +(= )?\[\[", str(sheet).replace("\n", " "))
 
 
 def test_an_exercise_with_some_blanks(d, right):

@@ -85,6 +85,68 @@ def test_many_generated_programs_in_every_form(program):
     assert_code_equals_backward(*program)
 
 
+ROWS, LABELS = np.arange(3), np.array([2, 0, 2])
+
+
+def square(a):
+    return np.broadcast_to(a, (3, 3))
+
+
+# What the simplifier works on: quotients, powers, sums along axes, and axes of length 1.
+ALGEBRA = [
+    lambda a, b: (a + b) * (a - b),
+    lambda a, b: (1 - a) * b + a * b,
+    lambda a, b: a / (2 + np.sin(b)) * (2 + np.sin(b)),
+    lambda a, b: -a / 3 - 2.5 * b,
+    lambda a, b: (1 + a**2) ** -1.5 * b,
+    lambda a, b: np.log(1 + np.exp(a)),
+    lambda a, b: 1 / (1 + np.exp(-a)),
+    lambda a, b: np.exp(square(a)) / np.exp(square(a)).sum(1, keepdims=True),
+    lambda a, b: np.log(np.exp(square(a)).sum(0)),
+    lambda a, b: (a - square(a).mean(0)) / np.sqrt(square(a).var(0) + 0.25),
+    lambda a, b: square(a).sum(1) * b,
+    lambda a, b: square(a).mean(1, keepdims=True) - b,
+    lambda a, b: square(a).max(1)[:, None] * b,
+    lambda a, b: square(a).min(0, keepdims=True),
+    lambda a, b: (a * b).sum() / 9,
+    lambda a, b: a.T * b,
+    lambda a, b: square(a) @ square(b)[0] / 3,
+    lambda a, b: square(b)[:, 1] @ square(a).T / 3,
+    lambda a, b: square(a)[:, :1].T @ square(b) @ square(a)[:, :1] / 9,
+    lambda a, b: np.outer(square(a)[2], square(b).sum(1)) / 3,
+    lambda a, b: square(a)[ROWS, LABELS],
+    lambda a, b: np.trace(square(a) @ square(b)) / 9,
+    lambda a, b: np.linalg.norm(square(a) + 0.25) ** 2 / 9,
+]
+
+
+def assert_true_of_random_algebra(seed, modes):
+    rng = np.random.default_rng(seed)
+    shapes = [(), (1,), (3,), (3, 1), (1, 3), (3, 3), (3, 3)]
+    args = [rng.uniform(-1.5, 1.5, shapes[i]) for i in rng.integers(len(shapes), size=2)]
+    choices = [seed % len(ALGEBRA), *rng.integers(len(ALGEBRA), size=3)]
+    others, is_named = rng.integers(2 + np.arange(4)), rng.random(4) < 0.4
+
+    def f(*values):
+        for i, choice in enumerate(choices):
+            new = ALGEBRA[choice](values[-1], values[others[i]])
+            values += (new.named(f"v{i}") if is_named[i] else new,)
+        return np.sum(np.sin(values[-1])) + np.mean(values[-2] * values[0])
+
+    assert_true_on_fresh_inputs(f, args, modes)
+
+
+@pytest.mark.parametrize("seed", range(len(ALGEBRA)))
+def test_random_algebra(seed):
+    assert_true_of_random_algebra(seed, MODES[:1])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(100, 300))
+def test_much_random_algebra_in_every_form(seed):
+    assert_true_of_random_algebra(seed, MODES)
+
+
 def test_the_reader_notices_a_false_formula():
     d = explain(loss_of(lambda x: np.sum(np.sin(x) * x), [np.array([1.0, 2.0])]))
     line = d._sheet.backward[-1]
