@@ -53,9 +53,8 @@ def _fillable(theirs: Any) -> Callable[..., Value]:
     return create
 
 
-zeros, ones, empty, eye, identity = map(
-    _fillable, (numpy.zeros, numpy.ones, numpy.empty, numpy.eye, numpy.identity)
-)
+zeros, ones, empty = _fillable(numpy.zeros), _fillable(numpy.ones), _fillable(numpy.empty)
+eye, identity = _fillable(numpy.eye), _fillable(numpy.identity)
 full = _fillable(_converting(numpy.full))
 
 

@@ -77,9 +77,9 @@ def built_in(
         make = SeveralOutputs
     elif view or traits.get("kind") == "routing":
         make = MayMakeView
-    op = make(name, forward, rules, built_in=True, **traits)
-    if vars(known).setdefault(key or name, op) is not op:
+    if (key or name) in vars(known):
         raise ValueError(f"there is already a built-in operation named {key or name}")
+    op = vars(known)[key or name] = make(name, forward, rules, built_in=True, **traits)
     return op
 
 

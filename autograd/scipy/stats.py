@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from inspect import Parameter, Signature
 from typing import Any
 
 import numpy as np
@@ -72,23 +73,25 @@ class OneVariable:
     log_below: Formula | None = None
     log_above: Formula | None = None
 
+    def __post_init__(self) -> None:
+        self.is_discrete = isinstance(self.family, stats.rv_discrete)
+        shapes = self.family.shapes.split(", ") if self.family.shapes else []
+        optional = ["loc"] if self.is_discrete else ["loc", "scale"]
+        self.parameters = Signature(
+            [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in shapes]
+            + [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=None) for name in optional]
+        )
+
     def _standardize(self, x: Value, *args: Value, **named: Value) -> tuple[Value, ...]:
         """z, the scale and the shape parameters. z is NaN where the parameters are not valid."""
-        shapes = self.family.shapes.split(", ") if self.family.shapes else []
-        is_discrete = isinstance(self.family, stats.rv_discrete)
-        names = [*shapes, "loc"] + ["scale"] * (not is_discrete)
-        given = dict(zip(names, args))
-        if len(args) > len(names) or not set(shapes) - given.keys() <= named.keys() <= (
-            set(names) - given.keys()
-        ):
-            raise TypeError(f"{self.family.name} takes each of these once: {', '.join(names)}")
-        given = {"x": x, "loc": 0.0, "scale": 1.0} | given | named
-        x, loc, scale, *values = (_floats(given[key]) for key in ["x", "loc", "scale", *shapes])
+        given = {"scale": 1.0} | self.parameters.bind(*args, **named).arguments
+        x, scale, loc = _floats(x), _floats(given.pop("scale")), _floats(given.pop("loc", 0.0))
+        shapes = [_floats(value) for value in given.values()]
         valid = scale > 0
-        for value in values:
-            valid = valid & (value >= 0 if is_discrete else value > 0)
+        for value in shapes:
+            valid = valid & (value >= 0 if self.is_discrete else value > 0)
         z = np.where(np.isinf(x), x, (x - loc) / scale)  # no loc or scale moves infinity
-        return z * np.where(valid, 1, np.nan), scale, *values
+        return z * np.where(valid, 1, np.nan), scale, *shapes
 
     def logpdf(self, x: Value, *args: Value, **named: Value) -> Value:
         z, scale, *shapes = self._standardize(x, *args, **named)
@@ -106,8 +109,7 @@ class OneVariable:
 
     def _tail(self, formula: Formula, ends: tuple[float, float], args: Any, named: Any) -> Value:
         z, _, *shapes = self._standardize(*args, **named)
-        is_discrete = isinstance(self.family, stats.rv_discrete)
-        is_before = z < self.family.a if is_discrete else z <= self.family.a
+        is_before = z < self.family.a if self.is_discrete else z <= self.family.a
         within = np.where(z >= self.family.b, ends[1], formula(z, *shapes))
         return np.where(is_before, ends[0], within)
 
