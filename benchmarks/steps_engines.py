@@ -87,7 +87,6 @@ def jax_jit(weights, tuned=False):
 
 def hips(weights):
     import autograd.numpy as anp
-
     from autograd import value_and_grad
 
     @value_and_grad

@@ -33,7 +33,7 @@ class Step:
 
     @property
     def dtype(self) -> Any:
-        """None for several outputs, and for a Python number, which takes the dtype that it meets."""
+        """None for several outputs, and for a Python number, which takes the dtype it meets."""
         return getattr(self.example, "dtype", None)
 
     @property

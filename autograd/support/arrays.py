@@ -70,7 +70,7 @@ def owns_its_memory(value: Any) -> bool:
 
 
 def blank(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Read-only zeros that take no memory. They stand for a value of which only the form matters."""
+    """Read-only zeros that take no memory. Use them where only shape and dtype matter."""
     return np.ndarray(shape, dtype, bytes(32), strides=(0,) * len(shape))
 
 
