@@ -17,7 +17,7 @@ from autograd.support.errors import name_the_inputs
 
 Value: TypeAlias = Any  # a number, an array or a Tensor: a rule works on each of them
 Rule: TypeAlias = Callable[..., Value]  # rule(g, out, *inputs, **options)
-Kind: TypeAlias = Literal["elementwise", "selection", "routing", "product", "along_axis"]
+Kind: TypeAlias = Literal["elementwise", "selection", "routing", "product", "along_axis", "nested"]
 
 NO_OPTIONS: dict[str, Any] = {}
 clock = itertools.count()  # a node is made after its inputs, so its time is later than theirs

@@ -10,8 +10,8 @@ from autograd.ops import known
 from autograd.ops.indexing import _add_pieces, groups
 from autograd.ops.reductions import reduced_axes
 from autograd.program.program import Program, Step, call, constant
+from autograd.program.rewrites import checked_result
 from autograd.program.source import function_of
-from autograd.program.tracer import CompileError
 from autograd.support.arrays import Array
 from autograd.support.assignment import write_into
 
@@ -81,33 +81,6 @@ def copy_small_views(program: Program) -> Program:
         return call(copy, step) if is_view and 2 * step.size <= step.args[0].size else None
 
     return program.rewrite(copy_view)
-
-
-def checked_result(step: Step) -> Step | None:
-    """Later steps rely on the recorded shapes, so make sure that a user's primitive keeps them."""
-    op = step.op
-    if op is None or op.built_in or isinstance(op.forward, np.ufunc) or step.example is None:
-        return None
-    recorded = _form(step.example)
-
-    def forward(*args: Any, **options: Any) -> Any:
-        result = op.forward(*args, **options)
-        if (found := _form(tuple(result) if op.outputs else result)) != recorded:
-            raise CompileError(
-                f"{op.name} returned the dtype and shape {found}, but {recorded} when it was "
-                "recorded. Keep them fixed (np.where(mask, x, 0) in place of x[mask]), or run the "
-                "function without compiling it."
-            )
-        return result
-
-    return replace(step, op=replace(op, forward=forward))
-
-
-def _form(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(_form, value))
-    array = np.asarray(value)
-    return array.dtype, array.shape
 
 
 def _suits_blas(step: Step) -> bool:

@@ -1,4 +1,4 @@
-"""Rewrites that remove work. Each takes a program and returns one with the same results."""
+"""Rewrites of a program that keep its results. Most of them remove work."""
 
 from collections.abc import Hashable
 from dataclasses import replace
@@ -8,6 +8,7 @@ import numpy as np
 
 from autograd.ops import known
 from autograd.program.program import Program, Step, constant, example_of
+from autograd.program.tracer import CompileError
 
 
 def drop_dead_code(program: Program) -> Program:
@@ -92,3 +93,30 @@ def tidy(program: Program) -> Program:
     for improve in (drop_dead_code, fold_constants, drop_identities, share_repeats, drop_dead_code):
         program = improve(program)
     return program
+
+
+def checked_result(step: Step) -> Step | None:
+    """Later steps rely on the recorded shapes, so make sure that a user's primitive keeps them."""
+    op = step.op
+    if op is None or op.built_in or isinstance(op.forward, np.ufunc) or step.example is None:
+        return None
+    recorded = _form(step.example)
+
+    def forward(*args: Any, **options: Any) -> Any:
+        result = op.forward(*args, **options)
+        if (found := _form(tuple(result) if op.outputs else result)) != recorded:
+            raise CompileError(
+                f"{op.name} returned the dtype and shape {found}, but {recorded} when it was "
+                "recorded. Keep them fixed (np.where(mask, x, 0) in place of x[mask]), or run the "
+                "function without compiling it and without scan."
+            )
+        return result
+
+    return replace(step, op=replace(op, forward=forward))
+
+
+def _form(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_form, value))
+    array = np.asarray(value)
+    return array.dtype, array.shape

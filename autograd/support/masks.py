@@ -6,11 +6,13 @@ times infinity is NaN. So a mask of the entries that matter goes back beside the
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from autograd.graph import Handle, Node, Value, mode, no_grad, tensor_of
+from autograd.support.outputs import OutputGradients
 from autograd.support.partial import Partial, add, total
 from autograd.support.registry import known
 
@@ -31,7 +33,7 @@ def may_matter(order: Sequence[Node]) -> bool:
 
 
 def _uses_a_mask(x: Any) -> bool:
-    return type(x) is Node and x.op is not None and x.op.kind is not None
+    return type(x) is Node and x.op is not None and (x.op.kind is not None or x.op.drops)
 
 
 def can_wait(order: Sequence[Node], on_tensors: bool) -> bool:
@@ -75,6 +77,15 @@ def _is_tracing() -> bool:
     return mode.hook is not None and mode.hook.is_tracing
 
 
+@dataclass
+class WithMasks:
+    """The g of an operation of kind "nested", like scan. Its rule works out the masks itself."""
+
+    gradients: Sequence[Value]  # one for each output
+    of_outputs: list[Value]  # a mask for each output, or None if every entry matters
+    of_inputs: dict[int, Value]  # the rule puts a mask here for each position
+
+
 class Masks:
     """A step of the sweep that also works out which entries of each input matter."""
 
@@ -90,8 +101,12 @@ class Masks:
         self.reach: dict[Node, Value] = dict.fromkeys(roots, EVERY_ENTRY)
 
     def __call__(self, node: Node, g: Value, positions: list[int]) -> Iterator[tuple[int, Value]]:
-        kind, mask = node.op.kind, _as_mask(self.reach.pop(node, EVERY_ENTRY))
-        if mask is None and not node.op.drops:
+        kind, mask = node.op.kind, self.mask_of(node)
+        self.reach.pop(node, None)
+        if kind == "nested":
+            g = WithMasks(g, mask or [None] * len(g), {})
+            reach, contributions = g.of_inputs, self.step(node, g, positions)
+        elif mask is None and not node.op.drops:
             reach, contributions = {}, self.step(node, g, positions)
         elif kind == "product":
             reach = self._through_product(node, mask)
@@ -113,6 +128,13 @@ class Masks:
             if self._needs_reach(x := node.inputs[i]):
                 self.reach[x] = self._joined(node, i, reach[i]) if i in reach else EVERY_ENTRY
             yield i, contribution
+
+    def mask_of(self, node: Node) -> Value:
+        """Which entries matter, for a node that the sweep has just come to."""
+        reach = self.reach.get(node, EVERY_ENTRY)
+        if isinstance(reach, OutputGradients):
+            return [None if part is None else _as_mask(part) for part in reach]
+        return _as_mask(reach)
 
     def _needs_reach(self, x: Node) -> bool:
         return _uses_a_mask(x) and self.reach.get(x) is not EVERY_ENTRY

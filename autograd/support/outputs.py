@@ -28,7 +28,9 @@ def _output_rule(g: Value, out: Value, whole: Any, index: int) -> OutputGradient
     return OutputGradients(g if i == index else None for i in range(count))
 
 
-output = _Output("output", lambda whole, index: whole[index], (_output_rule,), built_in=True)
+output = _Output(
+    "output", lambda whole, index: whole[index], (_output_rule,), built_in=True, drops=True
+)
 
 
 def split(whole: Any) -> Any:

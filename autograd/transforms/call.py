@@ -25,7 +25,9 @@ Argnums: TypeAlias = int | Sequence[int]
 Seeds: TypeAlias = Iterable[tuple[Tensor, Value]]  # outputs, each with its upstream gradient
 
 
-def sweep_to(targets: list[Tensor], seeds: Seeds, on_tensors: bool) -> list[Value]:
+def sweep_to(
+    targets: list[Tensor], seeds: Seeds, on_tensors: bool, wrap: Function | None = None
+) -> list[Value]:
     """The gradient of each target, or None. Sweep only the paths from the targets to the seeds."""
     if not targets:
         return []
@@ -38,7 +40,7 @@ def sweep_to(targets: list[Tensor], seeds: Seeds, on_tensors: bool) -> list[Valu
         if node in between or any(type(x) is Node and x in between for x in node.inputs):
             between.add(node)
             order.append(node)
-    found = backpropagate(order, totals, wanted, on_tensors)
+    found = backpropagate(order, totals, wanted, on_tensors, wrap)
     return [own_handle(found.get(target.node)) for target in targets]
 
 

@@ -1,5 +1,6 @@
 """`custom_vjp`: a gradient for a whole function, written on plain arrays."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,8 +12,13 @@ from autograd.support.arrays import real_array
 from autograd.support.hooks import Hook
 from autograd.support.outputs import SeveralOutputs
 from autograd.support.trees import leaves, leaves_like, map_leaves, rebuild
+from autograd.transforms.bodies import Gradient, arriving, leaving
 from autograd.transforms.call import numbers_of
 from autograd.transforms.transformed import Function, Transformed
+
+
+class CustomVjp(SeveralOutputs):
+    """The operation of one call."""
 
 
 def custom_vjp(forward: Function, backward: Function) -> Function:
@@ -38,7 +44,7 @@ def _custom_vjp(forward: Function, args: Any, kwargs: Any, backward: Function) -
     # Only a call of forward tells us how many outputs there are. The operation uses its result.
     inputs = [values[i] for i in places]
     results = pair.first = pair.forward(*map(numbers_of, inputs))
-    op = SeveralOutputs(name, pair.forward, (pair.rule,), joint=True, outputs=len(results))
+    op = CustomVjp(name, pair.forward, (pair.rule,), "nested", joint=True, outputs=len(results))
     *outputs, _ = op(*inputs)
     return rebuild(pair.nesting, (x if isinstance(x, Handle) else x[()] for x in outputs))
 
@@ -76,16 +82,39 @@ class Pair:
         return *(real_array(x, f"what {self.name} returns") for x in leaves(result[0])), box
 
     def rule(self, wanted: list[bool], g: Any, out: Any, *inputs: Value) -> Any:
-        seeds = [np.zeros(y.shape, y.dtype) if s is None else s for s, y in zip(g, out[:-1])]
-        op = SeveralOutputs(
-            f"{self.name}_backward",
-            self.backward,
-            (self.rule_of_backward,),
-            joint=True,
-            outputs=len(inputs),
-        )
-        # The cache depends on the inputs. With them here, a second derivative is noticed.
-        return op(out[-1], *inputs, *seeds)
+        *outputs, box = out
+        used = arriving(g)
+        given = [used.get(i) or (np.zeros(y.shape, y.dtype), False) for i, y in enumerate(outputs)]
+        found = self.gradients(box, *inputs, *(seed for seed, _ in given))
+        if all(mask is None for _, mask in used.values()):
+            return found
+        chosen = [np.ones(y.shape, y.dtype) * (m is None or m) for y, (_, m) in zip(outputs, given)]
+        op = SeveralOutputs(f"{self.name}_masks", self.masks, (None,), outputs=len(inputs))
+        masks = op(box, *inputs, *chosen)
+        cleaned = [Gradient(np.where(m | (x == x), x, 0), m) for x, m in zip(found, masks)]
+        return leaving(g, dict(enumerate(cleaned)), inputs)
+
+    def gradients(self, *values: Value) -> Any:
+        """`backward` as an operation. It is given the inputs, so a second derivative is noticed."""
+        name, rules, count = f"{self.name}_backward", (self.rule_of_backward,), len(self.places)
+        return SeveralOutputs(name, self.backward, rules, joint=True, outputs=count)(*values)
+
+    def masks(self, box: Any, *values: Any) -> Any:
+        """The entries of each input that reach the outputs' chosen entries, which are ones.
+
+        We cannot see inside backward, so we try it: a NaN in g spreads to all that depends on it.
+        """
+        inputs, chosen = values[: len(self.places)], values[len(self.places) :]
+        if all(map(np.all, chosen)) or not any(map(np.any, chosen)):
+            return tuple(np.full(x.shape, any(map(np.any, chosen))) for x in inputs)
+        rng = np.random.default_rng(0)
+        with suppress(Exception):  # backward may refuse a NaN. Then every entry counts
+            numbers = [c * rng.uniform(1, 2, c.shape).astype(c.dtype) for c in chosen]
+            sure = [abs(x) > 0 for x in self.backward(box, *inputs, *numbers)]
+            if not all(map(np.all, sure)):
+                marked = self.backward(box, *inputs, *(np.where(c, np.nan, c + 1) for c in chosen))
+                return tuple(is_sure | np.isnan(x) for is_sure, x in zip(sure, marked))
+        return tuple(np.ones(x.shape, bool) for x in inputs)
 
     def backward(self, box: Any, *values: Any) -> Any:
         inputs, seeds = values[: len(self.places)], values[len(self.places) :]
@@ -104,7 +133,8 @@ class Pair:
         g = real_array(g, f"a gradient from {self.name}'s backward")
         if g.shape != x.shape:
             raise ValueError(
-                f"{self.name}'s backward returned shape {g.shape} for an input of shape {x.shape}"
+                f"{self.name}'s backward returned shape {g.shape} for an input of shape {x.shape}: "
+                "return the input's shape, with a sum over any axes that were broadcast"
             )
         return g.astype(dtype, copy=False)
 
@@ -120,7 +150,7 @@ class Pair:
         def along(k: int, i: int) -> Value:
             units = [np.zeros(seed.shape, seed.dtype) for seed in seeds]
             units[k].flat[i] = 1
-            found = self.rule([], units, (*units, known[0]), *known[1:])
+            found = self.gradients(*known, *units)
             return sum(np.sum(a * b) for a, b in zip(found, h) if b is not None)
 
         return [None] * len(known) + [

@@ -13,7 +13,8 @@ from autograd.support.masks import can_wait, has_nan
 from autograd.support.trees import leaves, rebuild
 from autograd.tensor import Tensor
 from autograd.transforms.batching import Batch, run_batched, stacked
-from autograd.transforms.call import Argnums, Call, call_with, pull_back
+from autograd.transforms.call import Argnums, Call, call_with, numbers_of, pull_back
+from autograd.transforms.custom import CustomVjp
 from autograd.transforms.derivatives import either, recorded_backward_pass
 from autograd.transforms.tracing import trace
 from autograd.transforms.transformed import Function, Transformed
@@ -49,13 +50,11 @@ def hessian(f: Function, argnums: Argnums = 0, *, argnum: Argnums | None = None)
 
 def _jacobian(f: Function, args: Any, kwargs: Any, argnums: Any, way: str, has_aux: bool) -> Any:
     call = call_with(f, args, kwargs, argnums, has_aux)
-    tracked = call.results.are_tracked
-    blocks = None
-    columns, rows = (sum(x.size for x in side) for side in (call.variables, call.outputs))
-    if way == "forward" or (way == "auto" and rows > max(2 * columns, FEW_ROWS)):
-        blocks = _by_columns(call)
+    rows, columns = _entries(call.outputs), _entries(call.variables)
+    is_tall = rows > max(2 * columns, FEW_ROWS)
+    blocks = _by_columns(call) if way == "forward" or (way == "auto" and is_tall) else None
     if blocks is None:
-        blocks = [_rows(out, call.variables, tracked) for out in call.outputs]
+        blocks = [_rows(out, call.variables, call.results.are_tracked) for out in call.outputs]
     shaped = [
         rebuild(
             call.argument, (m.reshape(out.shape + x.shape) for m, x in zip(row, call.variables))
@@ -70,20 +69,53 @@ def _jacobian(f: Function, args: Any, kwargs: Any, argnums: Any, way: str, has_a
 
 
 def _by_columns(call: Call) -> Blocks | None:
-    """Forward mode: the rows of Jᵀ. It returns None where only reverse mode has the answer."""
-    if not all(node.op.built_in for node in _nodes_between(call.variables, call.outputs)):
-        return None  # forward mode differentiates the rules, and a user's rule may not allow that
+    """Forward mode: the rows of Jᵀ. It returns None where reverse mode must do the work."""
+    nodes = _nodes_between(call.variables, call.outputs)
+    # Forward mode differentiates the rules. A user's rule may not allow that, so check the result.
+    needs_check = any(map(_has_users_rule, nodes))
+    if needs_check and is_tracing():
+        return None
+    calls = sum(_entries(node.value) for node in nodes if type(node.op) is CustomVjp)
+    if calls * _entries(call.variables) > _entries(call.outputs):  # see Pair.rule_of_backward
+        return None
     try:
         upstream, pulled = recorded_backward_pass(call)
         columns = [_rows(g, upstream, call.results.are_tracked) for g in pulled]
-    except TypeError:  # such a rule is inside a scan. Any other fault shows in reverse mode too
+    except Exception:
+        if not needs_check:
+            raise
         return None
     if not is_tracing() and _has_nan(columns):  # perhaps 0 times infinity, outside its own row
+        return None
+    if needs_check and not _agrees_with_one_sweep(columns, call):
         return None
     return [
         [column[i].T.astype(x.dtype) for column, x in zip(columns, call.variables)]
         for i in range(len(upstream))
     ]
+
+
+def _has_users_rule(step: Any) -> bool:
+    if step.op is None or not any(step.op.rules):
+        return False
+    if step.op.built_in and step.op.kind == "nested":
+        return any(map(_has_users_rule, step.options["body"].steps))
+    return not step.op.built_in
+
+
+@np.errstate(all="ignore")
+def _agrees_with_one_sweep(columns: Blocks, call: Call) -> bool:
+    """Whether Jᵀ u, for a random u, is what the rules give on plain arrays."""
+    rng = np.random.default_rng(0)
+    seeds = [rng.uniform(1, 2, out.shape).astype(out.dtype) for out in call.outputs]
+    expected = pull_back(call.variables, zip(call.outputs, seeds), tracked=False)
+    u = np.concatenate([seed.ravel() for seed in seeds])
+    for column, g in zip(columns, expected):
+        matrix = np.concatenate([numbers_of(block) for block in column], axis=1)
+        rounding = np.finfo(g.dtype).eps ** 0.5 * (abs(matrix) @ abs(u))
+        if not np.all(abs(matrix @ u - g.ravel()) <= rounding):
+            return False
+    return True
 
 
 def _rows(out: Tensor, variables: list[Tensor], tracked: bool) -> list[Value]:
@@ -133,7 +165,7 @@ def _all_at_once(row: Function, count: int, masks: bool) -> list[Value] | None:
 def _most_entries_held(program: Program) -> int:
     """For one row. A step's result is held until the last step that uses it has run."""
     steps = [step for step in program.steps if not step.is_constant]
-    entries = {step: sum(map(np.size, leaves(step.example))) for step in steps}
+    entries = {step: _entries(step.example) for step in steps}
     last_user = {x: step for step in steps for x in step.operands}
     held = most = 1
     for step in steps:
@@ -141,6 +173,10 @@ def _most_entries_held(program: Program) -> int:
         most = max(most, held)
         held -= sum(entries.get(x, 0) for x in set(step.operands) if last_user[x] is step)
     return most
+
+
+def _entries(arrays: Any) -> int:
+    return sum(map(np.size, leaves(arrays)))
 
 
 def _nodes_between(variables: list[Tensor], outputs: list[Tensor]) -> list[Node]:

@@ -6,19 +6,23 @@ another loop, which runs the other way.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from autograd.graph import Operation, Value, mode, switched
+from autograd.graph import Value, mode, switched
 from autograd.program.program import Program, Step
-from autograd.program.rewrites import drop_dead_code, tidy
+from autograd.program.rewrites import checked_result, tidy
 from autograd.program.source import Writer, function_source
+from autograd.support.masks import WithMasks
 from autograd.support.outputs import SeveralOutputs
+from autograd.support.trees import leaves, rebuild
 from autograd.transforms.batching import Batch, rule_of, run_batched, stacked
-from autograd.transforms.call import numbers_of, pull_back, requires_grad, variable
-from autograd.transforms.tracing import Trace, first_of, trace
+from autograd.transforms.bodies import Gradient, arriving, leaving, run_again, sweep_back, with_body
+from autograd.transforms.call import numbers_of, requires_grad
+from autograd.transforms.tracing import Trace, example_in, trace
+from autograd.transforms.transformed import Function
 
 
 class Loop(SeveralOutputs):
@@ -29,9 +33,10 @@ class Body(Program):
     @cached_property
     def function(self) -> Callable[..., Any]:
         """The steps as a Python function on arrays, which is faster than a replay."""
-        writer = Writer(self, reserved=["body"])
+        program = self.rewrite(checked_result)
+        writer = Writer(program, reserved=["body"])
         lines = writer.lines({}, may_nest=lambda step: False)
-        lines.append(f"return [{', '.join(map(writer.operand, self.outputs))}]")
+        lines.append(f"return [{', '.join(map(writer.operand, program.outputs))}]")
         names = {"np": np, **writer.outside}
         exec(function_source("body", writer.parameters, lines), names)
         return names["body"]  # type: ignore[no-any-return]
@@ -49,16 +54,14 @@ def _forward(*args: Any, body: Body, carries: int, sliced: int, length: int, rev
     return *map(np.array, carry), *ys
 
 
-@cache
-def _operation(outputs: int) -> Operation:
-    return Loop("scan", _forward, (_backward,), built_in=True, joint=True, outputs=outputs)
-
-
-def trace_step(step: Callable[..., Any], carry: Sequence[Value], xs: Sequence[Value]) -> Trace:
-    """Trace `step(*carry, *x)`. A carry that needs no gradient now may need one a step later."""
-    tracked = [mode.recording and c.dtype.kind == "f" for c in carry]
-    examples = [*map(numbers_of, carry), *map(first_of, xs)]
-    return trace("scan", step, examples, [*tracked, *map(requires_grad, xs)])
+def trace_step(step: Function, carry: Any, xs: Any, reverse: bool) -> Trace:
+    """Trace `step(carry, x)`. A carry that needs no gradient now may need one a step later."""
+    examples = [numbers_of(c) for c in leaves(carry)]
+    tracked = [mode.recording and c.dtype.kind == "f" for c in examples]
+    for x in leaves(xs):
+        examples.append(example_in(x, -1 if reverse else 0))
+        tracked.append(requires_grad(x))
+    return trace("scan", lambda *values: step(*rebuild((carry, xs), values)), examples, tracked)
 
 
 def run_loop(
@@ -66,65 +69,77 @@ def run_loop(
 ) -> list[Value]:
     """The last carries, and then the stacked outputs."""
     program, args = tidy(traced.program), (*carry, *xs, *traced.shared)
-    outputs, is_tracked = program.outputs, traced.is_tracked and any(map(requires_grad, args))
+    outputs = list(program.outputs)
+    is_tracked = traced.is_tracked and any(map(requires_grad, args))
     if is_tracked:  # the backward pass needs the carries that each step started from
-        outputs = outputs + [
-            c for c in program.inputs[: len(carry)] if c not in outputs[len(carry) :]
-        ]
+        outputs += [c for c in program.inputs[: len(carry)] if c not in outputs[len(carry) :]]
+    if not outputs:
+        return []
     body = Body(program.inputs, program.steps, outputs)
     with switched(recording=is_tracked):
-        results = _operation(len(outputs))(
+        results = with_body(Loop, "scan", _forward, _backward, len(outputs))(
             *args, body=body, carries=len(carry), sliced=len(xs), length=length, reverse=reverse
         )
     return list(results[: len(program.outputs)])
 
 
+def _loop(step: Function, carry: Any, xs: Any, length: int, reverse: bool) -> Any:
+    """`scan` for our own steps, which need none of its checks."""
+    traced = trace_step(step, carry, xs, reverse)
+    return rebuild(traced.nesting, run_loop(traced, leaves(carry), leaves(xs), length, reverse))
+
+
 def _backward(wanted: Any, g: Any, out: Any, *args: Value, body: Body, **layout: Any) -> Any:
     """Each step computes one step of the body again, and sweeps back through it."""
-    carries, sliced, length = layout["carries"], layout["sliced"], layout["length"]
+    carries, length = layout["carries"], layout["length"]
+    first_shared = carries + layout["sliced"]
+    seeds, with_masks = arriving(g), isinstance(g, WithMasks)
     if not length:
-        return [*g[:carries], *[None] * (len(args) - carries)]
-    reached = _reached_by_gradient(body, carries, g)
-    flowing = [i for i in range(carries) if g[i] is not None or body.inputs[i] in reached]
-    wanted = [w and x in reached for w, x in zip(wanted, body.inputs)]
-    seeded = [i for i in range(carries, len(g)) if g[i] is not None]
-    per_step = [i for i in range(carries, carries + sliced) if wanted[i]]
-    summed = [i for i in range(carries + sliced, len(args)) if wanted[i]]
-    targets = flowing + summed + per_step
-    if not targets:
-        return [None] * len(args)
+        return leaving(g, {i: seed for i, seed in seeds.items() if i < carries}, args)
 
-    # The new loop carries the gradients of the carries, and the sums for the shared values.
-    start = [np.zeros(args[i].shape, args[i].dtype) for i in flowing + summed]
-    start[: len(flowing)] = [zero if g[i] is None else g[i] for i, zero in zip(flowing, start)]
+    # The positions of the inputs that get a gradient: carries, sliced arrays and shared values.
+    reached = _reached_by_gradient(body, carries, list(seeds))
+    flowing = [i for i in range(carries) if i in seeds or body.inputs[i] in reached]
+    others = [i for i in range(carries, len(args)) if wanted[i] and body.inputs[i] in reached]
+    per_step = [i for i in others if i < first_shared]
+    summed = [i for i in others if i >= first_shared]
+    is_tracked = mode.recording and any(map(requires_grad, leaves((seeds, args))))
+
+    def completed(found: dict[int, Gradient], i: int) -> Gradient:
+        """Each step of a loop needs the same arrays, so write out what is left unsaid."""
+        x = body.inputs[i]
+        value, mask = found.get(i) or (np.zeros(x.shape, x.dtype), None)
+        if with_masks and mask is None:
+            mask = np.full(x.shape, i in found)
+        return Gradient(value, mask)
+
+    def step_back(carry: Any, x: Any) -> Any:
+        (g_carry, sums), (inputs, g_y) = carry, x
+        upstream = g_carry | g_y
+        again = run_again(body, [*inputs, *args[first_shared:]], flowing + others, list(upstream))
+        with switched(recording=is_tracked):
+            found = sweep_back(*again, upstream, is_tracked, with_masks)
+        g_carry = {i: completed(found, i) for i in flowing}
+        sums = {i: _added(sums[i], completed(found, i)) for i in summed}
+        return (g_carry, sums), {i: completed(found, i) for i in per_step}
+
+    start = {i: completed(seeds, i) for i in flowing}, {i: completed({}, i) for i in summed}
     saved = [out[body.outputs.index(c, carries)] for c in body.inputs[:carries]]
-    xs = [*saved, *args[carries : carries + sliced], *(g[i] for i in seeded)]
-    steps = [step for step in body.steps if step.example is not None]  # the checks have been made
-    again = drop_dead_code(Program(body.inputs, steps, [body.outputs[i] for i in flowing + seeded]))
-    is_tracked = mode.recording and any(map(requires_grad, [*g, *args]))
-
-    def step_back(*values: Value) -> list[Value]:
-        g_carry, sums = values[: len(flowing)], values[len(flowing) : len(start)]
-        x, g_y = values[len(start) :][: carries + sliced], values[len(start) + carries + sliced :]
-        with switched(recording=True):
-            given = [*x, *args[carries + sliced :]]
-            inputs = [variable(v) if i in targets else v for i, v in enumerate(given)]
-            results = again.run(inputs)
-        seeds = [(y, seed) for y, seed in zip(results, (*g_carry, *g_y)) if requires_grad(y)]
-        found = pull_back([inputs[i] for i in targets], seeds, is_tracked)
-        for i, total in enumerate(sums, len(flowing)):
-            found[i] = total + found[i]
-        return found
-
+    g_ys = {i: seed for i, seed in seeds.items() if i >= carries}
+    xs = [*saved, *args[carries:first_shared]], g_ys
     with switched(recording=is_tracked):
-        found = run_loop(trace_step(step_back, start, xs), start, xs, length, not layout["reverse"])
-    return list(map(dict(zip(targets, found)).get, range(len(args))))
+        (g_init, sums), g_xs = _loop(step_back, start, xs, length, not layout["reverse"])
+    return leaving(g, g_init | g_xs | sums, args)
 
 
-def _reached_by_gradient(body: Program, carries: int, g: Any) -> set[Step]:
+def _added(a: Gradient, b: Gradient) -> Gradient:
+    return Gradient(a.value + b.value, None if a.mask is None else a.mask | b.mask)
+
+
+def _reached_by_gradient(body: Program, carries: int, outputs: list[int]) -> set[Step]:
     """Leaving out the other steps saves work, and keeps their infinite derivatives out."""
     reached: set[Step] = set()
-    queue = [y for y, seed in zip(body.outputs, g) if seed is not None]
+    queue = [body.outputs[i] for i in outputs]
     previous = dict(zip(body.inputs[:carries], body.outputs))
     for step in queue:  # the list grows as we walk it
         if step not in reached and (step.dtype is None or step.dtype.kind == "f"):
@@ -145,10 +160,9 @@ def _batched(step: Any, args: Any, size: int) -> Value:
     varies = [True] * carries + [type(x) is Batch for x in xs]
     xs = [np.swapaxes(x.value, 0, 1) if type(x) is Batch else x for x in xs]
 
-    def batched_step(*values: Value) -> list[Value]:
-        inputs = [Batch(v) if is_batch else v for v, is_batch in zip(values, varies)]
+    def batched_step(carry: list[Value], x: list[Value]) -> list[Value]:
+        inputs = [Batch(v) if is_batch else v for v, is_batch in zip(carry + x, varies)]
         return [stacked(y, size) for y in run_batched(body, [*inputs, *shared], size)]
 
-    traced = trace_step(batched_step, carry, xs)
-    results = run_loop(traced, carry, xs, step.options["length"], step.options["reverse"])
+    results = _loop(batched_step, carry, xs, step.options["length"], step.options["reverse"])
     return *results[:carries], *(np.swapaxes(y, 0, 1) for y in results[carries:])

@@ -5,23 +5,23 @@ generators that the function can reach, and compare their states before and afte
 """
 
 import functools
+import gc
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
-from types import CellType, CodeType, FrameType, FunctionType, ModuleType
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from autograd.graph import Handle
+from autograd.support.trees import leaves
 
-MOST_OBJECTS = 2000  # the search stops after so many; it looks at the nearest ones first
 LIBRARIES = {"autograd", "nn", "numpy", "scipy", "pandas", *sys.stdlib_module_names}
-NUMBERS = (np.ndarray, Handle, np.generic, np.ufunc, int, float, str, type(None))
-GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+GENERATORS = (np.random.BitGenerator, np.random.RandomState, random.Random)
 GLOBAL_GENERATORS = [draw.__self__ for draw in (random.random, np.random.normal)]  # type: ignore
+NOT_SEARCHED = (Handle, FrameType, random.SystemRandom)
 MAKERS = {"default_rng", "Generator", "RandomState", "SystemRandom"}
 ENTROPY = random.SystemRandom.getrandbits.__code__  # it seeds a generator that is given no seed
 
@@ -61,47 +61,45 @@ def _is_copying(frame: FrameType) -> bool:
 def _state(generator: Any) -> Any:
     if isinstance(generator, random.Random):
         return generator.getstate()
-    is_new_style = isinstance(generator, np.random.Generator)
-    state = generator.bit_generator.state if is_new_style else generator.get_state(legacy=False)
-    numbers = [*state.pop("state").values(), *state.values()]
-    return [x.tobytes() if isinstance(x, np.ndarray) else x for x in numbers]
+    if isinstance(generator, np.random.RandomState):
+        state = generator.get_state(legacy=False)
+    else:
+        state = generator.state | {"spawned": getattr(generator.seed_seq, "n_children_spawned", 0)}
+    return [x.tobytes() if isinstance(x, np.ndarray) else x for x in leaves(state)]
 
 
 def _reach(roots: Any) -> tuple[list[Any], set[str]]:
     """The generators that can be reached, and the names that the user's code uses on the way."""
-    generators, names, seen = [], set[str](), set()
+    generators, names, modules, seen = [], set[str](), list[ModuleType](), set()
     queue = [*roots, *GLOBAL_GENERATORS]
-    for thing in islice(queue, MOST_OBJECTS):  # the list grows as we walk it
-        if isinstance(thing, NUMBERS) or (id(thing) in seen and type(thing) is not ModuleType):
-            continue
-        seen.add(id(thing))
-        if isinstance(thing, GENERATORS) and type(thing) is not random.SystemRandom:
-            generators.append(thing)
-        else:
-            queue += islice(_held_by(thing, names), MOST_OBJECTS // 10)
+    while queue:
+        for thing in queue:  # the list grows as we walk it
+            if id(thing) in seen:
+                continue
+            seen.add(id(thing))
+            if isinstance(thing, NOT_SEARCHED):
+                continue
+            if isinstance(thing, GENERATORS):
+                generators.append(thing)
+            elif isinstance(thing, ModuleType):
+                modules += [thing] if _is_users(vars(thing).get("__name__")) else []
+            else:  # the garbage collector does not track plain data, such as numbers and arrays
+                queue += filter(gc.is_tracked, _held_by(thing, names))
+        named = (vars(module).get(name) for module in modules for name in names)
+        queue = [thing for thing in named if id(thing) not in seen]
     return generators, names
 
 
-def _held_by(thing: Any, names: set[str]) -> Iterator[Any]:
+def _held_by(thing: Any, names: set[str]) -> Iterable[Any]:
     if isinstance(thing, FunctionType):
-        yield from (*(thing.__closure__ or ()), thing.__defaults__, thing.__kwdefaults__)
-        if _is_users(thing.__globals__.get("__name__")):
-            names.update(own := _names_in(thing.__code__))
-            yield from map(thing.__globals__.get, own)
-    elif isinstance(thing, ModuleType):
-        yield from map(vars(thing).get, sorted(names) if _is_users(thing.__name__) else ())
-    elif isinstance(thing, type):
-        yield from (dict(vars(kind)) for kind in thing.__mro__ if _is_users(kind.__module__))
-    elif isinstance(thing, dict | list | tuple):
-        yield from thing.values() if isinstance(thing, dict) else thing
-    elif isinstance(thing, CellType):
-        yield from () if thing == CellType() else (thing.cell_contents,)
-    else:
-        yield from (type(thing), getattr(thing, "__dict__", None))
-        holders = ("__self__", "__func__", "func", "args", "keywords", "fget")
-        for name in (*holders, *getattr(type(thing), "__slots__", ())):
-            if hasattr(type(thing), name):
-                yield getattr(thing, name, None)
+        used = _names_in(thing.__code__) if _is_users(thing.__globals__.get("__name__")) else ()
+        names.update(used)
+        own = thing.__closure__, thing.__defaults__, thing.__kwdefaults__, thing.__dict__
+        return *own, *map(thing.__globals__.get, used)
+    if isinstance(thing, type):
+        kinds = [kind for kind in thing.__mro__ if _is_users(getattr(kind, "__module__", None))]
+        return [value for kind in kinds for value in vars(kind).values()]
+    return gc.get_referents(thing)
 
 
 def _is_users(module: Any) -> bool:

@@ -13,7 +13,6 @@ from autograd.support.trees import leaves, leaves_like, rebuild
 from autograd.tensor import Tensor
 from autograd.transforms.loops import run_loop, trace_step
 from autograd.transforms.randomness import no_plain_draws
-from autograd.transforms.tracing import Trace
 from autograd.transforms.transformed import Function
 from autograd.transforms.vmap import common_length, handed_back
 
@@ -28,34 +27,33 @@ def scan(
     """
     given = leaves((init, xs))
     sliced = [_as_array(x, "xs") for x in leaves(xs)]
-    length = _length(sliced, length)
-    floats = [x.dtype for x in given if hasattr(x, "dtype") and x.dtype.kind == "f"]
-    number = np.result_type(*floats or [float])  # as in NumPy, a Python float adopts a dtype
-    dtypes = [number if type(c) is float else _as_array(c, "init").dtype for c in leaves(init)]
+    length, reverse = _length(sliced, length), bool(reverse)
 
-    def step(*values: Tensor) -> Any:
-        result = f(rebuild(init, values), rebuild(xs, values[len(dtypes) :]))
+    def step(carry: list[Tensor], x: list[Tensor]) -> Any:
+        result = f(rebuild(init, carry), rebuild(xs, x))
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TypeError("under scan, f must return a pair (carry, y), in which y may be None")
         carried = leaves_like(init, result[0], "the carry that f returns, like init,")
-        return list(map(_like, carried, values)), result[1]
+        return list(map(_like, carried, carry)), result[1]
 
+    # As in NumPy, a Python number takes the float dtype of the arrays that it meets.
+    floats = [x.dtype for x in given if hasattr(x, "dtype") and x.dtype.kind == "f"]
+    float_dtype = np.result_type(*floats or [float])
+    dtypes = [float_dtype if type(c) is float else _as_array(c, "init").dtype for c in leaves(init)]
     while True:  # if the first step widens a carry, as from int to float, start with that dtype
         carry = [_in_dtype(_as_array(c, "init"), dtype) for c, dtype in zip(leaves(init), dtypes)]
         with no_plain_draws("scan", f):
-            traced = trace_step(step, carry, sliced)
+            traced = trace_step(step, carry, sliced, reverse)
         before, dtypes = dtypes, [c.dtype for c in traced.program.outputs[: len(carry)]]
         if dtypes == before:
             break
         for i, c in enumerate(leaves(init)):
-            if type(c) is int and before[i].kind != "f" == dtypes[i].kind:
-                dtypes[i] = number
+            if type(c) is int and before[i].kind != "f" and dtypes[i].kind == "f":
+                dtypes[i] = float_dtype
 
-    sliced += _seeds_for_draws(traced, len(carry) + len(sliced), length)
-    results = (
-        run_loop(traced, carry, sliced, length, bool(reverse)) if leaves(traced.nesting) else []
-    )
-    return rebuild((init, traced.nesting[1]), handed_back(results, [], given))  # type: ignore[no-any-return]
+    sliced += _seeds_for_draws(traced.program, len(carry) + len(sliced), length)
+    results = handed_back(run_loop(traced, carry, sliced, length, reverse), [], given)
+    return rebuild((init, traced.nesting[1]), results)  # type: ignore[no-any-return]
 
 
 def _as_array(x: Any, what: str) -> Value:
@@ -93,10 +91,9 @@ def _like(new: Value, old: Tensor) -> Value:
     return _in_dtype(new, dtype)
 
 
-def _seeds_for_draws(traced: Trace, position: int, length: int) -> list[Value]:
+def _seeds_for_draws(program: Program, position: int, length: int) -> list[Value]:
     """Give each draw in the body a seed for each step, so that the backward pass can repeat it."""
     seeds: list[Value] = []
-    program: Program = traced.program
     for step in program.steps:
         if draws(step.options):
             name = next(k for k, v in step.options.items() if isinstance(v, np.random.Generator))

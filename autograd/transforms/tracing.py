@@ -68,9 +68,13 @@ def trace(
     return Trace(program, values, map_leaves(lambda _: 0, result), is_tracked)
 
 
-def first_of(batch: Value) -> Any:
-    """The example on which to trace."""
-    return numbers_of(batch)[0] if len(batch) else np.ones(batch.shape[1:], batch.dtype)
+def example_in(batch: Value, position: int = 0) -> Any:
+    """The example on which to trace. For an empty batch, make one that any operation accepts."""
+    if len(batch):
+        return numbers_of(batch)[position]
+    shape, is_float = batch.shape[1:], batch.dtype.kind == "f"
+    entries = np.eye(*shape[-2:]) if is_float and len(shape) > 1 else is_float  # 0 is an index
+    return np.full(shape, entries, batch.dtype)
 
 
 def _as_output(name: str, value: Any) -> Value:

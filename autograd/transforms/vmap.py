@@ -15,7 +15,7 @@ from autograd.tensor import Tensor
 from autograd.transforms.batching import Batch, run_batched, stacked
 from autograd.transforms.call import numbers_of, own_handle, requires_grad
 from autograd.transforms.randomness import no_plain_draws
-from autograd.transforms.tracing import first_of, trace
+from autograd.transforms.tracing import example_in, trace
 from autograd.transforms.transformed import Function, Transformed, starts_with_self
 
 
@@ -34,10 +34,7 @@ def _vmap(f: Function, args: Any, kwargs: Any, in_axes: Any, out_axes: Any) -> A
     values = leaves((args, kwargs))
     axes = _axis_of_each(args, in_axes, "in_axes") + [0] * len(leaves(kwargs))
     batches = {
-        i: np.moveaxis(x, axis, 0) if axis else x
-        for i, axis in enumerate(axes)
-        if axis is not None
-        for x in [_with_axis(values[i], axis)]
+        i: _examples_first(values[i], axis) for i, axis in enumerate(axes) if axis is not None
     }
     size = common_length(list(batches.values()), "vmap")
 
@@ -48,7 +45,8 @@ def _vmap(f: Function, args: Any, kwargs: Any, in_axes: Any, out_axes: Any) -> A
         return f(*inner_args, **inner_kwargs)
 
     def attempt(can_trace_again: bool) -> Any:
-        examples, tracked = (list(map(get, batches.values())) for get in (first_of, requires_grad))
+        examples = [example_in(x) for x in batches.values()]
+        tracked = [requires_grad(x) for x in batches.values()]
         with no_plain_draws("vmap", f, *values):
             traced = trace("vmap", on_one_example, examples, tracked, True, can_trace_again)
         with switched(recording=traced.is_tracked):
@@ -84,7 +82,7 @@ def _axis_of_each(tree: Any, axes: Any, what: str) -> list[Any]:
     return [axis for part, part_axes in pairs for axis in _axis_of_each(part, part_axes, what)]
 
 
-def _with_axis(x: Value, axis: int) -> Value:
+def _examples_first(x: Value, axis: int) -> Value:
     if is_array_like(x) and not isinstance(x, Tensor):
         x = real_array(x, "an argument of vmap", copy=None)
     if not -getattr(x, "ndim", 0) <= axis < getattr(x, "ndim", 0):
@@ -94,7 +92,7 @@ def _with_axis(x: Value, axis: int) -> Value:
             "examples, pass it by position with None in in_axes. Turn a list of examples into an "
             "array first."
         )
-    return x
+    return np.moveaxis(x, axis, 0) if axis else x
 
 
 def _private(x: Any) -> Any:

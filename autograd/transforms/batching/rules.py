@@ -18,7 +18,7 @@ from autograd.transforms.batching.replay import (
     stacked,
     with_example_shape,
 )
-from autograd.transforms.tracing import first_of, trace
+from autograd.transforms.tracing import example_in, trace
 
 # Operations that rearrange entries
 
@@ -172,7 +172,9 @@ def _require(step: Any, args: Args, size: int) -> Value:
         return step.options["valid"](*with_examples(values, examples))
 
     try:
-        traced = trace("vmap", valid, [first_of(values[i]) for i in places], [False] * len(places))
+        traced = trace(
+            "vmap", valid, [example_in(values[i]) for i in places], [False] * len(places)
+        )
     except TypeError:  # `valid` needs real arrays
         return None
     (is_valid,) = run_batched(traced.program, [*(args[i] for i in places), *traced.shared], size)

@@ -59,16 +59,16 @@ def test_nesting_assignment_and_closed_over_values(transform):
     assert_all_close([transform(make(checkpoint))(X)], [transform(make(lambda f: f))(X)])
 
 
-def test_arguments_are_private_and_branches_work():
+def test_it_may_branch_and_assign_as_f_does():
     @checkpoint
     def f(x):
         x[0] = 0
         return x * x if x[1] > 0 else x
 
     x = Tensor(X, requires_grad=True)
-    f(x).sum().backward()
-    assert_all_close([x.data, x.grad], [X, np.array([0, *2 * X[1:]])])
-    assert f(X)[0] == 0 and X[0] == 0.5
+    h = x.copy()
+    (f(h) + h).sum().backward()
+    assert_all_close([h.data, x.grad], [np.array([0, *X[1:]]), np.array([0, *2 * X[1:] + 1])])
 
 
 def test_an_update_before_backward_is_noticed():
