@@ -1,6 +1,6 @@
 /* The matrix product A B. This file is included twice: with REAL as float, and as double.
 
-   A block of B's columns is copied ("packed") into panels that are up to three vectors wide. Then
+   A block of B's columns is copied ("packed") into panels that are a few vectors wide. Then
    TILE_ROWS rows of A are multiplied with each panel, and all the sums stay in registers. */
 
 #ifndef VECTOR_BYTES /* the part that both types share */
@@ -12,12 +12,15 @@
 #define VECTOR_BYTES 16
 #endif
 #if defined __AVX512F__ || defined __aarch64__
-#define TILE_ROWS 8 /* 24 sums in 32 registers */
+#define TILE_ROWS 8
+#define PANEL_VECTORS 3 /* 24 sums in 32 registers */
 #else
-#define TILE_ROWS 4 /* 12 sums in 16 registers */
+#define TILE_ROWS 6
+#define PANEL_VECTORS 2 /* 12 sums in 16 registers */
 #endif
-#define PACKED_BYTES (320 * 1024) /* a block of B must stay in the second-level cache */
-#define WORTH_TWO_THREADS 400000  /* multiplications */
+/* A block of B must stay in the second-level cache, which is smaller on older processors. */
+#define PACKED_BYTES ((VECTOR_BYTES == 64 ? 320 : 192) * 1024)
+#define WORTH_TWO_THREADS 400000 /* multiplications */
 #define INLINE static inline __attribute__((always_inline))
 #if defined __clang__
 #define UNROLLED _Pragma("unroll")
@@ -25,6 +28,13 @@
 #else
 #define UNROLLED _Pragma("GCC unroll 16")
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (Integers){__VA_ARGS__})
+#endif
+/* Keeps a value in a register of some kind. Without it, gcc reads a vector from memory again at
+   each use when it tunes for AMD, and replaces one index by a pointer for each row. */
+#if defined __x86_64__ && !defined __clang__
+#define KEEP(kind, value) __asm__("" : "+" kind(value))
+#else
+#define KEEP(kind, value)
 #endif
 
 /* How a product is cut into parts for the threads. */
@@ -39,11 +49,12 @@ static long block_start(long i, long n, long length, long unit) {
 }
 
 /* Three vectors are fastest, but two and two are faster than three and one. */
-static long panel_vectors(long remaining) { return remaining == 4 ? 2 : min(remaining, 3); }
+static long panel_vectors(long left) { return left == 4 ? 2 : min(left, PANEL_VECTORS); }
 
-/* With one or two rows or columns, packing does not pay: each entry is a plain dot product. */
+/* With few rows or columns, packing does not pay: each entry is a plain dot product. */
 static int is_dot_products(const Product *p) {
-    return p->a.column_stride == 1 && p->b.row_stride == 1 && min(p->rows, p->columns) <= 2;
+    int lies_along_memory = p->a.column_stride == 1 && p->b.row_stride == 1;
+    return lies_along_memory && min(p->rows, p->columns) <= min(p->depth / 32, 6);
 }
 #endif
 
@@ -79,16 +90,20 @@ INLINE void NAME(transpose)(Vector rows[LANES]) {
     }
 }
 
+/* The first `count` entries of a vector, followed by zeros. */
+INLINE Vector NAME(first_entries)(Vector vector, long count) {
+    static const INTEGER lane[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return (Vector)((Integers)vector & ((Integers)*(const Vector *)lane < (INTEGER)count));
+}
+
 /* Copy rows k to `stop` of up to LANES columns of B into one vector of each row of a panel. */
 INLINE void NAME(pack_columns)(Vector *panel, long vectors, const REAL *b, const Product *p,
                                long k, long stop, long depth, long columns) {
     long down = p->b.row_stride, across = p->b.column_stride;
-    if (across == 1) { /* a whole vector may be read wherever it ends inside the matrix */
-        static const INTEGER lane[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-        Integers is_used = (Integers)*(const Vector *)lane < (INTEGER)columns;
+    if (across == 1) /* a whole vector may be read wherever it ends inside the matrix */
         for (; k < stop && (columns == LANES || (depth - 1 - k) * down >= LANES); k++)
-            panel[k * vectors] = (Vector)((Integers)*(const Vector *)(b + k * down) & is_used);
-    } else if (down == 1)
+            panel[k * vectors] = NAME(first_entries)(*(const Vector *)(b + k * down), columns);
+    else if (down == 1)
         for (; k + LANES <= stop; k += LANES) {
             Vector square[LANES];
             UNROLLED for (int j = 0; j < LANES; j++)
@@ -112,45 +127,66 @@ static void NAME(pack)(Vector *packed, const REAL *b, const Product *p, long dep
                                    min(k + rows, depth), depth, min(LANES, columns - at));
 }
 
-/* The innermost loop. `vectors` is a constant wherever this is inlined. */
+/* The innermost loop. `vectors` is a constant wherever this is inlined. Each short loop has a fixed
+   length, because clang unrolls before it inlines, and would else keep the sums in memory. */
 INLINE void NAME(rows_times_panel)(REAL *tile, const REAL *const rows[TILE_ROWS], long across,
-                                   const Vector *panel, long depth, int vectors) {
-    Vector sums[TILE_ROWS][3];
-    UNROLLED for (int i = 0; i < TILE_ROWS; i++)
-        UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = (Vector){0};
-    for (long k = 0; k < depth; k++, panel += vectors)
+                                   const REAL *panel, long down, long depth, int vectors) {
+    Vector sums[3][TILE_ROWS], b[3];
+    UNROLLED for (int j = 0; j < 3; j++)
+        UNROLLED for (int i = 0; i < TILE_ROWS; i++) sums[j][i] = (Vector){0};
+    const REAL *end = panel + depth * down;
+    long at = 0;
+    do {
+        KEEP("r", at);
+        UNROLLED for (int j = 0; j < 3; j++)
+            if (j < vectors) {
+                Vector loaded = ((const Vector *)panel)[j];
+                KEEP("v", loaded);
+                b[j] = loaded;
+            }
         UNROLLED for (int i = 0; i < TILE_ROWS; i++)
-            UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += rows[i][k * across] * panel[j];
+            UNROLLED for (int j = 0; j < 3; j++)
+                if (j < vectors) sums[j][i] += rows[i][at] * b[j];
+        at += across, panel += down;
+    } while (panel != end);
     UNROLLED for (int i = 0; i < TILE_ROWS; i++)
-        UNROLLED for (int j = 0; j < vectors; j++)
-            ((Vector *)(tile + i * TILE_WIDTH))[j] = sums[i][j];
+        UNROLLED for (int j = 0; j < 3; j++)
+            if (j < vectors) ((Vector *)(tile + i * TILE_WIDTH))[j] = sums[j][i];
 }
 
+/* `b_down` is the distance between the rows of B, or 0 if B is packed. */
 __attribute__((noinline))
 static void NAME(rows_times_block)(REAL *tile, const REAL *a, long down, long across, long height,
-                                   const Vector *packed, long depth, long vectors) {
+                                   const REAL *b, long b_down, long depth, long vectors) {
     const REAL *rows[TILE_ROWS]; /* at the bottom edge, the last row is repeated */
     UNROLLED for (int i = 0; i < TILE_ROWS; i++) rows[i] = a + min(i, height - 1) * down;
-    for (long n; (n = panel_vectors(vectors)); vectors -= n, tile += n * LANES, packed += n * depth)
-        if (n == 3) NAME(rows_times_panel)(tile, rows, across, packed, depth, 3);
-        else if (n == 2) NAME(rows_times_panel)(tile, rows, across, packed, depth, 2);
-        else NAME(rows_times_panel)(tile, rows, across, packed, depth, 1);
+    for (long n; (n = panel_vectors(vectors)); vectors -= n, tile += n * LANES) {
+        long step = b_down ? b_down : n * LANES;
+        if (n > 2) NAME(rows_times_panel)(tile, rows, across, b, step, depth, 3);
+        else if (n == 2) NAME(rows_times_panel)(tile, rows, across, b, step, depth, 2);
+        else NAME(rows_times_panel)(tile, rows, across, b, step, depth, 1);
+        b += n * LANES * (b_down ? 1 : depth);
+    }
 }
 
-static REAL NAME(dot)(const REAL *a, const REAL *b, long depth) {
-    Vector sums[4] = {{0}};
-    REAL total = 0;
-    long k = 0;
-    for (; k + 4 * LANES <= depth; k += 4 * LANES)
-        UNROLLED for (int i = 0; i < 4; i++)
-            sums[i] += ((const Vector *)(a + k))[i] * ((const Vector *)(b + k))[i];
-    Vector sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    for (; k + LANES <= depth; k += LANES)
-        sum += *(const Vector *)(a + k) * *(const Vector *)(b + k);
-    for (; k < depth; k++) total += a[k] * b[k];
-    UNROLLED for (int round = 0; round < __builtin_ctz(LANES); round++)
-        sum = ZIP(sum, sum, 0) + ZIP(sum, sum, LANES / 2);
-    return total + sum[0];
+/* The dot products of up to two rows with up to four columns. The depth is at least LANES. */
+__attribute__((noinline))
+static void NAME(dots)(REAL *tile, const REAL *a, long down, long height, const REAL *b,
+                       long across, long width, long depth) {
+    Vector sums[8];
+    const REAL *rows[2] = {a, a + (height - 1) * down}, *columns[4];
+    UNROLLED for (int j = 0; j < 4; j++) columns[j] = b + min(j, width - 1) * across;
+#define TERMS(i, k) (*(const Vector *)(rows[i / 4] + k) * *(const Vector *)(columns[i % 4] + k))
+    long start = depth % LANES; /* the odd terms come first, and then whole vectors */
+    UNROLLED for (int i = 0; i < 8; i++) sums[i] = NAME(first_entries)(TERMS(i, 0), start);
+    for (long k = start; k < depth; k += LANES)
+        UNROLLED for (int i = 0; i < 8; i++) sums[i] += TERMS(i, k);
+    UNROLLED for (int i = 0; i < 8; i++)
+        if (i / 4 < height) { /* a row of the tile has room for columns that are not used */
+            UNROLLED for (int round = 0; round < __builtin_ctz(LANES); round++)
+                sums[i] = ZIP(sums[i], sums[i], 0) + ZIP(sums[i], sums[i], LANES / 2);
+            tile[i / 4 * TILE_WIDTH + i % 4] = sums[i][0];
+        }
 }
 
 static void NAME(multiply_part)(const void *job, long part, char *scratch) {
@@ -163,36 +199,43 @@ static void NAME(multiply_part)(const void *job, long part, char *scratch) {
     long bottom = block_start(row_block + 1, plan->row_blocks, p->rows, TILE_ROWS);
     long left = block_start(column_block, plan->column_blocks, p->columns, NARROWEST);
     long right = block_start(column_block + 1, plan->column_blocks, p->columns, NARROWEST);
-    long vectors = divide_up(right - left, LANES);
-    int by_dots = is_dot_products(p);
+    long width = right - left, vectors = divide_up(width, LANES);
+    /* B is used where it lies if its rows are whole vectors, and are few or used only few times. */
+    int is_in_place = p->b.column_stride == 1 && p->b.row_stride > 0 && width % LANES == 0 &&
+                      (bottom - top <= 16 || p->depth * p->b.row_stride <= 4096);
 
     REAL *tile = (REAL *)scratch, *packed_a = tile + TILE_ROWS * TILE_WIDTH;
-    Vector *packed_b = (Vector *)(packed_a + TILE_ROWS * DEEPEST);
+    REAL *packed_b = packed_a + TILE_ROWS * DEEPEST;
     for (long k = 0; k < p->depth; k += DEEPEST) {
-        long depth = min(DEEPEST, p->depth - k);
+        long depth = min(DEEPEST, p->depth - k), b_across = p->b.column_stride;
         const REAL *a = p->a.entries, *b = p->b.entries;
         a += matrix * p->a.matrix_stride + k * p->a.column_stride;
-        b += matrix * p->b.matrix_stride + k * p->b.row_stride;
-        if (!by_dots) NAME(pack)(packed_b, b + left * p->b.column_stride, p, depth, right - left);
-
+        b += matrix * p->b.matrix_stride + k * p->b.row_stride + left * b_across;
+        int by_dots = is_dot_products(p) && depth >= LANES;
+        if (!by_dots && !is_in_place) {
+            NAME(pack)((Vector *)packed_b, b, p, depth, width);
+            b = packed_b;
+        }
         for (long row = top; row < bottom; row += TILE_ROWS) {
             long height = min(TILE_ROWS, bottom - row);
             long down = p->a.row_stride, across = p->a.column_stride;
             const REAL *rows = a + row * down;
-            if (down == 1 && height == TILE_ROWS && vectors > 3) { /* A is transposed: gather it */
-                for (long i = 0; i < depth; i++) {
-                    memcpy(packed_a + i * TILE_ROWS, rows + i * across, sizeof(REAL[TILE_ROWS]));
-                    __builtin_prefetch(rows + i * across + 2 * TILE_ROWS);
-                }
-                rows = packed_a, across = TILE_ROWS;
-            }
             if (by_dots)
-                for (long j = left; j < right; j++)
-                    for (long i = 0; i < height; i++)
-                        tile[i * TILE_WIDTH + j - left] =
-                            NAME(dot)(rows + i * down, b + j * p->b.column_stride, depth);
-            else
-                NAME(rows_times_block)(tile, rows, down, across, height, packed_b, depth, vectors);
+                for (long j = 0; j < width; j += 4)
+                    for (long i = 0; i < height; i += 2)
+                        NAME(dots)(tile + i * TILE_WIDTH + j, rows + i * down, down,
+                                   min(2, height - i), b + j * b_across, b_across, width - j, depth);
+            else {
+                if (down == 1 && height == TILE_ROWS && vectors > 3) { /* gather a transposed A */
+                    for (long i = 0; i < depth; i++, rows += across) {
+                        memcpy(packed_a + i * TILE_ROWS, rows, sizeof(REAL[TILE_ROWS]));
+                        __builtin_prefetch(rows + 2 * TILE_ROWS);
+                    }
+                    rows = packed_a, across = TILE_ROWS;
+                }
+                NAME(rows_times_block)(tile, rows, down, across, height, b,
+                                       is_in_place ? p->b.row_stride : 0, depth, vectors);
+            }
             p->use_tile(p->arrays, &(Tile){tile, matrix, row, row + height, left, right});
         }
     }
@@ -201,7 +244,7 @@ static void NAME(multiply_part)(const void *job, long part, char *scratch) {
 static void NAME(multiply)(Call *call, const Product *p) {
     long units = divide_up(p->columns, NARROWEST);
     long widest = min(TILE_WIDTH, PACKED_BYTES / REAL_BYTES / min(p->depth, DEEPEST));
-    Plan plan = {p, 1, divide_up(units, widest / NARROWEST)};
+    Plan plan = {p, 1, divide_up(units, widest < NARROWEST ? 1 : widest / NARROWEST)};
     long padded_rows = divide_up(p->rows, TILE_ROWS) * TILE_ROWS; /* few rows take as long */
     int is_large = p->count * padded_rows * p->depth * p->columns >= WORTH_TWO_THREADS;
     if (is_large && has_two_cores && p->count == 1) {
