@@ -21,7 +21,7 @@ def random_shift(x: Array, rng: np.random.Generator, pixels: int = 2) -> Array:
     images, pixels = as_images(x), check_count("pixels", pixels, least=0)
     windows = sliding_window_view(_padded(images, pixels), images.shape[2:], axis=(2, 3))
     top, left = rng.binomial(2 * pixels, 0.5, (2, len(x)))
-    return windows[np.arange(len(x)), :, top, left].reshape(x.shape)
+    return _laid_out_like(x, windows[np.arange(len(x)), :, top, left])
 
 
 def random_distortion(
@@ -50,7 +50,7 @@ def random_distortion(
     amounts[..., 2:, 2:] = rng.normal(0, elastic, (2, count, BUMPS, BUMPS))
     # Many small products: one large one would wake BLAS's threads, which slow a native step.
     rows, columns = (_curves(height).T @ amounts @ _curves(width)).reshape(2, count, -1)
-    return _interpolated(images, rows, columns).reshape(x.shape)
+    return _laid_out_like(x, _interpolated(images, rows, columns).reshape(images.shape))
 
 
 @functools.lru_cache(maxsize=4)
@@ -64,16 +64,23 @@ def _curves(length: int) -> Array:
 def _interpolated(images: Array, rows: Array, columns: Array) -> Array:
     """The images at places between pixels: a weighted mean of the four nearest pixels."""
     count, channels, height, width = images.shape
-    padded = _padded(images, 2).ravel()
-    rows, columns = rows.clip(-1, height)[:, None] + 2, columns.clip(-1, width)[:, None] + 2
-    top, left, line = np.floor(rows), np.floor(columns), width + 4
-    starts = np.arange(count * channels).reshape(count, channels, 1) * (height + 4) * line
+    padded = _padded(images.astype(np.result_type(images, np.float32), copy=False), 2).ravel()
+    down, right = rows.clip(-1, height)[:, None], columns.clip(-1, width)[:, None]
+    top, left, line = np.floor(down), np.floor(right), width + 4
+    down -= top
+    right -= left
+    starts = (np.arange(count * channels).reshape(count, channels, 1) * (height + 4) + 2) * line + 2
     corner = (top * line + left).astype(np.intp) + starts
     a, b, c, d = (padded[offset:].take(corner) for offset in (0, 1, line, line + 1))
-    right, down = columns - left, rows - top
-    upper, lower = a + right * (b - a), c + right * (d - c)
-    between: Array = upper + down * (lower - upper)
-    return between
+    return _between(_between(a, b, right), _between(c, d, right), down)
+
+
+def _between(start: Array, end: Array, share: Array) -> Array:
+    """start + share * (end - start). It overwrites `end`, which is much faster than new arrays."""
+    end -= start
+    end *= share
+    end += start
+    return end
 
 
 def _padded(images: Array, border: int) -> Array:
@@ -85,6 +92,8 @@ def _padded(images: Array, border: int) -> Array:
 
 def as_images(x: Array) -> Array:
     """The batch as (examples, channels, height, width). A flat row is a square image."""
+    if _has_channels_last(x):
+        return np.moveaxis(x, 3, 1)
     if x.ndim in (3, 4):
         return x.reshape(len(x), -1, *x.shape[-2:])
     if x.ndim != 2 or (side := math.isqrt(x.shape[1])) ** 2 != x.shape[1]:
@@ -93,3 +102,12 @@ def as_images(x: Array) -> Array:
             "(examples, height, width)"
         )
     return x.reshape(len(x), 1, side, side)
+
+
+def _laid_out_like(x: Array, images: Array) -> Array:
+    return np.moveaxis(images, 1, 3) if _has_channels_last(x) else images.reshape(x.shape)
+
+
+def _has_channels_last(x: Array) -> bool:
+    """As Keras and image files store them: (examples, height, width, up to 4 colours)."""
+    return x.ndim == 4 and x.shape[3] <= 4 < x.shape[1]

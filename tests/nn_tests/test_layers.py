@@ -183,13 +183,20 @@ def test_mistakes(call, cause):
         call()
 
 
-@pytest.mark.parametrize("shape", [(500, 49), (500, 7, 7), (500, 1, 7, 7)])
+@pytest.mark.parametrize("shape", [(500, 49), (500, 7, 7), (500, 1, 7, 7), (500, 7, 7, 1)])
 def test_a_shift_moves_each_image_by_up_to_n_pixels(shape):
     x = np.zeros((500, 49), np.float32)
     x[:, 24] = 1
     moved = nn.random_shift(x.reshape(shape), np.random.default_rng(0), 1)
     assert (moved.shape, moved.dtype, moved.sum()) == (shape, np.float32, 500)
     assert set(moved.reshape(500, 49).argmax(1)) == {16, 17, 18, 23, 24, 25, 30, 31, 32}
+
+
+@pytest.mark.parametrize("change", [nn.random_shift, nn.random_distortion])
+def test_photos_as_bytes_with_the_colours_last_change_in_the_same_way(change):
+    photos = rng.integers(256, size=(4, 9, 7, 3), dtype=np.uint8)
+    expected = change(photos.transpose(0, 3, 1, 2).astype(np.float32), np.random.default_rng(0))
+    assert (change(photos, np.random.default_rng(0)) == expected.transpose(0, 2, 3, 1)).all()
 
 
 def test_a_distortion_has_the_size_that_was_asked_for():
