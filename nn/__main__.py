@@ -14,6 +14,7 @@ import autograd
 import nn
 from autograd import Array
 from nn.augment import Augment, as_images
+from nn.checkpoint import Checkpoint
 from nn.datasets import dataset_files
 from nn.files import as_path, check_writable
 from nn.history import import_pyplot, render
@@ -49,6 +50,8 @@ def make_parser() -> Parser:
     evaluate = commands.add_parser("evaluate", help="test a saved model on a data set")
     evaluate.add_argument("model", help="a file from --save or nn.save", type=as_path)
     evaluate.add_argument("data", help=f"{DATA} (default: digits)", nargs="?", default="digits")
+    unrecorded = "of an MLP in a format 1 file, which does not record it"
+    evaluate.add_argument("--activation", help=unrecorded, choices=list(ACTIVATIONS))
 
     def option(name: str, help: str, **details: Any) -> None:
         if (key := name[2:].replace("-", "_")) in DEFAULTS:
@@ -153,16 +156,12 @@ def choose_backend(args: argparse.Namespace) -> str:
 def choose_augment(args: argparse.Namespace, images: Array) -> Augment | None:
     if not (args.shift or args.distort):
         return None
-    shape = as_images(images).shape[1:]
-    if images.ndim == 4 and shape[2] == 1:  # grey, with the channel last as in Keras
-        shape = (1, *shape[:2])
-    elif images.ndim == 4 and shape[2] <= 4 < shape[0]:
-        raise ValueError("--shift and --distort need the colours before the height, not last")
-    if (args.shift or 0) >= min(shape[1:]):
-        raise ValueError(f"--shift {args.shift} is too far for images of {shape[1]} by {shape[2]}")
+    height, width = as_images(images).shape[2:]
+    if (args.shift or 0) >= min(height, width):
+        raise ValueError(f"--shift {args.shift} is too far for images of {height} by {width}")
     pixels = {} if args.shift is None else {"pixels": args.shift}
     change = nn.random_distortion if args.distort else nn.random_shift
-    return functools.partial(on_rows, change, shape, **pixels)
+    return functools.partial(on_rows, change, images.shape[1:], **pixels)
 
 
 def on_rows(change: Any, shape: tuple[int, ...], x: Array, rng: Any, **amounts: Any) -> Any:
@@ -239,8 +238,20 @@ def train(args: argparse.Namespace) -> None:
     say(f"test accuracy: {nn.accuracy(model, x_test, y_test):.2%}")
 
 
+def saved_model(args: argparse.Namespace) -> nn.Module:
+    saved = Checkpoint.read(args.model)
+    if "model" in saved.extras:
+        return nn.load_model(args.model)
+    if not args.activation:
+        raise ValueError(f"{args.model} has only weights (format 1): add its --activation")
+    shapes = [weight.shape for weight in saved.weights.values() if weight.ndim == 2] or [(1, 1)]
+    sizes = [shapes[0][1], *(outputs for outputs, _ in shapes)]
+    has_dropout = "3.weight" in saved.weights  # a Dropout layer takes up a number
+    return nn.load(nn.MLP(sizes, args.activation, dropout=0.5 * has_dropout), args.model)
+
+
 def evaluate(args: argparse.Namespace) -> None:
-    model = nn.load_model(args.model)
+    model = saved_model(args)
     takes_images = any(isinstance(layer, nn.Conv2d | nn.MaxPool2d) for layer in model.modules())
     _, _, x, y = nn.load_dataset(args.data, flatten=False)
     x = as_images(x) if takes_images else x.reshape(len(x), -1)

@@ -108,6 +108,8 @@ def take_prefixed(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
 
 def save(model: Module, path: str | os.PathLike[str]) -> None:
     """Write the model to exactly this path. A failure leaves any older file as it was."""
+    if not isinstance(model, Module):
+        raise TypeError(f"save(model, path) takes the model itself, not a {type(model).__name__}")
     Checkpoint.of(model).write(as_path(path))
 
 

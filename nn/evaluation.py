@@ -11,7 +11,7 @@ from autograd import Array, no_grad, sigmoid, softmax
 from nn.inputs import as_examples, is_one_hot, is_yes_or_no, with_columns
 from nn.labels import encode
 from nn.layers import Embedding, Linear, Sequential
-from nn.losses import class_target
+from nn.losses import TargetError, class_target
 from nn.module import Module, Task
 from nn.normalization import Standardize
 
@@ -56,7 +56,15 @@ def predict_proba(model: Module, x: Any) -> Array:
 
 def accuracy(model: Module, x: Any, y: Any) -> float:
     """The share of examples, from 0 to 1, that get the right class, or all of their labels."""
-    return float(np.mean(is_correct(model, *as_dataset(model, x, y))))
+    x, y = as_dataset(model, x, y)
+    try:
+        return float(np.mean(is_correct(model, x, y)))
+    except TargetError as error:
+        if model.task_ != "regression":  # which may have been trained on 0 and 1, or one-hot rows
+            raise
+        raise TargetError(
+            "this model is a regression, which has no accuracy: compare nn.predict(model, x) with y"
+        ) from error
 
 
 def is_correct(model: Module, x: Array, y: Array) -> Any:
@@ -171,7 +179,8 @@ def as_inputs(model: Module, x: Any, what: str = "x") -> Array:
         if isinstance(model, Sequential) and isinstance(model[0], Linear | Standardize):
             raise ValueError(
                 f"{what} has shape {inputs.shape}, but the model takes a row of "
-                f"{first.in_features} features for each example. Pass one example as [{what}]."
+                f"{first.in_features} features for each example. Pass one example as [{what}], "
+                "or one row of a table as table.iloc[[i]]."
             )
     return inputs
 

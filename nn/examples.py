@@ -1,6 +1,7 @@
 """Get the user's data ready for `fit`: learn what it means, weigh it, and cut batches from it."""
 
 import inspect
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from autograd import Array, Tensor, Value, weigh
 from nn.evaluation import as_dataset, as_inputs, chunks, evaluating, known_columns
-from nn.inputs import as_examples, column_names, in_dtype, is_one_hot, is_yes_or_no
+from nn.inputs import as_examples, column_names, in_dtype, is_one_hot, is_yes_or_no, with_columns
 from nn.labels import are_class_numbers, find_classes, show
 from nn.losses import binary_cross_entropy_with_logits, cross_entropy, log_loss, mse_loss
 from nn.module import Module, Task
@@ -81,14 +82,30 @@ def learn_meaning(model: Module, x: Any, y: Any, loss: Loss) -> tuple[Array, Arr
         model.target_columns_ = None
     elif model.target_columns_ is None or set(names) != set(model.target_columns_):
         model.target_columns_ = names
-    x, y = as_dataset(model, x, y)
+    table, (x, y) = with_columns(y, model.target_columns_, "y"), as_dataset(model, x, y)
+    if function in (cross_entropy, log_loss) and y.shape[1:] == shape[1:] and width > 1:
+        _warn_unless_distributions(y)
     model.task_ = _task(loss, y, (len(y), *shape[1:]))
     model.target_shape_ = np.array(y.shape[1:], int)
     if model.task_ == "regression":
         model.classes_ = None
+    elif model.task_ == "multiclass" and model.target_columns_ is not None and len(shape) == 2:
+        model.classes_ = np.asarray(table.columns)  # one-hot, as from pd.get_dummies
     elif model.classes_ is None:
         model.classes_ = np.arange(width if model.task_ == "multiclass" else 2)
     return x, y
+
+
+def _warn_unless_distributions(y: Array) -> None:
+    """The default loss accepts any target of the scores' shape, even one of measurements."""
+    sums = y.sum(axis=-1)
+    if y.min() < 0 or ((sums != 0) & (abs(sums - 1) > 0.05)).any():
+        warnings.warn(
+            "this loss expects each row of y to be probabilities that add up to 1. For a "
+            "regression, pass loss=nn.mse_loss. For several labels in a row, pass "
+            "loss=nn.binary_cross_entropy_with_logits.",
+            stacklevel=5,
+        )
 
 
 def _task(loss: Loss, y: Array, shape: tuple[int, ...]) -> Task:

@@ -1,6 +1,8 @@
 """Turn what users pass as data into arrays, or say exactly where it is wrong."""
 
+import reprlib
 from collections.abc import Callable
+from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, NoReturn
 
@@ -8,7 +10,7 @@ import numpy as np
 
 from autograd import Array, Tensor, Value, require
 
-NUMBER = (Real, np.bool_)
+NUMBER = (Real, np.bool_, Decimal)
 INDEX = np.dtype(np.intp)
 
 
@@ -26,8 +28,25 @@ def as_numbers(data: Any, what: str) -> Value:
     entries = np.asarray(data, object)
     if not all_numbers(entries):
         position, entry = next(x for x in np.ndenumerate(entries) if not isinstance(x[1], NUMBER))
-        raise ValueError(f"{what} has {entry!r}{place(data, position)}, which is not a real number")
+        raise ValueError(
+            f"{what} has {reprlib.repr(entry)}{place(data, position)}, which is not a real "
+            f"number{_cure(entry, position)}"
+        )
     return entries.astype(float)
+
+
+def _cure(entry: Any, position: tuple[int, ...]) -> str:
+    if is_missing(entry):
+        return ": drop that row or fill it in"
+    if hasattr(entry, "toarray"):
+        return ": make a sparse matrix dense with .toarray()"
+    if isinstance(entry, str) and len(position) == 2:
+        return ": turn that column into numbers, with pd.to_numeric or pd.get_dummies"
+    return ""
+
+
+def is_missing(entry: Any) -> bool:
+    return not isinstance(entry, str) and str(entry) in ("None", "nan", "<NA>", "NaT")
 
 
 def all_numbers(entries: Array) -> bool:

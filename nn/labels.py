@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Array, Tensor
-from nn.inputs import as_examples, place, refuse_masked
+from nn.inputs import as_examples, is_missing, place, refuse_masked
 
 
 def text_labels(y: Any, what: str) -> Array | None:
@@ -19,7 +19,7 @@ def text_labels(y: Any, what: str) -> Array | None:
         distinct = set(labels.flat)
     except TypeError:  # ragged rows, which as_examples reports
         return None
-    is_number = [isinstance(x, Number | np.bool_) for x in distinct if not _is_missing(x)]
+    is_number = [isinstance(x, Number | np.bool_) for x in distinct if not is_missing(x)]
     if all(is_number) or not labels.ndim:
         return None
     if any(is_number):
@@ -28,14 +28,10 @@ def text_labels(y: Any, what: str) -> Array | None:
             f"{what} mixes numbers with {labels[first]!r}{place(y, first)}: use only numbers or "
             "only text"
         )
-    if any(map(_is_missing, distinct)):
-        first = next(at for at, x in np.ndenumerate(labels) if _is_missing(x))
+    if any(map(is_missing, distinct)):
+        first = next(at for at, x in np.ndenumerate(labels) if is_missing(x))
         raise ValueError(f"{what} has no label{place(y, first)}: drop that row or fill it in")
     return labels.astype(str) if all(isinstance(x, str) for x in distinct) else labels
-
-
-def _is_missing(label: Any) -> bool:
-    return not isinstance(label, str) and str(label) in ("None", "nan", "<NA>", "NaT")
 
 
 def are_class_numbers(classes: Array | None) -> bool:

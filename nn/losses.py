@@ -218,7 +218,7 @@ def _label_advice(classes: int) -> str:
         return "A model with one output needs mse_loss or binary_cross_entropy_with_logits."
     return (
         f"With {classes} classes, labels are whole numbers from 0 to {classes - 1}. "
-        "For a regression, use mse_loss."
+        "For a regression, use mse_loss. fit also takes any labels as text or a pd.Categorical."
     )
 
 

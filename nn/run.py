@@ -21,6 +21,9 @@ from nn.history import History
 from nn.module import Module, find
 from nn.optim import Optimizer
 
+# Settings that are kept only as a digest, and how to say that they differ.
+DIGESTED = {"model": "another model", "data": "other data", "schedule": "another schedule"}
+
 
 @dataclass
 class Run:
@@ -66,6 +69,7 @@ class Run:
         self.settings = {
             "model": digest(describe(model), str(tensors)),
             "data": digest(*arrays, model.classes_, model.columns_),
+            "seed": name_of(_chosen_seed(self.rng)),
             **{key: name_of(x) for key, x in ({"optimizer": optimizer} | own | settings).items()},
         }
 
@@ -116,10 +120,7 @@ class Run:
             numbers, states, rows = progress["numbers"], progress["random"], saved.extras["rows"]
         for name, ours in self.settings.items():
             if theirs.get(name) != ours:
-                if name in ("model", "data"):
-                    change = "another model" if name == "model" else "other data"
-                else:
-                    change = f"{name}={theirs.get(name)}, not {ours}"
+                change = DIGESTED.get(name, f"{name}={theirs.get(name)}, not {ours}")
                 raise ValueError(f"{path} is from a run with {change}. {advice}")
         if len(history.loss) > epochs:
             raise ValueError(f"{path} has {len(history.loss)} epochs, more than {epochs}. {advice}")
@@ -132,6 +133,12 @@ class Run:
             self.lr, self.ceiling, self.waits_for_callback = numbers
         self.rows, self.history = rows, history
         self.best_weights = saved.weights if latest else None
+
+
+def _chosen_seed(rng: np.random.Generator) -> int | None:
+    """None if NumPy chose the seed itself. Its own have 128 bits."""
+    seed = getattr(rng.bit_generator.seed_seq, "entropy", None)
+    return int(seed) if isinstance(seed, int | np.integer) and seed < 2**64 else None
 
 
 def digest(*parts: Any) -> str:

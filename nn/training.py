@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -87,7 +86,7 @@ def fit(
     if path:
         check_writable(path)
     factor = schedule if callable(schedule) else SCHEDULES[schedule]
-    seed, rng = rng if isinstance(rng, Integral) else None, np.random.default_rng(rng)
+    rng = np.random.default_rng(rng)
     undo, lr = _undoing(model, optimizer), optimizer.lr
 
     with _on(BaseException, undo):  # what can be refused is refused here, before any training
@@ -102,8 +101,8 @@ def fit(
         run = Run(model, optimizer, rng, rows, lr, ceiling)
         if path:
             run.write_to(
-                path, [data, held_out], loss=loss, batch_size=batch_size, held_out=count, rng=seed,
-                schedule=_sampled(factor, epochs), tol=tol, patience=patience, augment=augment,
+                path, [data, held_out], loss=loss, batch_size=batch_size, held_out=count, tol=tol,
+                patience=patience, augment=augment, **_schedule_settings(factor, epochs),
             )  # fmt: skip
             if resume and path.exists():
                 run.resume(path, epochs)
@@ -197,6 +196,8 @@ def _check_functions(**functions: Any) -> None:
 
 def _checked_optimizer(model: Module, optimizer: Optimizer | None, must_save: bool) -> Optimizer:
     optimizer = optimizer or SGD(model.parameters(), lr=0.05, momentum=0.9)
+    if isinstance(optimizer, type | str):
+        raise TypeError(f"optimizer must be like nn.Adam(model.parameters()), not {optimizer!r}")
     if not set(model.parameters()) & set(getattr(optimizer, "params", model.parameters())):
         raise ValueError(
             "the optimiser holds none of this model's parameters: make a new one for it"
@@ -206,12 +207,10 @@ def _checked_optimizer(model: Module, optimizer: Optimizer | None, must_save: bo
     return optimizer
 
 
-def _sampled(factor: Schedule, epochs: int) -> str:
-    """A schedule as text. Only a constant one is the same for a longer run."""
+def _schedule_settings(factor: Schedule, epochs: int) -> dict[str, Any]:
+    """What a resumed run must share. Only a constant schedule is the same for a longer run."""
     factors = [f"{factor(done / 64):.6g}" for done in range(64)]
-    if len(set(factors)) == 1:
-        return f"constant {factors[0]}"
-    return f"curve {digest(factors)[:6]} over {epochs} epochs"
+    return {"schedule": digest(factors), "epochs": epochs if len(set(factors)) > 1 else None}
 
 
 def _augmented(x: Array, augment: Augment, rng: np.random.Generator) -> Array:

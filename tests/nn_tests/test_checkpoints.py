@@ -137,15 +137,16 @@ class Job:
 @pytest.mark.parametrize("stop_at", [2, 4, 11])
 @pytest.mark.parametrize("same_objects", [False, True])
 def test_an_interrupted_run_ends_bit_for_bit_like_an_unbroken_one(stop_at, same_objects, tmp_path):
-    path, whole = tmp_path / "run.npz", Job(None)()
+    # Seeds this large count as chosen by NumPy, so the saved random state must win.
+    path, whole = tmp_path / "run.npz", Job(None, 2**100)()
     with pytest.raises(KeyboardInterrupt):
-        (job := Job(path, stop_at=stop_at))()
-    job = job if same_objects else Job(path, seed=1)  # the saved random state must win
+        (job := Job(path, 2**100, stop_at))()
+    job = job if same_objects else Job(path, None)
     job.steps, job.stop_at = 0, None
     job().assert_ends_like(whole)
     assert job.steps == whole.steps - (stop_at - 1) // 3 * 3
     assert_same_state(nn.load_model(path), whole.model)
-    Job(path, stop_at=1)().assert_ends_like(whole)  # a finished run takes no more steps
+    Job(path, None, stop_at=1)().assert_ends_like(whole)  # a finished run takes no more steps
 
 
 @pytest.mark.parametrize("backend", ["numpy", pytest.param("native", marks=pytest.mark.slow)])
@@ -173,7 +174,9 @@ def test_a_run_goes_on_after_a_callback_and_for_more_epochs(tmp_path):
         ({"y": Y[::-1]}, "other data"),
         ({"class_weight": None}, "other data"),
         ({"lr": 0.1}, "lr=0.3, not 0.1"),
-        ({"epochs": 7}, "over 2 epochs, not .* over 7"),
+        ({"epochs": 7}, "epochs=2, not 7"),
+        ({"schedule": "linear"}, "another schedule"),
+        ({"rng": np.random.default_rng(1)}, "seed=0, not 1"),
         ({"loss": functools.partial(nn.cross_entropy, label_smoothing=0.1)}, "label_smoothing=0.1"),
     ],
 )

@@ -88,6 +88,21 @@ def test_labels_from_1_give_the_same_model_as_labels_from_0(run):
     assert "not trained on data like digits" in run("evaluate w.npz").stderr
 
 
+@pytest.mark.parametrize("dropout", [0, 0.1])
+def test_a_format_1_file_is_evaluated_once_its_activation_is_given(run, dropout):
+    trained = run(
+        f"train --hidden 9 8 --activation tanh --dropout {dropout} --epochs 1 --eager --save w.npz"
+    )
+    np.savez("old.npz", __chalkgrad_format__=1, **nn.load_model("w.npz").state_dict())
+    assert "add its --activation" in run("evaluate old.npz").stderr
+    assert accuracy(run("evaluate old.npz --activation tanh")) == accuracy(trained)
+
+
+def test_a_run_with_another_seed_is_not_resumed(run):
+    line = "train --hidden --epochs 1 --eager --resume w.npz"
+    assert run(line).returncode == 0 and "seed=0, not 1" in run(f"{line} --seed 1").stderr
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

@@ -2,10 +2,12 @@
 
 import functools
 import threading
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 import autograd
 import nn
@@ -77,6 +79,46 @@ def test_a_regression_returns_values_in_the_targets_shape(shape):
     np.testing.assert_allclose(nn.predict(model, X), y, atol=0.01)
     with pytest.raises(ValueError, match="regression"):
         nn.predict_proba(model, X)
+    if y.size == len(y):
+        with pytest.raises(ValueError, match="regression, which has no accuracy"):
+            nn.accuracy(model, X, y)
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_the_columns_of_a_one_hot_table_are_the_labels(count, tmp_path):
+    x, y = X[count > NUMBERS], WORDS[count > NUMBERS]
+    table = pd.get_dummies(y)
+    model = fitted(count, table.iloc[:, ::-1], x)
+    nn.fit(model, x, table, epochs=1, progress=False)
+    nn.save(model, tmp_path / "model.npz")
+    for same in model, nn.load_model(tmp_path / "model.npz"):
+        assert nn.predict(same, x).tolist() == y.tolist()
+        assert nn.accuracy(same, x, table) == nn.accuracy(same, x, y) == 1
+
+
+@pytest.mark.parametrize("y", [X, abs(X), 1 - np.eye(3)[NUMBERS, :2]], ids=range(3))
+def test_the_default_loss_on_another_kind_of_target_is_a_warning(y):
+    with pytest.warns(UserWarning, match="mse_loss.*binary_cross_entropy") as caught:
+        fitted(2, y, epochs=1)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    ("x", "cure"),
+    [
+        (TABLE.assign(b=WORDS), r"column 1 \('b'\).*get_dummies"),
+        (TABLE.convert_dtypes().mask(TABLE < -1), "row 2.*fill it in"),
+        (scipy.sparse.csr_array(X), "toarray"),
+    ],
+    ids=range(3),
+)
+def test_a_table_that_is_not_numbers_gets_a_cure(x, cure):
+    with pytest.raises(ValueError, match=cure):
+        fitted(3, WORDS, x)
+
+
+def test_decimals_from_a_database_are_numbers():
+    assert nn.accuracy(fitted(3, WORDS), TABLE.map(Decimal), WORDS) == 1
 
 
 def test_several_labels_a_row():
