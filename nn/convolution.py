@@ -94,13 +94,15 @@ class Conv2d(Sliding):
 
     def forward(self, x: Value) -> Value:
         x = in_dtype(x, self.weight.dtype, "the input")
+        if x.ndim in (3, 4) and x.shape[-3] != self.in_channels:
+            raise ValueError(
+                f"this Conv2d takes shape (examples, {self.in_channels}, height, width), not "
+                f"{x.shape}. Give grey images a channel with x[:, None], or move channels that "
+                "come last with np.moveaxis(x, 3, 1)."
+            )
         if x.ndim == 3:
             return self.forward(x[None])[0]
         padded, rows, columns = self.prepare(x, mode=PADDING_MODES[self.padding_mode])
-        if x.shape[1] != self.in_channels:
-            raise ValueError(
-                f"{self!r} takes shape (examples, {self.in_channels}, height, width), not {x.shape}"
-            )
         # Only the width is copied for each kernel entry. Along the height, windows are views.
         strips = np.stack([padded[:, :, j] for j in columns], axis=2)
         windows = sliding_window_view(strips, rows[-1].start + 1, axis=0)

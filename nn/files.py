@@ -35,7 +35,7 @@ def written_whole(path: Path) -> Iterator[BinaryIO]:
     """Write beside the path, and move the file into place only once it is complete."""
     check_writable(path)
     target = path.resolve()
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = target.with_name(f"{_partial_prefix(target)}{uuid.uuid4().hex}")
     try:
         with partial.open("xb") as file:
             if target.exists():
@@ -48,6 +48,17 @@ def written_whole(path: Path) -> Iterator[BinaryIO]:
         raise type(error)(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(path: Path) -> None:
+    """Remove what a process left behind if it was killed while it wrote to this path."""
+    target = path.resolve()
+    for partial in target.parent.glob(f"{_partial_prefix(target)}*"):
+        partial.unlink(missing_ok=True)
+
+
+def _partial_prefix(target: Path) -> str:
+    return f".partial-{zlib.crc32(os.fsencode(target.name)):08x}-"  # short, however long the name
 
 
 def check_writable(path: Path) -> None:

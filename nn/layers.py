@@ -56,7 +56,8 @@ class Linear(Layer):
         if x.shape[-1:] != (self.in_features,):
             raise ValueError(
                 f"{self!r} takes {self.in_features} features for each example, but the input has "
-                f"shape {x.shape}. Give it one row for each example, as in x.reshape(len(x), -1)."
+                f"shape {x.shape}. Change the layer's size, or give it one row for each example, "
+                "as in x.reshape(len(x), -1)."
             )
         return autograd.linear(x, self.weight, self.bias)
 

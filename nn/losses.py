@@ -88,12 +88,7 @@ def cross_entropy(
     """
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
-    if getattr(getattr(scores, "op", None), "name", None) == "softmax":
-        warnings.warn(
-            "cross_entropy applies softmax itself, and these scores have been through one already. "
-            "Remove the model's Softmax, or use log_loss.",
-            stacklevel=2,
-        )
+    _warn_if_after("softmax", scores, "cross_entropy", "Softmax, or use log_loss")
     scores = as_floats(scores, "the scores")
     if weight is not None or ignore_index is not None:
         return _weighted(scores, target, reduction, label_smoothing, weight, ignore_index)
@@ -103,6 +98,15 @@ def cross_entropy(
     if target.shape == scores.shape:
         return _cross_entropy_of_distributions(scores, target, reduction=reduction)
     return _cross_entropy_of_labels(scores, target, reduction=reduction)
+
+
+def _warn_if_after(function: str, scores: Value, loss: str, layer: str) -> None:
+    if getattr(getattr(scores, "op", None), "name", None) == function:
+        warnings.warn(
+            f"{loss} applies {function} itself, and these scores have been through one already. "
+            f"Remove the model's {layer}.",
+            stacklevel=3,
+        )
 
 
 def _smoothed(target: Value, scores: Value, share: float) -> Value:
@@ -168,6 +172,7 @@ def binary_cross_entropy_with_logits(
     scores: Value, target: Value, reduction: Reduction = "mean"
 ) -> Value:
     """-y log p - (1 - y) log(1 - p), where p = sigmoid(scores) and y is from 0 to 1."""
+    _warn_if_after("sigmoid", scores, "binary_cross_entropy_with_logits", "Sigmoid")
     scores = as_floats(scores, "the scores")
     target = _matched(target, scores)
     if not getattr(target, "requires_grad", False):

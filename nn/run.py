@@ -17,6 +17,7 @@ from autograd import Array, Tensor
 from nn.architecture import describe
 from nn.checkpoint import Checkpoint, reported_as_damage, take_prefixed, with_prefix
 from nn.examples import Examples
+from nn.files import remove_partial_files
 from nn.history import History
 from nn.module import Module, find
 from nn.optim import Optimizer
@@ -66,6 +67,7 @@ class Run:
         arrays = [array for part in data if part for array in (part.x, part.y, part.weights)]
         own = {key: getattr(optimizer, key) for key in ("lr", *getattr(optimizer, "_settings", ()))}
         self.path = path
+        remove_partial_files(path)
         self.settings = {
             "model": digest(describe(model), str(tensors)),
             "data": digest(*arrays, model.classes_, model.columns_),

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import nn
+from nn.files import written_whole
 from tests.cases import assert_all_close
 
 RELEASED = Path(__file__).parent / "released"  # written by commit bb0331c
@@ -188,6 +189,13 @@ def test_another_runs_checkpoint_is_refused_and_kept(changes, cause, tmp_path):
         job()
     assert_all_close(job.model.state_dict().values(), before.values(), 0)
     assert path.read_bytes() == content
+
+
+def test_a_run_removes_only_its_own_half_written_files(tmp_path):
+    killed, other = (written_whole(tmp_path / name) for name in ("run.npz", "other.npz"))
+    with other, killed.__enter__():
+        Job(tmp_path / "run.npz", epochs=1)()
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["other.npz", "run.npz"]
 
 
 def test_a_saved_model_is_not_overwritten_by_a_run(tmp_path):

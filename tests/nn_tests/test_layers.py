@@ -164,6 +164,7 @@ def test_standardize_keeps_large_numbers_apart_and_constants_finite():
     [
         (lambda: nn.Conv2d(1, 2, 3)(np.ones((5, 784))), r"reshape\(-1, 1, 28, 28\)"),
         (lambda: nn.Conv2d(1, 2, 3)(IMAGES), r"\(examples, 1, height, width\)"),
+        (lambda: nn.Conv2d(1, 2, 3)(IMAGES[0]), r"not \(4, .*x\[:, None\]"),
         (lambda: nn.Conv2d(4, 2, 7)(IMAGES), "as large as its window"),
         (lambda: nn.Conv2d(4, 3, 3, groups=2), "must divide"),
         (lambda: nn.Conv2d(4, 3, 3, 2, "same"), "stride of 1"),

@@ -132,3 +132,9 @@ def test_a_masked_target_is_refused_unless_nothing_is_masked(loss):
     with pytest.raises(ValueError, match="masked entry at row 0, column 1"):
         loss(np.ones((1, 2)), np.ma.array([[1.0, 0]], mask=[[0, 1]]))
     assert loss(np.ones((1, 2)), np.ma.array([[1.0, 0]])) == loss(np.ones((1, 2)), [[1.0, 0]])
+
+
+def test_a_sigmoid_before_the_binary_loss_is_a_warning():
+    with pytest.warns(UserWarning, match="Remove the model's Sigmoid") as caught:
+        nn.binary_cross_entropy_with_logits(nn.Sigmoid()(nn.Parameter([1.0])), [1])
+    assert caught[0].filename == __file__
