@@ -6,41 +6,66 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value, clock, mode, new_tensor
+from autograd.graph import Value, clock, mode, new_tensor, switched
+from autograd.ops.elementwise import reordered_copy
 from autograd.program.program import Program, draws, from_graph
+from autograd.program.tracer import Tracer
+from autograd.support.hooks import is_tracing
 from autograd.support.masks import WithMasks
 from autograd.support.outputs import SeveralOutputs, split
 from autograd.support.trees import leaves, rebuild
 from autograd.tensor import Tensor
+from autograd.transforms.batching import rule_of, run_batched, stacked
 from autograd.transforms.bodies import arriving, leaving, run_again, sweep_back, with_body
 from autograd.transforms.call import numbers_of, requires_grad
 from autograd.transforms.transformed import Function, Transformed
 
 
 def checkpoint(f: Function) -> Function:
-    """f, with less memory: the backward pass computes the values inside f again."""
+    """Like f, but the graph keeps only f's inputs and its steps. Backward runs the steps again."""
     return Transformed(_checkpoint, f)
+
+
+class Checkpoint(SeveralOutputs):
+    """One node of this takes the place of f's whole graph."""
+
+    def apply(self, inputs: tuple[Any, ...], options: dict[str, Any], hooks: bool = True) -> Value:
+        if hooks and is_tracing():  # a tracer must see the steps inside
+            return tuple(checkpoint(options["body"].run)(inputs))
+        return super().apply(inputs, options, hooks)
 
 
 def _checkpoint(f: Function, args: Any, kwargs: Any) -> Any:
     start = next(clock)
     result = f(*args, **kwargs)
-    ends = {id(x): x for x in leaves(result) if requires_grad(x) and x.op and x.node.time > start}
-    if not ends or mode.hook is not None or not mode.recording:  # a tool must see every step
-        return result
+    tracked = {id(x): x for x in leaves(result) if requires_grad(x)}
+    ends = [x for x in tracked.values() if x.op and x.node.time > start]
+    tracer = mode.hook  # find the innermost one that has traced some of the ends
+    while isinstance(tracer, Tracer) and not any(x.node.time in tracer.step_at for x in ends):
+        tracer = tracer.outer
+    if not ends or not mode.recording or not isinstance(tracer, Tracer | None):
+        return result  # other tools must see every node
+    ends = [x for x in ends if tracer is None or x.node.time in tracer.step_at]
 
-    # One node takes the place of f's whole graph. Its value is known already.
-    body, given, nodes = from_graph(list(ends.values()), since=start)
+    body, given, nodes = from_graph(ends, since=start)
     for step in body.steps:
         if step.op and draws(step.options):  # it must not draw again
+            if tracer:
+                return result
             step.op = replace(step.op, forward=partial(_same, nodes[step].value))
     inputs = tuple(new_tensor(nodes[x]) if x in nodes else given[x] for x in body.inputs)
-    op = with_body(SeveralOutputs, "checkpoint", _forward, _backward, len(ends))
-    values = tuple(x.node.value for x in ends.values())
-    whole = replace(op, forward=partial(_same, values)).apply(inputs, {"body": body})
-    whole.node.op = op
-    outputs = {key: y.named(x.name) for (key, x), y in zip(ends.items(), split(whole))}
-    return rebuild(result, (outputs.get(id(x), x) for x in leaves(result)))
+    op = with_body(Checkpoint, "checkpoint", _forward, _backward, len(ends))
+    if tracer is mode.hook and getattr(tracer, "name", None) == "vmap":  # see _batched
+        outputs = split(tracer.operation(op, inputs, {"body": body}))
+    else:
+        known_already = replace(op, forward=partial(_same, tuple(map(numbers_of, ends))))
+        with switched(hook=None):
+            whole = known_already.apply(inputs, {"body": body})
+            whole.node.op, outputs = op, split(whole)
+        for x, y in zip(ends, outputs) if tracer else ():
+            tracer.step_at[y.node.time] = tracer.step_at[x.node.time]
+    new = {id(x): y.named(x.name) for x, y in zip(ends, outputs)}
+    return rebuild(result, (new.get(id(x), x) for x in leaves(result)))
 
 
 def _same(value: Any, /, *inputs: Any, **options: Any) -> Any:
@@ -53,6 +78,9 @@ def _forward(*inputs: Any, body: Program) -> Any:
 
 def _backward(wanted: Any, g: Any, out: Any, *inputs: Value, body: Program) -> Any:
     seeds, targets = arriving(g), [i for i, is_wanted in enumerate(wanted) if is_wanted]
+    if is_tracing():  # with copies, the compiler does not take the values from the forward pass
+        with switched(recording=True):
+            inputs = tuple(reordered_copy(x, order="K") if w else x for x, w in zip(inputs, wanted))
     variables, outputs = run_again(body, inputs, targets, list(seeds))
     has_primitive = not all(step.op and step.op.built_in for step in body.steps)
     if has_primitive and not all(_agree(y, out[i]) for i, y in outputs.items()):
@@ -70,3 +98,10 @@ def _agree(new: Value, old: Value) -> bool:
     new, old = numbers_of(new), numbers_of(old)
     largest = np.max(abs(old), initial=0, where=np.isfinite(old))
     return np.allclose(new, old, 0, np.finfo(old.dtype).eps ** 0.5 * largest, equal_nan=True)
+
+
+@rule_of(Checkpoint)
+def _batched(step: Any, args: Any, size: int) -> Value:
+    """vmap(checkpoint(f)) is checkpoint(vmap(f))."""
+    body = step.options["body"]
+    return checkpoint(lambda: tuple(stacked(y, size) for y in run_batched(body, args, size)))()

@@ -24,6 +24,8 @@ from autograd.transforms.call import numbers_of, requires_grad
 from autograd.transforms.tracing import Trace, example_in, trace
 from autograd.transforms.transformed import Function
 
+MANY_ENTRIES = 2**21
+
 
 class Loop(SeveralOutputs):
     """There is one of these for each number of outputs."""
@@ -34,6 +36,8 @@ class Body(Program):
     def function(self) -> Callable[..., Any]:
         """The steps as a Python function on arrays, which is faster than a replay."""
         program = self.rewrite(checked_result)
+        if sum(step.size for step in self.steps) > MANY_ENTRIES:  # a replay frees what is dead
+            return lambda *inputs: program.run(inputs)
         writer = Writer(program, reserved=["body"])
         lines = writer.lines({}, may_nest=lambda step: False)
         lines.append(f"return [{', '.join(map(writer.operand, program.outputs))}]")

@@ -1,16 +1,15 @@
 """`scan`: a loop whose body is traced once."""
 
 import operator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from autograd.graph import Operation, Value
-from autograd.program.program import Program, Step, draws
-from autograd.support.arrays import blank, real_array
+from autograd.graph import Value
+from autograd.support.arrays import real_array
 from autograd.support.trees import leaves, leaves_like, rebuild
 from autograd.tensor import Tensor
+from autograd.transforms.draws import draw_ahead
 from autograd.transforms.loops import run_loop, trace_step
 from autograd.transforms.randomness import no_plain_draws
 from autograd.transforms.transformed import Function
@@ -51,7 +50,7 @@ def scan(
             if type(c) is int and before[i].kind != "f" and dtypes[i].kind == "f":
                 dtypes[i] = float_dtype
 
-    sliced += _seeds_for_draws(traced.program, len(carry) + len(sliced), length)
+    sliced += draw_ahead(traced.program, len(carry) + len(sliced), length, reverse)
     results = handed_back(run_loop(traced, carry, sliced, length, reverse), [], given)
     return rebuild((init, traced.nesting[1]), results)  # type: ignore[no-any-return]
 
@@ -89,39 +88,3 @@ def _like(new: Value, old: Tensor) -> Value:
             "the shape that f returns"
         )
     return _in_dtype(new, dtype)
-
-
-def _seeds_for_draws(program: Program, position: int, length: int) -> list[Value]:
-    """Give each draw in the body a seed for each step, so that the backward pass can repeat it."""
-    seeds: list[Value] = []
-    for step in program.steps:
-        if draws(step.options):
-            name = next(k for k, v in step.options.items() if isinstance(v, np.random.Generator))
-            options = dict(step.options)
-            seed = Step(None, (), blank((), np.int64))
-            program.inputs.insert(position + len(seeds), seed)
-            seeds.append(_draw_seeds(rng=options[name], length=length))
-            options[name] = None
-            step.op, step.args, step.options = _seeded(step.op, name), (*step.args, seed), options
-    return seeds
-
-
-_draw_seeds = Operation("seeds", lambda rng, length: rng.integers(2**63, size=length), (None,))
-
-
-def _seeded(op: Any, name: str) -> Operation:
-    """The operation with one more input: the seed of the Generator in the option of this name."""
-
-    def forward(*inputs: Any, **options: Any) -> Any:
-        return op.forward(*inputs[:-1], **options | {name: np.random.default_rng(inputs[-1])})
-
-    def without_seed(rule: Any) -> Any:
-        if op.joint:
-            return lambda wanted, *args, **options: (
-                *rule(wanted[:-1], *args[:-1], **options),
-                None,
-            )
-        return lambda *args, **options: rule(*args[:-1], **options)
-
-    rules = tuple(rule and without_seed(rule) for rule in op.rules)
-    return replace(op, forward=forward, rules=rules, kind=None, inline=False)  # type: ignore[no-any-return]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nn
-from autograd import Tensor, checkpoint, grad, hessian, jacobian, primitive, vmap
+from autograd import Tensor, checkpoint, compile, grad, hessian, jacobian, primitive, vmap
 from tests.cases import assert_all_close
 
 X = np.linspace(0.5, 2, 6)
@@ -86,20 +86,31 @@ def test_a_primitive_that_does_not_repeat_itself_is_noticed():
         grad(checkpoint(lambda x: noisy(x) ** 2))(1.0)
 
 
-def test_it_saves_memory():
+@pytest.mark.parametrize(
+    "transform",
+    [
+        grad,
+        lambda f: vmap(grad(f)),
+        lambda f: grad(lambda x: vmap(f)(x).sum()),
+        pytest.param(lambda f: compile(grad(f)), marks=pytest.mark.slow),
+    ],
+)
+def test_it_saves_memory(transform):
     def block(x):
         for _ in range(20):
             x = np.sin(x)
         return x
 
     def peak(block):
+        def f(x):
+            for _ in range(15):
+                x = block(x)
+            return x.sum()
+
         tracemalloc.start()
-        y = Tensor(np.ones(10_000), requires_grad=True)
-        for _ in range(15):
-            y = block(y)
-        y.sum().backward()
+        transform(f)(np.ones((50, 1000)))
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most
 
-    assert peak(checkpoint(block)) < peak(block) / 5
+    assert peak(checkpoint(block)) < peak(block) / (5 if transform is grad else 3)

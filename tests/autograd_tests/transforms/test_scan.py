@@ -125,6 +125,22 @@ def test_an_unused_carry_or_branch_brings_no_nan():
     assert grad(f)(1.0) == 1
 
 
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("wrap", [lambda f: f, ag.compile])
+def test_dropout_draws_as_in_a_python_loop(reverse, wrap):
+    def two_gradients(loop):
+        dropout = nn.Dropout(0.2, rng=0)
+
+        def step(h, x):
+            h, _ = loop(lambda c, row: (dropout(c) + row, c), dropout(h), W)
+            return np.sin(h + dropout(x)), h
+
+        f = wrap(grad(lambda h: dropout(loop(step, h, XS, reverse=reverse)[1]).sum()))
+        return f(H), f(H)
+
+    assert_all_close(two_gradients(scan), two_gradients(python_scan))
+
+
 def test_each_step_draws_anew_and_the_backward_pass_sees_the_same_draws():
     dropout, x = nn.Dropout(rng=0), Tensor(np.ones((4, 50)), requires_grad=True)
     ys = scan(lambda c, x: (c, dropout(x)), 0.0, x)[1]
