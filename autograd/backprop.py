@@ -47,8 +47,8 @@ def sweep(
             continue
         positions = [i for i, x in enumerate(node.inputs) if type(x) is Node and x in wanted]
         for i, contribution in step(node, g, positions):
-            x = node.inputs[i]
-            pending[x] = add(pending.get(x), fit_to_input(node, i, contribution))
+            x, contribution = node.inputs[i], fit_to_input(node, i, contribution)
+            pending[x] = add(pending[x], contribution) if x in pending else contribution
     return found
 
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeAlias
 
-from numpy import float64, ndarray
+from numpy import float32, float64, ndarray
 
 from autograd.support.arrays import copied, is_array_like, real_array, real_result
 from autograd.support.errors import name_the_inputs
@@ -20,6 +20,7 @@ Rule: TypeAlias = Callable[..., Value]  # rule(g, out, *inputs, **options)
 Kind: TypeAlias = Literal["elementwise", "selection", "routing", "product", "along_axis", "nested"]
 
 NO_OPTIONS: dict[str, Any] = {}
+FLOATS = {float32, float64}  # NumPy returns a result with no axes as one of these
 clock = itertools.count()  # a node is made after its inputs, so its time is later than theirs
 
 
@@ -151,9 +152,7 @@ class Operation:
             raise name_the_inputs(error, self.name, inputs) from error.__cause__
         if not any_tensor or not any(self.rules):
             return result
-        if type(result) is not float64 and (
-            type(result) is not ndarray or result.dtype.kind != "f"
-        ):
+        if not (result.dtype.kind == "f" if type(result) is ndarray else type(result) in FLOATS):
             result = real_result(result, self.name, self.outputs)
             tracked = tracked and (self.outputs is not None or result.dtype.kind == "f")
 

@@ -57,8 +57,9 @@ class Tensor(ArrayLike):
         if mode.hook is not None:
             mode.hook.read(self)
         node = self._node if self._link is None else self.node
-        array = node.value = np.asarray(node.value)  # NumPy returns 0-d results as scalars
-        return array
+        if type(node.value) is not np.ndarray:  # NumPy returns 0-d results as scalars
+            node.value = np.asarray(node.value)
+        return node.value
 
     @data.setter
     def data(self, value: Value) -> None:

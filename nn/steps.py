@@ -13,10 +13,6 @@ from nn.optim import SGD, Adam, AdamW, Optimizer
 
 Loss: TypeAlias = Callable[[Value, Value], Value]
 
-# The C library on Linux gives large arrays back to the system after each step, and taking them
-# again can cost more than the arithmetic. Once it has seen a block this large freed, it keeps them.
-np.empty(30_000_000, np.uint8)
-
 
 def eager_step(model: Module, loss: Loss, optimizer: Optimizer) -> Callable[[Any, Any], float]:
     def step(x: Any, y: Any) -> float:

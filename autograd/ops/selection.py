@@ -18,7 +18,7 @@ def keep(x: Array, share: Array) -> Any:
     x, share = np.asarray(x), np.asarray(share)
     if share.dtype != bool:
         return np.where(share == 0, 0, x * share)
-    if max(x.size, share.size) <= 1024 or x.itemsize > 8:
+    if x.itemsize > 8 or not share.ndim:
         return np.where(share, x, 0)
     # Multiplying the bits as integers does the same without a branch: ten times as fast.
     return (x.view(f"i{x.itemsize}") * share).view(x.dtype)

@@ -11,6 +11,10 @@ Array: TypeAlias = NDArray[Any]
 SHARED_FROM = 2**12  # bytes; a smaller array is quicker to copy than to look up
 _copies: weakref.WeakValueDictionary[Any, Array] = weakref.WeakValueDictionary()
 
+# The C library on Linux gives large arrays back to the system, and taking them again can cost more
+# than the arithmetic. Once it has seen a block this large freed, it keeps them.
+np.empty(30_000_000, np.uint8)
+
 
 def is_array_like(x: Any) -> bool:
     return isinstance(x, list | tuple | range) or (

@@ -16,10 +16,6 @@ from autograd.ops import known
 from autograd.program.program import Program, Step, draws
 from autograd.transforms.tracing import stop_gradient
 
-# The C library on Linux gives large arrays back to the system, and taking them again can cost more
-# than the arithmetic. Once it has seen a block this large freed, it keeps them.
-np.empty(30_000_000, np.uint8)
-
 Args: TypeAlias = Sequence[Any]
 Rule: TypeAlias = Callable[[Any, Args, int], Value]
 
