@@ -21,6 +21,10 @@ class CustomVjp(SeveralOutputs):
     """The operation of one call."""
 
 
+class WrongGradient(ValueError):
+    """What the user's backward returned does not fit the inputs."""
+
+
 def custom_vjp(forward: Function, backward: Function) -> Function:
     """A function that returns `out` of `out, cache = forward(*inputs)`, and has your gradient.
 
@@ -33,7 +37,7 @@ def custom_vjp(forward: Function, backward: Function) -> Function:
 
 
 def _custom_vjp(forward: Function, args: Any, kwargs: Any, backward: Function) -> Any:
-    name = getattr(forward, "__name__", "forward").strip("<>")
+    name = getattr(forward, "__name__", "forward").replace("<lambda>", "forward")
     if any(isinstance(x, Handle) for x in leaves(kwargs)):
         raise TypeError(f"{name} got a Tensor as a keyword argument: pass it by position")
     values = leaves(args)
@@ -123,8 +127,11 @@ class Pair:
         if len(self.arguments) == 1 and not (isinstance(found, tuple | list) and len(found) == 1):
             found = (found,)
         what = f"the result of {self.name}'s backward, with a gradient or None for each input,"
-        found = _leaves_or_none(self.arguments, found, what)
-        return tuple(self._fitted(found[i], x) for i, x in zip(self.places, inputs))
+        try:
+            found = _leaves_or_none(self.arguments, found, what)
+            return tuple(self._fitted(found[i], x) for i, x in zip(self.places, inputs))
+        except ValueError as error:  # to a plain one, the engine adds this operation's own inputs
+            raise WrongGradient(*error.args) from None
 
     def _fitted(self, g: Any, x: Any) -> Any:
         dtype = x.dtype if x.dtype.kind == "f" else float

@@ -43,9 +43,12 @@ def jacobian(
     return Transformed(_jacobian, f, either(argnums, argnum), mode, has_aux)
 
 
-def hessian(f: Function, argnums: Argnums = 0, *, argnum: Argnums | None = None) -> Function:
+def hessian(
+    f: Function, argnums: Argnums = 0, *, has_aux: bool = False, argnum: Argnums | None = None
+) -> Function:
     """A function that returns all of f's second derivatives."""
-    return jacobian(jacobian(f, argnums, argnum=argnum), argnums, argnum=argnum)
+    argnums = either(argnums, argnum)
+    return jacobian(jacobian(f, argnums, has_aux=has_aux), argnums, has_aux=has_aux)
 
 
 def _jacobian(f: Function, args: Any, kwargs: Any, argnums: Any, way: str, has_aux: bool) -> Any:
@@ -85,14 +88,23 @@ def _by_columns(call: Call) -> Blocks | None:
         if not needs_check:
             raise
         return None
-    if not is_tracing() and _has_nan(columns):  # perhaps 0 times infinity, outside its own row
-        return None
     if needs_check and not _agrees_with_one_sweep(columns, call):
         return None
-    return [
+    blocks = [
         [column[i].T.astype(x.dtype) for column, x in zip(columns, call.variables)]
         for i in range(len(upstream))
     ]
+    if is_tracing() or not _has_nan(columns):
+        return blocks
+    if call.results.are_tracked:
+        return None
+    for out, row in zip(call.outputs, blocks):  # perhaps 0 times infinity: ask reverse mode
+        with switched(recording=True):
+            doubtful = np.isnan(np.concatenate(row, axis=1)).any(axis=1)
+            entries = out.reshape(-1)[doubtful]
+        for block, again in zip(row, _rows(entries, call.variables, tracked=False)):
+            block[doubtful] = again
+    return blocks
 
 
 def _has_users_rule(step: Any) -> bool:

@@ -41,7 +41,7 @@ class Body(Program):
         writer = Writer(program, reserved=["body"])
         lines = writer.lines({}, may_nest=lambda step: False)
         lines.append(f"return [{', '.join(map(writer.operand, program.outputs))}]")
-        names = {"np": np, **writer.outside}
+        names = {"__name__": __name__, "np": np, **writer.outside}
         exec(function_source("body", writer.parameters, lines), names)
         return names["body"]  # type: ignore[no-any-return]
 

@@ -12,6 +12,7 @@ from autograd.tensor import Tensor
 from autograd.transforms.draws import draw_ahead
 from autograd.transforms.loops import run_loop, trace_step
 from autograd.transforms.randomness import no_plain_draws
+from autograd.transforms.tracing import is_python_float
 from autograd.transforms.transformed import Function
 from autograd.transforms.vmap import common_length, handed_back
 
@@ -36,9 +37,9 @@ def scan(
         return list(map(_like, carried, carry)), result[1]
 
     # As in NumPy, a Python number takes the float dtype of the arrays that it meets.
-    floats = [x.dtype for x in given if hasattr(x, "dtype") and x.dtype.kind == "f"]
-    float_dtype = np.result_type(*floats or [float])
-    dtypes = [float_dtype if type(c) is float else _as_array(c, "init").dtype for c in leaves(init)]
+    typed = [x.dtype for x in given if hasattr(x, "dtype") and not is_python_float(x)]
+    usual = np.result_type(1.0, *(dtype for dtype in typed if dtype.kind == "f"))
+    dtypes = [usual if is_python_float(c) else _as_array(c, "init").dtype for c in leaves(init)]
     while True:  # if the first step widens a carry, as from int to float, start with that dtype
         carry = [_in_dtype(_as_array(c, "init"), dtype) for c, dtype in zip(leaves(init), dtypes)]
         with no_plain_draws("scan", f):
@@ -48,7 +49,7 @@ def scan(
             break
         for i, c in enumerate(leaves(init)):
             if type(c) is int and before[i].kind != "f" and dtypes[i].kind == "f":
-                dtypes[i] = float_dtype
+                dtypes[i] = usual
 
     sliced += draw_ahead(traced.program, len(carry) + len(sliced), length, reverse)
     results = handed_back(run_loop(traced, carry, sliced, length, reverse), [], given)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from autograd.backprop import Gradients, chain_rule, sweep
-from autograd.graph import Handle, Node, Operation, Value, mode, new_tensor
+from autograd.graph import Handle, Node, Operation, Value, mode, new_tensor, tensor_of
 from autograd.ops import known
 from autograd.ops.declare import built_in
 from autograd.program.program import Program, Step, draws, form_of
@@ -77,6 +77,23 @@ def example_in(batch: Value, position: int = 0) -> Any:
     return np.full(shape, entries, batch.dtype)
 
 
+def is_python_float(x: Value) -> bool:
+    """Such a number takes the dtype that it meets. Under `compile`, a Tensor stands for it."""
+    hook = mode.hook if isinstance(x, Handle) else None
+    while hook is not None:
+        if isinstance(hook, Tracer) and x.node.time in hook.step_at:
+            return type(hook.step_at[x.node.time].example) is float
+        hook = hook.outer
+    return type(x) is float
+
+
+def _with_floats_cast(inputs: tuple[Value, ...]) -> tuple[Value, ...]:
+    are_weak = [isinstance(x, Handle) and is_python_float(x) for x in inputs]
+    dtypes = [x.dtype for x, weak in zip(inputs, are_weak) if hasattr(x, "dtype") and not weak]
+    dtype = np.result_type(1.0, *dtypes)
+    return tuple(x.astype(dtype) if weak else x for x, weak in zip(inputs, are_weak))
+
+
 def _as_output(name: str, value: Any) -> Value:
     if isinstance(value, Handle):
         return value
@@ -131,7 +148,9 @@ class VaryingTracer(Tracer):
         if not isinstance(x, Handle) or (node := x.node).time in self.step_at:
             return super().step_of(x)
         if node.time not in self.shared:
-            self.shared[node.time] = Step(None, (), form_of(node.value)), new_tensor(node)
+            # f may move a Tensor of its own. An older one stays, and compile must see that one.
+            handle = tensor_of(node) if node.time < self.start else new_tensor(node)
+            self.shared[node.time] = Step(None, (), form_of(node.value)), handle
         return self.shared[node.time][0]
 
     def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
@@ -141,6 +160,8 @@ class VaryingTracer(Tracer):
             return Hook.operation(self, op, inputs, options)
         if op is known.index:
             inputs = (inputs[0], *map(self._fixed_mask, inputs[1:]))
+        if op.kind in ("elementwise", "selection") and self.outer is not None:
+            inputs = _with_floats_cast(inputs)
         result = super().operation(op, inputs, options)
         if not mode.recording and any(op.rules) and op is not known.output:
             self.unrecorded.add(self.steps[-1])

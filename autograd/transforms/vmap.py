@@ -15,7 +15,7 @@ from autograd.tensor import Tensor
 from autograd.transforms.batching import Batch, run_batched, stacked
 from autograd.transforms.call import numbers_of, own_handle, requires_grad
 from autograd.transforms.randomness import no_plain_draws
-from autograd.transforms.tracing import example_in, trace
+from autograd.transforms.tracing import example_in, is_python_float, trace
 from autograd.transforms.transformed import Function, Transformed, starts_with_self
 
 
@@ -97,7 +97,7 @@ def _examples_first(x: Value, axis: int) -> Value:
 
 def _private(x: Any) -> Any:
     """A shared array as a Tensor of f's own, so that f can assign to it or index it by example."""
-    if isinstance(x, Tensor):
+    if isinstance(x, Tensor) and not is_python_float(x):
         return identity(x).named(x.name)
     return own_handle(Tensor(x)) if type(x) is np.ndarray and x.dtype.kind in "fiub" else x
 

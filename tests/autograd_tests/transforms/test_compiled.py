@@ -55,3 +55,40 @@ def test_a_captured_array_that_changes_is_seen():
     assert f(xs).tolist() == [2000, 2000]
     table[0] = 2
     assert f(xs).tolist() == [2002, 2002]
+
+
+LOOPS = {
+    "vmap": vmap,
+    "scan": lambda f: lambda x: scan(lambda c, x: (c, f(x)), 0, x)[1],
+    "checkpoint": lambda f: vmap(checkpoint(f)),
+}
+
+
+@pytest.mark.parametrize("backend", ["numpy", "native"])
+@pytest.mark.parametrize("name", LOOPS)
+def test_weights_that_only_the_body_uses_are_trained(name, backend):
+    class Model(nn.Module):
+        def __init__(self):
+            self.layer = nn.Linear(3, 2, rng=0)
+
+        def forward(self, x):
+            return LOOPS[name](self.layer)(x)
+
+    def trained(compile):
+        model, x = Model(), np.eye(3, dtype=np.float32)
+        optimizer = nn.SGD(model.parameters(), 0.5)
+        nn.fit(model, x, np.array([0, 1, 1]), epochs=3, optimizer=optimizer, compile=compile, rng=0)
+        return [p.data for p in model.parameters()]
+
+    assert_all_close(trained(backend), trained(False), 1e-5)
+
+
+def test_a_python_float_does_not_widen_float32():
+    def f(x, rate):
+        carry, ys = scan(lambda c, x: (c + rate * x, x * (1 - rate)), rate, x)
+        return carry, ys, vmap(np.multiply, (0, None))(x, rate)
+
+    compiled, x = ag.compile(f), np.ones(3, np.float32)
+    for rate in (0.1, 0.2):
+        assert [y.dtype for y in compiled(x, rate)] == [np.float32] * 3
+        assert_all_close(compiled(x, rate), f(x, rate), 1e-6)

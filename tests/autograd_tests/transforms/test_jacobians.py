@@ -105,3 +105,20 @@ def test_chunks_bound_the_memory(monkeypatch):
 def test_an_unknown_mode():
     with pytest.raises(ValueError, match='"forward" or "reverse"'):
         jacobian(np.sin, mode="backward")
+
+
+def test_only_the_rows_with_a_nan_need_reverse_mode(monkeypatch):
+    def f(p):
+        return np.sqrt(p[0] * np.arange(50.0)) + p[1]
+
+    sizes, rows = [], jacobians._rows
+    expected = jacobian(f, mode="reverse")(np.ones(2))
+    monkeypatch.setattr(
+        jacobians, "_rows", lambda out, *a, **k: sizes.append(out.size) or rows(out, *a, **k)
+    )
+    np.testing.assert_allclose(jacobian(f)(np.ones(2)), expected, rtol=1e-14)
+    assert np.isnan(expected).sum() == 1 and sizes == [2, 1]
+
+
+def test_hessian_with_aux():
+    assert hessian(lambda x: (x**3, x + 1), has_aux=True)(2.0) == (12, 3)
