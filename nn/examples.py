@@ -10,8 +10,16 @@ import numpy as np
 
 from autograd import Array, Tensor, Value, weigh
 from nn.evaluation import as_dataset, as_inputs, chunks, evaluating, known_columns
-from nn.inputs import as_examples, column_names, in_dtype, is_one_hot, is_yes_or_no, with_columns
-from nn.labels import are_class_numbers, find_classes, show
+from nn.inputs import (
+    as_examples,
+    column_names,
+    in_dtype,
+    is_one_hot,
+    is_yes_or_no,
+    show,
+    with_columns,
+)
+from nn.labels import are_class_numbers, find_classes
 from nn.losses import binary_cross_entropy_with_logits, cross_entropy, log_loss, mse_loss
 from nn.module import Module, Task
 from nn.steps import Loss

@@ -122,8 +122,8 @@ def with_columns(data: Any, names: Array | None, what: str) -> Any:
     originals = dict(zip(given.tolist(), data.columns))
     if missing := [name for name in names.tolist() if name not in originals]:
         raise ValueError(
-            f"{what} lacks the columns {missing}, which the model was trained on. Add or rename "
-            f"them, or pass {what}.to_numpy() to match the columns by position."
+            f"{what} lacks the columns {missing}, which the model was trained on. It has "
+            f"{show(given)}. Add or rename them, or pass {what}.to_numpy() to match by position."
         )
     if len(originals) < len(given) or len(set(names)) < len(names):
         raise ValueError(f"two columns of {what} have the same name: rename one")
@@ -134,6 +134,10 @@ def check_count(name: str, count: Any, least: int = 1) -> int:
     if not isinstance(count, Integral) or int(count) < least:
         raise ValueError(f"{name} must be a whole number from {least} up, not {count!r}")
     return int(count)
+
+
+def show(labels: Array) -> str:
+    return ", ".join(map(repr, labels[:8].tolist())) + (", ..." if len(labels) > 8 else "")
 
 
 def place(data: Any, position: tuple[int, ...]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Array, Tensor
-from nn.inputs import as_examples, is_missing, place, refuse_masked
+from nn.inputs import as_examples, is_missing, place, refuse_masked, show
 
 
 def text_labels(y: Any, what: str) -> Array | None:
@@ -90,7 +90,3 @@ def encode(y: Any, classes: Array | None, what: str) -> Array:
                 "train it on other classes, first set model.classes_ = None."
             )
     return np.array([numbers[label] for label in distinct.tolist()])[positions]
-
-
-def show(labels: Array) -> str:
-    return ", ".join(map(repr, labels[:8].tolist())) + (", ..." if len(labels) > 8 else "")

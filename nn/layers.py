@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 import autograd
-from autograd import Value, primitive, setting
+from autograd import Value, primitive
 from nn.inputs import as_indices, as_numbers, check_count, in_dtype, with_columns
 from nn.module import Module, Parameter
 
@@ -156,10 +156,10 @@ class Dropout(Layer):
         self.p, self.rng = p, np.random.default_rng(rng)
 
     def forward(self, x: Value) -> Value:
-        x, p = as_numbers(x, "the input"), setting(self, "p")
+        x, p = as_numbers(x, "the input"), self.p
         if not self.training or p == 0:
             return x
-        kept = uniform(shape=x.shape, rng=setting(self, "rng")) >= p
+        kept = uniform(shape=x.shape, rng=self.rng) >= p
         return x * (kept * np.result_type(x.dtype, 1.0).type(1 / (1 - p) if p < 1 else 0))
 
     def __repr__(self) -> str:

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd import Array, Tensor, setting
+from autograd import Array, Tensor
 
 # What the outputs mean: a score for each class, a yes or no each, or the values themselves.
 Task: TypeAlias = Literal["multiclass", "binary", "regression"]
@@ -80,7 +80,7 @@ class Module:
 
     @property
     def training(self) -> bool:
-        return bool(setting(self, "_training"))
+        return bool(self._training)
 
     @training.setter
     def training(self, mode: bool) -> None:

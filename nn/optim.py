@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Array, Tensor, Value, no_grad, setting
+from autograd import Array, Tensor, Value, no_grad
 
 STEPS_BETWEEN_FLUSHES = 32
 
@@ -18,7 +18,7 @@ _data = attrgetter("data")
 class Optimizer:
     """Holds the parameters and what is remembered about each. Subclasses write `change`."""
 
-    _settings: tuple[str, ...] = ()  # what `change` reads; compiled steps follow changes to them
+    _settings: tuple[str, ...] = ()  # what `change` reads; a resumed run must have the same
 
     def __init__(self, params: Iterable[Tensor], lr: float) -> None:
         if isinstance(params, Tensor) or callable(params):
@@ -35,7 +35,7 @@ class Optimizer:
         self.params = list(dict.fromkeys(given))
         self.lr = lr
         self.state: dict[Tensor, list[Tensor]] = {}
-        self._steps = self._state_version = 0
+        self._steps = 0
 
     @property
     def lr(self) -> float:
@@ -68,13 +68,15 @@ class Optimizer:
 
     def step_on_tensors(self, grads: Sequence[Value], lr: Value) -> None:
         """The same update as operations on Tensors, for the compiler to record."""
-        for name in (*self._settings, "_state_version"):
-            setting(self, name)
-        uses_state = getattr(self, "momentum", True)  # what is read must be checked at every call
+        uses_state = getattr(self, "momentum", True)
         with no_grad():
             for p, grad in zip(self.params, grads):
                 if grad is not None:
-                    p -= self.change(p, grad, lr, *(self.state[p] if uses_state else ()))
+                    p -= self.change(p, grad, lr, *(self._state_of(p) if uses_state else ()))
+
+    def _state_of(self, p: Tensor) -> list[Tensor]:
+        """A method of its own, so that compiled code checks the state only if it is used."""
+        return self.state[p]
 
     def snapshot(self) -> dict[Tensor, list[Tensor]]:
         """A copy of the state, for `restore`."""
@@ -112,11 +114,11 @@ class Optimizer:
 
     def _numbers(self) -> dict[str, Any]:
         attributes = {**vars(type(self)), **vars(self), "lr": self.lr}
-        del attributes["_lr"], attributes["_state_version"]
+        left_out = ("_lr", "_state_version")  # pickles of version 0.1.0 have the second
         return {
             name: value
             for name, value in attributes.items()
-            if _is_numbers(value) and not name.startswith("__")
+            if _is_numbers(value) and not name.startswith("__") and name not in left_out
         }
 
     def _memories(self) -> dict[str, Tensor]:
@@ -128,7 +130,6 @@ class Optimizer:
         if len(self.state) != len(self.params):
             self.params[:] = dict.fromkeys(self.params)
             self.state = {p: self.state.get(p) or self.new_state(p) for p in self.params}
-            self._state_version += 1
 
     def begin_step(self) -> None:
         """Make any state that is missing, and now and then flush what has decayed to nothing.

@@ -30,6 +30,7 @@ def test_what_the_release_saved_opens_predicts_and_trains_on(tmp_path):
     np.testing.assert_allclose(pickle.loads(saved["layers"][0])(x).data, saved["layers"][1], 1e-5)
     for run in saved["runs"]:  # SGD, then Adam
         model, optimizer, history = pickle.loads(run["pickled"])
+        type(optimizer)(model.parameters(), 1).load_state_dict(optimizer.state_dict())
         assert (history.loss, history.best_epoch) == (run["loss"], None)
         assert (nn.predict(model, x) == np.argmax(run["output"], axis=1)).all()
         nn.save(model, tmp_path / "again.npz")

@@ -187,7 +187,7 @@ def test_columns_are_matched_by_name(tmp_path):
     for same in model, nn.load_model(tmp_path / "model.npz"):
         assert nn.accuracy(same, swapped, WORDS) == history.validation_accuracy[-1] == 1
         assert (same(swapped) == same(X)).all()
-        with pytest.raises(ValueError, match=r"lacks the columns \['b'\]"):
+        with pytest.raises(ValueError, match=r"lacks the columns \['b'\].*has 'a', 'c'"):
             nn.predict(same, TABLE.rename(columns={"b": "c"}))
     scaled = nn.Sequential(nn.Standardize(TABLE), nn.Linear(2, 3))
     nn.fit(scaled, swapped, WORDS, epochs=1, progress=False)
