@@ -131,6 +131,7 @@ class Tensor(ArrayLike):
         return f"Tensor({', '.join(parts)})"
 
     __getstate__, __setstate__ = pickling.state_of, pickling.restore
+    __copy__ = __deepcopy__ = pickling.duplicate
 
 
 Handle.tensor_type = Tensor

@@ -1,11 +1,12 @@
 """How a Tensor is pickled and copied. Saved files hold these keys, so they must not change."""
 
+import copy
 import weakref
 from typing import Any
 
 import numpy as np
 
-from autograd.graph import Node
+from autograd.graph import Node, mode
 
 # Attributes that are not the user's own. Version 0.1 also saved those on the second line.
 ENGINE_KEYS = {
@@ -16,7 +17,7 @@ ENGINE_KEYS = {
 
 def state_of(tensor: Any) -> dict[str, Any]:
     node = tensor.node
-    if node.inputs:
+    if node.inputs or (node.tracked and _stands_for_an_array(tensor)):
         raise TypeError("a graph cannot be copied or pickled: use t.copy() or t.detach()")
     is_tracked_leaf = node.tracked and node.op is None
     saved = {"_data": tensor.data, "_tracked": is_tracked_leaf, "_grad": node.grad}
@@ -31,6 +32,24 @@ def restore(tensor: Any, state: dict[str, Any]) -> None:
         weakref.ref(tensor),
     )
     vars(tensor).update(_users_own(state), _node=node, _is_variable=True)
+
+
+def duplicate(tensor: Any, memo: Any = None) -> Any:
+    """`copy.copy(tensor)`, or with a memo, `copy.deepcopy(tensor)`."""
+    if _stands_for_an_array(tensor):
+        return tensor.copy()
+    twin, state = object.__new__(type(tensor)), tensor.__getstate__()
+    if memo is not None:
+        memo[id(tensor)] = twin
+        state = copy.deepcopy(state, memo)
+    twin.__setstate__(state)
+    return twin
+
+
+def _stands_for_an_array(tensor: Any) -> bool:
+    """Inside grad or compile, NumPy code copies its arrays, and the gradient must follow."""
+    is_inside = mode.nesting or (mode.hook is not None and mode.hook.is_tracing)
+    return bool(is_inside) and not (tensor._is_variable and tensor.node.op is None)
 
 
 def _users_own(attributes: dict[str, Any]) -> dict[str, Any]:

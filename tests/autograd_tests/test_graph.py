@@ -14,6 +14,7 @@ import weakref
 import numpy as np
 import pytest
 
+import autograd
 from autograd import Tensor, grad, gradients, no_grad, primitive
 
 
@@ -338,3 +339,19 @@ print(callable(autograd.explain))
 """
     command = [sys.executable, "-c", code, "explain", "check", "compiler"]
     assert subprocess.check_output(command, text=True) == "[]\nTrue\n"
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+@pytest.mark.parametrize("transform", [lambda f: f, autograd.compile])
+def test_the_gradient_follows_a_copy_inside_grad(duplicate, transform):
+    def f(x):
+        twin = duplicate(x)
+        twin[0] = 0
+        return np.sum(twin * duplicate(2 * x))
+
+    np.testing.assert_array_equal(transform(autograd.grad(f))(np.array([1.0, 2.0])), [0, 8])
+
+
+def test_pickling_cannot_cut_the_graph_inside_grad():
+    with pytest.raises(TypeError, match="t.detach"):
+        autograd.grad(lambda x: pickle.loads(pickle.dumps(x)))(1.0)
