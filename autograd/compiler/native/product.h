@@ -134,9 +134,7 @@ INLINE void NAME(rows_times_panel)(REAL *tile, const REAL *const rows[TILE_ROWS]
     Vector sums[3][TILE_ROWS], b[3];
     UNROLLED for (int j = 0; j < 3; j++)
         UNROLLED for (int i = 0; i < TILE_ROWS; i++) sums[j][i] = (Vector){0};
-    const REAL *end = panel + depth * down;
-    long at = 0;
-    do {
+    for (long at = 0; depth > 0; depth--, at += across, panel += down) {
         KEEP("r", at);
         UNROLLED for (int j = 0; j < 3; j++)
             if (j < vectors) {
@@ -147,8 +145,7 @@ INLINE void NAME(rows_times_panel)(REAL *tile, const REAL *const rows[TILE_ROWS]
         UNROLLED for (int i = 0; i < TILE_ROWS; i++)
             UNROLLED for (int j = 0; j < 3; j++)
                 if (j < vectors) sums[j][i] += rows[i][at] * b[j];
-        at += across, panel += down;
-    } while (panel != end);
+    }
     UNROLLED for (int i = 0; i < TILE_ROWS; i++)
         UNROLLED for (int j = 0; j < 3; j++)
             if (j < vectors) ((Vector *)(tile + i * TILE_WIDTH))[j] = sums[j][i];
