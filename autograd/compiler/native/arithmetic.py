@@ -12,7 +12,7 @@ from autograd.compiler.native.lowering import (
     as_view,
     dtype_of,
     form,
-    same_result,
+    written_as,
 )
 from autograd.compiler.native.statements import View
 from autograd.ops import known
@@ -34,6 +34,7 @@ FORMULAS: dict[str, dict[str, str]] = {
     "maximum": {"fiub": "maximum({0}, {1})"},
     "minimum": {"fiub": "minimum({0}, {1})"},
     "clip": {"fiu": "minimum(maximum({0}, {1}), {2})"},
+    "copysign": {"f": "copysign{f}({0}, {1})"},
     "logaddexp": {"f": "vector_logaddexp{f}({0}, {1})"},
     "bitwise_and": {"iub": "{0} & {1}"},
     "bitwise_or": {"iub": "{0} | {1}"},
@@ -76,7 +77,7 @@ POWERS: dict[float, str] = {2: "{0} * {0}", 3: "{0} * {0} * {0}", 4: "({0} * {0}
 FLOAT_POWERS = {0.5: "sqrt{f}({0})", -1: "1 / {0}", -2: "(1 / {0}) * (1 / {0})", **POWERS}
 
 LONGEST_SUM = 256  # terms in float32. A longer sum would lose digits, so it is made in float64
-MOST_ONE_AT_A_TIME = 4096  # entries; for more in float32, NumPy's vector code is faster
+MOST_ONE_AT_A_TIME = 512  # entries; for more, NumPy's vector code is faster
 
 
 def _elementwise(formulas: dict[str, str]) -> Callable[..., View]:
@@ -92,7 +93,7 @@ def _elementwise(formulas: dict[str, str]) -> Callable[..., View]:
 
 def _one_at_a_time(function: str) -> Callable[..., View]:
     def lower(code: Lowering, step: Step, *args: Any) -> View:
-        if step.dtype == np.float32 and step.size > MOST_ONE_AT_A_TIME:
+        if step.size > MOST_ONE_AT_A_TIME:
             raise NoForm
         formula = function + ("{f}({0})" if len(args) == 1 else "{f}({0}, {1})")
         return _elementwise({"f": formula})(code, step, *args)
@@ -153,17 +154,6 @@ FORMS[known.max], FORMS[known.min] = _reduction("maximum"), _reduction("minimum"
 FORMS[known.any] = _reduction("or")
 
 
-def written_as(op: Any) -> Callable[[Callable[..., Any]], None]:
-    """Give an operation a C form by writing it with other operations."""
-
-    def register(function: Callable[..., Any]) -> None:
-        FORMS[op] = lambda code, step, *args, **options: same_result(
-            step, code.traced(step, function, *args, **options)
-        )
-
-    return register
-
-
 @written_as(known.mean)
 def _mean(x: Any, axis: Any, keepdims: bool) -> Any:
     return (x * 1.0).sum(axis, keepdims=keepdims) / count(x, axis)
@@ -189,6 +179,27 @@ def _norm(x: Any, axis: Any, keepdims: bool, ord: float | None) -> Any:
 @written_as(known.equals_extreme)
 def _equals_extreme(x: Any, extreme: Any) -> Any:
     return (x == extreme) | np.isnan(x)
+
+
+@written_as(known.all)
+def _all(x: Any, **options: Any) -> Any:
+    return ~np.any(x == 0, **options)
+
+
+def _position_of(extreme: Callable[..., Any]) -> Callable[..., Any]:
+    def first_position(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+        if axis is None:
+            order = np.arange(x.size).reshape(x.shape)
+        else:
+            order = np.indices(x.shape, sparse=True)[axis]
+        is_extreme = known.equals_extreme(x, extreme(x, axis, keepdims=True))
+        return np.where(is_extreme, order, x.size).min(axis, keepdims=keepdims)
+
+    return first_position
+
+
+written_as(known.argmax)(_position_of(np.max))
+written_as(known.argmin)(_position_of(np.min))
 
 
 @written_as(known.outer)

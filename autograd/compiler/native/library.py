@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from autograd.compiler.guards import ERROR_SETTINGS, QUIET
 from autograd.compiler.native import toolchain
 from autograd.compiler.native.fusion import ALIGNMENT, fuse, lay_out, shared_buffers
-from autograd.compiler.native.lowering import FORMS, Lowering, NotForC, array_for
-from autograd.compiler.native.statements import Buffer, View, new_array
+from autograd.compiler.native.lowering import Lowering, NotForC, array_for
+from autograd.compiler.native.statements import View, new_array
 from autograd.compiler.native.writer import C_TYPES, ProgramWriter
 from autograd.program.program import Program, example_of
 
@@ -58,7 +59,6 @@ class Translation:
             | {buffer: f"(workspace + {place})" for buffer, place in self.places.items()}
         )
         body = writer.lines(statements)
-        self._apart: dict[tuple[int, Buffer], Any] = {}  # by workspace
         self.numpy_calls = writer.numpy_calls
         self.source = writer.source(re.sub(r"\W", "_", name, flags=re.ASCII), body, self._table())
         if (lines := self.source.count("\n")) > MOST_LINES:
@@ -73,46 +73,55 @@ class Translation:
         rows.append((self.workspace_bytes, ALIGNMENT))
         return [f"{{{use}, {size}, {align}}}" for use, (size, align) in zip(uses, rows)]
 
-    def new_workspace(self) -> Any:
-        memory = np.empty(self.workspace_bytes + ALIGNMENT, np.uint8)
-        workspace = memory[-memory.ctypes.data % ALIGNMENT :][: self.workspace_bytes]
-        for buffer, place in self.places.items():
-            if buffer.contents is not None:
-                np.ndarray(buffer.size, buffer.dtype, workspace, place)[:] = buffer.contents.ravel()
-        return workspace
+
+class Workspace:
+    """The memory for one call at a time, and the steps that NumPy runs on that memory."""
+
+    def __init__(self, translation: Translation) -> None:
+        self._translation, size = translation, translation.workspace_bytes
+        memory = np.empty(size + ALIGNMENT, np.uint8)
+        self.memory = memory[-memory.ctypes.data % ALIGNMENT :][:size]
+        for buffer, place in translation.places.items():
+            if (constant := buffer.contents) is not None:
+                np.ndarray(buffer.size, buffer.dtype, self.memory, place)[:] = constant.ravel()
+        self._arrays: dict[int, Any] = {}  # by the View's id, which is quicker than its hash
+
+    def _array(self, view: View, arguments: Sequence[Any]) -> Any:
+        if (array := self._arrays.get(id(view))) is not None:
+            return array
+        if (position := self._translation.arguments.get(view.buffer)) is not None:
+            return view.on(np.asarray(arguments[position]))
+        if view.dtype in C_TYPES:
+            array = view.on(self.memory, self._translation.places[view.buffer])
+        else:  # only NumPy steps use it, and it may hold Python objects
+            array = np.empty(view.shape, view.dtype)
+        return self._arrays.setdefault(id(view), array)
 
     def run_in_numpy(self, number: int, arguments: Sequence[Any]) -> None:
         """C calls this for a step that has no C form, or that it has found a fault in."""
-        call = self.numpy_calls[number]
+        call = self._translation.numpy_calls[number]
         step, op = call.step, call.step.op
         assert op
-
-        def array(view: View) -> Any:
-            if view.dtype not in C_TYPES:  # only NumPy steps use it, so it is kept in Python
-                key = id(arguments[-2]), view.buffer
-                return self._apart.setdefault(key, np.empty(view.shape, view.dtype))
-            if view.buffer in self.places:
-                return view.on(arguments[-2], self.places[view.buffer])
-            return view.on(np.asarray(arguments[self.arguments[view.buffer]]))
-
-        def value(arg: Any, example: Any) -> Any:
-            if not isinstance(arg, View):
-                return arg
-            if not isinstance(example, np.ndarray):
-                return type(example)(array(arg)[()])
-            # A function that we do not know may keep its arguments, but the workspace changes.
-            return array(arg) if op in FORMS else array(arg).copy("K")
-
-        args = [value(arg, example_of(source)) for arg, source in zip(call.args, step.args)]
-        with np.errstate(all="ignore"):  # like the C around it
-            found = op.forward(*args, **step.options)
-        for view, result in zip(call.results, found if type(step.example) is tuple else [found]):
-            if np.shape(result) != view.shape:
-                raise ValueError(
-                    f"{op.name} gave the shape {np.shape(result)}, but {view.shape} when it was "
-                    "recorded. Keep shapes fixed, or run the function without compiling it."
-                )
-            array(view)[...] = result
+        args = call.args.copy()
+        for i, arg in enumerate(args):
+            if isinstance(arg, View):
+                array, example = self._array(arg, arguments), example_of(step.args[i])
+                if not isinstance(example, np.ndarray):
+                    args[i] = type(example)(array[()])
+                else:  # a user's function may keep its arguments, but the workspace changes
+                    args[i] = array if op.built_in else array.copy("K")
+        results = [self._array(view, arguments) for view in call.results]
+        token = ERROR_SETTINGS.set(QUIET)  # like the C around it
+        try:
+            if isinstance(op.forward, np.ufunc):
+                op.forward(*args, *results, **step.options)
+            else:
+                found = op.forward(*args, **step.options)
+                is_several = isinstance(step.example, tuple)
+                for result, value in zip(results, found if is_several else [found]):
+                    result[...] = value
+        finally:
+            ERROR_SETTINGS.reset(token)
 
 
 def _too_long(length: str) -> NotForC:
@@ -133,26 +142,26 @@ def as_function(
     forms = [(view.shape, view.dtype) for view in translation.outputs]
     examples = [step.example for step in translation.program.outputs]
     numbers = [i for i, example in enumerate(examples) if not isinstance(example, np.ndarray)]
-    run_in_numpy, plain_outputs = translation.run_in_numpy, translation.plain_outputs
-    spare: list[Any] = []  # each call that is under way has a workspace of its own
+    spare: list[Workspace] = []  # each call that is under way has a workspace of its own
 
     def function(*inputs: Any) -> list[Any]:
         try:
             workspace = spare.pop()
         except IndexError:
-            workspace = translation.new_workspace()
+            workspace = Workspace(translation)
         outputs = [*starmap(np.empty, forms)]
+        rest = (*outputs, workspace.memory, workspace.run_in_numpy)
         try:
-            if call_program(address, (*inputs, *outputs, workspace, run_in_numpy)):
+            if call_program(address, inputs + rest):
                 if not transposed and (flipped := tuple(_large_and_transposed(inputs))):
                     turned = [x.T if i in flipped else x for i, x in enumerate(inputs)]
                     return variant(flipped)(*turned)
-                on_copies(inputs, (*outputs, workspace, run_in_numpy))
+                on_copies(inputs, rest)
         finally:
             spare.append(workspace)
         for i in numbers:
             outputs[i] = outputs[i][()]
-        for i, value in plain_outputs:
+        for i, value in translation.plain_outputs:
             outputs.insert(i, value)
         return outputs
 

@@ -1,10 +1,12 @@
 """From a Program to statements. Each step becomes loops of its own; fusion merges them later."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from autograd.compiler.calls import checked_result
 from autograd.compiler.native.statements import (
     Assignment,
     Loop,
@@ -46,6 +48,11 @@ def form(*ops: Operation | type[Operation]) -> Callable[[SomeForm], SomeForm]:
         return function
 
     return register
+
+
+def written_as(op: Operation) -> Callable[[Callable[..., Any]], None]:
+    """Give an operation a C form by writing it with other operations."""
+    return lambda function: FORMS.update({op: functools.partial(_by_tracing, function)})
 
 
 def dtype_of(example: Any) -> np.dtype[Any]:
@@ -113,7 +120,7 @@ class Lowering:
 
     def in_numpy(self, step: Step, args: Sequence[Any]) -> Any:
         results = [new_array(np.shape(x), np.asarray(x).dtype) for x in _results(step)]
-        self.statements.append(NumpyCall(step, list(args), results))
+        self.statements.append(NumpyCall(checked_result(step) or step, list(args), results))
         return tuple(results) if isinstance(step.example, tuple) else next(iter(results), None)
 
     def in_numpy_if(self, flag: View, step: Step, args: Sequence[Any], *results: View) -> None:
@@ -220,10 +227,11 @@ def _by_its_forward(lowering: Lowering, step: Step, /, *args: Any, **options: An
     """
     if not step.op or not step.op.built_in or step.has_effect or isinstance(step.example, tuple):
         raise NoForm
-    return same_result(step, lowering.traced(step, step.op.forward, *args, **options))
+    return _by_tracing(step.op.forward, lowering, step, *args, **options)
 
 
-def same_result(step: Step, view: View) -> View:
+def _by_tracing(function: Any, code: Lowering, step: Step, /, *args: Any, **options: Any) -> View:
+    view = code.traced(step, function, *args, **options)
     if (view.shape, view.dtype) != (step.shape, dtype_of(step.example)):
         raise NoForm
     return view

@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.native.lowering import Lowering, NoForm, array_for, as_view, form
+from autograd.compiler.native.lowering import Lowering, NoForm, array_for, as_view, form, written_as
 from autograd.compiler.native.statements import Repeat, View, new_array, new_array_like
 from autograd.ops import known
 from autograd.ops.indexing import groups
 from autograd.ops.shape import along
 from autograd.program.program import Program, Step
 from autograd.transforms.loops import Loop as Scan
+from autograd.transforms.scan import scan
+
+LARGEST_CUMSUM = 2048  # entries; for more, NumPy is as fast
 
 
 @form(known.output)
@@ -33,7 +36,7 @@ def _reshape(code: Lowering, step: Step, x: Any, **options: Any) -> View:
     return code.reshaped(as_view(x), step.shape)
 
 
-@form(known.tile, known.repeat, known.roll, known.pad, known.tril, known.triu, known.diag)
+@form(known.tile, known.repeat, known.pad, known.tril, known.triu, known.diag)
 def _copies(code: Lowering, step: Step, x: Any, **options: Any) -> View:
     """Applied to the numbers 1, 2, 3, ..., the operation says where each entry comes from."""
     assert step.op
@@ -43,6 +46,15 @@ def _copies(code: Lowering, step: Step, x: Any, **options: Any) -> View:
     first = flat.moved(lambda array: array[0, ...]).broadcast(step.shape)
     source = replace(first, shift=as_view(shift * flat.strides[0]))
     return code.map("{1} ? {0} : 0", [source, numbers > 0], [x.dtype, bool], x.dtype)
+
+
+@written_as(known.roll)
+def _roll(x: Any, shift: Any, axis: Any) -> Any:
+    y = x.ravel() if axis is None else x
+    for places, each in np.broadcast(shift, 0 if axis is None else axis):
+        start, end = np.split(y, [-int(places) % y.shape[each]], each)
+        y = np.concatenate([end, start], each) if start.size else y
+    return y.reshape(x.shape)
 
 
 @form(known.constant_pad)
@@ -162,6 +174,15 @@ def _one_hot(code: Lowering, step: Step, labels: View, classes: int, dtype: Any 
     chosen = code.map(f"position({{0}}, {classes})", [labels], [np.int64], np.int32)
     numbers = np.arange(classes)
     return code.map("{0} == {1}", [_part(chosen, [..., None]), numbers], [np.int32] * 2, step.dtype)
+
+
+@written_as(known.cumsum)
+def _cumsum(x: Any, axis: int) -> Any:
+    if x.size > LARGEST_CUMSUM:
+        raise NoForm
+    rows = np.moveaxis(x, axis, 0)
+    _, totals = scan(lambda total, row: (total + row,) * 2, np.zeros_like(rows[0]), rows)
+    return np.moveaxis(totals, 0, axis)
 
 
 @form(Scan)

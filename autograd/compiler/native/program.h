@@ -6,6 +6,7 @@
 
 #define REAL float
 #define BITS uint32_t
+#define INTEGER int32_t
 #define NAME(name) name##f
 #define FRACTION_BITS 23
 #define EXPONENT_BIAS 127
@@ -15,6 +16,7 @@
 
 #define REAL double
 #define BITS uint64_t
+#define INTEGER int64_t
 #define NAME(name) name
 #define FRACTION_BITS 52
 #define EXPONENT_BIAS 1023
@@ -28,10 +30,6 @@
 /* As in NumPy, and unlike fmax, a NaN wins. */
 #define maximum(a, b) ((((a) > (b)) | ((a) != (a))) ? (a) : (b))
 #define minimum(a, b) ((((a) < (b)) | ((a) != (a))) ? (a) : (b))
-#pragma omp declare reduction(maximum : float, double : omp_out = maximum(omp_out, omp_in)) \
-    initializer(omp_priv = -INFINITY)
-#pragma omp declare reduction(minimum : float, double : omp_out = minimum(omp_out, omp_in)) \
-    initializer(omp_priv = INFINITY)
 
 /* An index as NumPy reads it. A bad one is reported before this; here it only must do no harm. */
 static inline int64_t position(int64_t index, int64_t length) {
@@ -40,7 +38,9 @@ static inline int64_t position(int64_t index, int64_t length) {
 }
 
 /* The two routines below work on `count` small matrices. Like NumPy, they always use double. They
-   set *failed for a matrix that is singular or out of range, and NumPy then does the step again. */
+   set *failed for a matrix that is out of range or nearly singular, and NumPy then does the step
+   again. (Whether such a matrix is refused depends on rounding, so NumPy must decide.) */
+#define NEARLY_ZERO 1e-10
 
 /* Gaussian elimination with row swaps, on rows [A | B] of n + m entries. It leaves the solution
    of A X = B in place of B, and finds det A. */
@@ -48,6 +48,9 @@ static inline void eliminate(double *rows, double *det, uint8_t *failed, long co
                              long m) {
     long width = n + m;
     for (*failed = 0; count--; rows += n * width, det++) {
+        double largest = 0;
+        for (long i = 0; i < n; i++)
+            for (long j = 0; j < n; j++) largest = maximum(largest, fabs(rows[i * width + j]));
         *det = 1;
         for (long k = 0; k < n; k++) {
             double *pivot = rows + k * width, *best = pivot;
@@ -57,7 +60,7 @@ static inline void eliminate(double *rows, double *det, uint8_t *failed, long co
                 double old = pivot[j];
                 pivot[j] = best[j], best[j] = -old; /* with the minus, det A keeps its sign */
             }
-            *failed |= !isnormal(*det *= pivot[k]);
+            *failed |= !isnormal(*det *= pivot[k]) || fabs(pivot[k]) < NEARLY_ZERO * largest;
             for (long i = k + 1; i < n; i++) {
                 double *row = rows + i * width, factor = row[k] / pivot[k];
                 for (long j = k + 1; j < width; j++) row[j] -= factor * pivot[j];
@@ -76,12 +79,13 @@ static inline void eliminate(double *rows, double *det, uint8_t *failed, long co
 static inline void cholesky(double *a, uint8_t *failed, long count, long n) {
     for (*failed = 0; count--; a += n * n)
         for (long i = 0; i < n; i++) {
+            double *diagonal = a + i * n + i, before = *diagonal;
             for (long j = 0; j <= i; j++) {
                 double rest = a[i * n + j];
                 for (long k = 0; k < j; k++) rest -= a[i * n + k] * a[j * n + k];
                 a[i * n + j] = j < i ? rest / a[j * n + j] : sqrt(rest);
             }
-            *failed |= !isnormal(a[i * n + i]);
+            *failed |= !isnormal(*diagonal) || *diagonal * *diagonal < NEARLY_ZERO * before;
             for (long j = i + 1; j < n; j++) a[i * n + j] = 0;
         }
 }

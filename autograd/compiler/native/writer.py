@@ -29,8 +29,8 @@ COMBINE = {  # the formula, and OpenMP's name for it
     "add": ("{0} + {1}", "+"),
     "multiply": ("{0} * {1}", "*"),
     "or": ("{0} | {1}", "|"),
-    "maximum": ("maximum({0}, {1})", "maximum"),
-    "minimum": ("minimum({0}, {1})", "minimum"),
+    "maximum": ("maximum({0}, {1})", "max"),
+    "minimum": ("minimum({0}, {1})", "min"),
 }
 NARROWEST = defined("NARROWEST")
 SHORTEST_INNER_LOOP = 12  # turns; a shorter one wastes most of a vector
@@ -122,6 +122,11 @@ class Axis:
     length: int
     strides: dict[View, int]
 
+    def cost_of_a_step(self) -> tuple[int, int]:
+        """Any stride that leaves the cache line is about as slow as a much longer one."""
+        distances = [abs(stride) for stride in self.strides.values()]
+        return sum(min(distance, 16) for distance in distances), sum(distances)
+
 
 def _loop_order(loop: Loop, views: Sequence[View]) -> list[Axis]:
     """The axes from outermost to innermost, with those that memory joins made into one."""
@@ -131,7 +136,7 @@ def _loop_order(loop: Loop, views: Sequence[View]) -> list[Axis]:
     # Where an index is repeated, the last value must win, so the order has to stay.
     may_reorder = not any(x.target.shift and not x.combine for x in loop.assignments)
     if may_reorder:
-        axes.sort(key=lambda axis: -sum(map(abs, axis.strides.values())))
+        axes.sort(key=Axis.cost_of_a_step, reverse=True)
     joined: list[Axis] = []
     for axis in (axis for axis in axes if axis.length != 1):
         if joined and all(joined[-1].strides[x] == axis.strides[x] * axis.length for x in views):
@@ -211,7 +216,8 @@ class LoopWriter:
             return literal(view.buffer.contents)
         if view not in self.variables:
             lines = self.inside if self._varies(view) else self.before
-            self._define(view, self._entry(view), lines)
+            # NumPy takes any byte but 0 as True, and a mask from Pillow does hold 255.
+            self._define(view, self._entry(view) + " != 0" * (view.dtype == bool), lines)
         return self.variables[view]
 
     def _define(self, view: View, value: str, lines: list[str] | None = None) -> str:
@@ -228,10 +234,14 @@ class LoopWriter:
             return
         kind = "int" if target.dtype == bool else C_TYPES[target.dtype]
         total = f"total{len(self.after)}"
-        self.before.append(f"{kind} {total} = {entry};")
+        start, end = entry, total
+        if reduction in ("max", "min") and target.dtype.kind == "f":
+            f, kind = suffix(target.dtype), f"int{8 * target.dtype.itemsize}_t"
+            start, value = (f"to_rank{f}({x}, {reduction == 'min':d})" for x in (entry, value))
+            end = f"from_rank{f}({total})"
+        self.before.append(f"{kind} {total} = {start};")
         self.inside.append(f"{total} = {formula.format(total, value)};")
-        self.after.append(f"{entry} = {total};")
-        reduction = reduction[:3] if target.dtype.kind != "f" else reduction  # OpenMP's max, min
+        self.after.append(f"{entry} = {end};")
         self.reductions.append(f" reduction({reduction} : {total})")
         self.is_vector &= self.axes[-1].length >= SHORTEST_VECTOR_SUM
 

@@ -70,6 +70,12 @@ def test_an_error_comes_before_any_write():
     assert f(w, a, np.array([3, 3]))[0].tolist() == [-1, -1]
 
 
+def test_numpy_decides_whether_a_matrix_is_singular():
+    inverse, nearly = compiled(np.linalg.inv), np.array([[0.1, 0.3], [0.3, 0.9 + 1e-15]])
+    np.testing.assert_array_equal(inverse(nearly), np.linalg.inv(nearly))
+    assert not calls_numpy(inverse.source)
+
+
 def test_writes_use_the_old_values():
     def shuffle(a, b, c):
         old = a * 1
@@ -140,7 +146,7 @@ def test_a_users_operation_runs_in_numpy_and_may_call_the_function_again():
     assert seen[-2].tolist() == [8, 16]  # what it keeps is not overwritten
     with pytest.raises(KeyError, match="too large"):
         function(np.full(2, 99.0))
-    with pytest.raises(ValueError, match="own gave the shape .* Keep shapes fixed"):
+    with pytest.raises(ag.CompileError, match="own returned .* Keep them fixed"):
         function(np.array([1.0, -1]))
 
 

@@ -149,9 +149,10 @@ def test_reductions_of_nan_infinity_and_whole_numbers():
     x[1, 40], x[2, 3], x[3] = np.nan, np.inf, -np.inf
     cases = [
         (lambda x, f=f: [f(x, axis) for axis in (0, 1)], [y])
-        for f in (np.sum, np.max, np.min, np.any)
+        for f in (np.sum, np.max, np.min, np.any, np.all, np.argmax, np.argmin)
         for y in (x.astype(np.float32), x > 2, np.arange(350).reshape(5, 70) % 11 - 20)
     ]
+    cases += [(lambda x: [x.max(1), x.min(1), x.T.argmax(), np.cumsum(x, 1)], [-x])]
     cases += [(np.matmul, [x, np.zeros((70, 20))]), (ag.softmax, [x])]
     assert not calls_numpy(assert_same_as_eager(cases))
 
@@ -185,7 +186,7 @@ LAYOUTS = [lambda x: x, lambda x: x.mT, lambda x: x[..., ::-1, ::2]]
 def test_products_of_any_size_and_layout(count):
     rng, cases = np.random.default_rng(0), []
     for dtype in itertools.islice(itertools.cycle(FLOATS), count):
-        rows, columns = rng.choice([1, 2, 7, 8, 17, 48, 65, 130, 421], 2)
+        rows, columns = rng.choice([1, 2, 5, 8, 17, 48, 65, 130, 421], 2)
         depth = rng.choice([1, 3, 16, 37, 300, 2100 if rows * columns < 9000 else 64])
         stacks = [((), ()), ((), ()), ((3,), ()), ((), (2,)), ((2, 1), (1, 2))][rng.integers(5)]
         args, layouts = [], rng.integers(3, size=2)
@@ -292,6 +293,8 @@ def test_corners_of_the_lowering():
     cases = [(nothing_assigned, [x]), (np.max, [np.array(3)])]
     cases += [(lambda x: (x.astype(np.float16) * np.float16(3)).astype(float) + x, [x])]
     cases += [(lambda x: [x < 300, x > -1.5, x + True], [np.array([1, 255], np.uint8)])]
+    cases += [(lambda mask: [mask.sum(), mask * x], [np.array([0, 255, 2], np.uint8).view(bool)])]
+    cases += [(lambda x: [np.roll(x, (1, -4, 3), (0, 1, 1)), np.roll(x, 2)], [np.outer(x, x + 1)])]
     cases += [(np.less, [np.array([2**62 + 1, -1]), np.array([2**62 + 2, 0], np.uint64)])]
     cases += [
         with_gradients((f, [x]), float) for f in (cube, ag.checkpoint(np.sin), ag.vmap(np.exp))

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -92,6 +93,23 @@ def test_clang(program, monkeypatch):
     monkeypatch.setenv("CC", program("clang"))
     x = np.random.default_rng(0).normal(size=(50, 70)).astype(np.float32)
     assert_same_as_eager([(lambda x: np.log1p(np.exp(x @ x.T / 70)).max(1), [x])])
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are for x86-64")
+@pytest.mark.parametrize(
+    ("name", "processor", "sums"),
+    [("gcc", "znver3", 12), ("clang", "haswell", 12), ("clang", "skylake-avx512", 24)],
+)
+def test_the_products_innermost_loop_works_in_registers(name, processor, sums, program):
+    """Small changes to that loop have made it up to five times slower with some compilers."""
+    flags = [*toolchain.FLAGS, f"-march={processor}", "-ffp-contract=fast", "-fno-verbose-asm"]
+    command = [program(name), *flags, "-w", "-S", toolchain.HERE / "runtime.c", "-o-"]
+    text = subprocess.check_output(command, text=True)
+    kernel = text.split("rows_times_blockf:")[1].split(".cfi_endproc")[0]
+    loops = re.findall(r"(\.L\w+):\n((?:\t.*\n)*?)\tj\w+\t\1\n", kernel)
+    (body,) = (body for _, body in loops if body.count("vfmadd") == sums)
+    assert "%rsp" not in body and not re.search(r"vfmadd.*\(", body)
 
 
 def run_quick_tests(flags, **environment):
