@@ -30,10 +30,10 @@ BUILT_IN: dict[str, Any] = {c.__name__: c for c in (*SHAPES, *CONTAINERS, *ACTIV
 
 
 def describe(model: Module) -> Description:
-    description = {}
+    description: Description = {}
     for name, module in find(model, Module).items():
-        description[name] = _describe_one(module)
-        if isinstance(module, layers.Sequential):  # it may hold plain functions too
+        description.setdefault(name, _describe_one(module))
+        if isinstance(module, layers.Sequential):  # it may hold functions, or wrapped layers
             description |= {_join(name, i): _describe_one(x) for i, x in enumerate(module)}
     return description
 

@@ -112,7 +112,8 @@ def _gives_probabilities(model: Module, x: Array, outputs: Array) -> bool:
     twin = model
     with suppress(TypeError):  # it may hold something that cannot be copied
         twin = copy.deepcopy(model)
-    weights = [(p, p.data) for p in twin.parameters() if twin is not model]
+    originals = set(model.parameters())  # the copy shares any that a function holds
+    weights = [(p, p.data) for p in twin.parameters() if p not in originals]
     rng, x = np.random.default_rng(0), x[:8]
     with np.errstate(all="ignore"):
         for _ in range(16):

@@ -1,5 +1,6 @@
 """Modules: objects that hold parameters, however deeply, and compute with them."""
 
+import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, Self, TypeAlias, TypeVar
 
@@ -145,4 +146,7 @@ def _walk(name: str, value: Any, above: tuple[int, ...]) -> Iterator[tuple[str, 
     else:
         members = value if isinstance(value, dict) else {}
     for key, member in members.items():
+        if callable(member) and not isinstance(member, Module):
+            inner = inspect.unwrap(member)  # the layer in checkpoint(layer) or vmap(layer)
+            member = member if any(inner is other for other in members.values()) else inner
         yield from _walk(f"{name}.{key}" if name else str(key), member, (*above, id(value)))

@@ -4,6 +4,7 @@ import pickle
 import numpy as np
 import pytest
 
+import autograd
 import nn
 from autograd import Tensor, assert_gradients
 
@@ -92,3 +93,17 @@ def test_a_state_dict_goes_to_pytorch_and_back(torch):
     np.testing.assert_allclose(theirs(torch.tensor(X).float()).detach(), ours(X).data, atol=1e-6)
     again.load_state_dict(theirs.state_dict())
     assert (again(X) == ours(X)).all()
+
+
+@pytest.mark.parametrize("wrap", [autograd.checkpoint, autograd.vmap, autograd.compile])
+def test_a_wrapped_layer_keeps_its_weights_and_its_mode(wrap, tmp_path):
+    block = nn.MLP([3, 4, 3], dropout=0.5)
+    model = nn.Sequential(wrap(block), nn.Linear(3, 2))
+    keys = list(nn.Sequential(block, model[1]).state_dict())
+    assert list(model.eval().state_dict()) == keys and not block.training
+    model.head = nn.Linear(2, 2)
+    model.fast_head = wrap(model.head)  # a second way to call it adds no keys
+    assert list(model.state_dict()) == [*keys, "head.weight", "head.bias"]
+    nn.save(model[:], tmp_path / "model.npz")
+    with pytest.raises(ValueError, match="not built in"):
+        nn.load_model(tmp_path / "model.npz")

@@ -156,6 +156,13 @@ def test_a_model_that_ends_in_a_sigmoid_splits_at_one_half(ending, frozen):
     assert nn.accuracy(model, [-1.0, 1.0], [0, 1]) == 1 and model[0].weight.item() == 2
 
 
+def test_a_decorated_layer_is_not_changed_by_predicting():
+    layer = nn.Linear(1, 1, rng=0)
+    before, decorated = layer.weight.item(), functools.wraps(layer)(lambda x: layer(x))
+    assert nn.accuracy(nn.Sequential(decorated, nn.Sigmoid()), [-1.0, 1.0], [0, 1]) == 1
+    assert layer.weight.item() == before
+
+
 def test_scores_that_lie_between_0_and_1_still_split_at_0():
     assert nn.accuracy(nn.Sequential(), [0.1, 0.3, 0.9], [1, 1, 1]) == 1
     bounded = nn.MLP([1, 1, 1], "tanh")
