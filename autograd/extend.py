@@ -9,8 +9,12 @@ import numpy as np
 from autograd.graph import Handle, Value
 from autograd.ops import declare
 from autograd.support.arrays import copied
+from autograd.support.trees import map_leaves
 
-__all__ = ["defjvp", "defvjp", "defvjp_argnum", "primitive"]
+__all__ = [
+    *("def_linear", "defjvp", "defjvp_argnum", "defjvp_argnums", "defvjp", "defvjp_argnum"),
+    *("defvjp_argnums", "notrace_primitive", "primitive"),
+]
 
 Function = Callable[..., Any]
 
@@ -58,6 +62,11 @@ def defvjp_argnum(function: Any, make_vjp: Function) -> None:
     function.make_vjp = make_vjp
 
 
+def defvjp_argnums(function: Any, make_vjp: Function) -> None:
+    """`make_vjp(argnums, ans, args, kwargs)` returns a function from g to those gradients."""
+    defvjp_argnum(function, lambda i, *rest: lambda g: next(iter(make_vjp((i,), *rest)(g))))
+
+
 def defvjp(function: Any, *makers: Function | None, argnums: Iterable[int] | None = None) -> None:
     """Each `maker(ans, *args, **kwargs)` returns a function from g to one argument's gradient."""
     by_position = dict(zip(range(len(makers)) if argnums is None else argnums, makers))
@@ -75,3 +84,20 @@ def defvjp(function: Any, *makers: Function | None, argnums: Iterable[int] | Non
 
 def defjvp(function: Any, *rules: Any, argnums: Iterable[int] | None = None) -> None:
     """Accepted and not needed: forward derivatives are worked out from the rules of `defvjp`."""
+
+
+def_linear = defjvp_argnum = defjvp_argnums = defjvp
+
+
+def isbox(x: Any) -> bool:
+    return isinstance(x, Handle)
+
+
+def getval(x: Any) -> Any:
+    """The numbers of each Tensor in x, with no gradient."""
+    return map_leaves(lambda leaf: leaf.data.copy()[()] if isbox(leaf) else leaf, x)
+
+
+def notrace_primitive(function: Function) -> Function:
+    """The function, called on plain numbers. No gradient flows through it."""
+    return functools.wraps(function)(lambda *args, **kwargs: function(*getval(args), **kwargs))

@@ -52,6 +52,8 @@ np.append(W, s); np.append(W, [u], axis=0); np.delete(T, [0, 2], -1); np.delete(
 np.insert(W, 1, u, 0); np.insert(w, [1, 1], 5); np.resize(u, (2, 4)); np.diagflat(W, 1)
 np.block([[A, u[:, None]], [v, s]]); np.block([u, 1]); np.compress([0, 1, 1], W, 1)
 np.extract(MASK, W); W.compress([True, False], 0); np.choose([1, 0, 1], [u, v])
+np.select([MASK, ~MASK], [u, 2]); np.pad(W, 1, constant_values=(s, r)); W.T.flatten("A")
+np.take(w, [7, -9], mode="wrap"); np.piecewise(u, [u < 0], [s, np.sqrt]); w[np.lexsort((w, w > 0))]
 np.select([u > 0, v > 0], [u, v], s); np.select([MASK], [W]); np.pad(s, 2)
 np.apply_along_axis(lambda row: np.outer(row, row[:2]), 1, T); np.apply_along_axis(np.sum, -2, T)
 W.T.copy(); W.copy("F"); np.copy(W, "C"); w[::2].ravel(); W.reshape(6, copy=True)
@@ -101,7 +103,8 @@ np.multiply.outer([1, 2], u); np.add.reduceat(w, [0, 4, 1])
 
 np.linspace(s, r, 5); np.linspace(u, 2, 4, False, axis=1); join(np.linspace(0, r, 3, retstep=True))
 np.linspace(s, r, 1); np.logspace(s, r, 3, base=2); np.logspace(0, 1, 4, base=k)
-np.geomspace(s, r, 4)
+np.geomspace(s, r, 4); np.geomspace(k, 9, 3, axis=1); np.logspace(u, 2, 3, axis=1)
+np.interp(w, [-np.inf, 0, np.inf], u); np.convolve(w, u, 1)
 np.ediff1d(W, s, [1, 2]); np.trapezoid(w); np.trapezoid(W, u); np.trapezoid(T, dx=s, axis=1)
 np.trapezoid(X, X**2, axis=0); np.trapezoid(T, u, axis=1); np.gradient(w); np.gradient(w, s)
 np.gradient(w, np.cumsum(w**2 + 1), edge_order=2); np.gradient(W[:, 0]); join(np.gradient(X, s))
@@ -131,6 +134,8 @@ np.linalg.eigvalsh(A); np.linalg.eigvalsh(T[..., :3], "U"); join(np.linalg.eigh(
 np.linalg.eigh(T[..., :3], "U").eigenvectors; np.linalg.svdvals(T); join(np.linalg.svd(A))
 join(np.linalg.svd(X, False)); join(np.linalg.svd(T)); np.linalg.svd(X).U[:, :3]; np.linalg.svd(X).S
 np.linalg.svd(X.T, full_matrices=False).Vh; np.linalg.svd(W, compute_uv=False)
+join(np.linalg.svd(A, hermitian=True)); np.linalg.svd(A, compute_uv=False, hermitian=True)
+np.linalg.pinv(T, [0.5, 1e-6]); np.vecdot(W, u, keepdims=True); np.linalg.norm(u[:0], np.inf)
 join(np.linalg.qr(X)); join(np.linalg.qr(T)); np.linalg.qr(A, "r")
 join(np.linalg.qr(W.T, "complete"))
 np.linalg.pinv(X); np.linalg.pinv(T); np.linalg.pinv(Y @ W, 1e-6); np.linalg.pinv(X, rtol=0.5)
@@ -170,6 +175,10 @@ SCIPY = [
     ),
     *lines("""
 special.yn(2, k); special.kn(2, k); special.betainc(2, 3.5, p); special.betaincc(2, 3.5, p)
+special.jve(1, k); special.yve(1, k); special.gammaincinv(2, p); special.gammainccinv(2, p)
+special.betaincinv(2, 3, p); special.erf([s, r]); stats.poisson.cdf(k=2, mu=r)
+stats.multivariate_normal.logpdf(X, u, r * np.eye(3), allow_singular=True)
+linalg.solve_banded((1, 1), A + [[0], [5], [0]], u); linalg.solve_banded((2, 0), A + 3, W.T)
 special.j1(u - u[0]); special.i1(u - u[0]); special.rgamma(u - u[0] - 2); special.erfcx(60 * k)
 special.log_ndtr(-12 * k); special.gammasgn(u) * u; special.polygamma(2, k); special.digamma(k)
 special.polygamma([0, 1, 3], r); special.multigammaln(k, 3); special.logsumexp(W)

@@ -15,11 +15,12 @@ import numpy.random
 
 from autograd.graph import Value
 from autograd.numpy import linalg as linalg
-from autograd.numpy.wrapping import names_of
+from autograd.numpy.wrapping import TakingLists, names_of
 from autograd.ops.rearranging import copy_entries
 from autograd.support.assignment import fillable
 from autograd.support.operands import holds_tensor, with_shape
 from autograd.support.registry import REGISTRY
+from autograd.tensor import Tensor
 
 __all__ = list(numpy.__all__)
 __getattr__ = names_of(numpy, globals())
@@ -46,16 +47,29 @@ array, asarray, asanyarray, ascontiguousarray = map(
 
 
 def _fillable(theirs: Any) -> Callable[..., Value]:
-    @functools.wraps(theirs)
-    def create(*args: Any, **kwargs: Any) -> Value:
-        return fillable(theirs(*args, **kwargs))
-
-    return create
+    return functools.wraps(theirs)(lambda *args, **kwargs: fillable(theirs(*args, **kwargs)))
 
 
 zeros, ones, empty = _fillable(numpy.zeros), _fillable(numpy.ones), _fillable(numpy.empty)
 eye, identity = _fillable(numpy.eye), _fillable(numpy.identity)
 full = _fillable(_converting(numpy.full))
+zeros_like, ones_like, empty_like, full_like = (
+    _fillable(TakingLists(f))
+    for f in (numpy.zeros_like, numpy.ones_like, numpy.empty_like, numpy.full_like)
+)
+
+
+def isscalar(element: Any) -> bool:
+    """A Tensor with no axes stands for a single number, such as `x[0]`."""
+    return not element.ndim if isinstance(element, Tensor) else numpy.isscalar(element)
+
+
+def make_diagonal(D: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
+    """HIPS autograd's function: each row of D becomes a diagonal matrix."""
+    if (offset, axis1, axis2) != (0, -1, -2):
+        raise NotImplementedError("make_diagonal needs offset=0, axis1=-1 and axis2=-2")
+    D = with_shape(D)
+    return numpy.where(numpy.eye(D.shape[-1], dtype=bool), D[..., None], 0)
 
 
 class _Joining:

@@ -12,7 +12,10 @@ from autograd.support.dispatch import call_function
 from autograd.support.operands import holds_tensor, stack_lists
 
 # NumPy looks for Tensors in only some of the arguments of these.
-IGNORE_SOME_ARGUMENTS = {numpy.select, numpy.full_like, numpy.interp, numpy.take, numpy.logspace}
+IGNORE_SOME_ARGUMENTS = {
+    *(numpy.select, numpy.piecewise, numpy.full_like, numpy.interp, numpy.take, numpy.logspace),
+    *(numpy.sum, numpy.prod, numpy.max, numpy.min, numpy.nan_to_num),
+}
 
 
 class TakingLists:
@@ -42,7 +45,7 @@ class TakingLists:
 
 
 def names_of(module: ModuleType, namespace: dict[str, Any]) -> Callable[[str], Any]:
-    """A module's `__getattr__`, which finds each name in NumPy's module when it is first used."""
+    """A module's `__getattr__`, which finds each name in the given module when it is first used."""
 
     def find(name: str) -> Any:
         found = getattr(module, name)

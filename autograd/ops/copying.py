@@ -7,7 +7,9 @@ import numpy as np
 from autograd.graph import Value
 from autograd.ops.declare import built_in, implements
 from autograd.ops.indexing import scatter_add
-from autograd.support.protocols import REGISTRY, unsupported
+from autograd.support.operands import holds_tensor, with_shape
+from autograd.support.refusals import unsupported
+from autograd.support.registry import REGISTRY
 
 
 def copying(function: Any) -> Any:
@@ -70,5 +72,11 @@ def _pad(
         return pad(array, pad_width=widths, mode=mode)
     if mode != "constant":
         raise unsupported(f"pad with mode={mode!r}")
+    if holds_tensor(constant_values):  # NumPy's pad shows which of them goes where
+        fills = with_shape(constant_values)
+        numbers = np.arange(fills.size).reshape(fills.shape)
+        source = np.pad(np.full(array.shape, -1), widths, constant_values=numbers)
+        border = fills.astype(array.dtype).ravel()[source]
+        return np.where(source < 0, np.pad(array, widths), border)
     fill = np.asarray(constant_values).tolist()
     return constant_pad(array, pad_width=widths, constant_values=fill)

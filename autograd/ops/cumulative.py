@@ -16,7 +16,7 @@ def _shifted(x: Value, steps: int, fill: int) -> Value:
     return np.concatenate([np.full(x[:steps].shape, fill, x.dtype), x[:-steps]])
 
 
-def _recurrence(factors: Value, terms: Value, times: Callable[..., Value] = np.multiply) -> Value:
+def _recurrence(factors: Value, terms: Value, times: Callable[..., Value]) -> Value:
     """y[i] = terms[i] + factors[i] * y[i - 1]. Each round doubles how far back y has looked."""
     steps = 1
     while steps < len(terms):
@@ -26,9 +26,15 @@ def _recurrence(factors: Value, terms: Value, times: Callable[..., Value] = np.m
     return terms
 
 
+def _times_unless_zero(g: Value, factor: Value) -> Value:
+    """So that a NaN in an entry whose results are not used does not reach the earlier entries."""
+    return g * np.where((g == 0) & ~np.isfinite(factor), 0, factor)
+
+
 def _cumprod_rule(g: Value, out: Value, x: Value) -> Value:
     """The product before each entry, times all that it gains later. Nothing is divided by x."""
-    return _shifted(out, 1, 1) * _recurrence(_shifted(x[::-1], 1, 0), g[::-1])[::-1]
+    gains = _recurrence(_shifted(x[::-1], 1, 0), g[::-1], _times_unless_zero)[::-1]
+    return _times_unless_zero(gains, _shifted(out, 1, 1))
 
 
 def _running_extreme_rule(g: Value, out: Value, x: Value) -> Value:

@@ -1,5 +1,6 @@
 """Declare operations, and enter them in the registry."""
 
+import importlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -16,7 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def primitive(
     name: str,
-    forward: Callable[..., Any],
+    forward: Callable[..., Any] | None = None,
     *rules: Rule | None,
     kind: Kind | None = None,
     variadic: bool = False,
@@ -39,11 +40,10 @@ def primitive(
     outputs: `forward` returns a tuple of so many arrays. Then `out` and `g` are tuples too, and
         `g` has None for an output that was not used.
     """
-    if (
-        not isinstance(name, str)
-        or not rules
-        or not all(map(callable, [forward, *filter(None, rules)]))
-    ):
+    if callable(name) and forward is None:  # HIPS autograd's decorator
+        return importlib.import_module("autograd.extend").primitive(name)  # type: ignore[no-any-return]
+    has_rules = rules and all(map(callable, filter(None, rules)))
+    if not (isinstance(name, str) and callable(forward) and has_rules):
         raise TypeError(
             "primitive takes a name, a forward function and a rule for each input, as in "
             'primitive("cube", lambda x: x**3, lambda g, out, x: g * 3 * x**2)'

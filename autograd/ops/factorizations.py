@@ -3,7 +3,8 @@
 # Rules name operations that are declared further down.
 # mypy: disable-error-code="has-type"
 
-from typing import Any, NamedTuple
+from collections import namedtuple
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from autograd.ops.linalg import lower_half
 from autograd.ops.ordering import mean_over_ties
 from autograd.ops.selection import keep
 from autograd.support.refusals import unsupported
-from autograd.support.registry import REGISTRY
+from autograd.support.registry import REGISTRY, known
 
 REPEATED = (
     "the vectors of a repeated {0} have no derivative, and neither has the gradient of that {0}. "
@@ -26,6 +27,10 @@ EXTRA_COLUMNS = (
     "the extra vectors of a complete factorization are an arbitrary choice, so they have no "
     'derivative. Pass full_matrices=False to svd, or mode="reduced" to qr.'
 )
+
+EighResult = namedtuple("EighResult", "eigenvalues eigenvectors")
+SVDResult = namedtuple("SVDResult", "U S Vh")
+QRResult = namedtuple("QRResult", "Q R")
 
 
 def _refuse_if(ambiguous: Value, why: str) -> None:
@@ -54,7 +59,7 @@ def _or_zeros(gradients: Any, results: Any) -> list[Value]:
     return [np.zeros(x.shape, x.dtype) if g is None else g for g, x in zip(gradients, results)]
 
 
-def _eigh_rule(wanted: Any, g: Any, out: Any, a: Value) -> tuple[Value]:
+def _eigh_rule(wanted: Any, g: Any, out: Any, a: Value, UPLO: str) -> tuple[Value]:
     (values, vectors), (g_values, g_vectors) = out, _or_zeros(g, out)
     left = vectors * mean_over_ties(g_values, values, axis=-1)[..., None, :]
     if g[1] is not None:
@@ -62,35 +67,14 @@ def _eigh_rule(wanted: Any, g: Any, out: Any, a: Value) -> tuple[Value]:
         gaps = values[..., None, :] - values[..., None]
         why = REPEATED.format("eigenvalue", "eigvalsh")
         left = left + vectors @ _turning(_skew(vectors, g_vectors), gaps, values, used, why)
-    return (2 * lower_half(left @ vectors.mT),)  # NumPy reads only the lower triangle
+    lower = 2 * lower_half(left @ vectors.mT)
+    return (lower if UPLO == "L" else lower.mT,)  # NumPy reads only one triangle
 
 
 eigh = built_in("eigh", np.linalg.eigh, _eigh_rule, joint=True, outputs=2)
-
-
-class EighResult(NamedTuple):
-    eigenvalues: Value
-    eigenvectors: Value
-
-
-@implements(np.linalg.eigh)
-def _eigh(a: Value, UPLO: str = "L") -> EighResult:
-    if UPLO.upper() == "L":
-        return EighResult(*eigh(a))
-    if UPLO.upper() != "U":
-        raise ValueError(f'UPLO must be "L" or "U", not {UPLO!r}')
-    return EighResult(*eigh_upper(a))
-
-
-# LAPACK may choose other signs for the vectors when it reads the upper triangle.
-eigh_upper = built_in(
-    "eigh_upper",
-    lambda a: np.linalg.eigh(a, "U"),
-    lambda wanted, g, out, a: (_eigh_rule(wanted, g, out, a)[0].mT,),
-    joint=True,
-    outputs=2,
-)
-REGISTRY[np.linalg.eigvalsh] = lambda a, UPLO="L": _eigh(a, UPLO).eigenvalues
+known.eigh_upper = eigh
+REGISTRY[np.linalg.eigh] = lambda a, UPLO="L": EighResult(*eigh(a, UPLO=UPLO.upper()))
+REGISTRY[np.linalg.eigvalsh] = lambda a, UPLO="L": eigh(a, UPLO=UPLO.upper())[0]
 
 
 def _first_columns(vectors: Value, g: Value, k: int) -> tuple[Value, Value]:
@@ -129,14 +113,18 @@ def _svd_rule(wanted: Any, g: Any, out: Any, a: Value, full_matrices: bool) -> t
 svd = built_in("svd", np.linalg.svd, _svd_rule, joint=True, outputs=3)
 
 
-class SVDResult(NamedTuple):
-    U: Value
-    S: Value
-    Vh: Value
-
-
 @implements(np.linalg.svd)
-def _svd(a: Value, full_matrices: bool = True, compute_uv: bool = True) -> Value:
+def _svd(
+    a: Value, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Value:
+    if hermitian:  # the singular values are the sizes of the eigenvalues
+        values, vectors = eigh(a, UPLO="L")
+        if not compute_uv:
+            return np.sort(abs(values))[..., ::-1]
+        order = np.argsort(abs(values))[..., ::-1]
+        values = np.take_along_axis(values, order, -1)
+        u = np.take_along_axis(vectors, order[..., None, :], -1)
+        return SVDResult(u, abs(values), np.where(values[..., None] < 0, -u.mT, u.mT))
     factors = SVDResult(*svd(a, full_matrices=bool(full_matrices and compute_uv)))
     return factors if compute_uv else factors.S
 
@@ -157,11 +145,6 @@ def _qr_rule(wanted: Any, g: Any, out: Any, a: Value, mode: str) -> tuple[Value]
 
 
 qr = built_in("qr", np.linalg.qr, _qr_rule, joint=True, outputs=2)
-
-
-class QRResult(NamedTuple):
-    Q: Value
-    R: Value
 
 
 @implements(np.linalg.qr)

@@ -13,11 +13,11 @@ import numpy as np
 from autograd.graph import Handle, Value
 from autograd.ops.declare import implements, operation
 from autograd.ops.selection import keep
-from autograd.ops.shape import along, with_shape
+from autograd.ops.shape import along
 from autograd.support.arrays import Array
 from autograd.support.assignment import may_repeat, set_item, write_into
+from autograd.support.operands import holds_tensor, with_shape
 from autograd.support.partial import Partial
-from autograd.support.trees import leaves
 from autograd.tensor import Tensor
 
 
@@ -149,7 +149,7 @@ def _getitem(x: Value, key: Any) -> Value:
 
 @implements(np.ndarray.__setitem__)
 def _setitem(x: Value, key: Any, value: Value) -> None:
-    key, value = _as_key(key), _stacked(value)
+    key, value = _as_key(key), with_shape(value) if holds_tensor(value) else value
     mask = key[0] if len(key) == 1 and isinstance(key[0], Tensor) else None
     is_mask = mask is not None and mask.dtype == bool and mask.shape == x.shape[: mask.ndim]
     if is_mask and not np.ndim(value):  # with `where` no shape depends on the mask, so it compiles
@@ -158,17 +158,12 @@ def _setitem(x: Value, key: Any, value: Value) -> None:
     set_item(x, key, value)
 
 
-def _stacked(value: Value) -> Value:
-    """A nested list that holds Tensors as one Tensor."""
-    if isinstance(value, list | tuple) and any(isinstance(x, Handle) for x in leaves(value)):
-        return np.stack([_stacked(item) for item in value])
-    return value
-
-
 @implements(np.take)
-def _take(a: Value, indices: Value, axis: int | None = None) -> Value:
+def _take(a: Value, indices: Value, axis: int | None = None, *, mode: str = "raise") -> Value:
     a, axis = (np.ravel(a), 0) if axis is None else (with_shape(a), axis)
     indices = with_shape(_as_index(indices))
+    if mode != "raise":
+        indices = np.take(np.arange(a.shape[axis]), np.asarray(indices), mode=mode)  # type: ignore[call-overload]
     return index(a, *along(axis, a.ndim, indices * 1 if indices.dtype == bool else indices))
 
 

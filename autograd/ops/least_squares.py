@@ -26,12 +26,14 @@ def _rounding(a: Value) -> float:
     return float(np.finfo(a.dtype if a.dtype.kind == "f" else float).eps) * int(max(a.shape[-2:]))
 
 
-def _truncated(a: Value, rcond: float) -> Value:
+def _truncated(a: Value, rcond: Any) -> Value:
     """a without the singular values that rcond drops. The rules assume that those are 0."""
-    if rcond <= max(_rounding(a), 1e-15):
+    if np.max(rcond) <= max(_rounding(a), 1e-15):
         return a
     u, s, vt = np.linalg.svd(a, full_matrices=False)
-    dropped = (s <= rcond * s[..., :1]) & (s > _rounding(a) * s[..., :1])
+    dropped = (s <= np.expand_dims(rcond, -1) * s[..., :1]) & (s > _rounding(a) * s[..., :1])
+    if isinstance(dropped, np.ndarray) and not dropped.any():  # a traced one may change
+        return a
     return a - (u * np.where(dropped, s, 0)[..., None, :]) @ vt
 
 
@@ -63,6 +65,8 @@ def lstsq(a: Array, b: Array, rcond: float) -> Any:
 @implements(np.linalg.lstsq)
 def _lstsq(a: Value, b: Value, rcond: float | None = None) -> tuple[Value, ...]:
     a, b = with_shape(a), with_shape(b)
+    if a.dtype != b.dtype:  # NumPy gives the singular values in the wider dtype too
+        a = a.astype(np.result_type(a.dtype, b.dtype))
     if rcond is None:
         rcond = float(np.finfo(float).eps) * max(a.shape)
     rcond = float(np.finfo(float).eps) if rcond < 0 else rcond

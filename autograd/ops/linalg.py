@@ -3,7 +3,8 @@
 # Rules name operations that are declared further down.
 # mypy: disable-error-code="has-type"
 
-from typing import Any, NamedTuple
+from collections import namedtuple
+from typing import Any
 
 import numpy as np
 
@@ -65,11 +66,7 @@ def _slogdet_rule(g: Value, out: Value, a: Value) -> Value:
 
 
 slogdet = built_in("slogdet", np.linalg.slogdet, _slogdet_rule, outputs=2)
-
-
-class SlogdetResult(NamedTuple):
-    sign: Value
-    logabsdet: Value
+SlogdetResult = namedtuple("SlogdetResult", "sign logabsdet")
 
 
 @implements(np.linalg.slogdet)

@@ -73,7 +73,9 @@ def _skipping_nan(function: Any) -> Callable[..., Value]:
     ) -> Value:
         present = ~np.isnan(a) & where
         if function in (np.var, np.std):
-            return spread_where(function, a, axis, keepdims, present, ddof, mean)
+            spread = spread_where(function, a, axis, keepdims, present, ddof, mean)
+            is_defined = np.sum(present, axis, keepdims=keepdims) > ddof
+            return np.where(is_defined, spread, np.nan) if a.dtype.kind == "f" else spread
         if function not in (np.max, np.min) or initial is not None:
             return reduce_where(function, a, axis, keepdims, present, initial)
         if a.dtype.kind != "f" or not a.size:

@@ -17,9 +17,10 @@ REGISTRY[np.vdot] = lambda a, b: np.ravel(a) @ np.ravel(b)
 
 
 @implements(np.vecdot, np.linalg.vecdot)
-def _vecdot(x1: Value, x2: Value, *, axis: int = -1) -> Value:
+def _vecdot(x1: Value, x2: Value, *, axis: int = -1, keepdims: bool = False) -> Value:
     a, b = (np.moveaxis(with_shape(x), axis, -1) for x in (x1, x2))
-    return (a[..., None, :] @ b[..., None])[..., 0, 0]
+    product = (a[..., None, :] @ b[..., None])[..., 0, 0]
+    return np.expand_dims(product, axis) if keepdims else product
 
 
 if hasattr(np, "matvec"):  # NumPy 2.2 and later
@@ -77,11 +78,18 @@ def _multi_dot(arrays: Sequence[Value]) -> Value:
 
 @implements(np.linalg.cond)
 def _cond(x: Value, p: Any = None) -> Value:
-    if p not in (None, 2, -2):
-        return np.linalg.matrix_norm(x, ord=p) * np.linalg.matrix_norm(np.linalg.inv(x), ord=p)
-    s = np.linalg.svdvals(x)
-    with np.errstate(divide="ignore"):
-        return s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+    ratio: Value
+    if p in (None, 2, -2):
+        s = np.linalg.svdvals(x)
+        largest, smallest = s[..., 0], s[..., -1]
+        is_singular = (largest if p == -2 else smallest) == 0
+        with np.errstate(all="ignore"):
+            ratio = smallest / largest if p == -2 else largest / smallest
+    else:
+        is_singular = np.linalg.slogdet(x).sign == 0
+        x = np.where(is_singular[..., None, None], np.eye(x.shape[-1], dtype=x.dtype), x)
+        ratio = np.linalg.matrix_norm(x, ord=p) * np.linalg.matrix_norm(np.linalg.inv(x), ord=p)
+    return np.where(is_singular, np.inf, ratio)
 
 
 @implements(np.linalg.tensorinv)

@@ -24,7 +24,8 @@ norm = reduction(np.linalg.norm, _norm_rule, lambda x, axis, ord: x if ord is No
 def _norm(x: Value, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Value:
     axes = reduced_axes(x, axis)
     x = x if x.dtype.kind == "f" else x.astype(float)
-    if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2), ("f", 2)):
+    is_empty = not x.size and ord in (1, 2, np.inf)  # then every length is 0
+    if ord is None or is_empty or (ord, len(axes)) in ((2, 1), ("fro", 2), ("f", 2)):
         return norm(x, axis=axis, keepdims=keepdims, ord=None)
     if len(axes) == 2 and ord in (1, -1, 2, -2, np.inf, -np.inf, "nuc"):
         result = _matrix_norm(np.moveaxis(x, axes, (-2, -1)), ord)

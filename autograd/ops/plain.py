@@ -10,7 +10,8 @@ from autograd.graph import Value
 from autograd.ops.declare import built_in
 from autograd.ops.shape import blank
 from autograd.support.assignment import fillable
-from autograd.tensor import REGISTRY, Tensor
+from autograd.support.registry import REGISTRY
+from autograd.tensor import Tensor
 
 PIECEWISE_CONSTANT = (
     *(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),
@@ -21,6 +22,7 @@ PIECEWISE_CONSTANT = (
     *(np.argmax, np.argmin, np.argsort, np.any, np.all, np.count_nonzero, np.searchsorted),
     *(np.isclose, np.allclose, np.array_equal, np.array_equiv, np.isin, np.isreal, np.iscomplex),
     *(np.nanargmax, np.nanargmin, np.argpartition, np.digitize, np.fix, np.linalg.matrix_rank),
+    np.lexsort,
 )
 WITH_AXIS = (np.any, np.all, np.count_nonzero)
 FINDING = (np.nonzero, np.flatnonzero, np.argwhere)  # the result's shape depends on the values

@@ -11,9 +11,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd.graph import Value
 from autograd.ops.declare import built_in, implements, operation, ufunc
-from autograd.ops.shape import with_shape
 from autograd.support.arrays import Array
 from autograd.support.errors import describe
+from autograd.support.operands import with_shape
 
 
 def _matmul_left(g: Value, out: Value, a: Value, b: Value) -> Value:
@@ -25,14 +25,10 @@ def _matmul_left(g: Value, out: Value, a: Value, b: Value) -> Value:
 
 
 def _matmul_right(g: Value, out: Value, a: Value, b: Value) -> Value:
+    if a.ndim == b.ndim == 1:
+        return g * a
     if a.ndim == 1:
-        return (
-            np.outer(a, g)
-            if b.ndim == 2
-            else g * a
-            if b.ndim == 1
-            else a[:, None] * g[..., None, :]
-        )
+        return np.outer(a, g) if b.ndim == 2 else a[:, None] * g[..., None, :]
     if b.ndim == 1:
         return a.T @ g if a.ndim == 2 else g[..., None] * a
     return a.mT @ g

@@ -8,7 +8,8 @@ import numpy as np
 
 from autograd.graph import Value
 from autograd.ops.declare import implements
-from autograd.ops.shape import along, with_shape
+from autograd.ops.shape import along
+from autograd.support.operands import with_shape
 from autograd.support.registry import REGISTRY
 from autograd.support.trees import leaves, rebuild
 from autograd.tensor import Tensor
@@ -107,6 +108,8 @@ def _apply_along_axis(
 def _select(condlist: Sequence[Value], choicelist: Sequence[Value], default: Value = 0) -> Value:
     if len(condlist) != len(choicelist):
         raise ValueError("select needs one choice for each condition")
+    choices = [x if np.isscalar(x) else with_shape(x) for x in (*choicelist, default)]
+    default = with_shape(default).astype(np.result_type(*choices))
     for condition, choice in list(zip(condlist, choicelist))[::-1]:  # the first true one wins
         default = np.where(condition, choice, default)
     return default
@@ -116,3 +119,17 @@ def _select(condlist: Sequence[Value], choicelist: Sequence[Value], default: Val
 def _choose(a: Value, choices: Sequence[Value]) -> Value:
     a, *options = np.broadcast_arrays(a, *choices)
     return np.take_along_axis(np.stack(options), a[None] * 1, 0)[0]
+
+
+@implements(np.piecewise)
+def _piecewise(x: Value, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Value:
+    x = with_shape(x)
+    is_one = np.ndim(condlist) == min(x.ndim, 1)
+    masks = [np.asarray(c, bool) for c in ([condlist] if is_one else condlist)]
+    if len(funclist) == len(masks) + 1:  # the last function is for all other entries
+        masks.append(~np.any(masks, axis=0))
+    result = Tensor(np.zeros(x.shape, x.dtype))
+    for mask, piece in zip(masks, funclist, strict=True):
+        if mask.any():
+            result[mask] = piece(x[mask], *args, **kw) if callable(piece) else piece
+    return result

@@ -19,7 +19,7 @@ from autograd.ops.selection import keep
 from autograd.ops.shape import Axis as Axis
 from autograd.support.arrays import Array
 from autograd.support.operands import is_tracked
-from autograd.support.protocols import REGISTRY
+from autograd.support.registry import REGISTRY
 
 
 def reduced_axes(x: Value, axis: Axis) -> tuple[int, ...]:

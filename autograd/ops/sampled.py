@@ -37,17 +37,25 @@ def _linspace(
 
 @implements(np.logspace)
 def _logspace(
-    start: Value, stop: Value, num: int = 50, endpoint: bool = True, base: Value = 10.0
+    start: Value,
+    stop: Value,
+    num: int = 50,
+    endpoint: bool = True,
+    base: Value = 10.0,
+    *,
+    axis: int = 0,
 ) -> Value:
     powers = np.linspace(start, stop, num, endpoint)
     missing = max(np.ndim(base) + 1 - powers.ndim, 0)
-    return np.power(base, np.expand_dims(powers, tuple(range(1, missing + 1))))
+    return np.moveaxis(np.power(base, np.expand_dims(powers, (*range(1, missing + 1),))), 0, axis)
 
 
 @implements(np.geomspace)
-def _geomspace(start: Value, stop: Value, num: int = 50, endpoint: bool = True) -> Value:
+def _geomspace(
+    start: Value, stop: Value, num: int = 50, endpoint: bool = True, *, axis: int = 0
+) -> Value:
     start, stop = (with_shape(x).astype(float) for x in (start, stop))
-    return start * np.logspace(0, np.log10(stop / start), num, endpoint)
+    return np.moveaxis(start * np.logspace(0, np.log10(stop / start), num, endpoint), 0, axis)
 
 
 @implements(np.diff)
@@ -122,6 +130,7 @@ def _slopes(f: Value, spacing: Value, edge_order: int) -> Value:
 
 
 @implements(np.interp)
+@np.errstate(invalid="ignore")
 def _interp(
     x: Value, xp: Value, fp: Value, left: Value = None, right: Value = None, period: Value = None
 ) -> Value:
@@ -137,8 +146,14 @@ def _interp(
     before, after = (np.searchsorted(xp, x, side=side) for side in ("left", "right"))
     slopes = np.pad(divide_or_zero(np.diff(fp), np.diff(xp)), 1)  # flat beyond the ends
     slope = (index(slopes, before) + index(slopes, after)) / 2  # they differ only at a knot
-    knot = np.maximum(after - 1, 0)
-    inside = index(fp, knot) + weigh(np.where(np.isinf(x), 0, x - index(xp, knot)), slope)
+    knots = np.maximum(after - 1, 0), np.minimum(after, len(xp) - 1)
+    first, second = (index(fp, knot) for knot in knots)
+    inside, from_right = (
+        height + weigh(np.where(np.isinf(x), 0, x - index(xp, knot)), slope)
+        for height, knot in zip((first, second), knots)
+    )
+    is_lost = np.isnan(inside) & ~np.isnan(x)  # beside an infinity, NumPy tries the other knot
+    inside = np.where(is_lost, np.where(first == second, first, from_right), inside)
     inside = inside if left is None else np.where(x < xp[0], left, inside)
     return inside if right is None else np.where(x > xp[-1], right, inside)
 
@@ -152,13 +167,14 @@ convolve = built_in(
     np.convolve,
     lambda g, out, a, v, mode: _convolve_rule(g, a, v),
     lambda g, out, a, v, mode: _convolve_rule(g, v, a),
+    kind="product",
 )
 
 
 @implements(np.convolve)
-def _convolve(a: Value, v: Value, mode: str = "full") -> Value:
+def _convolve(a: Value, v: Value, mode: Any = "full") -> Value:
     a, v = (np.atleast_1d(with_shape(x)) for x in (a, v))
-    if mode != "same":
+    if mode not in ("same", 1):
         return convolve(a, v, mode=mode)
     shorter, longer = sorted([len(a), len(v)])
     return convolve(a, v, mode="full")[(shorter - 1) // 2 :][:longer]

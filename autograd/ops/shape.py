@@ -12,8 +12,9 @@ from autograd.ops.declare import built_in, implements, operation
 from autograd.support.arrays import Array
 from autograd.support.assignment import fillable
 from autograd.support.errors import describe
-from autograd.support.operands import with_shape as with_shape
-from autograd.support.protocols import REGISTRY, unsupported
+from autograd.support.operands import with_shape
+from autograd.support.refusals import unsupported
+from autograd.support.registry import REGISTRY
 from autograd.support.views import in_memory
 
 Axis: TypeAlias = int | tuple[int, ...] | None
@@ -64,9 +65,9 @@ def _reshape(a: Value, shape: Any, order: str = "C", *, copy: bool | None = None
     if copy is not None:
         np.reshape(blank(a), shape, order, copy=copy)  # type: ignore[call-overload]  # it may refuse
         return _reshape(a.copy(order) if copy else a, shape, order)
-    if order == "F":
+    if order == "F" or (order == "A" and a.flags.fnc):
         return reshape(a.T, shape=blank(a).reshape(shape).shape[::-1]).T
-    if order != "C":
+    if order not in ("C", "A"):
         raise unsupported(f"reshape or ravel with order={order!r}", 'Use "C" or "F".')
     return reshape(a, shape=shape)
 
@@ -93,7 +94,7 @@ def _ravel(a: Value, order: str = "C") -> Value:
     """Unlike reshape, ravel makes a view only of an array that has no gaps in memory."""
     flat = _reshape(a, -1, order)
     is_view = np.may_share_memory(in_memory(flat), in_memory(a))
-    return flat.copy() if is_view and not a.flags[order] else flat
+    return flat.copy() if is_view and not a.flags["FORC" if order == "A" else order] else flat
 
 
 def _of_each(function: Callable[..., Any]) -> Callable[..., Value]:

@@ -80,6 +80,14 @@ ufunc(special.betainc, _beta_shape, _beta_shape, lambda g, out, a, b, x: g * _be
 ufunc(
     special.betaincc, _beta_shape, _beta_shape, lambda g, out, a, b, x: -g * _beta_density(a, b, x)
 )
+ufunc(special.gammaincinv, _gamma_shape, lambda g, out, a, p: g / _gamma_density(a, out))
+ufunc(special.gammainccinv, _gamma_shape, lambda g, out, a, p: -g / _gamma_density(a, out))
+ufunc(
+    special.betaincinv,
+    _beta_shape,
+    _beta_shape,
+    lambda g, out, a, b, p: g / _beta_density(a, b, out),
+)
 
 
 # The error function, and the normal and t distributions
@@ -170,6 +178,8 @@ def _bessel(function: Any, below: float, above: float, scaling: Any = None, **fi
 _bessel(special.jv, 1, -1, j0=0, j1=1)
 _bessel(special.yv, 1, -1, y0=0, y1=1)
 _bessel(special.yn, 1, -1)
+_bessel(special.jve, 1, -1)  # for real x, these two are jv and yv
+_bessel(special.yve, 1, -1)
 _bessel(special.iv, 1, 1, i0=0, i1=1)
 _bessel(special.kv, -1, -1, k0=0, k1=1)
 _bessel(special.kn, -1, -1)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Handle, Value
+from autograd.graph import Value
 from autograd.ops.cumulative import cummax, cummin
 from autograd.ops.declare import implements
+from autograd.ops.indexing import index, scatter_add
 from autograd.ops.reductions import as_rows, restore_axes
 from autograd.ops.shape import Axis
 from autograd.ops.softmax import logsumexp
-from autograd.support.filling import add_at
 from autograd.support.operands import with_shape
 from autograd.support.refusals import INTO_PLAIN_ARRAY, unsupported
 
@@ -91,8 +91,19 @@ def _outer(ufunc: Any, a: Value, b: Value) -> Value:
 
 @implements(np.ufunc.at)
 def _at(ufunc: Any, a: Value, indices: Any, b: Value = None) -> None:
-    if not isinstance(a, Handle):
+    """Like `a[indices] += b`, but a place that is named twice gets both of its values."""
+    if isinstance(a, np.ndarray):
         raise unsupported(f"{ufunc.__name__}.at on a plain array", INTO_PLAIN_ARRAY)
-    if ufunc not in (np.add, np.subtract):
-        raise unsupported(f"{ufunc.__name__}.at")
-    add_at(a, indices, with_shape(b) if ufunc is np.add else -with_shape(b))
+    key = indices if isinstance(indices, tuple) else (indices,)
+    places = np.ravel(index(np.arange(a.size).reshape(a.shape), *key))
+    operands = [] if b is None else [np.broadcast_to(with_shape(b), np.shape(a[key])).ravel()]
+    if ufunc in (np.add, np.subtract):
+        sums = scatter_add(*operands, places, shape=(a.size,), lengths=(2,))
+        a[...] = ufunc(a, sums.reshape(a.shape))
+        return
+    flat, waiting = a.flatten(), np.arange(len(places))
+    while len(waiting):  # each round takes the first use of every place
+        now = waiting[np.unique(places[waiting], return_index=True)[1]]
+        flat[places[now]] = ufunc(flat[places[now]], *(x[now] for x in operands))
+        waiting = np.setdiff1d(waiting, now)
+    a[...] = flat.reshape(a.shape)

@@ -1,4 +1,4 @@
-"""SciPy's `special`, `stats` and `linalg`, with versions of their functions that take Tensors."""
+"""SciPy, with versions of some of its functions that take Tensors."""
 
 import importlib
 from typing import Any
@@ -11,5 +11,5 @@ except ImportError as error:
 
 def __getattr__(name: str) -> Any:
     """Load a part on first use, as SciPy does."""
-    is_ours = name in ("special", "stats", "linalg")
+    is_ours = name in ("special", "stats", "linalg", "signal", "integrate")
     return importlib.import_module(f"{__name__}.{name}") if is_ours else getattr(scipy, name)

@@ -9,15 +9,13 @@ import numpy as np
 from scipy import linalg
 
 from autograd.graph import Value
+from autograd.numpy.wrapping import names_of
 from autograd.ops.declare import built_in
 from autograd.scipy.dispatch import instead_of
 from autograd.support.operands import with_shape
 
 __all__ = list(linalg.__all__)
-
-
-def __getattr__(name: str) -> Any:
-    return getattr(linalg, name)
+__getattr__ = names_of(linalg, globals())
 
 
 def _triangular_rule(wanted: Any, g: Value, out: Value, a: Value, b: Value, **options: Any) -> Any:
@@ -114,21 +112,51 @@ def sqrtm(A: Value) -> Value:
 
 
 @instead_of(linalg.solve)
-def solve(a: Value, b: Value, *, assume_a: str | None = None, lower: bool = False) -> Value:
+def solve(
+    a: Value,
+    b: Value,
+    lower: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    assume_a: str | None = None,
+    transposed: bool = False,
+) -> Value:
     a, b = with_shape(a), with_shape(b)
     if assume_a in ("pos", "positive definite", "sym", "symmetric", "her", "hermitian"):
         half = a if lower else a.mT
         a = np.tril(half) + np.tril(half, -1).mT
     elif assume_a not in (None, "gen", "general"):
         raise ValueError(f"solve on Tensors does not take assume_a={assume_a!r}: leave it out")
-    return np.linalg.solve(a, b)
+    return np.linalg.solve(a.mT if transposed else a, b)
+
+
+def _banded_rule(wanted: Any, g: Value, out: Value, ab: Value, b: Value, bands: Any) -> Any:
+    """Row k of ab holds the entries a[j + k - upper, j]."""
+    (lower, upper), n = bands, len(out)
+    rows = np.arange(n) + np.arange(-upper, lower + 1)[:, None]
+    is_inside, rows = (rows >= 0) & (rows < n), rows % n
+    mirrored = ab[np.arange(len(ab))[:, None], -(rows - 2 * np.arange(n)) % n][::-1]  # of a.T
+    g_b = _banded(mirrored, g, bands=(upper, lower))
+    return np.where(is_inside, -np.sum(g_b[rows] * out, axis=-1), 0), g_b
+
+
+_banded = built_in(
+    "solve_banded", lambda ab, b, bands: linalg.solve_banded(bands, ab, b), _banded_rule, joint=True
+)
+
+
+@instead_of(linalg.solve_banded)
+def solve_banded(l_and_u: Any, ab: Value, b: Value, **ignored: bool) -> Value:
+    b = with_shape(b)
+    return _banded(with_shape(ab), b.reshape(len(b), -1), bands=tuple(l_and_u)).reshape(b.shape)
 
 
 @instead_of(linalg.inv)
-def inv(a: Value) -> Value:
+def inv(a: Value, overwrite_a: bool = False, check_finite: bool = True) -> Value:
     return np.linalg.inv(with_shape(a))
 
 
 @instead_of(linalg.det)
-def det(a: Value) -> Value:
+def det(a: Value, overwrite_a: bool = False, check_finite: bool = True) -> Value:
     return np.linalg.det(with_shape(a))

@@ -1,12 +1,12 @@
 """scipy.special. Its ufuncs take Tensors as they are; these are the functions that do not."""
 
 import math
-from typing import Any
 
 import numpy as np
 from scipy import special
 
 from autograd.graph import Value
+from autograd.numpy.wrapping import names_of
 from autograd.ops import softmax as scores
 from autograd.ops import special as rules
 from autograd.ops.reductions import Axis
@@ -15,10 +15,7 @@ from autograd.scipy.dispatch import instead_of
 from autograd.support.operands import with_shape
 
 __all__ = list(special.__all__)
-
-
-def __getattr__(name: str) -> Any:
-    return getattr(special, name)
+__getattr__ = names_of(special, globals())
 
 
 @instead_of(special.logsumexp)
@@ -26,9 +23,11 @@ def logsumexp(
     a: Value, axis: Axis = None, b: Value = None, keepdims: bool = False, return_sign: bool = False
 ) -> Value:
     a = with_shape(a)
+    a = a if a.ndim else a[None]
     if b is None and not return_sign:
         return scores.logsumexp(a, axis, keepdims)
-    a, b = np.broadcast_arrays(a, np.ones((), a.dtype) if b is None else with_shape(b))
+    b = 1 if b is None else b
+    a, b = np.broadcast_arrays(a, np.ones((), a.dtype) * (b if np.isscalar(b) else with_shape(b)))
     # Any shift gives the same value. This one keeps exp in range, and `floor` gives it no gradient.
     shift = np.floor(scores.logsumexp(np.where(b == 0, -np.inf, a), axis, keepdims=True))
     shift = np.where(np.isfinite(shift), shift, 0)

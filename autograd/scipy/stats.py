@@ -11,20 +11,18 @@ import numpy as np
 from scipy import special, stats
 
 from autograd.graph import Value
+from autograd.numpy.wrapping import names_of
 from autograd.ops.declare import built_in
-from autograd.ops.elementwise import divide_keeping_zero
+from autograd.ops.elementwise import divide_keeping_zero, weigh
 from autograd.ops.special import t_log_density
 from autograd.scipy.linalg import solve_triangular
 from autograd.support.operands import holds_tensor, with_shape
 
 __all__ = list(stats.__all__)
+__getattr__ = names_of(stats, globals())
 
 Formula = Callable[..., Value]
 LOG_2PI = math.log(2 * math.pi)
-
-
-def __getattr__(name: str) -> Any:
-    return getattr(stats, name)
 
 
 @dataclass
@@ -49,6 +47,7 @@ class Distribution:
 
         def method(*args: Value, **kwargs: Value) -> Value:
             args, kwargs = (*args, *parameters), kwargs | named
+            kwargs.pop("seed", None)  # it is only for drawing samples
             if not holds_tensor([args, *kwargs.values()]):
                 return theirs(*args, **kwargs)
             with np.errstate(all="ignore"):  # formulas also run where they are not selected
@@ -75,37 +74,35 @@ class OneVariable:
 
     def __post_init__(self) -> None:
         self.is_discrete = isinstance(self.family, stats.rv_discrete)
-        shapes = self.family.shapes.split(", ") if self.family.shapes else []
+        needed = ["k" if self.is_discrete else "x"]
+        needed += self.family.shapes.split(", ") if self.family.shapes else []
         optional = ["loc"] if self.is_discrete else ["loc", "scale"]
         self.parameters = Signature(
-            [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in shapes]
+            [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in needed]
             + [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=None) for name in optional]
         )
 
-    def _standardize(self, x: Value, *args: Value, **named: Value) -> tuple[Value, ...]:
+    def _standardize(self, *args: Value, **named: Value) -> tuple[Value, ...]:
         """z, the scale and the shape parameters. z is NaN where the parameters are not valid."""
         given = {"scale": 1.0} | self.parameters.bind(*args, **named).arguments
-        x, scale, loc = _floats(x), _floats(given.pop("scale")), _floats(given.pop("loc", 0.0))
-        shapes = [_floats(value) for value in given.values()]
+        scale, loc = _floats(given.pop("scale")), _floats(given.pop("loc", 0.0))
+        x, *shapes = map(_floats, given.values())
         valid = scale > 0
         for value in shapes:
             valid = valid & (value >= 0 if self.is_discrete else value > 0)
-        z = np.where(np.isinf(x), x, (x - loc) / scale)  # no loc or scale moves infinity
+        is_unmoved = np.isinf(x) & np.isfinite(loc)  # so an infinite limit gives no NaN gradient
+        z = np.where(is_unmoved, x, (x - loc) / scale)
         return z * np.where(valid, 1, np.nan), scale, *shapes
 
-    def logpdf(self, x: Value, *args: Value, **named: Value) -> Value:
-        z, scale, *shapes = self._standardize(x, *args, **named)
+    def logpdf(self, *args: Value, **named: Value) -> Value:
+        z, scale, *shapes = self._standardize(*args, **named)
         outside = (z < self.family.a) | (z > self.family.b) | np.isinf(z)
         return np.where(outside, -np.inf, self.log_density(z, *shapes) - np.log(scale))
 
-    def pdf(self, x: Value, *args: Value, **named: Value) -> Value:
-        return _exp(self.logpdf(x, *args, **named))
+    def pdf(self, *args: Value, **named: Value) -> Value:
+        return _exp(self.logpdf(*args, **named))
 
-    def logpmf(self, k: Value, *args: Value, **named: Value) -> Value:
-        return self.logpdf(k, *args, **named)
-
-    def pmf(self, k: Value, *args: Value, **named: Value) -> Value:
-        return self.pdf(k, *args, **named)
+    logpmf, pmf = logpdf, pdf
 
     def _tail(self, formula: Formula, ends: tuple[float, float], args: Any, named: Any) -> Value:
         z, _, *shapes = self._standardize(*args, **named)
@@ -201,19 +198,24 @@ class MultivariateNormal:
         if allow_singular:
             return np.squeeze(self._in_subspace(rows, cov).reshape(x.shape[:-1]))
         factor = np.linalg.cholesky(cov)
-        white = solve_triangular(factor, rows.T, lower=True, check_finite=False)
-        logs = -(np.sum(white**2, axis=0) + len(mean) * LOG_2PI) / 2 - np.log(np.diag(factor)).sum()
+        # As a product, so that a row of NaN that is left out later leaves no NaN in the gradient.
+        white = rows @ solve_triangular(factor, np.eye(len(mean)), lower=True, check_finite=False).T
+        logs = -(np.sum(white**2, axis=1) + len(mean) * LOG_2PI) / 2 - np.log(np.diag(factor)).sum()
         return np.squeeze(logs.reshape(x.shape[:-1]))
 
     def _in_subspace(self, rows: Value, cov: Value) -> Value:
         """The density within the space that cov spans. The two limits are SciPy's."""
         cov, small = np.tril(cov) + np.tril(cov, -1).T, 1e6 * np.finfo(float).eps
-        variances = np.linalg.eigvalsh(cov)
-        kept = variances > small * variances[-1]
-        pulled = rows @ np.linalg.pinv(cov, small)
-        logs = np.sum(pulled * rows, axis=1) + np.sum(np.log(variances) + LOG_2PI, where=kept)
-        is_outside = np.linalg.norm(rows - pulled @ cov, axis=1) > 1e3 * small * variances[-1]
-        return np.where(is_outside & ~np.all(kept), -np.inf, -logs / 2)
+        variances, inverse = np.linalg.eigvalsh(cov), np.linalg.pinv(cov, small)
+        rank = np.sum(variances > small * variances[-1])
+        # The logarithm of the product of the variances that are not 0. The others become `unit`.
+        unit = 2.0 ** np.ceil(np.log2(variances[-1]))
+        filled = np.linalg.slogdet(cov + unit * (np.eye(len(cov)) - cov @ inverse))[1]
+        volume = filled - (len(cov) - rank) * np.log(unit) + rank * LOG_2PI
+        logs = -(np.sum((rows @ inverse) * rows, axis=1) + volume) / 2
+        gaps = np.linalg.norm(rows - rows @ inverse @ cov, axis=1)
+        logs = np.where((gaps > 1e3 * small * variances[-1]) & (rank < len(cov)), -np.inf, logs)
+        return np.where(variances[0] < -small * variances[-1], np.nan, logs)
 
     def pdf(self, *args: Value, **named: Value) -> Value:
         return _exp(self.logpdf(*args, **named))
@@ -234,10 +236,8 @@ class MultivariateNormal:
 
 
 def _dirichlet_rule(wanted: Any, g: Value, out: Value, x: Value, alpha: Value) -> Any:
-    pull = special.psi(alpha.sum()) - special.psi(alpha)
-    return (divide_keeping_zero(alpha - 1, x.T) * g[..., None]).T, (np.log(x.T) + pull) * g[
-        ..., None
-    ]
+    g, pull = g[..., None], special.psi(alpha.sum()) - special.psi(alpha)
+    return divide_keeping_zero(g * (alpha - 1), x.T).T, weigh(g, np.log(x.T) + pull)
 
 
 class Dirichlet:
@@ -251,7 +251,7 @@ class Dirichlet:
     )
 
     def logpdf(self, x: Value, alpha: Value) -> Value:
-        x, alpha = _floats(x), _floats(alpha)
+        x, alpha = with_shape(x), _floats(alpha)
         if len(x) == len(alpha) - 1:
             x = np.concatenate([x, 1 - x.sum(axis=0, keepdims=True)])
         return np.squeeze(self._logpdf(x, alpha))

@@ -32,10 +32,12 @@ Function = Callable[..., Any]
 Keywords = dict[str, Any]
 
 # These say how to store or to compute the result, and do not change its numbers.
-HINTS = {"subok", "order", "overwrite_input", "device", "kind", "stable"}
+HINTS = {"subok", "order", "overwrite_input", "device", "kind", "stable", "casting"}
 
 
 def call_function(function: Any, args: Any, kwargs: Keywords) -> Value:
+    if labels.LABELS and args and isinstance(args[0], Handle) and labels.labels_of(args[0]):
+        return labels.call_labelled(function, args, kwargs)
     try:
         ours = REGISTRY.get(function)
         if ours is None:
@@ -44,6 +46,7 @@ def call_function(function: Any, args: Any, kwargs: Keywords) -> Value:
         try:
             return ours(*given, **named)
         except TypeError:
+            check(given)  # finds a complex array, which is too rare to look for beforehand
             if _accepts(ours, given, named):
                 raise
         return _with_keywords(function.__name__, ours, *_by_name(function, ours, given, named))
@@ -58,6 +61,7 @@ def call_ufunc(ufunc: Any, method: str, inputs: Any, kwargs: Keywords) -> Value:
             if is_sparse(a):
                 return known.sparse_product(b.T, matrix=a.T.tocsr(copy=True)).T
             return known.sparse_product(a, matrix=b.tocsr(copy=True))
+        check(inputs)
         given, named = (inputs, {}) if method == "at" else _checked(ufunc, inputs, kwargs)
         if method != "__call__":
             name = f"{ufunc.__name__}.{method}"

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from autograd.graph import Handle, Value
-from autograd.support.registry import REGISTRY, known
+from autograd.support.operands import with_shape
+from autograd.support.registry import REGISTRY
 from autograd.support.trees import leaves, map_leaves
 
 
@@ -37,10 +38,6 @@ def call_with_writes(function: Callable[..., Any], args: Any, kwargs: dict[str, 
     return map_leaves(as_returned, result) if type(result) in (list, tuple) else as_returned(result)
 
 
-def _with_shape(x: Value) -> Value:
-    return x if isinstance(x, Handle) else np.asarray(x)
-
-
 class Flat:
     """`t.flat`: the entries of a Tensor, numbered as if they were in one row."""
 
@@ -65,7 +62,7 @@ class Flat:
 
     def __setitem__(self, key: Any, value: Value) -> None:
         places = self._places(key)
-        value = _with_shape(value)
+        value = with_shape(value)
         repeated = np.resize(np.arange(value.size), np.shape(places[0]))
         np.atleast_1d(self.tensor)[places] = value.reshape(-1)[repeated]
 
@@ -82,7 +79,7 @@ def _as_assignment(function: Any, names: tuple[str, ...]) -> Callable[..., None]
         if isinstance(target, np.ndarray):  # NumPy converts the values, or refuses tracked ones
             function(target, *map(np.asarray, [*middle, values]), *args[len(names) :], **kwargs)
             return
-        values = _with_shape(values)
+        values = with_shape(values)
         source = np.full(np.shape(target), -1)
         positions = np.arange(values.size).reshape(values.shape)
         function(source, *map(np.asarray, middle), positions, *args[len(names) :], **kwargs)
@@ -100,12 +97,3 @@ WRITERS = {
     np.put_along_axis: ("arr", "indices", "values"),
 }
 REGISTRY.update({function: _as_assignment(function, names) for function, names in WRITERS.items()})
-
-
-def add_at(target: Any, key: Any, values: Value) -> None:
-    """`np.add.at`: like `target[key] += values`, but a repeated place gets each of its values."""
-    key = key if isinstance(key, tuple) else (key,)
-    piece = np.broadcast_to(values, np.shape(target[key]))
-    target[...] = target + known.scatter_add(
-        piece, *key, shape=target.shape, lengths=(1 + len(key),)
-    )

@@ -1,9 +1,13 @@
-"""pandas matches entries by label, and a Tensor by position. Refuse where the two would differ.
+"""pandas matches entries by label and skips NaN. A Tensor does neither, so refuse where it matters.
 
-A Tensor that is computed, entry by entry, from a Series or a DataFrame remembers its labels.
+A Tensor that is computed from a Series or a DataFrame remembers the labels that pandas would give.
 """
 
+import sys
+import threading
+import warnings
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +15,17 @@ import numpy as np
 from autograd.graph import Handle, Value
 
 LABELS: dict[int, list[Any]] = {}  # by the id of a Tensor: a pandas Index for each last axis
+_inside_a_call = threading.local()  # the steps of our own functions go by position
+
+REDUCTIONS = (np.sum, np.mean, np.prod, np.max, np.min, np.var, np.std)
+WHOLE_FRAME = (
+    "this number is a reduction of a whole DataFrame, but in pandas that method gives a number for "
+    "each column. Pass axis=0 or axis=None to it, to say which you want."
+)
+
+
+class Total(list[Any]):
+    """In place of labels on `frame.sum()`. It holds the reduction, until arithmetic is done."""
 
 
 def is_pandas(x: Any) -> bool:
@@ -18,16 +33,30 @@ def is_pandas(x: Any) -> bool:
 
 
 def labels_of(x: Any) -> list[Any]:
+    if vars(_inside_a_call):
+        return []
     return list(getattr(x, "axes", [])) if is_pandas(x) else LABELS.get(id(x), [])
 
 
+def remember(result: Value, labels: list[Any]) -> Value:
+    if labels and isinstance(result, Handle):
+        LABELS[id(result)] = labels
+        weakref.finalize(result, LABELS.pop, id(result), None)
+        result._node.handle = None  # so the backward rules get another Tensor, with no labels
+    return result
+
+
 def shared_labels(ufunc: np.ufunc, inputs: Any) -> list[Any]:
-    """The labels that pandas would give to the result."""
-    found = sorted(map(labels_of, inputs), key=len)
+    """The labels that pandas would give to the result of a ufunc."""
+    if any(type(labels_of(x)) is Total for x in inputs):
+        if any(map(np.ndim, inputs)):
+            raise ValueError(WHOLE_FRAME)
+        return Total([None])
     if ufunc is np.matmul:
         left, right = map(labels_of, inputs)
         _check(left[-1:], right[:1])
-        return left[:-1] if np.ndim(inputs[1]) == 1 else []
+        return left[:-1] + right[1:] if min(map(np.ndim, inputs)) == 1 else []
+    found = sorted(map(labels_of, inputs), key=len)
     for labels in found[:-1]:
         _check(labels, found[-1])
     return [] if ufunc.signature else found[-1]
@@ -42,8 +71,69 @@ def _check(first: list[Any], second: list[Any]) -> None:
         )
 
 
-def remember(result: Value, labels: list[Any]) -> Value:
-    if labels and isinstance(result, Handle):
-        LABELS[id(result)] = labels
-        weakref.finalize(result, LABELS.pop, id(result), None)
-    return result
+def reducing_method(function: Any) -> Callable[..., Value]:
+    """`t.sum(...)` is `np.sum(t, ...)`. But pandas' methods have other defaults."""
+
+    def method(self: Any, *args: Any, **kwargs: Any) -> Value:
+        if not LABELS or not labels_of(self):
+            return function(self, *args, **kwargs)
+        if function in (np.var, np.std) and "ddof" not in kwargs:
+            raise TypeError(
+                f"this Tensor was computed from pandas data. pandas' .{function.__name__}() means "
+                "ddof=1, and NumPy's means ddof=0. Pass the one that you want."
+            )
+        result = function(self, *args, **kwargs)
+        is_total = len(labels_of(self)) == 2 and not args and "axis" not in kwargs
+        return remember(result, Total([function])) if is_total else result
+
+    return method
+
+
+def call_labelled(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Value:
+    """Call a function on a Tensor with labels. Try it on pandas and on NumPy, to compare them."""
+    labels = labels_of(args[0])
+    if type(labels) is Total and function in REDUCTIONS and labels != [function]:
+        raise ValueError(WHOLE_FRAME)  # `.sum().sum()` is the same in pandas
+    _inside_a_call.function = function
+    try:
+        result = function(*args, **kwargs)
+    finally:
+        del _inside_a_call.function
+    if not isinstance(result, Handle) or type(labels) is Total or function is np.apply_along_axis:
+        return result
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            in_pandas, in_numpy = (
+                function(*map(example, args), **{key: example(x) for key, x in kwargs.items()})
+                for example in (_pandas_example, _numpy_example)
+            )
+    except (LookupError, TypeError, ValueError, sys.modules["pandas"].errors.InvalidIndexError):
+        return result  # it has no meaning in pandas
+    if np.shape(in_pandas) != np.shape(in_numpy) and not np.ndim(in_numpy):
+        return result  # pandas before version 3 sums a DataFrame by columns
+    if np.shape(in_pandas) != np.shape(in_numpy) or not np.allclose(
+        np.asarray(in_pandas, float), in_numpy, rtol=1e-4, equal_nan=True
+    ):
+        raise ValueError(
+            f"this Tensor was computed from pandas data, and {function.__name__} has another "
+            "result in pandas, which skips NaN and looks up labels. Compute the Tensor from "
+            ".to_numpy() or .dropna(), or use np.nansum and its relatives to skip NaN."
+        )
+    return remember(result, labels_of(in_pandas))
+
+
+def _numpy_example(x: Any) -> Any:
+    """For a Tensor, numbers that all differ, with its NaNs. Its own numbers might all be 0."""
+    if not isinstance(x, Handle):
+        return np.asarray(x) if is_pandas(x) else x
+    value = x.node.value
+    if value.dtype.kind != "f":
+        return value.copy()
+    return np.where(np.isnan(value), np.nan, np.linspace(1, 2, value.size).reshape(value.shape))
+
+
+def _pandas_example(x: Any) -> Any:
+    labels, pandas = labels_of(x), sys.modules["pandas"]
+    if is_pandas(x) or not labels or len(labels) != x.ndim:
+        return x if is_pandas(x) else _numpy_example(x)
+    return (pandas.Series if x.ndim == 1 else pandas.DataFrame)(_numpy_example(x), *labels)

@@ -14,7 +14,7 @@ ORDINARY = {float, int, bool, np.ndarray, np.float64, np.float32, str, slice, ty
 # Functions whose lists mean several arrays, and not the rows of one array.
 TAKE_SEVERAL = {
     *(np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack),
-    *(np.linalg.multi_dot, np.select, np.choose, np.lexsort, np.ravel_multi_index),
+    *(np.linalg.multi_dot, np.select, np.choose, np.piecewise, np.ravel_multi_index),
     vars(np).get("row_stack"),  # an old name of vstack
 }
 
@@ -45,7 +45,7 @@ def stack_lists(function: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, 
     """The arguments of a NumPy function, with each list that holds Tensors as one Tensor."""
 
     def stacked(x: Any) -> Any:
-        if function is np.block or isinstance(x, Handle) or not holds_tensor(x):
+        if function in (np.block, np.bmat) or isinstance(x, Handle) or not holds_tensor(x):
             return x
         if function in TAKE_SEVERAL:
             return [with_shape(item) if holds_tensor(item) else item for item in x]
@@ -61,10 +61,10 @@ def is_sparse(x: Any) -> bool:
 def check(x: Any) -> None:
     """Refuse what has other arithmetic than a real array's, since we would compute it as one."""
     if isinstance(x, list | tuple):
-        if not ORDINARY.issuperset(map(type, x)):
+        if not {float, int}.issuperset(map(type, x)):
             for item in x:
                 check(item)
-    elif isinstance(x, complex | np.complexfloating):
+    elif isinstance(x, complex | np.generic | np.ndarray) and np.iscomplexobj(x):
         raise Unsupported(ONLY_REAL)
     elif isinstance(x, np.matrix):
         raise Unsupported(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,11 +14,18 @@ from autograd.support.arrays import Array
 from autograd.support.assignment import update
 from autograd.support.dispatch import are_ordinary, call_function, call_ufunc, on_plain_arrays
 from autograd.support.filling import Flat
-from autograd.support.labels import LABELS, is_pandas
+from autograd.support.labels import (
+    LABELS,
+    REDUCTIONS,
+    call_labelled,
+    is_pandas,
+    labels_of,
+    reducing_method,
+    remember,
+)
 from autograd.support.operands import ORDINARY
 from autograd.support.operands import is_tracked as is_tracked
-from autograd.support.refusals import unsupported as unsupported
-from autograd.support.refusals import would_cut_the_graph
+from autograd.support.refusals import unsupported, would_cut_the_graph
 from autograd.support.registry import REGISTRY as REGISTRY
 from autograd.support.views import in_memory
 
@@ -29,11 +37,14 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[[Any, Value], Value], ...]:
 
     def left(self: Any, other: Value) -> Value:
         if (type(other) in ORDINARY or isinstance(other, Handle)) and not LABELS:
-            return REGISTRY[ufunc].apply((self, other), NO_OPTIONS)
+            try:
+                return REGISTRY[ufunc].apply((self, other), NO_OPTIONS)
+            except TypeError:
+                pass  # such as a complex array: the slower way below deals with it
         return _with_other_type(ufunc, other, (self, other))
 
     def right(self: Any, other: Value) -> Value:
-        if type(other) in ORDINARY and not LABELS:
+        if type(other) in (float, int) and not LABELS:
             return REGISTRY[ufunc].apply((other, self), NO_OPTIONS)
         return _with_other_type(ufunc, other, (other, self))
 
@@ -64,18 +75,6 @@ def _comparison(ufunc: np.ufunc) -> Method:
 def _method(function: Any) -> Method:
     """`t.sum(...)` is `np.sum(t, ...)`."""
     return lambda *args, **kwargs: function(*args, **kwargs)
-
-
-def _spread(function: Any) -> Method:
-    def spread(self: Any, *args: Any, **kwargs: Any) -> Value:
-        if id(self) in LABELS and "ddof" not in kwargs:
-            raise TypeError(
-                f"this Tensor was computed from pandas data. pandas' .{function.__name__}() means "
-                "ddof=1, and NumPy's means ddof=0. Pass the one that you want."
-            )
-        return function(self, *args, **kwargs)
-
-    return spread
 
 
 def _in_place(function: Any) -> Method:
@@ -126,16 +125,13 @@ class ArrayLike(Handle):
     )
     __hash__ = object.__hash__  # == is elementwise, but each Tensor is its own dictionary key
 
-    sum, mean, prod, cumsum, cumprod = map(
-        _method, (np.sum, np.mean, np.prod, np.cumsum, np.cumprod)
-    )
-    var, std = _spread(np.var), _spread(np.std)
-    max, min, argmax, argmin = map(_method, (np.max, np.min, np.argmax, np.argmin))
+    sum, mean, prod, max, min, var, std = map(reducing_method, REDUCTIONS)
+    cumsum, cumprod, argmax, argmin = map(_method, (np.cumsum, np.cumprod, np.argmax, np.argmin))
     any, all, round, nonzero = map(_method, (np.any, np.all, np.round, np.nonzero))
     argsort, argpartition, searchsorted = map(
         _method, (np.argsort, np.argpartition, np.searchsorted)
     )
-    clip, dot, trace, choose = map(_method, (np.clip, np.dot, np.trace, np.choose))
+    clip, trace, choose = map(_method, (np.clip, np.trace, np.choose))
     ravel, squeeze, swapaxes = map(_method, (np.ravel, np.squeeze, np.swapaxes))
     repeat, take, diagonal = map(_method, (np.repeat, np.take, np.diagonal))
     conj = conjugate = _method(np.real)  # a real array is its own conjugate
@@ -157,7 +153,10 @@ class ArrayLike(Handle):
         self[...] = value
 
     def copy(self, order: str = "C") -> Value:
-        return REGISTRY[np.copy](self, order)
+        return remember(REGISTRY[np.copy](self, order), LABELS.get(id(self), []))
+
+    def dot(self, b: Value, out: Value = None) -> Value:
+        return np.matmul(self, b, out) if labels_of(self) else np.dot(self, b, out)
 
     def astype(
         self,
@@ -170,7 +169,7 @@ class ArrayLike(Handle):
         if casting != "unsafe" and not np.can_cast(self._node.value.dtype, dtype, casting):
             raise TypeError(f"cannot cast {self._node.value.dtype} to {dtype} with {casting=}")
         result = call_function(np.astype, (self, dtype), {"copy": copy})
-        return result if order == "K" else result.copy(order)
+        return remember(result if order == "K" else result.copy(order), LABELS.get(id(self), []))
 
     def flatten(self, order: str = "C") -> Value:
         return self.ravel(order).copy()
@@ -188,6 +187,8 @@ class ArrayLike(Handle):
         return np.divmod(other, self)
 
     def __getitem__(self, key: Any) -> Value:
+        if LABELS and labels_of(self):
+            return call_labelled(operator.getitem, (self, key), {})
         return REGISTRY[np.ndarray.__getitem__](self, key)
 
     def __setitem__(self, key: Any, value: Value) -> None:
@@ -197,7 +198,7 @@ class ArrayLike(Handle):
         return len(self._node.value)
 
     def __iter__(self) -> Iterator[Value]:
-        return (self[i] for i in range(len(self)))
+        return (REGISTRY[np.ndarray.__getitem__](self, i) for i in range(len(self)))
 
     def __contains__(self, value: Value) -> bool:
         return bool(np.any(self == value))
@@ -207,7 +208,10 @@ class ArrayLike(Handle):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Value:
         is_simple = method == "__call__" and not (kwargs or LABELS) and are_ordinary(inputs)
         if is_simple and ufunc in REGISTRY:
-            return REGISTRY[ufunc](*inputs)
+            try:
+                return REGISTRY[ufunc](*inputs)
+            except TypeError:
+                pass  # as in _operators
         for x in (*inputs, *kwargs.get("out", ())):
             if _has_own("__array_ufunc__", type(x)) and not is_pandas(x):
                 return NotImplemented

@@ -22,6 +22,18 @@ def symmetric(a):
 EDGES = {
     "cumprod with a zero": (np.cumprod, [2.0, 0, 3], [1, 8, 0]),
     "cumprod with two": (np.cumprod, [0.0, 0, 3], [1, 0, 0]),
+    "cumprod before a NaN": (lambda x: np.cumprod(x)[:2], [2.0, 3, NAN], [4, 2, 0]),
+    "convolve over a gap": (
+        lambda v: np.nansum(np.convolve([1, 2, 4, NAN, 8], v, "valid")),
+        [1.0, 1],
+        [6, 3],
+    ),
+    "normal rows with a gap": (
+        lambda v: np.nansum(stats.multivariate_normal.logpdf([[2, 0], [NAN, 1]], [0, 0], v)),
+        [1.0, 1],
+        [1.5, -0.5],
+    ),
+    "a Dirichlet density of 0": (lambda a: stats.dirichlet.pdf([0, 1], a), [2.0, 2], [0, 0]),
     "running max with ties": (np.maximum.accumulate, [5.0, 5, 1, 5], [7 / 3, 4 / 3, 0, 1 / 3]),
     "tied median": (np.median, [2.0, 2, 2, 1, 9], [1 / 3, 1 / 3, 1 / 3, 0, 0]),
     "median beside infinity": (np.median, [1.0, 2, INF], [0, 1, 0]),
@@ -95,6 +107,7 @@ def test_gradient(name):
     [np.median, np.nanmedian, np.nanmax, np.nanmean, np.nanstd, np.nansum, np.cumprod, np.cov]
     + [lambda x: np.quantile(x, [0, 0.25], axis=1), lambda x: np.nanquantile(x, 0.3, axis=1)]
     + [lambda x: np.nanmin(x, axis=1), lambda x: np.interp(x, [0, 1], [2, 3]), np.nan_to_num]
+    + [lambda x: np.nanvar(x, 1, ddof=2), lambda x: np.interp([0.25, 1], [0, 1], x[1, :2])]
     + [np.maximum.accumulate, np.sinc, lambda x: np.fmin(x, x[::-1]), np.modf],
 )
 @pytest.mark.parametrize(
@@ -147,6 +160,17 @@ def test_a_second_derivative_at_repeated_eigenvalues_is_not_wrong_in_silence(shi
     except np.linalg.LinAlgError:
         return
     assert np.isnan(found).any()
+
+
+@pytest.mark.parametrize("p", [None, -2, 1, "fro"])
+def test_the_condition_number_of_singular_matrices(p):
+    x = np.array([np.zeros((2, 2)), [[1, 0], [2, 0]], [[1, 2], [3, 4]]])
+    np.testing.assert_allclose(np.linalg.cond(Tensor(x), p).data, np.linalg.cond(x, p))
+
+
+def test_an_rcond_that_drops_nothing_allows_equal_singular_values():
+    found = hessian(lambda a: np.linalg.pinv(a, 1e-6)[0, 1])(np.eye(2))
+    np.testing.assert_allclose(found, hessian(lambda a: np.linalg.inv(a)[0, 1])(np.eye(2)))
 
 
 def test_a_gradient_for_a_shape_parameter_is_refused():

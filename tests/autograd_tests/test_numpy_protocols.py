@@ -35,7 +35,7 @@ def leaf(x=(1.0, 2.0)):
         (lambda t: np.nextafter(t, 1), "nextafter.*attach_rule.*primitive"),
         (np.unique, "unique.*attach_rule"),
         (lambda t: np.pad(t, 1, "mean"), "mean.*primitive"),
-        (lambda t: np.concatenate([t, t], casting="no"), "casting.*primitive"),
+        (lambda t: np.pad(t, 1, "reflect", reflect_type="odd"), "reflect_type.*primitive"),
         (lambda t: np.exp(t, out=np.zeros(2)), r"out=.*like=t"),
         (lambda t: np.zeros(2).__iadd__(t), r"array = array \+ t"),
         (lambda t: np.add.at(np.zeros(2), [0, 0], t), "like=t"),
@@ -43,7 +43,9 @@ def leaf(x=(1.0, 2.0)):
         (np.fft.rfft, "no complex numbers and no FFTs.*F.real"),
         (lambda t: anp.fft.fft2(t * A), "no FFTs"),
         (lambda t: np.exp(1j * t), "no complex numbers.*real and imaginary parts"),
-        (lambda t: t * np.array([1j, 2]), "complex numbers"),
+        (lambda t: t * np.array([1j, 2]), "real and imaginary parts"),
+        (lambda t: np.array([1j, 2]) @ t, "real and imaginary parts"),
+        (lambda t: np.outer(t, np.array([1j, 2])), "real and imaginary parts"),
         (lambda t: t.astype(complex), "no complex numbers"),
         (lambda t: np.linalg.eig(t * A), "complex.*eigh"),
         (lambda t: MASKED * t, "np.ma: np.where"),
@@ -113,6 +115,7 @@ def test_a_sparse_matrix_may_change_before_backward():
 
 
 FIRST, SECOND = pd.Series([1.0, 2.0], ["a", "b"]), pd.Series([10.0, 30.0], ["b", "a"])
+FRAME, GAPPED = pd.DataFrame(A, columns=["a", "b"]), pd.Series([np.nan, 2.0], [1, 0])
 
 
 @pytest.mark.parametrize(
@@ -122,6 +125,11 @@ FIRST, SECOND = pd.Series([1.0, 2.0], ["a", "b"]), pd.Series([10.0, 30.0], ["b",
         lambda x: np.exp(FIRST * x) + SECOND * x,
         lambda x: np.maximum(-(x * FIRST), SECOND),
         lambda x: (FIRST * x) @ SECOND,
+        lambda x: (FIRST * x).dot(SECOND),
+        lambda x: (FIRST * x).clip(0, 3).cumsum().copy().astype(float) * SECOND,
+        lambda x: (FIRST * x)[1:] - (FIRST * x)[:-1],
+        lambda x: (x @ FRAME) * SECOND,
+        lambda x: (FRAME * x).T.sum(axis=1) * SECOND,
         lambda x: pd.DataFrame(A, columns=["b", "a"]) - FIRST * x,
     ],
 )
@@ -139,6 +147,62 @@ def test_pandas_operands_with_the_same_labels_work():
     ag.assert_gradients(f, x)
     with pytest.raises(TypeError, match="ddof"):
         (FIRST * leaf()).std()
+
+
+@pytest.mark.parametrize(
+    ("f", "message"),
+    [
+        (lambda x: (GAPPED * x).sum(), "skips NaN.*nansum"),
+        (lambda x: anp.max((GAPPED - x) ** 2), "skips NaN"),
+        (lambda x: (GAPPED.fillna(1) * x)[0], "looks up labels"),
+        (lambda x: (FIRST * x)[SECOND > 20], "looks up labels"),
+        (lambda x: FRAME * x - (FRAME * x).mean(), "each column.*axis=0"),
+        (lambda x: ((FRAME * x).sum() ** 2).sum(), "each column"),
+        (lambda x: (FRAME * x).max().sum(), "each column"),
+    ],
+)
+def test_what_pandas_would_compute_otherwise_is_refused(f, message):
+    with pytest.raises(ValueError, match=message):
+        f(leaf([0.0, 0.0]))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.nansum((GAPPED * x) ** 3),
+        lambda x: ((GAPPED * x) ** 3)[GAPPED.notna()].mean(),
+        lambda x: ((FRAME * x) ** 3).sum().sum(),
+        lambda x: np.diff((FIRST * x) ** 3).sum() + sum(GAPPED.fillna(1) * x),
+        lambda x: np.sum((FRAME * x - (FRAME * x).mean(axis=0)) ** 4, axis=1).max(),
+    ],
+)
+def test_what_pandas_computes_in_the_same_way_works(f):
+    x = np.array([1.0, 2.0])
+    assert value_and_grad(f)(x)[0] == pytest.approx(f(x))
+    ag.assert_gradients(f, x, order=2)
+
+
+def test_the_total_of_a_frame_can_be_a_loss():
+    assert grad(lambda x: (FRAME * x).sum() / 2 + x[0])(np.ones(2)).tolist() == [3, 3.5]
+
+
+def test_an_array_that_is_not_tracked_can_meet_complex_numbers():
+    waves = np.exp([1j, 2j])
+    found = grad(lambda x: (anp.ones(2) * waves + waves @ anp.eye(2)).imag @ x)(np.ones(2))
+    np.testing.assert_allclose(found, 2 * waves.imag)
+
+
+@pytest.mark.parametrize("ufunc", [np.add, np.subtract, np.multiply, np.maximum])
+@pytest.mark.parametrize("key", [([0, 1, 0, 0], 1), (slice(None), [[1], [1]])])
+def test_a_ufunc_at_repeated_places(ufunc, key):
+    def f(x):
+        table = A * x[0]
+        ufunc.at(table, key, x if key[1] == 1 else x[2])
+        return np.sum(table * A)
+
+    x = np.array([1.0, 6.0, 2.5, 7.0])
+    assert value_and_grad(f)(x)[0] == pytest.approx(f(x))
+    ag.assert_gradients(f, x)
 
 
 def test_labels_are_forgotten_with_their_tensor():
@@ -275,7 +339,8 @@ np.linalg.det([[s, r], [1, s]]); np.linalg.norm([s, r]); np.linalg.solve(A, [s, 
 np.polyval([s, r], 2)
 np.concatenate([[s], u]); np.stack([[s, r], [1, s]]); np.hstack([s, [r, s]]); np.max(a=[s, r])
 np.select([u > 0], [1.0], s); np.select([MASK], [[s, r, 1]]); np.full_like([1.0, 2], s)
-np.prod((s, r))
+np.prod((s, r)); np.sum([1.0, 2], initial=s); np.isscalar(u[0]) * u + np.isscalar(u)
+np.piecewise([-1.0, 2], [[True, False]], [s, np.exp])
 np.einsum("i,i", [s, r], [r, r]); np.interp([-5, 0.5], [0, 1], [1, 2], left=s)
 np.where([1, 0], [s, r], 0)
 np.linalg.multi_dot([[s, r], W, u]); np.cross([s, 0, 0], [0, r, 1]); np.meshgrid([s, r], u)[0]
@@ -295,6 +360,8 @@ def test_autograd_numpy_takes_lists_of_tensors(call):
         lambda t: anp.ones(shape=(2, 2)),
         lambda t: anp.full((2, 2), 3.0),
         lambda t: anp.eye(2),
+        lambda t: anp.zeros_like(A),
+        lambda t: anp.full_like(A, 2),
         lambda t: np.zeros((2, 2), like=t),
         lambda t: np.array([[1.0, 2], [3, 4]], like=t),
     ],

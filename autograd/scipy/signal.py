@@ -1,0 +1,45 @@
+"""scipy.signal, with a `convolve` for Tensors that also takes HIPS autograd's arguments."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import signal
+
+from autograd.graph import Value
+from autograd.numpy.wrapping import names_of
+from autograd.support.operands import holds_tensor, with_shape
+
+__all__ = list(signal.__all__)
+__getattr__ = names_of(signal, globals())
+
+
+def convolve(
+    A: Value,
+    B: Value,
+    mode: str = "full",
+    method: str = "auto",
+    *,
+    axes: Any = None,
+    dot_axes: Any = ((), ()),
+) -> Value:
+    """Convolve along `axes`, and sum products along `dot_axes`. Each lists A's axes and then B's.
+
+    The result has A's other axes, then B's other axes, and then the convolved ones.
+    """
+    if axes is None and not holds_tensor([A, B]):
+        return signal.convolve(A, B, mode, method)
+    A, B = with_shape(A), with_shape(B)
+    if mode not in ("full", "same", "valid"):
+        raise ValueError(f'mode must be "full", "same" or "valid", not {mode!r}')
+    of_a, of_b = (range(A.ndim), range(B.ndim)) if axes is None else axes
+    widths = [(0, 0)] * A.ndim
+    for i, j in zip(of_a, of_b, strict=True):
+        n, m = A.shape[i], B.shape[j]
+        extra = {"full": 2 * (m - 1), "same": m - 1, "valid": 2 * max(m - n, 0)}[mode]
+        widths[i] = (extra - extra // 2, extra // 2)
+    windows = sliding_window_view(np.pad(A, widths), [B.shape[j] for j in of_b], tuple(of_a))
+    summed = [*dot_axes[0], *range(A.ndim, windows.ndim)], [*dot_axes[1], *of_b]
+    product = np.tensordot(windows, np.flip(B, tuple(of_b)), summed)
+    kept = [i for i in range(A.ndim) if i not in [k % A.ndim for k in dot_axes[0]]]
+    return np.moveaxis(product, [kept.index(i % A.ndim) for i in of_a], range(-len(of_a), 0))
