@@ -8,6 +8,7 @@ import numpy as np
 
 from autograd import assert_gradients, grad
 from autograd.differential_operators import of_one_argument
+from autograd.extend import getval
 from autograd.misc.flatten import flatten
 
 Function = Callable[..., Any]
@@ -37,9 +38,12 @@ def check_grads(fun: Function, argnum: Any = 0, modes: Any = None, order: int = 
 
     def check(f: Function, x: Any) -> None:
         numbers, unflatten = flatten(x)
+        start = flatten(f(x))[0]
 
         def flat(v: Any) -> Any:
-            return flatten(f(unflatten(v)))[0]
+            y = flatten(f(unflatten(v)))[0]
+            # The square makes the upstream gradient vary, so its way through a rule is checked too.
+            return y + (y - getval(start)) ** 2 if order > 1 else y
 
         if numbers.size and not _agrees_along_one_line(flat, numbers, order):
             assert_gradients(flat, numbers, order=order)  # much slower, and says what is wrong

@@ -53,7 +53,7 @@ np.insert(W, 1, u, 0); np.insert(w, [1, 1], 5); np.resize(u, (2, 4)); np.diagfla
 np.block([[A, u[:, None]], [v, s]]); np.block([u, 1]); np.compress([0, 1, 1], W, 1)
 np.extract(MASK, W); W.compress([True, False], 0); np.choose([1, 0, 1], [u, v])
 np.select([MASK, ~MASK], [u, 2]); np.pad(W, 1, constant_values=(s, r)); W.T.flatten("A")
-np.take(w, [7, -9], mode="wrap"); np.piecewise(u, [u < 0], [s, np.sqrt]); w[np.lexsort((w, w > 0))]
+np.take(w, [7, -9], mode="wrap"); w[np.lexsort((w, w > 0))]
 np.select([u > 0, v > 0], [u, v], s); np.select([MASK], [W]); np.pad(s, 2)
 np.apply_along_axis(lambda row: np.outer(row, row[:2]), 1, T); np.apply_along_axis(np.sum, -2, T)
 W.T.copy(); W.copy("F"); np.copy(W, "C"); w[::2].ravel(); W.reshape(6, copy=True)

@@ -158,3 +158,12 @@ def test_odeint_has_second_derivatives_and_refuses_hidden_tensors():
     assert ag.grad(ag.grad(end))(2.0) == pytest.approx(np.exp(-1) / 4, rel=1e-5)
     with pytest.raises(TypeError, match="in args"):
         ag.grad(lambda k: odeint(lambda y, t: -k * y, 1.0, [0, 1]).sum())(2.0)
+
+
+def test_a_wrong_rule_inside_a_rule_is_found_at_the_second_order():
+    double, inner = primitive(lambda x: 2 * x), primitive(lambda g: 2 * g)
+    defvjp(double, lambda ans, x: inner)
+    defvjp(inner, lambda ans, g: lambda h: 2.01 * h)
+    check_grads(double, order=1)(1.0)
+    with pytest.raises(AssertionError):
+        check_grads(double)(1.0)

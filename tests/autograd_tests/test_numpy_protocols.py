@@ -340,7 +340,7 @@ np.polyval([s, r], 2)
 np.concatenate([[s], u]); np.stack([[s, r], [1, s]]); np.hstack([s, [r, s]]); np.max(a=[s, r])
 np.select([u > 0], [1.0], s); np.select([MASK], [[s, r, 1]]); np.full_like([1.0, 2], s)
 np.prod((s, r)); np.sum([1.0, 2], initial=s); np.isscalar(u[0]) * u + np.isscalar(u)
-np.piecewise([-1.0, 2], [[True, False]], [s, np.exp])
+np.piecewise([-1.0, 2], [[True, False]], [s, np.exp]); np.piecewise(u, u > 0, [np.sqrt])
 np.einsum("i,i", [s, r], [r, r]); np.interp([-5, 0.5], [0, 1], [1, 2], left=s)
 np.where([1, 0], [s, r], 0)
 np.linalg.multi_dot([[s, r], W, u]); np.cross([s, 0, 0], [0, r, 1]); np.meshgrid([s, r], u)[0]

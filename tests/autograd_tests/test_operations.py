@@ -123,7 +123,7 @@ def test_no_operation_is_without_a_case():
 
 def test_no_function_is_without_a_case():
     elsewhere = {*plain.PIECEWISE_CONSTANT, *plain.FINDING, *plain.SHAPE_ONLY, *plain.NEW_LIKE}
-    elsewhere |= {*filling.WRITERS, np.ufunc.at, *autograd.ops.creation.CREATING}
+    elsewhere |= {*filling.WRITERS, np.ufunc.at, *autograd.ops.creation.CREATING, np.piecewise}
     words = {*CASES, *re.findall(r"\w+", " ".join(NUMPY + SCIPY)), "sliding_window_view"}
     assert [f for f in REGISTRY.keys() - elsewhere if f.__name__ not in words] == []
 
