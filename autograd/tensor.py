@@ -49,6 +49,7 @@ class Tensor(ArrayLike):
     size = property(attrgetter("_node.value.size"))
     dtype = property(attrgetter("_node.value.dtype"))
     op = property(attrgetter("node.op"))
+    options = property(attrgetter("node.options"))
     inputs = property(assignment.inputs_of)
 
     @property
