@@ -5,14 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.calls import CHANGES_A_COPY, argmax, copy, dot, take, view
+from autograd.compiler.calls import (
+    CHANGES_A_COPY,
+    argmax,
+    astype,
+    copy,
+    dot,
+    is_elementwise,
+    take,
+    view,
+)
 from autograd.ops import known
 from autograd.program.program import Program, Step
 from autograd.program.source import function_of
-
-
-def is_elementwise(step: Step) -> bool:
-    return isinstance(function := function_of(step), np.ufunc) and function.signature is None
 
 
 def takes_out(step: Step) -> bool:
@@ -24,7 +29,7 @@ def takes_out(step: Step) -> bool:
 
 def has_own_memory(step: Step) -> bool:
     """Whether the result is sure to share no memory with an argument."""
-    others = (take, argmax, copy, known.where, known.keep, known.cast, known.scatter_add)
+    others = (take, argmax, copy, astype, known.where, known.keep, known.cast, known.scatter_add)
     is_entry = step.op is known.index and isinstance(step.example, np.generic)
     return takes_out(step) or step.op in others or is_entry
 
@@ -89,8 +94,8 @@ def _may_fail(step: Step) -> bool:
             x.dtype is not None and x.dtype.kind in "iu" and not x.is_constant
             for x in step.operands
         )
-    harmless = (None, known.cast, known.identity, known.reshape, known.transpose, view, copy)
-    return not takes_out(step) and step.op not in harmless
+    harmless = (known.cast, known.identity, known.reshape, known.transpose, view, copy, astype)
+    return not takes_out(step) and step.op not in (None, *harmless)
 
 
 def memory_orders(program: Program) -> dict[Step, tuple[int, ...]]:

@@ -2,21 +2,29 @@
 
 import re
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from autograd.compiler.buffers import has_own_memory, reuse_buffers, update_in_place
 from autograd.compiler.calls import choose_calls, copy_small_views, view
-from autograd.compiler.guards import ERROR_SETTINGS, QUIET
+from autograd.compiler.float_errors import end_of_warnings, with_warnings
 from autograd.compiler.scaling import move_factors_upstream
 from autograd.ops import known
 from autograd.program.program import Program, Step
 from autograd.program.rewrites import drop_dead_code, share_repeats, tidy
 from autograd.program.source import Writer, function_source, identifier
+from autograd.support.arrays import Array
 
 LONGEST_LITERAL = 16  # entries; a larger constant is handed to the code by name
+CACHE_LINE = 64  # bytes
+QUIET = "# From here on, overflow and NaN give no warning."
 LARGE = 2**14  # entries; a temporary array of this size is freed as soon as it is dead
+
+# NumPy without its module __getattr__, which stops Python from caching look-ups such as np.add.
+QUICK_NUMPY = ModuleType("numpy")
+vars(QUICK_NUMPY).update({name: x for name, x in vars(np).items() if name != "__getattr__"})
 
 
 def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
@@ -32,6 +40,11 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
     body += _ending(program, places, writer)
     large = [x for x in program.steps if x.op and x.size >= LARGE and x not in places]
     body = _freeing({writer.operand(step) for step in large}, body)
+
+    if any(step.op is end_of_warnings for step in program.steps):
+        marker = writer.refer_to(end_of_warnings.forward, end_of_warnings.name)
+        body[body.index(f"{marker}()")] = QUIET
+        del writer.outside[marker]
 
     namespace: dict[str, Any] = {}
     header = ["import numpy as np", ""]
@@ -49,20 +62,12 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
     source = "\n".join([*header, "", "", function_source(name, writer.parameters, body)])
     namespace["__name__"] = __name__  # so that guards and messages do not take it for user code
     exec(compile(source, f"<compiled {name}>", "exec"), namespace)
-    return _quiet(namespace[name]), source
-
-
-def _quiet(function: Callable[..., list[Any]]) -> Callable[..., list[Any]]:
-    """A backward pass or a branch that `where` discards may overflow, and that is no fault."""
-
-    def quiet(*inputs: Any) -> list[Any]:
-        token = ERROR_SETTINGS.set(QUIET)
-        try:
-            return function(*inputs)
-        finally:
-            ERROR_SETTINGS.reset(token)
-
-    return quiet
+    namespace["np"] = QUICK_NUMPY
+    for key, thing in writer.outside.items():
+        if isinstance(thing, Step):
+            namespace[key] = _aligned(namespace[key])
+    first_quiet_line = source.partition(QUIET)[0].count("\n") + 1
+    return with_warnings(namespace[name], first_quiet_line), source
 
 
 def _empty(buffer: Step, writer: Writer) -> str:
@@ -70,6 +75,13 @@ def _empty(buffer: Step, writer: Writer) -> str:
     text = f"np.empty({tuple(buffer.shape[i] for i in order)}, {writer.literal(buffer.dtype)})"
     back = tuple(np.argsort(order).tolist())
     return text if list(order) == sorted(order) else f"{text}.transpose({back})"
+
+
+def _aligned(buffer: Array) -> Array:
+    """Vector instructions are quicker on memory that starts at a cache line."""
+    memory = np.empty(buffer.nbytes + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return np.ndarray(buffer.shape, buffer.dtype, memory, start, buffer.strides)
 
 
 def _freeing(names: set[str], lines: list[str]) -> list[str]:

@@ -12,11 +12,15 @@ from autograd.ops.reductions import reduced_axes
 from autograd.program.program import Program, Step, call, constant
 from autograd.program.rewrites import checked_result
 from autograd.program.source import function_of
+from autograd.program.tracer import Tracer
 from autograd.support.arrays import Array
 from autograd.support.assignment import write_into
 
 SMALL_PRODUCT = 2**20  # multiplications; above it, dot loses by clearing its output first
+LARGE_OUTER = 2**15  # entries; from here on, an outer product loses by that too
 SHORT_SUM = 1024  # terms; above it, keep the accuracy of NumPy's pairwise sum
+FEW_LABELS = 128
+SMALL_MASK = 4096  # entries
 FITS_IN_CACHE = 2**18  # entries
 
 
@@ -40,8 +44,9 @@ def add_pieces(x: Array, *parts: Any, lengths: Any, out: Array | None = None) ->
     return _add_pieces(_starting_from(x, out), groups(parts, lengths))
 
 
-dot, view, take, argmax, copy = (
-    _plain_call(getattr(np.ndarray, name)) for name in ("dot", "view", "take", "argmax", "copy")
+dot, view, take, argmax, copy, astype = (
+    _plain_call(getattr(np.ndarray, name))
+    for name in ("dot", "view", "take", "argmax", "copy", "astype")
 )
 # With out=x they copy nothing, so a loop that fills a table takes linear time.
 CHANGES_A_COPY = assign_call, add_pieces_call = _plain_call(assign), _plain_call(add_pieces)
@@ -56,6 +61,7 @@ BARE_REDUCTIONS = {
 def choose_calls(program: Program) -> Program:
     choices = [product_as_dot, sum_as_dot, row_maximum, bare_reduction, keep_by_bits, square]
     choices += [typed_number, one_hot_from_table, pick_by_index, change_a_copy, checked_result]
+    choices += [remembered_check]
     return program.rewrite(lambda step: next(filter(None, (c(step) for c in choices)), None))
 
 
@@ -83,6 +89,43 @@ def copy_small_views(program: Program) -> Program:
     return program.rewrite(copy_view)
 
 
+def remembered_check(step: Step) -> Step | None:
+    """Class labels repeat, and finding them in a set is quicker than three more NumPy calls."""
+    if step.op is not known.require or len(step.args) != 1 or not step.operands:
+        return None
+    (x,) = step.args
+    if len(x.shape) != 1 or x.dtype.kind not in "iu" or x.size > FEW_LABELS:
+        return None
+    if not _is_entry_by_entry(step.options["valid"], x.example):
+        return None
+    passed: set[int] = set()
+
+    def check_labels(labels: Array) -> None:
+        if not passed.issuperset(numbers := labels.tolist()):
+            known.require.forward(labels, **step.options)
+            if len(passed) < FITS_IN_CACHE:
+                passed.update(numbers)
+
+    return Step(_plain_call(check_labels), (x,), None)
+
+
+def _is_entry_by_entry(function: Any, example: Array) -> bool:
+    tracer = Tracer()
+    x = tracer.argument(example)
+    try:
+        with tracer.tracing():
+            program = tracer.program([function(x)])
+    except Exception:
+        return False
+    return len(program.inputs) == 1 and all(
+        not step.shape if step.is_constant else is_elementwise(step) for step in program.steps
+    )
+
+
+def is_elementwise(step: Step) -> bool:
+    return isinstance(function := function_of(step), np.ufunc) and function.signature is None
+
+
 def _suits_blas(step: Step) -> bool:
     return step.dtype in (np.float32, np.float64) and all(
         x.dtype == step.dtype and 1 <= len(x.shape) <= 2 and x.size for x in step.operands
@@ -103,9 +146,18 @@ def product_as_dot(step: Step) -> Step | None:
     if 1 in (a.size, b.size):  # dot would skip a factor of 0, and lose a NaN
         return None
     inner = a.shape[-1]
+    if inner == 1 and len(step.shape) == 2 and min(step.shape) > 1 and step.size >= LARGE_OUTER:
+        return call(known.matmul, _with_zeros(a, axis=1), _with_zeros(b, axis=0))
     if inner > 1 and step.size * inner > SMALL_PRODUCT:
         return None
     return replace(step, op=dot, args=(a, b))
+
+
+def _with_zeros(x: Step, axis: int) -> Step:
+    """With one more term, of 0 * 0, matmul is quick too, and it does not clear its output first."""
+    return call(
+        known.concatenate, x, constant(np.zeros(x.shape, x.dtype)), axis=axis, edges=(0, 1, 2)
+    )
 
 
 def sum_as_dot(step: Step) -> Step | None:
@@ -141,6 +193,8 @@ def keep_by_bits(step: Step) -> Step | None:
     if mask.dtype != np.bool_ or x.dtype != step.dtype or step.dtype.itemsize > 8:
         return None
     bits = call(view, x, np.dtype(f"i{step.dtype.itemsize}"))
+    if mask.shape and mask.size <= SMALL_MASK:  # multiply is slow to set up a cast of its own
+        mask = call(astype, mask, bits.dtype)
     return call(view, call(known.multiply, bits, mask), step.dtype)
 
 

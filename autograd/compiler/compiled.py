@@ -1,5 +1,6 @@
 """`compile`: keep a recording for each kind of call, and use one only while it is still true."""
 
+import contextlib
 import functools
 import sys
 import threading
@@ -9,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.arguments import is_foreign_array
 from autograd.compiler.build import build
-from autograd.compiler.guards import ERROR_SETTINGS
-from autograd.compiler.recording import MISS, OVERLAP, Builder, Recording, warn
-from autograd.compiler.state import StateChanged, Unrepeatable
+from autograd.compiler.float_errors import ERROR_SETTINGS, errors_are_raised
+from autograd.compiler.recorder import is_foreign_array
+from autograd.compiler.recording import MISS, OVERLAP, Builder, Recording
+from autograd.compiler.state import StateChanged
+from autograd.compiler.watching import Unrepeatable, warn
 from autograd.graph import mode
 from autograd.support.masks import NeedsMasks
 from autograd.support.trees import leaves, map_leaves
@@ -51,7 +53,9 @@ class Compiled:
         self.f, self.backend, self._build = f, backend, _builder(backend)
         self.recordings: list[Recording] = []  # the most recently used first
         self._lock, self._is_running = threading.RLock(), False  # calls share their buffers
-        self._has_given_up = False
+        self._given_up: set[frozenset[type]] = (
+            set()
+        )  # each time, the foreign types that f was given
         self._with_masks = False  # masks keep NaN out of gradients, but they cost time
         self._warned: set[str] = set()
         self._hits = self._misses = 0
@@ -70,7 +74,7 @@ class Compiled:
         if mode.hook is not None or mode.nesting:
             return self.f(*args, **kwargs)  # a tool needs to see the operations
         if ERROR_SETTINGS.get(None) is not self._accepted_error_settings:
-            if {"raise", "call"} & set(np.geterr().values()):  # NumPy needs to see them
+            if errors_are_raised():  # NumPy must stop at the line where eager code would
                 return self._uncompiled(args, kwargs)
             self._accepted_error_settings = ERROR_SETTINGS.get(None)
         result = MISS
@@ -100,30 +104,33 @@ class Compiled:
     def _record_and_call(self, args: Any, kwargs: Any) -> Any:
         """The result of a call that fits no recording, or MISS if it must run uncompiled."""
         given = leaves((args, kwargs))
-        if self._has_given_up or _needs_graph(given) or any(map(is_foreign_array, given)):
+        foreign = frozenset(map(type, filter(is_foreign_array, given)))
+        if foreign in self._given_up or _needs_graph(given):
             return MISS
         if not self._is_worth_recording(args, kwargs):
             return MISS
         record = functools.partial(Recording, self.f, args, kwargs, self._build, self._with_masks)
-        result = MISS
-        try:
-            try:
-                recording = record()
-            except StateChanged as change:
-                # Perhaps only the first call changes something, as when it fills a cache. So make
-                # this call in the usual way, and then see whether the next can be recorded.
-                result = self._uncompiled(args, kwargs)
-                recording = record(change.places)
-        except Unrepeatable as reason:
-            self._has_given_up, self.recordings = True, []
+        if not (reason := self._try(record)):
+            return self.recordings[0].call(args, kwargs)
+        result = self._uncompiled(args, kwargs)  # if f is at fault, this raises its own error
+        # Perhaps only the first call changes something, as when it fills a cache. If not, recording
+        # again finds the line. That takes two tries if the first call made what later ones change.
+        with contextlib.suppress(Exception):  # this call has worked; an error is the next one's
+            for _ in range(2):
+                if isinstance(reason, StateChanged) and reason.line is None:
+                    reason = self._try(functools.partial(record, reason.labels))
+            if reason:
+                self._given_up.add(foreign)
+        if foreign in self._given_up:
             self._warn_once("unrepeatable", f"because {reason}")
-            return result
-        except Exception:
-            if result is MISS:
-                raise
-            return result  # this call has worked; the error belongs to the next one
-        self._put_first(recording)
-        return recording.call(args, kwargs) if result is MISS else result
+        return result
+
+    def _try(self, record: Callable[[], Recording]) -> Unrepeatable | None:
+        try:
+            self._put_first(record())
+        except Unrepeatable as reason:
+            return reason
+        return None
 
     def _is_worth_recording(self, args: Any, kwargs: Any) -> bool:
         """Stop when recordings are hardly used. Try again after 32, 64, 128... misses."""
@@ -144,20 +151,15 @@ class Compiled:
         given = leaves((args, kwargs))
         if _needs_graph(given):
             return self.f(*args, **kwargs)
-        if foreign := next(map(type, filter(is_foreign_array, given)), None):
-            self._warn_once(
-                "foreign",
-                f"when it is given a {foreign.__name__}, whose operations may differ from NumPy's. "
-                "Pass np.asarray(...) of it.",
-            )
         try:
             result = self.f(*args, **kwargs)
         except TypeError:
-            if not foreign:
+            if not any(map(is_foreign_array, given)) or any(map(np.ma.is_masked, given)):
                 raise
             # `table @ w` has no meaning in pandas when w is a Tensor, so NumPy's is the only one.
-            args, kwargs = map_leaves(_as_array, (args, kwargs))
-            result = self.f(*args, **kwargs)
+            return self._uncompiled(*map_leaves(_as_array, (args, kwargs)))
+        if not any(isinstance(x, Tensor) for x in leaves(result)):
+            return result
         return map_leaves(lambda x: x.data.copy()[()] if isinstance(x, Tensor) else x, result)
 
     def _warn_once(self, topic: str, message: str) -> None:
@@ -184,4 +186,4 @@ def _needs_graph(arguments: list[Any]) -> bool:
 
 
 def _as_array(value: Any) -> Any:
-    return np.asarray(value) if is_foreign_array(value) and not np.ma.is_masked(value) else value
+    return np.asarray(value) if is_foreign_array(value) else value

@@ -4,7 +4,6 @@ They are joined into one flat `and`, because a call of compiled code may last on
 The user's objects reach this source only under made-up names, such as `_7`.
 """
 
-import contextvars
 import keyword
 import operator
 from typing import Any
@@ -13,16 +12,9 @@ import numpy as np
 
 from autograd.support.arrays import Array
 
-FULLY_COMPARED = 2**20  # bytes; of a larger array, only a sample is compared at each call
-SAMPLE = 256  # entries
-PLAIN_VALUES = (int, float, complex, str, bytes, range, slice, np.generic, np.dtype)
+PLAIN_VALUES = (int, float, complex, str, bytes, range, slice, np.number, np.bool_, np.dtype)
 # What a condition raises if the thing that it reads is gone. An empty cell gives a ValueError.
 GONE = (AttributeError, LookupError, ValueError)
-
-# NumPy keeps np.errstate's settings in a context variable. Using it directly is 20 times quicker.
-_context = contextvars.Context()
-_context.run(np.seterr, all="ignore")
-((ERROR_SETTINGS, QUIET),) = _context.items()
 
 
 def same(a: Any, b: Any) -> bool:
@@ -51,19 +43,29 @@ class Guards:
             self.namespace[name] = thing
         return self._names[id(thing)]
 
+    def write(self, template: str, *things: Any) -> str:
+        """Source with the things' names in place of each {}."""
+        return template.format(*map(self.name, things))
+
     def attribute(self, owner: Any, name: str) -> str:
         if name.isascii() and name.isidentifier() and not keyword.iskeyword(name):
             return f"{self.name(owner)}.{name}"
-        return f"getattr({self.name(owner)}, {self.name(name)})"
+        return self.write("getattr({}, {})", owner, name)
 
-    def require(self, source: str, label: str) -> None:
-        self.conditions.setdefault(source, label)
-
-    def require_value(self, source: str, value: Any, label: str) -> None:
+    def is_value(self, source: str, value: Any) -> str:
+        """The condition that an expression gives this value. `is` comes first, as it is quick."""
         condition = f"{source} is {self.name(value)}"
         if isinstance(value, (*PLAIN_VALUES, tuple)) and not isinstance(value, bool):
-            condition = f"({condition} or same({source}, {self.name(value)}))"
-        self.require(condition, label)
+            return f"({condition} or same({source}, {self.name(value)}))"
+        return condition
+
+    def stays_equal(self, template: str, *things: Any) -> str:
+        """The condition that an expression still equals what it gives now."""
+        source = self.write(template, *things)
+        return f"{source} == {self.name(eval(source, self.namespace))}"
+
+    def require(self, condition: str, label: str) -> None:
+        self.conditions.setdefault(condition, label)
 
     def require_form(self, source: str, array: Array, label: str) -> None:
         self.require(f"{source}.shape == {array.shape}", f"the shape of {label}")
@@ -72,25 +74,13 @@ class Guards:
             f"({source}.dtype is {dtype} or {source}.dtype == {dtype})", f"the dtype of {label}"
         )
 
-    def require_numbers(self, array: Array, label: str) -> None:
-        if array.nbytes <= FULLY_COMPARED:
-            source = f"{self.name(array)}.tobytes()"
-        else:
-            spread_out = np.linspace(0, array.size - 1, SAMPLE, dtype=np.intp)
-            entries = np.unravel_index(spread_out, array.shape)
-            source = f"{self.name(array)}[{self.name(entries)}].tobytes()"
-        self.require(f"{source} == {self.name(eval(source, self.namespace))}", label)
-
-    def source(self) -> str:
-        return " and ".join(self.conditions)
+    def holds(self, condition: str, variables: dict[str, Any] | None = None) -> bool:
+        """Test one condition. This is slow, so it is only for recording and for messages."""
+        try:
+            return bool(eval(condition, self.namespace, variables))
+        except GONE:
+            return False
 
     def first_broken(self, **variables: Any) -> str | None:
-        """What has changed. It takes the conditions one by one, so it is only for messages."""
-        namespace = self.namespace | variables
-        for source, label in self.conditions.items():
-            try:
-                if not eval(source, namespace):
-                    return label
-            except GONE:
-                return label
-        return None
+        broken = (label for c, label in self.conditions.items() if not self.holds(c, variables))
+        return next(broken, None)

@@ -1,309 +1,296 @@
-"""Find what a function can reach besides its arguments, and put a guard on each such thing.
+"""Find what a function can reach besides its arguments, and hand each such place to the State.
 
 While f is recorded, Python tells us about each function that starts to run. Its bytecode lists the
 globals, closure variables and attributes that it names. Starting from f, we follow only those
 names. So we see each value before f reads or changes it, and leave all other data alone.
 """
 
-import functools
+import array
+import contextvars
+import gc
+import operator
+import os
+import queue
 import random
 import sys
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
-from types import CodeType, FrameType, FunctionType, MemberDescriptorType, ModuleType
+import weakref
+from collections import UserDict, UserList, defaultdict, deque
+from collections.abc import Callable, Collection, Hashable, Iterator, MappingView
+from functools import partial
+from types import (
+    CellType,
+    FrameType,
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    ModuleType,
+)
 from typing import Any
 
 import numpy as np
 
-from autograd.compiler.guards import PLAIN_VALUES, Guards
-from autograd.compiler.names import (
+from autograd.compiler.guards import PLAIN_VALUES
+from autograd.compiler.names import APPEND, SIZE, WHOLE, Use, names_in, uses_of_cell
+from autograd.compiler.state import GENERATORS, SMALL_ARRAY, State, is_too_long, own_dict, pairs_of
+from autograd.compiler.watching import (
     LIBRARIES,
-    LIBRARIES_AND_NN,
-    Use,
+    Unrepeatable,
     is_importing,
-    is_users,
-    names_in,
     package_of,
     package_running,
-    uses_of_cell,
 )
-from autograd.compiler.state import DRAWS, State, Unrepeatable, items_of
 from autograd.support.arrays import Array
 from autograd.support.writes import owner_of
 from autograd.tensor import Tensor
 
-SMALL_ARRAY = 2048  # bytes; a small array is a guarded constant, and a larger one is read afresh
-SHORT_CONTAINER = 16  # items; each gets a condition of its own, which is quicker than a loop
-LONGEST_CONTAINER = 10_000  # items; of a longer one, only the length is guarded
+UNREAD = LIBRARIES - {"nn"}  # nn's objects hold the user's settings, so we do read nn's code
+
+# Code that names one of these can read any attribute without naming it.
+REFLECTION = {"vars", "__dict__", "getattr", "setattr", "asdict", "astuple", "attrgetter"}
+ANY_ATTRIBUTE, ANY_MEMBER = object(), object()  # the second is for nn, which only looks in Modules
 
 # The attributes through which a partial, a method, a property or a decorator holds its function.
 WRAPPED = ("func", "args", "keywords", "__self__", "__func__", "fget", "__wrapped__")
 
-# Appending to a list does not read it, and an array's size does not show its numbers.
-HARMLESS_FOR = {"append": list, "size": np.ndarray}
-
-ENTROPY = random.SystemRandom.getrandbits.__code__  # it seeds a Generator that is given no seed
-
 
 class Reach:
-    """What has been reached so far. Conditions go to `guards`, and values to undo go to `state`."""
-
-    def __init__(self, guards: Guards, state: State) -> None:
-        self.guards, self.state = guards, state
+    def __init__(self, state: State) -> None:
+        self.state = state
         self.tensors: dict[Tensor, str] = {}  # each with its label, for messages
         self.arrays: dict[int, tuple[Array, str]] = {}  # those whose numbers f may read
-        self.memory: dict[int, Array] = {}  # the same arrays, by the owners of their memory
-        self.has_plain_results = False  # whether f may use something computed from them in NumPy
-        self._seen: dict[tuple[int, Use], Any] = {}  # it keeps each object, so no id is reused
-        self._has_run: dict[int, CodeType] = {}
-        self._names: defaultdict[str, set[Use]] = defaultdict(set)  # of attributes
-        # What to do once some code runs, or once an attribute's name turns up.
-        self._closures: defaultdict[int, list[FunctionType]] = defaultdict(list)
-        self._attributes: defaultdict[str, list[Callable[[Use], None]]] = defaultdict(list)
-        self._open_attributes: set[str] = set()  # those that getattr or vars could read
-        self._makes_up_names = False
+        self.large_memory: set[int] = set()  # the ids of the owners of the large ones' memory
+        self.users_names: set[str] = set()  # all that the user's code has named so far
+        self._imports: list[str] = []
         self._queue: deque[tuple[Any, str, Use]] = deque()
-
-    def on_call(self, frame: FrameType) -> Any:
-        """A function starts to run. Return a trace function to see each of its lines."""
-        if id(frame.f_code) not in self._has_run:
-            self._enter(frame)
-        is_searched = self.state.suspects and is_users(frame)
-        return self.state.line_finder(frame.f_lineno) if is_searched else None
+        self._seen: dict[tuple[int, Use], Any] = {}  # it keeps each object, so no id is reused
+        # An event is that some code names an attribute, or that a function starts to run.
+        self._happened: defaultdict[Hashable, set[Use]] = defaultdict(set)
+        self._waiting: defaultdict[Hashable, list[Callable[[Use], None]]] = defaultdict(list)
 
     def add(self, value: Any, label: str) -> None:
         """Start from this value too."""
-        self._queue.append((value, label, "any"))
+        self._follow(value, label)
         self._walk()
 
-    def _enter(self, frame: FrameType) -> None:
-        """Follow the names in code that is about to run for the first time."""
+    def enter(self, frame: FrameType) -> None:
+        """A function starts to run. The first time, follow the names in its code."""
         code, package = frame.f_code, package_running(frame)
-        if is_importing(frame):  # that happens only once
+        if id(code) in self._happened or is_importing(frame):
             return
-        if code is ENTROPY:  # copying a Generator also asks for it, but does not keep it
-            if package_running(frame.f_back) != "numpy":
-                raise Unrepeatable(*DRAWS)
-            return
-        self._has_run[id(code)] = code
-        for function in self._closures.pop(id(code), ()):
-            self._closure(function)
-        for kind, name, use in () if package in LIBRARIES else names_in(code):
-            if kind == "ATTRIBUTE":
-                self._follow(name, use)
-            elif kind == "GLOBAL" and package != "nn":
-                self._global(frame.f_globals, name, use)
-            elif kind == "MODULE" and name in sys.modules:
-                self._queue.append((sys.modules[name], name, "any"))
-            if name in ("vars", "__dict__") or name == "getattr" and package != "nn":
-                self._makes_up_names = True
-            if name in ("float", "int", "item", "tolist") and package != "nn":
-                self.has_plain_results = True
+        self._seen[id(code), WHOLE] = code
+        self._announce(id(code))
+        for kind, name, use in () if package in UNREAD else names_in(code):
+            if kind == "attribute":
+                self._announce(name, use)
+            if package != "nn":
+                self._users_name(frame.f_globals, kind, name, use)
+            elif name == "vars":
+                self._announce(ANY_MEMBER)
         self._walk()
+
+    def _users_name(self, variables: dict[str, Any], kind: str, name: str, use: Use) -> None:
+        self.users_names.add(name)
+        if name in REFLECTION:
+            self._announce(ANY_ATTRIBUTE)
+        elif name in ("environ", "getenv"):
+            self._follow(os.environ, "os.environ")
+        if kind == "global":
+            self._entry(variables, name, name, use)
+        elif kind == "module":  # the import may be a relative one
+            self._imports += [name, f"{variables.get('__package__')}.{name}".rstrip(".")]
+            self.follow_imports()
+
+    def follow_imports(self) -> None:
+        """Call it again after f has run, for the modules that f was the first to import."""
+        for name in self._imports:
+            self.add(sys.modules.get(name), name)
+
+    # The walk. A value is visited once for each way in which it is used.
+
+    def _follow(self, value: Any, label: str, use: Use = WHOLE) -> None:
+        if not isinstance(value, PLAIN_VALUES):
+            self._queue.append((value, label, use if type(value) is use.of_type else WHOLE))
 
     def _walk(self) -> None:
-        while self._queue or self._makes_up_names and self._open_attributes:
-            if not self._queue:
-                self._follow(self._open_attributes.pop(), "any")
-                continue
+        while self._queue:
             value, label, use = self._queue.popleft()
-            if type(value) is not HARMLESS_FOR.get(use):
-                use = "any"
-            if not isinstance(value, PLAIN_VALUES) and (id(value), use) not in self._seen:
+            if (id(value), use) not in self._seen:
                 self._seen[id(value), use] = value
                 self._visit(value, label, use)
 
-    def _guard(self, source: str, value: Any, label: str, use: Use = "any") -> None:
-        self.guards.require_value(source, value, label)
-        self._queue.append((value, label, use))
+    def _announce(self, event: Hashable, use: Use = WHOLE) -> None:
+        if use not in self._happened[event]:
+            self._happened[event].add(use)
+            for action in self._waiting[event]:
+                action(use)
+
+    def _when(self, events: list[Any], action: Callable[..., None], *args: Any) -> None:
+        """Call action(*args, use) for each of these events, whether it is past or still to come."""
+        for event in events:
+            self._waiting[event].append(partial(action, *args))
+            for use in self._happened.get(event, ()):
+                action(*args, use)
+
+    def _entry(self, table: Any, key: str, label: str, use: Use = WHOLE) -> None:
+        self.state.entry(table, key, label)
+        self._follow(table.get(key), label, use)
+
+    def _attribute(self, owner: Any, name: str, value: Any, label: str, use: Use = WHOLE) -> None:
+        self.state.attribute(owner, name, value, label)
+        self._follow(value, label, use)
+
+    # What each kind of value holds.
 
     def _visit(self, value: Any, label: str, use: Use) -> None:
-        if isinstance(value, Tensor):
-            self.tensors[value] = label
-            for name, item in vars(value).items():  # the user's own, such as `weight.mask`
-                if not name.startswith("_"):
-                    source = self.guards.attribute(value, name)
-                    self._when_named(name, self._guard, source, item, f"{label}.{name}")
-        elif use == "append":  # a log: like print, it cannot change the result
-            self.state.watch_log(value)
+        if use == APPEND:
+            self.state.log(value, label)
+        elif use.key is not None:
+            self._entry(value, use.key, f"{label}[{use.key!r}]")
+        elif isinstance(value, Tensor):
+            self._tensor(value, label)
         elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
             self._array(value, label, use)
         elif isinstance(value, FunctionType):
-            if id(value.__code__) in self._has_run:
-                self._closure(value)
-            else:
-                self._closures[id(value.__code__)].append(value)
+            self._when([id(value.__code__)], self._closure, value)
             if vars(value) and package_of(value.__globals__.get("__name__")) not in LIBRARIES:
                 self._own_attributes(value, label)
         elif isinstance(value, ModuleType):
-            self._module(value, label)
+            self._module(value)
         elif isinstance(value, type):
             self._class(value)
         elif isinstance(value, Iterator) and not hasattr(value, "write"):  # a file is for output
             # We could not put an item back, so stop before f takes one.
             raise Unrepeatable(f"uses the iterator {label}", "Take the item outside and pass it in")
-        elif not self.state.watch_generator(value):
-            if isinstance(value, list | tuple | dict | set | deque | np.ndarray):
-                self._container(value, label)
+        elif isinstance(value, (*GENERATORS, np.random.SeedSequence)):
+            if not isinstance(value, random.SystemRandom):  # which has no state
+                self.state.generator(value)
+        else:
             self._instance(value, label)
 
-    def _global(self, variables: dict[str, Any], name: str, use: Use) -> None:
-        self.state.watch_variable(variables, name)
-        if name in variables:
-            source = f"{self.guards.name(variables)}[{self.guards.name(name)}]"
-            self._guard(source, variables[name], name, use)
+    def _array(self, value: Array, label: str, use: Use) -> None:
+        self.state.array_form(value, label)
+        if use != SIZE:
+            self.state.array(value, label)
+            self.arrays[id(value)] = value, label
+            if value.nbytes > SMALL_ARRAY:
+                self.large_memory.add(id(owner_of(value)))
 
-    def _closure(self, function: FunctionType) -> None:
+    def _tensor(self, tensor: Tensor, label: str) -> None:
+        self.tensors[tensor] = label
+        for name, value in vars(tensor).items():
+            if not name.startswith("_"):  # the user's own, such as `weight.mask`
+                self._when([name], self._attribute, tensor, name, value, f"{label}.{name}")
+
+    def _closure(self, function: FunctionType, _: Use) -> None:
         code = function.__code__
-        is_library = package_of(function.__globals__.get("__name__")) in LIBRARIES_AND_NN
+        is_library = package_of(function.__globals__.get("__name__")) in LIBRARIES
         for name, cell in zip(code.co_freevars, function.__closure__ or ()):
-            if is_library:  # such as the f inside grad(f)
-                self._queue.extend((value, name, "any") for value in items_of(cell))
-                continue
-            self.state.watch_cell(cell)
-            for value in items_of(cell):
-                source = f"{self.guards.name(cell)}.cell_contents"
+            if cell == CellType():
+                if not is_library:
+                    self.state.empty_cell(cell, name)
+            elif is_library:  # such as the f inside grad(f)
+                self._follow(cell.cell_contents, name)
+            else:
                 for use in uses_of_cell(name, code):
-                    self._guard(source, value, name, use)
+                    self._attribute(cell, "cell_contents", cell.cell_contents, name, use)
         if not is_library:  # a notebook that reloads a module swaps the code of its functions
-            self.guards.require_value(
-                self.guards.attribute(function, "__code__"), code, code.co_name
-            )
-            for defaults in filter(None, (function.__defaults__, function.__kwdefaults__)):
-                self._queue.append((defaults, f"the defaults of {code.co_name}", "any"))
+            self.state.attribute(function, "__code__", code, code.co_name)
+            for name in ("__defaults__", "__kwdefaults__"):
+                if defaults := getattr(function, name):
+                    self._attribute(function, name, defaults, f"the defaults of {code.co_name}")
 
-    def _array(self, array: Array, label: str, use: Use) -> None:
-        self.guards.require(f"{self.guards.name(array)}.shape == {array.shape}", label)
-        if use == "any":
-            self.arrays[id(array)] = array, label
-            self.memory[id(owner_of(array))] = array
-            self.state.watch_array(array)
-            if array.nbytes <= SMALL_ARRAY:
-                self.guards.require_numbers(array, label)
-
-    def _container(self, container: Any, label: str) -> None:
-        name = self.guards.name(container)
-        if not isinstance(container, tuple | np.ndarray):
-            self.guards.require(f"len({name}) == {len(container)}", label)
-        if not isinstance(container, np.ndarray) and len(container) > LONGEST_CONTAINER:
-            return
-        pairs = container.items() if isinstance(container, dict) else enumerate(items_of(container))
-        is_short = type(container) in (list, dict) and len(container) <= SHORT_CONTAINER
-        for key, item in pairs:
-            item_label = f"{label}[{key!r}]" if isinstance(key, int | str) else label
-            self._queue.append((item, item_label, "any"))
-            if is_short:
-                self.guards.require_value(f"{name}[{self.guards.name(key)}]", item, item_label)
-        if not isinstance(container, tuple):
-            self.state.watch_container(container)
-            if not is_short:
-                source = f"{self.guards.name(items_of)}({name})"
-                self.guards.require(
-                    f"same({source}, {self.guards.name(items_of(container))})", label
-                )
-
-    def _follow(self, name: str, use: Use) -> None:
-        """Some code names this attribute, so follow it on every object that has it."""
-        if use not in self._names[name]:
-            self._names[name].add(use)
-            for follow in self._attributes[name]:
-                follow(use)
-
-    def _when_named(self, name: str, follow: Callable[..., None], *args: Any) -> None:
-        self._attributes[name].append(functools.partial(follow, *args))
-        for use in self._names.get(name, ()):
-            follow(*args, use)
-
-    def _unguarded(self, value: Any, label: str, use: Use) -> None:
-        self._queue.append((value, label, use))
-
-    def _module(self, module: ModuleType, label: str) -> None:
-        if package_of(module.__name__) not in LIBRARIES_AND_NN:
-            for name in list(vars(module)):
-                self._when_named(name, self._global, vars(module), name)
-            self._open_attributes.update(
-                n for n, x in vars(module).items() if isinstance(x, PLAIN_VALUES)
-            )
+    def _module(self, module: ModuleType) -> None:
+        if package_of(module.__name__) not in LIBRARIES:
+            if module.__name__ != "__main__":  # a script or a notebook keeps adding names
+                self.state.attribute_count(module, module.__name__)
+            for name, value in list(vars(module).items()):
+                events = [name, ANY_ATTRIBUTE] if isinstance(value, PLAIN_VALUES) else [name]
+                self._when(events, self._entry, vars(module), name, f"{module.__name__}.{name}")
 
     def _class(self, kind: type) -> None:
         for owner in kind.__mro__:
             package = package_of(owner.__module__)
-            if package in LIBRARIES:
-                continue
-            if package != "nn":  # a new attribute could hide one of a base class
-                source = f"len({self.guards.name(vars(owner))}) == {len(vars(owner))}"
-                self.guards.require(source, f"the attributes of {owner.__name__}")
-            for name, value in vars(owner).items():
+            if package not in LIBRARIES:
+                self.state.attribute_count(owner, owner.__name__)
+            for name, value in () if package in UNREAD else list(vars(owner).items()):
                 label = f"{owner.__name__}.{name}"
                 if name.startswith("__") and callable(value):  # Python calls these without a name
-                    self._unguarded(value, label, "any")
+                    self._follow(value, label)
                 elif package == "nn":
-                    self._when_named(name, self._unguarded, value, label)
+                    self._when([name], self._follow, value, label)
                 else:
-                    self.state.watch_attribute(owner, name)
-                    source = f"{self.guards.name(vars(owner))}[{self.guards.name(name)}]"
-                    self._when_named(name, self._guard, source, value, label)
-                    if not name.startswith("_") and not callable(value):
-                        self._open_attributes.add(name)
+                    events = [name] if name.startswith("_") else [name, ANY_ATTRIBUTE]
+                    self._when(events, self._attribute, owner, name, value, label)
 
     def _instance(self, instance: Any, label: str) -> None:
-        kind = type(instance)
-        package = package_of(kind.__module__)
-        if package == "autograd":  # an Operation or a transformed function, holding the user's code
-            held = [
-                x for x in _attributes_of(instance).values() if callable(x) or isinstance(x, tuple)
-            ]
-            self._queue.extend((value, label, "any") for value in held)
+        if isinstance(instance, list | tuple | dict | set | deque | np.ndarray):
+            self._container(instance, label)
+        package = package_of(type(instance).__module__)
+        if package == "pandas" and isinstance(instance, Collection):
+            self.state.table(instance, label)
             return
-        if package == "pandas":
-            self._table(instance, label)
-            return
-        if package in ("numpy", "scipy"):  # such as a sparse matrix; we do not read their code
-            for name, value in _attributes_of(instance).items():
-                if isinstance(value, np.ndarray):
-                    self._guard(self.guards.attribute(instance, name), value, label)
-        if package in LIBRARIES and (callable(instance) or hasattr(kind, "__get__")):
-            held = [getattr(instance, name, None) for name in WRAPPED]
-            self._queue.extend((value, label, "any") for value in held)
-            return
-        self._queue.append((kind, label, "any"))
-        self._own_attributes(instance, label)
+        if package in UNREAD or isinstance(instance, UserDict | UserList):
+            self._library_object(instance, label)
+        if package not in UNREAD or not (package == "autograd" or callable(instance)):
+            self._follow(type(instance), label)
+            self._own_attributes(instance, label)
+
+    def _container(self, container: Any, label: str) -> None:
+        if not isinstance(container, tuple):
+            self.state.container(container, label)
+        for key, item in () if is_too_long(container) else pairs_of(container):
+            self._follow(item, f"{label}[{key!r}]" if isinstance(key, int | str) else label)
+            self._follow(key, label)
 
     def _own_attributes(self, instance: Any, label: str) -> None:
-        kind, attributes = type(instance), _attributes_of(instance)
         if hasattr(instance, "__dict__"):
-            self.state.watch_container(vars(instance))
-            # A new attribute could hide one of the class, or change what hasattr says.
-            source = f"len({self.guards.name(vars(instance))}) == {len(vars(instance))}"
-            self.guards.require(source, f"the attributes of {label}")
-        for name, value in attributes.items():
-            source = self.guards.attribute(instance, name)
-            if name not in getattr(instance, "__dict__", ()):
-                self.state.watch_attribute(instance, name)
-            elif hasattr(getattr(kind, name, None), "__set__"):  # a property is in the way
-                source = f"{self.guards.name(instance)}.__dict__[{self.guards.name(name)}]"
-            self._when_named(name, self._guard, source, value, f"{label}.{name}")
-        if package_of(kind.__module__) != "nn" or callable(instance):
-            self._open_attributes.update(attributes)
+            self.state.attribute_count(instance, label)
+        for name in slots_of(instance):
+            if not hasattr(instance, name):
+                self.state.missing_attribute(instance, name, f"{label}.{name}")
+        unnamed = [ANY_ATTRIBUTE, ANY_MEMBER] if callable(instance) else [ANY_ATTRIBUTE]
+        for name, value in attributes_of(instance).items():
+            self._when([name, *unnamed], self._attribute, instance, name, value, f"{label}.{name}")
 
-    def _table(self, table: Any, label: str) -> None:
-        """A pandas object. Its own attributes are private, so we compare its numbers."""
-        if getattr(table, "size", LONGEST_CONTAINER + 1) <= LONGEST_CONTAINER:
-            source = f"{self.guards.name(_contents)}({self.guards.name(table)})"
-            self.guards.require(f"{source} == {self.guards.name(_contents(table))}", label)
+    def _library_object(self, instance: Any, label: str) -> None:
+        """We do not read a library's code. So we follow each part that may be the user's."""
+        holds_data = isinstance(instance, Collection | queue.Queue)  # such as a ChainMap
+        holds_data |= package_of(type(instance).__module__) in ("numpy", "scipy", "pandas")
+        for name, value in attributes_of(instance).items():
+            if holds_data:
+                self._attribute(instance, name, value, label)
+            elif callable(value) or isinstance(value, tuple):  # such as an Operation's rules
+                self._follow(value, label)
+        parts: list[Any] = []
+        if isinstance(instance, weakref.ref):
+            parts = [instance()]
+        elif isinstance(instance, MappingProxyType | MappingView):
+            parts = gc.get_referents(instance)  # the dict behind it
+        elif isinstance(instance, contextvars.ContextVar):
+            self.state.context_variable(instance, label)
+            parts = [instance.get(None), *gc.get_referents(instance)]  # with its default
+        elif isinstance(instance, np.void | array.array | bytearray):
+            self.state.memory(instance, label)
+        elif isinstance(instance, operator.attrgetter):
+            self._announce(ANY_ATTRIBUTE)
+        elif callable(instance) or hasattr(type(instance), "__get__"):
+            parts = [getattr(instance, name, None) for name in WRAPPED]
+        for part in parts:
+            self._follow(part, label)
 
 
-def _contents(table: Any) -> bytes | str:
-    array = np.asarray(table)
-    return repr(array.tolist()) if array.dtype.hasobject else array.tobytes()
-
-
-def _attributes_of(instance: Any) -> dict[str, Any]:
-    slots = [
+def slots_of(instance: Any) -> list[str]:
+    return [
         name
         for owner in type(instance).__mro__
         if "__slots__" in vars(owner)
         for name, member in vars(owner).items()
-        if isinstance(member, MemberDescriptorType) and hasattr(instance, name)
+        if isinstance(member, MemberDescriptorType)
     ]
-    return {name: getattr(instance, name) for name in slots} | getattr(instance, "__dict__", {})
+
+
+def attributes_of(instance: Any) -> dict[str, Any]:
+    slots = {
+        name: getattr(instance, name) for name in slots_of(instance) if hasattr(instance, name)
+    }
+    return slots | {k: v for k, v in own_dict(instance).items() if isinstance(k, str)}

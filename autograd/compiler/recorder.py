@@ -1,62 +1,132 @@
-"""The Tracer, with what `compile` adds: large arrays stay inputs, and more is refused."""
+"""The Tracer, with what `compile` adds: it watches the state around f, and it refuses more."""
 
 import inspect
-from collections.abc import Sequence, Set
-from traceback import FrameSummary, walk_tb
+from collections.abc import Callable, Sequence, Set
+from traceback import walk_tb
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from autograd.backprop import Gradients
-from autograd.compiler.names import is_users, package_running
-from autograd.compiler.reach import SMALL_ARRAY, Reach
-from autograd.compiler.state import Unrepeatable
+from autograd.compiler.captured import Captured
+from autograd.compiler.float_errors import ERROR_SETTINGS, errors_are_raised
+from autograd.compiler.reach import Reach
+from autograd.compiler.state import State
+from autograd.compiler.watching import (
+    Unrepeatable,
+    is_users,
+    line_of,
+    package_running,
+    run_watched,
+)
 from autograd.graph import Handle, Node, Operation, Value
-from autograd.program.program import Step, draws
+from autograd.program.program import Program, Step, draws
 from autograd.program.tracer import CompileError, Tracer
 from autograd.support.arrays import Array
 from autograd.support.errors import graph_was_freed
 from autograd.support.masks import NeedsMasks
-from autograd.support.writes import owner_of
+from autograd.support.trees import leaves
 from autograd.tensor import Tensor
 from autograd.transforms.anomaly import detect_anomaly
 
+ARRAYS = np.ndarray, np.memmap
 AS_INDEX = Tensor.__index__.__code__, Tensor.__array__.__code__  # what `table[t]` calls
+FOREIGN = (
+    "computes with pandas data, or another kind of array whose operations may differ from NumPy's",
+    "Use np.asarray(...) of it",
+)
+
+
+def is_foreign_array(value: Any) -> bool:
+    """Such as a pandas table, a masked array or an np.matrix."""
+    is_ours = type(value) in ARRAYS or isinstance(value, Tensor | np.generic)
+    return hasattr(type(value), "__array__") and not is_ours
 
 
 class Recorder(Tracer):
-    def __init__(self, reach: Reach, with_masks: bool) -> None:
+    def __init__(self, state: State, with_masks: bool) -> None:
         super().__init__(fixed_shapes=True)
-        self.reach, self.can_trace_again, self.needs_masks = reach, not with_masks, False
-        self.captured: dict[Any, tuple[Array, Any]] = {}  # large arrays, each with its stand-in
-        self._is_sweeping = False
+        self.state, self.reach = state, Reach(state)
+        self.captured = Captured(self.reach)
+        self.can_trace_again = not with_masks
+        self.foreign: set[Tensor] = set()  # the stand-ins for foreign arrays
+        self.steps_that_warn: int | None = None  # how many, if not all: see float_errors.py
+        self._is_sweeping = self._needs_masks = False
+
+    def record(self, f: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Program, Any]:
+        """Run f on stand-ins. If that fails, or f changes any state, put everything back."""
+        self.reach.add(f, "self" if inspect.ismethod(f) else getattr(f, "__name__", "self"))
+        try:
+            with self.tracing():
+                self._error_settings = ERROR_SETTINGS.get()
+                result = run_watched(lambda: f(*args, **kwargs), self._on_call)
+                _check_outputs(outputs := leaves(result), self.foreign)
+                program = self.program(outputs)
+            self.reach.follow_imports()
+            if self._needs_masks:
+                raise NeedsMasks
+            self.state.check()
+        except BaseException as error:
+            self.state.undo()
+            if isinstance(error, Exception) and (reason := self._reason_to_run_uncompiled(error)):
+                raise reason from None
+            raise
+        return program, result
+
+    def _on_call(self, frame: FrameType) -> Any:
+        self.reach.enter(frame)
+        self.captured.note_call(frame)
+        is_searched = self.state.suspects and is_users(frame)
+        return self.state.line_finder(frame.f_lineno) if is_searched else None
 
     def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
-        if draws(options):  # a second try would draw again
-            self.can_trace_again = False
+        if draws(options):
+            self.can_trace_again = False  # a second try would draw again
+            self._refuse_new_generators(options)
         if not op.built_in:
             self.reach.add(op, op.name)
-        if any(isinstance(x, Handle) for x in inputs):
-            inputs = tuple(self._read_afresh(x) if type(x) is np.ndarray else x for x in inputs)
+        if tensors := [x for x in inputs if isinstance(x, Tensor)]:
+            self._note_error_settings()
+            self._refuse_foreign_meaning(inputs, tensors)
+            inputs = tuple(self._read_afresh(x) if type(x) in ARRAYS else x for x in inputs)
         return super().operation(op, inputs, options)
+
+    def _refuse_new_generators(self, options: dict[str, Any]) -> None:
+        """f would start such a Generator again at each call, but generated code would go on."""
+        for option in options.values():
+            if isinstance(option, np.random.Generator) and not self.state.knows(option):
+                raise Unrepeatable("makes a Generator and draws from it", "Make it once, outside")
+
+    def _note_error_settings(self) -> None:
+        if ERROR_SETTINGS.get() is not self._error_settings:
+            self._error_settings = ERROR_SETTINGS.get()
+            if errors_are_raised():
+                raise Unrepeatable("asks np.errstate to raise", "Test the results with np.isfinite")
+            if self.steps_that_warn is None:
+                self.steps_that_warn = len(self.steps)
+
+    def _refuse_foreign_meaning(self, inputs: tuple[Value, ...], tensors: list[Tensor]) -> None:
+        """Beside a tracked Tensor, a foreign array is a plain one in eager code too."""
+        if self._is_sweeping or any(x.requires_grad for x in tensors):
+            return
+        if self.foreign.intersection(tensors) or any(map(is_foreign_array, inputs)):
+            raise Unrepeatable(*FOREIGN)
 
     def _read_afresh(self, array: Array) -> Value:
         """A mask stays a constant, because it decides a shape."""
-        whole = self.reach.memory.get(id(owner_of(array)))
-        if whole is None or whole.nbytes <= SMALL_ARRAY or array.dtype.kind not in "fiu":
+        if not self.captured.is_large(array) or array.dtype.kind not in "fiu":
             return array
         place = array.ctypes.data, array.shape, array.strides, array.dtype
-        if place not in self.captured:
-            self.captured[place] = array, self.argument(array, "captured")
-        return self.captured[place][1]
+        if place not in self.captured.inputs:
+            array = np.asarray(array)
+            self.captured.inputs[place] = array, self.argument(array, "captured")
+        return self.captured.inputs[place][1]
 
     def step_of(self, x: Value) -> Any:
         step = super().step_of(x)
         if type(step) is Step and step.is_constant and not self._is_sweeping:
-            whole = self.reach.memory.get(id(owner_of(x)))
-            is_guarded = whole is not None and whole.nbytes <= SMALL_ARRAY
-            if not is_guarded and not any(np.all(step.example == n) for n in (0, 1)):
-                self.reach.has_plain_results = True
+            self.captured.note_constant(x)
         return step
 
     def sweep(
@@ -73,24 +143,39 @@ class Recorder(Tracer):
         try:
             return super().sweep(order, seeds, targets, *how)
         except NeedsMasks:
-            self.needs_masks = True  # in case f catches the error
+            self._needs_masks = True  # in case f catches the error
             raise
         finally:
             self._is_sweeping = was_sweeping
 
+    def _reason_to_run_uncompiled(self, error: Exception) -> Unrepeatable | None:
+        """f may well work on plain arrays. Only a refusal that needs a cure stays an error."""
+        if isinstance(error, NeedsMasks):
+            return None
+        frames = list(walk_tb(error.__traceback__))
+        line = next((line_of(*at) for at in reversed(frames) if is_users(at[0])), None)
+        if self.foreign or any(package_running(frame) == "pandas" for frame, _ in frames):
+            return Unrepeatable(*FOREIGN, line)
+        if not isinstance(error, CompileError):
+            what = f"fails on the Tensors that stand for its arguments ({error})"
+            return Unrepeatable(what, "Use only operations that take Tensors", line)
+        for frame, _ in frames:
+            if frame.f_code is inspect.unwrap(detect_anomaly).__code__:
+                return Unrepeatable("uses detect_anomaly", "Take it out to compile again", line)
+            if frame.f_code in AS_INDEX and frame.f_locals["self"].dtype.kind != "f":
+                if package_running(frame.f_back) == "autograd":
+                    break  # one of our operations needs the number itself
+                what = "looks up a plain table with a recorded index"
+                return Unrepeatable(what, "Write Tensor(table)[index]", line)
+        return None
 
-def reason_to_run_uncompiled(error: CompileError) -> Unrepeatable | None:
-    """Two refusals come from code that does not branch, and so needs no change."""
-    line = None
-    for frame, number in walk_tb(error.__traceback__):
-        code = frame.f_code
-        if is_users(frame):
-            line = FrameSummary(code.co_filename, number, code.co_name)
-        elif code is inspect.unwrap(detect_anomaly).__code__:
-            return Unrepeatable("uses detect_anomaly", "Take it out to compile again", line)
-        elif code in AS_INDEX and frame.f_locals["self"].dtype.kind != "f":
-            if package_running(frame.f_back) == "autograd":
-                break  # one of our operations needs the number itself
-            what = "looks up a plain table with a recorded index"
-            return Unrepeatable(what, "Write Tensor(table)[index]", line)
-    return None
+
+def _check_outputs(outputs: list[Any], foreign: set[Tensor]) -> None:
+    for output in outputs:
+        if is_foreign_array(output) or isinstance(output, Handle) and output in foreign:
+            raise Unrepeatable(*FOREIGN)
+        if not isinstance(output, Handle | np.ndarray | np.generic | int | float | str):
+            raise Unrepeatable(
+                f"returns a {type(output).__name__}",
+                "Return arrays and numbers, or lists, tuples and dicts of them",
+            )

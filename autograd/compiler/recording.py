@@ -1,30 +1,21 @@
 """The generated code for one kind of call, behind the guards that say when it is true."""
 
-import inspect
-import sys
-import warnings
-from collections import Counter
-from collections.abc import Callable, Sequence
-from traceback import walk_stack
+from collections.abc import Callable, Collection
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from autograd.compiler.arguments import Arguments
+from autograd.compiler.build import build as build_in_numpy
+from autograd.compiler.float_errors import end_of_warnings
 from autograd.compiler.guards import GONE, Guards
-from autograd.compiler.names import run_watched
-from autograd.compiler.reach import SMALL_ARRAY, Reach
-from autograd.compiler.recorder import Recorder, reason_to_run_uncompiled
-from autograd.compiler.state import Place, State, Unrepeatable
+from autograd.compiler.recorder import Recorder
+from autograd.compiler.state import State
+from autograd.compiler.watching import warn as warn
 from autograd.graph import clock, mode
-from autograd.program.program import Program
-from autograd.program.tracer import CompileError
+from autograd.program.program import Program, Step
 from autograd.support import writes
-from autograd.support.hooks import user_frames
-from autograd.support.masks import NeedsMasks
 from autograd.support.trees import leaves, map_leaves, rebuild
-from autograd.support.views import View
-from autograd.support.writes import owner_of
 from autograd.tensor import Tensor
 
 # A back end. From a program and a name, it makes a function and that function's source.
@@ -48,34 +39,6 @@ def call(args, kwargs):
 """
 
 
-def warn(message: str) -> None:
-    """A warning that points to the user's own line."""
-    stack = [frame for frame, _ in walk_stack(sys._getframe())]
-    warnings.warn(message, stacklevel=1 + stack.index((user_frames() or stack)[0]))
-
-
-class Held:
-    """The array of a Tensor that f closes over. `tensor.data = ` may swap it for another."""
-
-    def __init__(self, tensor: Tensor, is_written: bool) -> None:
-        self.tensor, self.is_written = tensor, is_written
-        self.form = tensor.shape, tensor.dtype
-        self.take()
-
-    def take(self) -> bool:
-        """Take hold of the present array, if the code can work with it."""
-        node = self.tensor.node
-        if (node.value.shape, node.value.dtype) != self.form:
-            return False
-        if self.is_written and node.value.base is not None:
-            node.value = np.array(node.value)  # an update must not reach what it was a view of
-        self.array = node.value = np.asarray(node.value)
-        if self.is_written:
-            writes.note(self.array)
-            self.last_write = writes.times[id(self.array)]
-        return True
-
-
 class Recording:
     """`call(args, kwargs)` checks the guards and then runs the generated code."""
 
@@ -86,118 +49,71 @@ class Recording:
         kwargs: Any,
         build: Builder,
         with_masks: bool,
-        suspects: Sequence[Place] = (),
+        suspects: Collection[str] = (),
     ) -> None:
         self.guards = guards = Guards()
-        guards.namespace |= USED_BY_CALL
-        recorder = Recorder(Reach(guards, State(suspects)), with_masks)
+        recorder = Recorder(State(guards, suspects), with_masks)
         arguments = Arguments(recorder, f, args, kwargs)
-        program, result = _trace(f, arguments, recorder)
-        name = getattr(f, "__name__", type(f).__name__).strip("<>")
+        program, result = recorder.record(f, arguments.args, arguments.kwargs)
+        _warn_if_tracked(result)
 
         written = {recorder.inputs[step] for step in program.writes}
-        _refuse_shared_memory(recorder, written)
-        held = _guard_closed_over(recorder, written)
-        sources = {tensor: guards.name(array) for array, tensor in recorder.captured.values()}
-        sources |= {tensor: f"{guards.name(held[tensor])}.array" for tensor in held}
-        sources |= arguments.sources
-        inputs = [sources[tensor] for tensor in recorder.inputs.values()]
+        held = _guard_the_rest(recorder, written)
+        sources = {
+            tensor: guards.name(array) for array, tensor in recorder.captured.inputs.values()
+        }
+        sources |= {tensor: f"{name}.array" for tensor, name in held.items()} | arguments.sources
+        inputs = ", ".join(sources[tensor] for tensor in recorder.inputs.values())
+        updated = [name for tensor, name in held.items() if tensor in written]
+        changed = [name for tensor, name in arguments.sources.items() if tensor in written]
+        dtypes = {tensor.dtype for tensor in written}
+        may_overlap = [name for name, dtype in arguments.arrays.items() if dtype in dtypes]
 
-        updated = [guards.name(held[tensor]) for tensor in held if tensor in written]
-        changed = [source for tensor, source in arguments.sources.items() if tensor in written]
-        times = "".join(f"{name}.last_write.time = " for name in updated)
-        notes = [f"writes.latest = {times}next(clock)"] * bool(updated)  # a quick `writes.note`
-        notes += [f"writes.note({source})" for source in changed]
-
-        overlaps = [f"shares_memory({source}, {', '.join(inputs)})" for source in changed]
-        for source in arguments.arrays if updated else ():
-            owner = f"(owner := {source} if {source}.base is None else owner_of({source}))"
-            overlaps += [f"{'owner' if i else owner} is {x}.array" for i, x in enumerate(updated)]
-
-        guards.namespace["code"], self.source = build(program, name)
-        numbers = [  # as in NumPy, a single number is a scalar and not an array with no axes
-            f"outputs[{i}] = outputs[{i}][()]"
-            for i, step in enumerate(program.outputs)
-            if isinstance(step.example, np.ndarray) and not step.shape
-        ]
+        if build is build_in_numpy and recorder.steps_that_warn is not None:
+            program.steps.insert(recorder.steps_that_warn, Step(end_of_warnings, (), None))
+        code, self.source = build(program, getattr(f, "__name__", type(f).__name__).strip("<>"))
         source = CALL.format(
-            guards=guards.source(),
-            overlap=" or ".join(overlaps) or False,
-            inputs=", ".join(inputs),
-            afterwards="; ".join(notes + numbers),
-            result=_result_source(result, guards),
+            guards=" and ".join(guards.conditions),
+            overlap=_overlap(may_overlap, updated, changed, inputs),
+            inputs=inputs,
+            afterwards="; ".join(_notes_of_writes(updated, changed) + _scalars(program)),
+            result=_nested_like(result, guards),
         )
+        guards.namespace |= USED_BY_CALL | {"code": code}
         exec(source, guards.namespace)
         self.call: Callable[[Any, Any], Any] = guards.namespace.pop("call")
 
 
-def _trace(f: Callable[..., Any], arguments: Arguments, recorder: Recorder) -> tuple[Program, Any]:
-    """Run f on stand-ins. If that fails, or f changes any state, put everything back."""
-    reach, state = recorder.reach, recorder.reach.state
-    reach.add(f, "self" if inspect.ismethod(f) else getattr(f, "__name__", "self"))
-    try:
-        with recorder.tracing():
-            result = run_watched(lambda: f(*arguments.args, **arguments.kwargs), reach.on_call)
-            program = recorder.program(outputs := leaves(result))
-        if recorder.needs_masks:
-            raise NeedsMasks
-        state.check()
-    except BaseException as error:
-        state.undo()
-        if isinstance(error, CompileError) and (reason := reason_to_run_uncompiled(error)):
-            raise reason from None
-        raise
-    for output in outputs:
-        if not hasattr(output, "__array__") and not isinstance(output, int | float | str):
-            raise TypeError(
-                f"a compiled function cannot return a {type(output).__name__}: return arrays "
-                "and numbers, or lists, tuples and dicts of them"
-            )
-    if any(isinstance(output, Tensor) and output.requires_grad for output in outputs):
+def _warn_if_tracked(result: Any) -> None:
+    if any(isinstance(output, Tensor) and output.requires_grad for output in leaves(result)):
         warn(
             "f uses Tensors that require a gradient, but compiled code returns plain results, "
             "which backward() cannot go through. Take gradients inside f, or make this call "
             "under no_grad()."
         )
-    return program, result
 
 
-def _guard_closed_over(recorder: Recorder, written: set[Tensor]) -> dict[Tensor, Held]:
-    guards, reach = recorder.reach.guards, recorder.reach
+def _guard_the_rest(recorder: Recorder, written: set[Tensor]) -> dict[Tensor, str]:
+    """Add the guards that depend on what f did. Return the name of each Tensor's Held."""
+    guards, captured = recorder.state.guards, recorder.captured
     guards.require(f"mode.recording is {mode.recording}", "no_grad")
-    for owner, name, value in recorder.settings.values():
-        guards.require_value(guards.attribute(owner, name), value, name)
-
-    afresh = {id(owner_of(array)) for array, _ in recorder.captured.values()}
-    for array, label in reach.arrays.values():
-        is_afresh = id(owner_of(array)) in afresh and not reach.has_plain_results
-        if array.nbytes > SMALL_ARRAY and not is_afresh:
-            guards.require_numbers(array, label)
-
-    held = {}
-    for tensor in dict.fromkeys([*recorder.closed_over, *reach.tensors]):
-        held[tensor] = Held(tensor, tensor in written)
-        name, label = guards.name(held[tensor]), reach.tensors.get(tensor, "a Tensor")
-        # `.node` is slower, but it brings a view up to date.
-        node = f"{guards.name(tensor)}.{'node' if type(tensor._link) is View else '_node'}"
-        guards.require(f"({node}.value is {name}.array or {name}.take())", f"the shape of {label}")
-        guards.require(f"{node}.tracked is {tensor.requires_grad}", f"{label}.requires_grad")
-    return held
+    for owner, name in recorder.settings.values():
+        guards.require(guards.is_value(guards.attribute(owner, name), getattr(owner, name)), name)
+    captured.refuse_shared_memory(recorder.closed_over, written)
+    captured.guard_large_arrays()
+    tensors = dict.fromkeys([*recorder.closed_over, *recorder.reach.tensors])
+    return {tensor: captured.hold(tensor, tensor in written) for tensor in tensors}
 
 
-def _refuse_shared_memory(recorder: Recorder, written: set[Tensor]) -> None:
-    """The code updates in place, so it must not read that memory under another name."""
-    arrays = [array for array, _ in recorder.reach.arrays.values()]
-    arrays += [tensor.node.value for tensor in recorder.closed_over]
-    users = Counter(id(owner_of(array)) for array in arrays)
-    updated = [tensor for tensor in recorder.closed_over if tensor in written]
-    if any(users[id(owner_of(tensor.node.value))] > 1 for tensor in updated) or any(
-        tensor in written for _, tensor in recorder.captured.values()
-    ):
-        raise Unrepeatable(
-            "updates a Tensor, and also uses another array that shares its memory",
-            "Use the Tensor itself, or a copy of the array",
-        )
+# The parts of CALL. `updated` names the Helds that the code writes to, and `changed` the arguments.
+
+
+def _overlap(arrays: list[str], updated: list[str], changed: list[str], inputs: str) -> str:
+    tests = [f"shares_memory({argument}, {inputs})" for argument in changed]
+    for array in arrays if updated else ():
+        owner = f"(owner := {array} if {array}.base is None else owner_of({array}))"
+        tests += [f"{'owner' if i else owner} is {held}.array" for i, held in enumerate(updated)]
+    return " or ".join(tests) or "False"
 
 
 def shares_memory(changed: Any, *inputs: Any) -> bool:
@@ -205,7 +121,23 @@ def shares_memory(changed: Any, *inputs: Any) -> bool:
     return sum(np.may_share_memory(changed, other) for other in inputs) > 1
 
 
-def _result_source(result: Any, guards: Guards) -> str:
+def _notes_of_writes(updated: list[str], changed: list[str]) -> list[str]:
+    """Tell the write guard. For the Helds, this is `writes.note` written out, which is quicker."""
+    notes = [f"writes.note({argument})" for argument in changed]
+    times = "".join(f"{held}.last_write.time = " for held in updated)
+    return [*notes, f"writes.latest = {times}next(clock)"] if updated else notes
+
+
+def _scalars(program: Program) -> list[str]:
+    """As in NumPy, a single number is a scalar and not an array with no axes."""
+    return [
+        f"outputs[{i}] = outputs[{i}][()]"
+        for i, step in enumerate(program.outputs)
+        if isinstance(step.example, np.ndarray) and not step.shape
+    ]
+
+
+def _nested_like(result: Any, guards: Guards) -> str:
     nesting = map_leaves(lambda _: 0, result)
     if nesting == 0:
         return "outputs[0]"
@@ -215,5 +147,5 @@ def _result_source(result: Any, guards: Guards) -> str:
 
 
 USED_BY_CALL = {"MISS": MISS, "OVERLAP": OVERLAP, "GONE": GONE, "mode": mode}
-USED_BY_CALL |= {"writes": writes, "clock": clock}
-USED_BY_CALL |= {"owner_of": owner_of, "shares_memory": shares_memory, "rebuild": rebuild}
+USED_BY_CALL |= {"writes": writes, "clock": clock, "owner_of": writes.owner_of}
+USED_BY_CALL |= {"shares_memory": shares_memory, "rebuild": rebuild}

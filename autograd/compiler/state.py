@@ -1,167 +1,204 @@
-"""Notice and undo what f changes in plain Python while it is recorded.
+"""The places outside f that it can read or change, each as it was before f ran.
 
-Generated code repeats only operations. If f also draws a random number or assigns to an attribute,
-the recording is false. We then put everything back, so that f can run in the usual way instead.
+A place has a condition, which says that it is unchanged. As a guard, the condition notices a change
+between two calls. Tested just after recording, it notices a change that f made itself. Generated
+code would not repeat that change, so we undo it, and f runs in the usual way instead.
 """
 
 import pickle
 import random
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection
 from functools import partial
-from inspect import getattr_static
 from traceback import FrameSummary
 from types import CellType, FrameType
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from autograd.compiler.guards import same
+from autograd.compiler.guards import Guards
+from autograd.compiler.watching import DRAWS, Unrepeatable, line_of
 from autograd.support.arrays import Array
-from autograd.support.hooks import show_line, user_line
 from autograd.support.trees import leaves
 from autograd.tensor import Tensor
 
+SMALL_ARRAY = 2048  # bytes; it is a guarded constant. For larger arrays, see captured.py
 LARGEST_COPY = 2**26  # bytes; we do not notice that f writes to a larger array
+SHORT_CONTAINER = 16  # items; each gets a condition of its own, which is quicker than a loop
+LONGEST_CONTAINER = 10_000  # items; of a longer one, only the length is guarded
+LARGEST_TABLE = 2**20  # entries; of a larger pandas object, evenly spaced rows are compared
 
-DRAWS = (
-    "draws plain random numbers",
-    "Draw them outside and pass them in, or draw them in a primitive that takes the Generator as "
-    "an option, as nn.Dropout does",
-)
-CHANGES = (
-    "changes a variable, an attribute or an array that lives on after the call",
-    "Keep the state in one Tensor and update it in place (`state.data = new`), or pass it in and "
-    "return it",
-)
+GENERATORS = np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random
+RANDOM_NUMBERS = "a source of random numbers"  # the label of each of them
 
 
-class Unrepeatable(BaseException):
-    """No recording of f would be true. It is no Exception, so that f cannot catch it."""
-
-    def __init__(self, what: str, cure: str, line: FrameSummary | None = None) -> None:
-        super().__init__(f"it {what}.\n  {show_line(line or user_line())}\n{cure}.")
-
-
-@dataclass
-class Place:
-    """Something that f might change."""
-
-    read: Callable[[], Any]
-    write: Callable[[Any], object]
-    before: Any
-    problem: tuple[str, str]
-
-    def has_changed(self) -> bool:
-        return not same(self.read(), self.before)
+class Place(NamedTuple):
+    label: str  # what the user calls it
+    undo: Callable[[], object]
 
 
 class StateChanged(Unrepeatable):
-    def __init__(self, places: list[Place], line: FrameSummary | None) -> None:
-        super().__init__(*places[0].problem, line)
-        self.places = places
-
-
-def items_of(container: Any) -> tuple[Any, ...]:
-    """For a dict, its keys and then its values."""
-    if isinstance(container, CellType):
-        return () if container == CellType() else (container.cell_contents,)
-    if isinstance(container, dict):
-        return *container, *container.values()
-    return tuple(container.flat if isinstance(container, np.ndarray) else container)
+    def __init__(self, labels: list[str], line: FrameSummary | None) -> None:
+        changes = (
+            f"changes {labels[0]}, which lives on after the call",
+            "Keep the state in one Tensor and update it in place (`state.data = new`), or pass it "
+            "in and return it",
+        )
+        super().__init__(*(DRAWS if labels[0] == RANDOM_NUMBERS else changes), line)
+        self.labels, self.line = labels, line
 
 
 class State:
-    def __init__(self, suspects: Sequence[Place] = ()) -> None:
+    def __init__(self, guards: Guards, suspects: Collection[str] = ()) -> None:
         """The suspects changed in an earlier recording. If they do again, we find the line."""
-        self.places: dict[Any, Place] = {}
+        self.guards, self.suspects = guards, suspects
+        self._places: dict[str, Place] = {}  # by their conditions
+        self._suspect_conditions: list[str] = []
         self._logs: list[tuple[list[Any], int]] = []
-        self.suspects = [replace(place, before=place.read()) for place in suspects]
+        self._generators: set[int] = set()
         self._guilty_line: FrameSummary | None = None
         for draw in (random.random, np.random.normal):  # any library may use these two generators
-            self.watch_generator(cast(Any, draw).__self__)
+            self.generator(cast(Any, draw).__self__)
 
-    def _watch(self, key: Any, read: Any, write: Any, problem: tuple[str, str] = CHANGES) -> None:
-        if key not in self.places:
-            self.places[key] = Place(read, write, read(), problem)
+    def _watch(self, condition: str, label: str, undo: Callable[[], object]) -> None:
+        """f must leave this place as it is."""
+        self._places.setdefault(condition, Place(label, undo))
+        if label in self.suspects:
+            self._suspect_conditions.append(condition)
 
-    def watch_variable(self, variables: dict[str, Any], name: str) -> None:
-        def read() -> tuple[Any, ...]:
-            return (variables[name],) if name in variables else ()
+    def _guard(self, condition: str, label: str, undo: Callable[[], object] = lambda: None) -> None:
+        """f must leave this place as it is, and so must all code between the calls."""
+        self._watch(condition, label, undo)
+        self.guards.require(condition, label)
 
-        def write(old: tuple[Any, ...]) -> None:
-            variables.update({name: old[0]}) if old else variables.pop(name)
+    def entry(self, table: Any, key: Any, label: str) -> None:
+        """One entry of a dict, such as a global variable. It may be missing."""
+        if key in table:
+            condition = self.guards.is_value(self.guards.write("{}[{}]", table, key), table[key])
+            self._guard(condition, label, partial(table.__setitem__, key, table[key]))
+        else:
+            condition = self.guards.write("{} not in {}", key, table)
+            self._guard(condition, label, partial(table.pop, key, None))
 
-        self._watch((id(variables), name), read, write)
+    def attribute(self, owner: Any, name: str, value: Any, label: str) -> None:
+        is_class = isinstance(owner, type)  # asked for a method, a class may give another object
+        source = self.guards.attribute(owner, name)
+        if is_class:
+            source = self.guards.write("{}[{}]", vars(owner), name)
+        elif hasattr(getattr(type(owner), name, None), "__set__") and name in own_dict(owner):
+            return self.entry(vars(owner), name, label)  # a property is in the way
+        self._guard(self.guards.is_value(source, value), label, partial(_put, owner, name, value))
 
-    def watch_cell(self, cell: CellType) -> None:
-        def write(old: tuple[Any, ...]) -> None:
-            setattr(cell, "cell_contents", *old) if old else delattr(cell, "cell_contents")
+    def missing_attribute(self, owner: Any, name: str, label: str) -> None:
+        """A slot that has not been set."""
+        condition = self.guards.write("not hasattr({}, {})", owner, name)
+        self._guard(condition, label, partial(delattr, owner, name))
 
-        self._watch(id(cell), partial(items_of, cell), write)
+    def empty_cell(self, cell: CellType, label: str) -> None:
+        condition = self.guards.write("{} == {}", cell, CellType())
+        self._guard(condition, label, partial(delattr, cell, "cell_contents"))
 
-    def watch_attribute(self, owner: Any, name: str) -> None:
-        """For a slot or a class. An ordinary instance's attributes are a dict."""
-        read = partial(getattr_static if isinstance(owner, type) else getattr, owner, name, None)
-        self._watch((id(owner), name), read, partial(setattr, owner, name))
+    def attribute_count(self, owner: Any, label: str) -> None:
+        """A new attribute could hide one of a class, or change what hasattr says."""
+        names = set(vars(owner))
 
-    def watch_container(self, container: Any) -> None:
-        def write(old: tuple[Any, ...]) -> None:
-            container.clear()
-            if isinstance(container, dict):
-                container.update(dict(zip(old, old[len(old) // 2 :])))
-            else:
-                (container.update if isinstance(container, set) else container.extend)(old)
+        def undo() -> None:
+            for name in vars(owner).keys() - names:
+                delattr(owner, name) if isinstance(owner, type) else vars(owner).pop(name)
 
-        self._watch(id(container), partial(items_of, container), write)
+        condition = f"len({self.guards.name(vars(owner))}) == {len(names)}"
+        self._guard(condition, f"the attributes of {label}", undo)
 
-    def watch_array(self, array: Array) -> None:
-        def write(old: bytes) -> None:
-            array[...] = np.frombuffer(old, array.dtype).reshape(array.shape)
+    def container(self, container: Any, label: str) -> None:
+        """A list, dict, set or deque, or an array of objects."""
+        guards, name = self.guards, self.guards.name(container)
+        undo = partial(_refill, container, items_of(container))
+        conditions = (
+            [] if isinstance(container, np.ndarray) else [f"len({name}) == {len(container)}"]
+        )
+        if type(container) in (list, dict) and len(container) <= SHORT_CONTAINER:
+            if isinstance(container, dict):  # the order of the keys
+                conditions.append(guards.stays_equal("tuple({})", container))
+            for key, item in pairs_of(container):
+                conditions.append(guards.is_value(f"{name}[{guards.name(key)}]", item))
+        elif not is_too_long(container):
+            conditions.append(self._has_same_items(container))
+        for condition in conditions:
+            self._guard(condition, label, undo)
 
-        if array.flags.writeable and array.nbytes <= LARGEST_COPY:
-            self._watch(id(array), array.tobytes, write)
+    def copy_of_argument(self, copy: Any, label: str) -> None:
+        """f gets a copy of a list or dict, so a change would not reach the caller's."""
+        self._watch(self._has_same_items(copy), label, lambda: None)
 
-    def watch_log(self, log: list[Any]) -> None:
-        """A list that f only appends to. That matters only if it appends a Tensor."""
+    def _has_same_items(self, container: Any) -> str:
+        return self.guards.write("same({}({}), {})", items_of, container, items_of(container))
+
+    def log(self, log: list[Any], label: str) -> None:
+        """A list that f only appends to. Like print, that matters only if it appends a Tensor."""
         length = len(log)
 
-        def count_tensors() -> int:
-            return sum(isinstance(item, Tensor) for item in leaves(log[length:]))
+        def has_tensors() -> bool:
+            return any(isinstance(item, Tensor) for item in leaves(log[length:]))
 
-        self._watch((id(log), "log"), count_tensors, lambda _: None)
+        self._watch(self.guards.write("not {}()", has_tensors), label, lambda: None)
         self._logs.append((log, length))
 
-    def watch_generator(self, value: Any) -> bool:
-        """Whether this is a source of random numbers. If so, it is watched from now on."""
-        read: Any
-        write: Any
-        source = value.bit_generator if isinstance(value, np.random.Generator) else value
-        if isinstance(source, np.random.BitGenerator):
-            read, write = partial(getattr, source, "state"), partial(setattr, source, "state")
-        elif isinstance(source, np.random.RandomState):
-            read, write = partial(source.get_state, legacy=False), source.set_state
-        elif type(source) is random.Random:
-            read, write = source.getstate, source.setstate
-        else:
-            return False
-        self._watch(
-            id(source), lambda: pickle.dumps(read()), lambda old: write(pickle.loads(old)), DRAWS
-        )
-        return True
+    def array_form(self, array: Array, label: str) -> None:
+        self._guard(f"{self.guards.name(array)}.shape == {array.shape}", label)
 
-    def changes(self) -> list[Place]:
-        return [place for place in self.places.values() if place.has_changed()]
+    def array(self, array: Array, label: str) -> None:
+        if array.nbytes <= LARGEST_COPY:
+            before = array.copy("K")
+            add = self._guard if array.nbytes <= SMALL_ARRAY else self._watch
+            undo = partial(array.__setitem__, ..., before)
+            add(self.has_same_numbers(array), label, undo)
+
+    def has_same_numbers(self, array: Array) -> str:
+        block = array.T if np.isfortran(array) else array
+        if array.nbytes > SMALL_ARRAY and type(array) is np.ndarray and block.flags.c_contiguous:
+            # A bytearray compares itself with the array's memory, and so saves a copy.
+            return self.guards.write("{} == {}", bytearray(block.tobytes()), block.view(np.uint8))
+        return self.guards.stays_equal("{}.tobytes()", array)
+
+    def table(self, table: Any, label: str) -> None:
+        """A pandas object. Its own attributes are private, so we compare its labels and entries."""
+        for i, labels in enumerate(getattr(table, "axes", ())):
+            self._guard(self.guards.write("{}.axes[{}] is {}", table, i, labels), label)
+        self._guard(self.guards.stays_equal("{}({})", _entries_of, table), label)
+
+    def memory(self, block: Any, label: str) -> None:
+        """Raw numbers, as in a bytearray or in one row of a structured array."""
+        self._guard(self.guards.stays_equal("bytes(memoryview({}))", block), label)
+
+    def context_variable(self, variable: Any, label: str) -> None:
+        source = self.guards.write("{}.get(...)", variable)
+        self._guard(self.guards.is_value(source, variable.get(...)), label)
+
+    def generator(self, generator: Any) -> None:
+        """Each source of random numbers gives its whole state to pickle, and can take it back."""
+        source = getattr(generator, "bit_generator", generator)
+        before = _state_of(source)
+        condition = self.guards.write("{}({}) == {}", _state_of, source, before)
+        self._watch(condition, RANDOM_NUMBERS, lambda: source.__setstate__(pickle.loads(before)))
+        self._generators.add(id(source))
+
+    def knows(self, generator: np.random.Generator) -> bool:
+        return id(generator.bit_generator) in self._generators
+
+    def _changed(self) -> list[Place]:
+        if self.guards.holds(" and ".join(self._places)):
+            return []
+        return [place for c, place in self._places.items() if not self.guards.holds(c)]
 
     def check(self) -> None:
-        if changes := self.changes():
-            raise StateChanged(changes, self._guilty_line)
+        if changed := self._changed():
+            raise StateChanged([place.label for place in changed], self._guilty_line)
         if self.suspects:  # this run was not one of the user's calls, so it leaves no log
             self.undo()
 
     def undo(self) -> None:
-        for place in self.changes():
-            place.write(place.before)
+        # A place that was found late may have been changed already, so undo the earliest last.
+        for place in reversed(self._changed()):
+            place.undo()
         for log, length in self._logs:
             del log[length:]
 
@@ -170,10 +207,61 @@ class State:
 
         def after_line(frame: FrameType, event: str, arg: Any) -> Any:
             nonlocal line
-            if self._guilty_line is None and any(place.has_changed() for place in self.suspects):
-                code = frame.f_code
-                self._guilty_line = FrameSummary(code.co_filename, line, code.co_name)
+            if not self._guilty_line and not all(map(self.guards.holds, self._suspect_conditions)):
+                self._guilty_line = line_of(frame, line)
             line = frame.f_lineno
             return after_line
 
         return after_line
+
+
+def own_dict(thing: Any) -> Any:
+    return getattr(thing, "__dict__", {})
+
+
+def _put(owner: Any, name: str, value: Any) -> None:
+    """Set an attribute without running the owner's own __setattr__, where that is possible."""
+    if type(own_dict(owner)) is dict and name in own_dict(owner):
+        vars(owner)[name] = value
+    else:
+        setattr(owner, name, value)
+
+
+def is_too_long(container: Any) -> bool:
+    return (
+        container.size if isinstance(container, np.ndarray) else len(container)
+    ) > LONGEST_CONTAINER
+
+
+def items_of(container: Any) -> tuple[Any, ...]:
+    """For a dict, its keys and then its values."""
+    if isinstance(container, dict):
+        return *container, *container.values()
+    return tuple(container.flat if isinstance(container, np.ndarray) else container)
+
+
+def pairs_of(container: Any) -> Any:
+    return container.items() if isinstance(container, dict) else enumerate(items_of(container))
+
+
+def _refill(container: Any, items: tuple[Any, ...]) -> None:
+    if isinstance(container, np.ndarray):
+        container[...] = np.fromiter(items, object).reshape(container.shape)
+        return
+    container.clear()
+    if isinstance(container, dict):
+        container.update(dict(zip(items, items[len(items) // 2 :])))
+    else:
+        (container.update if isinstance(container, set) else container.extend)(items)
+
+
+def _entries_of(table: Any) -> bytes:
+    if table.size > LARGEST_TABLE:
+        table = getattr(table, "iloc", table)[:: table.size // LARGEST_TABLE + 1]
+    if np.asarray(table.take([0]) if table.ndim > 1 and len(table) else table).dtype == object:
+        return pickle.dumps(table)
+    return np.asarray(table).tobytes("A")
+
+
+def _state_of(generator: Any) -> bytes:
+    return pickle.dumps(generator.__reduce__()[2])

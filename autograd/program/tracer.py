@@ -52,7 +52,7 @@ class Tracer(Hook):
         self.inputs: dict[Step, Any] = {}  # each with its Tensor
         self.steps: list[Step] = []
         self.closed_over: list[Any] = []  # Tensors that are older than the trace
-        self.settings: dict[tuple[int, str], tuple[object, str, Any]] = {}
+        self.settings: dict[tuple[int, str], tuple[object, str]] = {}
         self.step_at: dict[int, Step] = {}  # by a node's time, so that no value is kept alive
         self._before: dict[Any, tuple[Node, Any]] = {}
         self._generators: dict[int, Any] = {}
@@ -104,6 +104,7 @@ class Tracer(Hook):
             if node.time > self.start:  # it was made from plain data while tracing
                 self.step_at[node.time] = self._add(constant(copied(node.value), node.name))
             else:
+                x = _real_handle(x)
                 self.closed_over.append(x)
                 self._add_input(
                     x, node.value if type(node.value) is tuple else np.asarray(node.value)
@@ -213,7 +214,7 @@ class Tracer(Hook):
         return True
 
     def setting(self, owner: object, name: str) -> None:
-        self.settings.setdefault((id(owner), name), (owner, name, getattr(owner, name)))
+        self.settings[id(owner), name] = owner, name
         super().setting(owner, name)
 
 
@@ -226,6 +227,12 @@ class _PlainRun(Hook):
     def read(self, tensor: Handle) -> None:
         if tensor.node.time < self.tracer.start or tensor.node.time in self.tracer.step_at:
             self.tracer.read(tensor)
+
+
+def _real_handle(x: Any) -> Any:
+    """A tool may make a second handle to a parameter's node, but updates come through the first."""
+    first = x.node.handle and x.node.handle()
+    return first if first is not None and first.node is x.node and not x._is_variable else x
 
 
 def refuse(what: str, way_out: str) -> CompileError:

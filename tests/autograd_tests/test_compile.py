@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import sys
 import threading
@@ -128,7 +129,8 @@ def test_the_learning_rate_moves_to_what_the_gradients_share(also_returned, scal
 @pytest.mark.parametrize(
     ("f", "shape", "function"),
     [
-        (lambda x: x @ x.T, (2000, 1), np.ndarray.dot),
+        (lambda x: x @ x.T, (100, 1), np.ndarray.dot),
+        (lambda x: x @ x.T, (2000, 1), np.matmul),
         (lambda x: x @ x.T, (200, 200), np.matmul),
         (lambda x: x.sum(axis=0), (30, 4), np.ndarray.dot),
         (lambda x: x.sum(axis=0), (3000, 4), np.add.reduce),
@@ -138,6 +140,25 @@ def test_the_learning_rate_moves_to_what_the_gradients_share(also_returned, scal
 )
 def test_calls_are_chosen_by_shape(f, shape, function):
     assert function_of(calls.choose_calls(record(f, np.ones(shape))).outputs[0]) == function
+
+
+def test_a_large_outer_product():
+    a, b = np.arange(300.0), np.resize([np.inf, 1, -2, np.nan], 200)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(ag.compile(np.outer)(a, b), np.outer(a, b))
+
+
+@pytest.mark.parametrize(
+    "valid", [lambda y: y < 2, lambda y: y <= np.arange(2), lambda y: y >= y[0]]
+)
+def test_a_check_on_labels_that_have_passed_before(valid):
+    def complain(y):
+        raise ValueError("bad label")
+
+    compiled = ag.compile(lambda y: ag.require(y, valid=valid, complain=complain))
+    for labels in map(np.array, ([0, 1], [1, 0], [0, 2], [0, 2], [0, 0])):
+        with contextlib.nullcontext() if valid(labels).all() else pytest.raises(ValueError):
+            compiled(labels)
 
 
 def test_buffers_are_reused_once_no_view_needs_them():

@@ -2,20 +2,25 @@
 
 import argparse
 import collections
+import contextvars
 import copy
 import dataclasses
 import functools
 import itertools
+import operator
+import os
 import pickle
 import random
 import sys
 import types
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import scipy.stats
 
 import autograd as ag
 import nn
@@ -202,9 +207,104 @@ def test_a_sparse_matrix():
     assert_follows(lambda w: w @ matrix, lambda: matrix.data.fill(5))
 
 
-def test_a_huge_array_is_sampled():
-    data = np.ones(200_000)
-    assert_follows(lambda w: w * data.mean(), lambda: data[50_000:60_000].fill(9))
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda data, w: w * data.mean(),
+        lambda data, w: data.T @ data @ w,
+        lambda data, w: data[[3, 17]] @ w,
+        lambda data, w: data[:5] @ w * data.max(),
+    ],
+)
+@pytest.mark.parametrize("order", "CF")
+def test_one_entry_of_an_array_of_megabytes(use, order):
+    data = np.ones((100_000, 3), order=order)
+    assert_follows(lambda w: use(data, w), lambda: data.__setitem__((17, 1), 9e4))
+
+
+def test_an_input_that_is_too_large_to_compare_is_sampled():
+    data = np.ones((100_000, 3))
+    assert_follows(lambda w: data[:5] @ w * data[9000, 0], lambda: data[5000:20_000].fill(9))
+
+
+def test_picking_from_a_huge_array_runs_uncompiled():
+    def make():
+        data = np.ones(2_000_000)
+        return lambda x: x * data[[1, 2, 3]]
+
+    assert_runs_uncompiled(make, "", "array data, which is too large")
+
+
+def by_match(config):
+    match config:
+        case Slotted(scale):
+            return scale
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        by_match,
+        operator.attrgetter("scale"),
+        lambda config: dataclasses.astuple(config)[0],
+        lambda config: copy.deepcopy(config).scale,
+        lambda config: np.vectorize(lambda x: x * config.scale)(1.0),
+    ],
+)
+def test_indirect_ways_to_read_an_attribute(read):
+    config = Slotted()
+    assert_follows(lambda w: w * read(config), lambda: setattr(config, "scale", 2.0))
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda table: table,
+        lambda table: collections.ChainMap({}, table),
+        lambda table: vars(user := collections.UserDict()).update(data=table) or user,
+        types.MappingProxyType,
+        lambda table: types.SimpleNamespace(get=table.get),
+    ],
+)
+def test_a_dict_behind_another_object(view):
+    config = view(table := {})
+    assert_follows(lambda w: w * config.get("k", 1), lambda: table.update(k=2), table.clear)
+
+
+def test_the_environment_a_context_variable_and_a_slot_that_is_set_later(monkeypatch):
+    variable, config = contextvars.ContextVar("scale", default=1.0), Slotted()
+    del config.scale
+    assert_follows(
+        lambda w: w * float(os.getenv("SCALE", "1")) * variable.get() * getattr(config, "scale", 1),
+        lambda: monkeypatch.setenv("SCALE", "2"),
+        lambda: variable.set(3.0),
+        lambda: setattr(config, "scale", 4.0),
+    )
+
+
+def test_a_module_that_f_is_the_first_to_import(tmp_path, monkeypatch):
+    (tmp_path / "late_settings.py").write_text("scale = 2.0")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    @ag.compile
+    def f(x):
+        from late_settings import scale
+
+        return x * scale
+
+    assert f(1.0) == 2
+    sys.modules["late_settings"].scale = 3.0
+    assert f(1.0) == 3
+    del sys.modules["late_settings"]
+
+
+def test_a_table_with_a_column_of_texts():
+    table = pd.DataFrame({"a": X, "b": -X, "name": list("xyz")})
+    assert_follows(
+        lambda w: w * table["a"].to_numpy(),
+        lambda: table.loc.__setitem__((0, "a"), 9.0),
+        lambda: setattr(table, "columns", ["b", "a", "name"]),
+    )
 
 
 def test_layers_and_their_attributes():
@@ -227,6 +327,30 @@ def test_what_f_does_not_name_may_change_freely():
     for plain.epoch in range(40):
         compiled(X)
     assert len(runs) == 1
+
+
+def test_other_keys_of_a_dict_and_the_owner_of_a_model_may_change_freely():
+    model, state = nn.Linear(3, 1, rng=0), {"scale": 2.0}
+    trainer = types.SimpleNamespace(model=model, step=0)
+    compiled = ag.compile(lambda x: x * state["scale"] * len(trainer.model.parameters()))
+    for step in range(5):
+        trainer.step = state["step"] = step
+        assert compiled(1.0) == 4
+    assert len(compiled.recordings) == 1
+
+
+def test_arguments_that_only_look_equal():
+    @dataclasses.dataclass(frozen=True)
+    class Frozen:
+        scale: float = dataclasses.field(compare=False)
+
+    class Options(dict):
+        __getattr__ = dict.get
+
+    compiled = ag.compile(lambda w, config: w * config.scale)
+    assert [compiled(1.0, Frozen(float(scale))) for scale in "121"] == [1, 2, 1]
+    assert len(compiled.recordings) == 2
+    assert [compiled(1.0, Options(scale=scale)) for scale in (3.0, 4.0)] == [3, 4]
 
 
 def test_an_object_argument_is_guarded_too():
@@ -338,6 +462,33 @@ def iterator():
     return lambda x: x * next(items)
 
 
+def schedule():
+    class Schedule:
+        t = 0
+
+        def __call__(self, x):
+            self.t += 1
+            return x * 0.5**self.t
+
+    return Schedule()
+
+
+def frozen_distribution():
+    normal = scipy.stats.norm()
+    normal.random_state = np.random.default_rng(0)
+    return lambda x: x * normal.rvs()
+
+
+def threaded(x):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(np.sin, x).result()
+
+
+def strict(x):
+    with np.errstate(all="raise"):
+        return np.sin(x)
+
+
 @pytest.mark.parametrize(
     ("make", "line", "cause"),
     [
@@ -348,6 +499,12 @@ def iterator():
         (lambda: plain_sum(200_000), r"total\[-1\] \+= 1", "changes"),
         (queue, "items.pop", "changes"),
         (iterator, r"next\(items\)", "iterator items"),
+        (schedule, r"self\.t \+= 1", r"changes self\.t"),
+        (frozen_distribution, "rvs", "random"),
+        (lambda: lambda x: nn.Dropout(0.5, rng=0)(x), "Dropout", "makes a Generator"),
+        (lambda: threaded, "pool.submit", "thread"),
+        (lambda: strict, "np.sin", "errstate"),
+        (lambda: lambda x: x * memoryview(x).ndim, "memoryview", "fails on the Tensors"),
     ],
 )
 def test_state_that_f_changes(make, line, cause):
@@ -452,8 +609,38 @@ def test_arrays_with_a_meaning_of_their_own(f, make):
 
 def test_a_data_frame_still_serves_as_a_matrix():
     gradient = ag.compile(ag.grad(lambda w, table: np.sum(table @ w)))
-    with pytest.warns(UserWarning, match="np.asarray"):
-        assert gradient(np.ones(2), pd.DataFrame({"a": X, "b": -X})).tolist() == [7, -7]
+    for n in (1, 2):
+        assert gradient(np.ones(2), pd.DataFrame({"a": X, "b": -n * X})).tolist() == [7, -7 * n]
+    assert len(gradient.recordings) == 1
+
+
+def test_pandas_arguments_beside_tracked_tensors_are_read_afresh():
+    eager = ag.grad(lambda w, a, b: np.sum((w * a - b) ** 2))
+    compiled = ag.compile(eager)
+    for scale in (1, 2):
+        a, b = pd.Series(X * scale), pd.Series(-X)
+        np.testing.assert_allclose(compiled(X, a, b), eager(X, a, b))
+    assert len(compiled.recordings) == 1
+    with pytest.raises(ValueError, match="labels"):
+        compiled(X, a, b[::-1])
+
+
+@pytest.mark.parametrize("use", [lambda t, x: (t * x).mean().sum(), lambda t, x: (t @ x).std()])
+def test_a_captured_table_keeps_its_meaning_beside_a_plain_argument(use):
+    table = pd.DataFrame(np.arange(9.0).reshape(3, 3))
+    assert_runs_uncompiled(lambda: functools.partial(use, table), "lambda t, x", "pandas")
+
+
+def test_a_result_of_another_type():
+    with pytest.warns(UserWarning, match="returns a Slotted"):
+        assert ag.compile(lambda x: Slotted(2 * x))(1.0) == Slotted(2.0)
+
+
+def test_an_error_in_f_does_not_stop_later_calls_from_compiling():
+    compiled = ag.compile(lambda a, b: a @ b)
+    with pytest.raises(ValueError):
+        compiled(X, X[:2])
+    assert compiled(X, X) == 21 and compiled.source
 
 
 def test_a_primitive_whose_shape_depends_on_values():
@@ -518,6 +705,23 @@ def test_floating_point_errors_are_raised_where_eager_code_raises_them():
         with pytest.raises(FloatingPointError):
             gradient(-1.0)
         assert set(np.geterr().values()) == {"raise"}
+
+
+def test_the_forward_pass_warns_as_eager_code_does():
+    w = Tensor(0.0)
+
+    @ag.compile
+    def f(x):
+        value, gradient = ag.value_and_grad(np.sqrt)(x)
+        w.data = w + 1
+        return value, gradient
+
+    assert f(0.0) == (0, np.inf)
+    with pytest.raises(RuntimeWarning, match="invalid value encountered in sqrt"):
+        f(-1.0)
+    with np.errstate(invalid="ignore"):
+        f(-1.0)
+    assert f(1.0) == (1, 0.5) and w.item() == 4
 
 
 def test_detect_anomaly_inside_compile():

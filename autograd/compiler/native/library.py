@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.guards import ERROR_SETTINGS, QUIET
+from autograd.compiler.float_errors import ERROR_SETTINGS, QUIET
 from autograd.compiler.native import toolchain
 from autograd.compiler.native.fusion import ALIGNMENT, fuse, lay_out, shared_buffers
 from autograd.compiler.native.lowering import Lowering, NotForC, array_for
