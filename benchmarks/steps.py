@@ -1,16 +1,21 @@
 """One float32 SGD step of an MLP, on five workloads."""
 
 import functools
+import importlib
 import itertools
 import math
 import os
+import subprocess
+import sys
 import tempfile
+import time
 from statistics import median
 
 import numpy as np
 
 from benchmarks import COMPILED, EAGER, JAX, NATIVE, PYTORCH
 from benchmarks import steps_engines as engines
+from benchmarks.peers import ROOT
 from benchmarks.tables import engines_in, middle, speedups, spread, table, values
 from benchmarks.timing import seconds_per_call, steady_seconds
 
@@ -41,29 +46,47 @@ def measure(engine):
     results = {}
     with tempfile.TemporaryDirectory() as empty:
         os.environ["CHALKGRAD_CACHE"] = empty  # so that the first native call runs the C compiler
+        shared = seconds_to_build_runtime() if engine == NATIVE else 0
         for name, workload in WORKLOADS.items():
-            step, batches = prepare(engine, *workload)
-            results[f"first {name}"] = seconds_per_call(step, batches, 1)
+            weights, batches = inputs(*workload)
+            step, convert = ENGINES[engine](weights)
+            batches = itertools.cycle([(convert(x), convert(y)) for x, y in batches])
+            results[f"first {name}"] = shared + seconds_per_call(step, batches, 1)
             results[f"loss {name}"] = step(*next(batches))  # shows that all do the same work
             results[name] = steady_seconds(step, batches)
             if engine == NATIVE:
-                results[f"cached {name}"] = seconds_per_call(*prepare(engine, *workload), 1)
+                code = f"from benchmarks import steps; print(steps.first_native_step({name!r}))"
+                output = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT)
+                results[f"cached {name}"] = float(output)
     return results
 
 
-def prepare(engine, sizes, batch):
+def seconds_to_build_runtime():
+    """All programs share one library. A user's very first step builds it, so each row counts it."""
+    start = time.perf_counter()
+    importlib.import_module("autograd.compiler.native").require_compiler()
+    return time.perf_counter() - start
+
+
+def first_native_step(name):
+    """The seconds that the first step takes in a new process, if its library is in the cache."""
+    weights, batches = inputs(*WORKLOADS[name])
+    step, _ = ENGINES[NATIVE](weights)
+    return seconds_per_call(step, batches, 1)
+
+
+def inputs(sizes, batch):
     rng = np.random.default_rng(0)
     weights = [
         rng.normal(0, m**-0.5, shape).astype(np.float32)
         for m, n in itertools.pairwise(sizes)
         for shape in ((n, m), n)
     ]
-    step, convert = ENGINES[engine](weights)
     batches = [
         (rng.random((batch, sizes[0]), np.float32), rng.integers(sizes[-1], size=batch))
         for _ in range(16)
     ]
-    return step, itertools.cycle([(convert(x), convert(y)) for x, y in batches])
+    return weights, batches
 
 
 def times(rounds):
@@ -90,7 +113,7 @@ def ratios(rounds):
 
 
 def first_call(rounds):
-    kinds = [(NATIVE, "first", ""), (NATIVE, "cached", ", library cached")]
+    kinds = [(NATIVE, "first", ", empty cache"), (NATIVE, "cached", ", cached, new process")]
     kinds += [(engine, "first", "") for engine in (COMPILED, JAX, TORCH_COMPILE)]
     rows = [
         [e + note, *(f"{1e3 * median(values(rounds, e, f'{key} {w}')):,.0f}" for w in WORKLOADS)]
