@@ -199,7 +199,7 @@ class Lowering:
         shape = [1 if axis in axes else n for axis, n in enumerate(x.shape)]
         start: Any = IDENTITY[combine]
         if np.isinf(start) and np.dtype(dtype).kind != "f":
-            start = x.moved(lambda a: a[*map(slice, shape), ...])  # the first entry
+            start = x.part([*map(slice, shape)])  # the first entry
         result = self.copy(new_array_like([x], shape, dtype), start)
         self.copy(result.broadcast(x.shape), x, combine)
         return result

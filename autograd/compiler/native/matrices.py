@@ -20,6 +20,7 @@ from autograd.program.program import Step
 SMALLEST_KERNEL_PRODUCT = 256  # multiplications; a smaller product is a plain loop
 # NumPy's BLAS wins on very large products, and sooner if it has more cores than our two.
 LARGEST_KERNEL_PRODUCT = 2**32 if core_count() <= 2 else 2**25
+SMALLEST_HALVED = 100_000  # multiplications, in a product of a vector and a matrix
 DEEPEST = defined("DEEPEST")
 LARGEST_SOLVE = 32  # rows; LAPACK is faster on larger matrices
 
@@ -79,6 +80,19 @@ def _sum_of_products(code: Lowering, factors: Sequence[View], shape: Sequence[in
     return result
 
 
+def _sum_by_halves(code: Lowering, factors: Sequence[View], shape: Sequence[int]) -> View:
+    """As above, for one long axis. Each half has its own totals, so it can have its own thread."""
+    half, size = factors[0].shape[-1] // 2, math.prod(shape)
+    spaced = new_array((2, size + 1024), factors[0].dtype)  # far apart, or the threads slow down
+    totals = code.copy(spaced.part([..., slice(size)]).reshaped((2, *shape)), 0)
+    halves = [x.part([..., slice(2 * half)]).reshaped((*shape, 2, half)) for x in factors]
+    target = totals.along(halves[0].shape, (3, 0, 1, 2))
+    code.assign(target, "{0} * {1}", *halves, combine="add")
+    terms = [totals.part([0]), totals.part([1]), *(x.part([..., -1]) for x in factors)]
+    formula = "{0} + {1}" + " + {2} * {3}" * (factors[0].shape[-1] % 2)  # the odd one at the end
+    return code.assign(new_array(shape, totals.dtype), formula, *terms)
+
+
 def _multiply(code: Lowering, step: Step, a: View, b: View, matrices: int, depth: int) -> View:
     """a, as (matrices, rows, depth), times b, as (matrices, depth, columns)."""
     rows, columns = a.size // (matrices * depth), b.size // (matrices * depth)
@@ -93,7 +107,8 @@ def _multiply(code: Lowering, step: Step, a: View, b: View, matrices: int, depth
     is_thin = depth == 1 or min(rows, columns) == 1 and not is_dots
     if step.dtype.kind != "f" or work < SMALLEST_KERNEL_PRODUCT or is_thin:
         both = [a.along((*shape, depth), (0, 1, 3)), b.along((*shape, depth), (0, 3, 2))]
-        return _sum_of_products(code, both, shape)
+        is_long = step.dtype.kind == "f" and work >= SMALLEST_HALVED and depth >= 256
+        return (_sum_by_halves if is_long else _sum_of_products)(code, both, shape)
     tile, is_whole = new_array(shape, step.dtype), depth <= DEEPEST
     result = new_array(shape, step.dtype) if is_whole else code.filled(shape, step.dtype, 0)
     store = Assignment(result, "{0}", [tile], None if is_whole else "add")
@@ -109,8 +124,8 @@ def _eliminate(code: Lowering, a: View, b: View | None = None) -> tuple[View, Vi
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2] if b else ())
     rows = new_array((*stack, n, n + m), float)
     det, failed = new_array(stack, float), new_array((), bool)
-    code.copy(rows.moved(lambda x: x[..., :n]), a)
-    solution = code.copy(rows.moved(lambda x: x[..., n:]), b) if b else rows
+    code.copy(rows.part([..., slice(n)]), a)
+    solution = code.copy(rows.part([..., slice(n, None)]), b) if b else rows
     code.statements.append(Routine("eliminate", [rows, det, failed], [det.size, n, m]))
     return det, solution, failed
 

@@ -43,7 +43,7 @@ def _copies(code: Lowering, step: Step, x: Any, **options: Any) -> View:
     x = as_view(x)
     numbers = step.op.forward(np.arange(1, x.size + 1).reshape(x.shape), **options)
     flat, shift = code.reshaped(x, [x.size]), np.maximum(numbers - 1, 0)
-    first = flat.moved(lambda array: array[0, ...]).broadcast(step.shape)
+    first = flat.part([0]).broadcast(step.shape)
     source = replace(first, shift=as_view(shift * flat.strides[0]))
     return code.map("{1} ? {0} : 0", [source, numbers > 0], [x.dtype, bool], x.dtype)
 
@@ -63,7 +63,7 @@ def _pad(code: Lowering, step: Step, x: View, pad_width: Any, constant_values: A
         raise NoForm
     result = code.copy(new_array_like([x], step.shape, step.dtype), constant_values)
     middle = [slice(before, before + n) for (before, _), n in zip(pad_width, x.shape)]
-    code.copy(_part(result, middle), x)
+    code.copy(result.part(middle), x)
     return result
 
 
@@ -71,32 +71,26 @@ def _pad(code: Lowering, step: Step, x: View, pad_width: Any, constant_values: A
 def _concatenate(code: Lowering, step: Step, *parts: View, axis: int, edges: Sequence[int]) -> View:
     result = new_array(step.shape, step.dtype)
     for part, start, stop in zip(parts, edges, edges[1:]):
-        code.copy(_part(result, along(axis, len(step.shape), slice(start, stop))), part)
+        code.copy(result.part(along(axis, len(step.shape), slice(start, stop))), part)
     return result
 
 
 @form(known.overlap_add)
 def _overlap_add(code: Lowering, step: Step, x: View, axis: int) -> View:
-    result = code.copy(new_array_like([_part(x, [..., 0])], step.shape, step.dtype), 0)
+    result = code.copy(new_array_like([x.part([..., 0])], step.shape, step.dtype), 0)
     windows = result.moved(lambda array: known.windows.forward(array, x.shape[-1], axis))
     code.copy(windows, x, "add")
     return result
-
-
-def _part(x: View, key: Sequence[Any]) -> View:
-    """Indexing without arrays. The `...` makes NumPy return a view even of one entry."""
-    whole_key = (*key, ...) if all(part is not ... for part in key) else tuple(key)
-    return x.moved(lambda array: array[whole_key])
 
 
 def _select(code: Lowering, x: View, key: Sequence[Any], step: Step, args: Sequence[Any]) -> View:
     """The View of `x[key]`. If an index is out of range, NumPy runs the step and so raises."""
     key = [spread for part in key for spread in _without_masks(part)]
     if not any(isinstance(part, View) for part in key):
-        return _part(x, key)
+        return x.part(key)
     # Beside an array, a whole number counts as an array too. First take all the other parts.
     is_array = [not (part is None or part is ... or isinstance(part, slice)) for part in key]
-    rest = _part(x, [slice(None) if chosen else part for part, chosen in zip(key, is_array)])
+    rest = x.part([slice(None) if chosen else part for part, chosen in zip(key, is_array)])
     skipped = len(rest.shape) - len(key)  # the further axes that a `...` stands for
     places = [i for i, chosen in enumerate(is_array) if chosen]
     axes = [i + skipped * any(part is ... for part in key[:i]) for i in places]
@@ -173,7 +167,7 @@ def _one_hot(code: Lowering, step: Step, labels: View, classes: int, dtype: Any 
     _check_range(code, labels, classes, step, [labels])
     chosen = code.map(f"position({{0}}, {classes})", [labels], [np.int64], np.int32)
     numbers = np.arange(classes)
-    return code.map("{0} == {1}", [_part(chosen, [..., None]), numbers], [np.int32] * 2, step.dtype)
+    return code.map("{0} == {1}", [chosen.part([..., None]), numbers], [np.int32] * 2, step.dtype)
 
 
 @written_as(known.cumsum)
@@ -196,7 +190,7 @@ def _scan(code: Lowering, step: Step, *args: Any, body: Program, **layout: Any) 
     def this_turn(x: View) -> View:
         index = f"({length - 1} - {{0}})" if layout["reverse"] else "{0}"
         shift = inner.map(f"{index} * {x.strides[0]}", [turn], [np.int64], np.int64)
-        return replace(_part(x, [0]), shift=shift.broadcast(x.shape[1:]))
+        return replace(x.part([0]), shift=shift.broadcast(x.shape[1:]))
 
     xs = [inner.filled(x.shape[1:], x.dtype, this_turn(x)) for x in views[carries:][:sliced]]
     results = inner.program(body, [*state, *xs, *views[carries + sliced :]])

@@ -18,9 +18,8 @@
 #define TILE_ROWS 6
 #define PANEL_VECTORS 2 /* 12 sums in 16 registers */
 #endif
-/* A block of B must stay in the second-level cache, which is smaller on older processors. */
-#define PACKED_BYTES ((VECTOR_BYTES == 64 ? 320 : 192) * 1024)
-#define WORTH_TWO_THREADS 400000 /* multiplications */
+#define PACKED_BYTES (320 * 1024) /* a block of B must stay in the second-level cache */
+#define WORTH_TWO_THREADS 400000  /* multiplications */
 #define INLINE static inline __attribute__((always_inline))
 #if defined __clang__
 #define UNROLLED _Pragma("unroll")
@@ -241,12 +240,13 @@ static void NAME(multiply_part)(const void *job, long part, char *scratch) {
 static void NAME(multiply)(Call *call, const Product *p) {
     long units = divide_up(p->columns, NARROWEST);
     long widest = min(TILE_WIDTH, PACKED_BYTES / REAL_BYTES / min(p->depth, DEEPEST));
-    Plan plan = {p, 1, divide_up(units, widest < NARROWEST ? 1 : widest / NARROWEST)};
+    Plan plan = {p, 1, divide_up(units, widest / NARROWEST)};
     long padded_rows = divide_up(p->rows, TILE_ROWS) * TILE_ROWS; /* few rows take as long */
     int is_large = p->count * padded_rows * p->depth * p->columns >= WORTH_TWO_THREADS;
     if (is_large && has_two_cores && p->count == 1) {
         /* If the threads split the rows, both must pack all of B. That pays only if it is cheap. */
-        int is_cheap_to_pack = p->b.column_stride == 1 && p->rows >= 96;
+        int is_small = p->depth * p->columns * REAL_BYTES <= 4 * PACKED_BYTES;
+        int is_cheap_to_pack = p->b.column_stride == 1 && p->rows >= 96 && is_small;
         if (is_cheap_to_pack || units < 4) plan.row_blocks = p->rows > TILE_ROWS ? 2 : 1;
         else plan.column_blocks = min(units, plan.column_blocks + plan.column_blocks % 2);
     }

@@ -81,6 +81,11 @@ class View:
         view = self.moved(lambda array: array.reshape(shape, copy=False))
         return replace(view, shift=self.shift and self.shift.reshaped(shape))
 
+    def part(self, key: Sequence[Any]) -> "View":
+        """Indexing without arrays. The `...` makes NumPy return a view even of one entry."""
+        whole_key = (*key, ...) if all(part is not ... for part in key) else tuple(key)
+        return self.moved(lambda array: array[whole_key])
+
     def moved(self, move: Callable[[Any], Any]) -> "View":
         """What a function like `np.flip` makes of this view. Raises ValueError if it copies."""
         memory = np.empty(self.buffer.size, self.dtype)  # never touched, so it costs nothing
