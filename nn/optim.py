@@ -11,6 +11,7 @@ import numpy as np
 from autograd import Array, Tensor, Value, no_grad
 
 STEPS_BETWEEN_FLUSHES = 32
+BLOCK = 2**15  # so many entries of several arrays fit in the processor's cache together
 
 _data = attrgetter("data")
 
@@ -60,11 +61,17 @@ class Optimizer:
     def step(self) -> None:
         """Update every parameter that has a gradient."""
         self.begin_step()
+        is_sgd = type(self) is SGD  # another `change` may need a whole parameter at once
         for p in self.params:
-            if (grad := p.grad) is not None:
-                data = p.data
-                data -= self.change(data, grad, self._lr, *map(_data, self.state[p]))
-                p.data = data  # tells any graph that still holds the old values
+            if (grad := p.grad) is None:
+                continue
+            data, state = p.data, map(_data, self.state[p])
+            if is_sgd and data.size > 2 * BLOCK:
+                for rows, their_grad, velocity in _in_blocks(data, grad, *state):
+                    rows -= self.change(rows, their_grad, self._lr, velocity)
+            else:
+                data -= self.change(data, grad, self._lr, *state)
+            p.data = data  # tells any graph that still holds the old values
 
     def step_on_tensors(self, grads: Sequence[Value], lr: Value) -> None:
         """The same update as operations on Tensors, for the compiler to record."""
@@ -144,6 +151,13 @@ class Optimizer:
                 if memory.itemsize > 2:
                     limits = np.finfo(memory.dtype)
                     memory *= np.abs(memory) >= limits.tiny / limits.eps
+
+
+def _in_blocks(*arrays: Array) -> list[list[Array]]:
+    """Views of the same rows of each array, with about BLOCK entries in a view."""
+    count = len(arrays[0])
+    rows = math.ceil(count * BLOCK / arrays[0].size)
+    return [[array[i : i + rows] for array in arrays] for i in range(0, count, rows)]
 
 
 def _is_numbers(value: Any) -> bool:

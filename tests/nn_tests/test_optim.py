@@ -215,3 +215,17 @@ def test_clipping_equals_pytorchs(torch, limit, norm):
     expected = torch.nn.utils.clip_grad_norm_(theirs, limit, norm).item()
     assert nn.clip_grad_norm(iter(ours), limit, norm) == pytest.approx(expected, 1e-12)
     assert_all_close([p.grad for p in ours[:2]], [q.grad.numpy() for q in theirs[:2]])
+
+
+@pytest.mark.parametrize("shape", [(70_001,), (301, 300), (1, 70_000)])
+def test_a_large_parameter_is_updated_in_blocks_with_the_same_result(shape):
+    class Whole(nn.SGD):
+        pass
+
+    start, gradient = np.random.default_rng(0).normal(size=(2, *shape))
+    params = nn.Parameter(start), nn.Parameter(start)
+    for p, kind in zip(params, (nn.SGD, Whole)):
+        optimizer, p.grad = kind([p], 0.1, 0.9, True, 0.01), gradient
+        optimizer.step()
+        optimizer.step()
+    np.testing.assert_array_equal(params[0].data, params[1].data)
