@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value, clock, mode, new_tensor, switched
+from autograd.graph import Node, Value, clock, mode, new_tensor, switched
 from autograd.ops.elementwise import reordered_copy
 from autograd.program.program import Program, draws, from_graph
 from autograd.program.tracer import Tracer
+from autograd.support import writes
 from autograd.support.hooks import is_tracing
 from autograd.support.masks import WithMasks
 from autograd.support.outputs import SeveralOutputs, split
@@ -48,11 +49,11 @@ def _checkpoint(f: Function, args: Any, kwargs: Any) -> Any:
     ends = [x for x in ends if tracer is None or x.node.time in tracer.step_at]
 
     body, given, nodes = from_graph(ends, since=start)
-    for step in body.steps:
-        if step.op and draws(step.options):  # it must not draw again
-            if tracer:
-                return result
-            step.op = replace(step.op, forward=partial(_same, nodes[step].value))
+    random_steps = [step for step in body.steps if draws(step.options)]
+    if (tracer and random_steps) or any(_must_be_kept(node, start) for node in nodes.values()):
+        return result
+    for step in random_steps:  # it must not draw again
+        step.op = replace(nodes[step].op, forward=partial(_same, nodes[step].value))
     inputs = tuple(new_tensor(nodes[x]) if x in nodes else given[x] for x in body.inputs)
     op = with_body(Checkpoint, "checkpoint", _forward, _backward, len(ends))
     if tracer is mode.hook and getattr(tracer, "name", None) == "vmap":  # see _batched
@@ -62,10 +63,17 @@ def _checkpoint(f: Function, args: Any, kwargs: Any) -> Any:
         with switched(hook=None):
             whole = known_already.apply(inputs, {"body": body})
             whole.node.op, outputs = op, split(whole)
-        for x, y in zip(ends, outputs) if tracer else ():
-            tracer.step_at[y.node.time] = tracer.step_at[x.node.time]
+        if tracer:  # the program keeps the steps that f made
+            for x, y in zip(ends, outputs):
+                tracer.step_at[y.node.time] = tracer.step_at[x.node.time]
     new = {id(x): y.named(x.name) for x, y in zip(ends, outputs)}
     return rebuild(result, (new.get(id(x), x) for x in leaves(result)))
+
+
+def _must_be_kept(node: Node, start: int) -> bool:
+    """Whether f asked for this node's gradient, or changed its numbers by way of .data."""
+    was_changed = writes._written_since(start, node) or writes._written_since(start, node.value)
+    return was_changed or (node.retains_grad and node.time > start)
 
 
 def _same(value: Any, /, *inputs: Any, **options: Any) -> Any:
@@ -82,12 +90,11 @@ def _backward(wanted: Any, g: Any, out: Any, *inputs: Value, body: Program) -> A
         with switched(recording=True):
             inputs = tuple(reordered_copy(x, order="K") if w else x for x, w in zip(inputs, wanted))
     variables, outputs = run_again(body, inputs, targets, list(seeds))
-    has_primitive = not all(step.op and step.op.built_in for step in body.steps)
-    if has_primitive and not all(_agree(y, out[i]) for i, y in outputs.items()):
+    if not is_tracing() and not all(_agree(y, out[i]) for i, y in outputs.items()):
         raise RuntimeError(
             "checkpoint computed its function again and got other numbers, so the gradient would "
-            "be wrong. A primitive in it keeps state or draws random numbers: give it its "
-            "Generator as an option, as nn.Dropout does."
+            "be wrong. Write `t[i] = ...` in place of `t.data[i] = ...`. If a primitive draws "
+            "random numbers, give it its Generator as an option, as nn.Dropout does."
         )
     on_tensors = isinstance(out[0], Tensor)
     found = sweep_back(variables, outputs, seeds, on_tensors, isinstance(g, WithMasks))

@@ -14,7 +14,7 @@ from autograd.transforms.loops import run_loop, trace_step
 from autograd.transforms.randomness import no_plain_draws
 from autograd.transforms.tracing import is_python_float
 from autograd.transforms.transformed import Function
-from autograd.transforms.vmap import common_length, handed_back
+from autograd.transforms.vmap import common_length, handed_back, visible
 
 
 def scan(
@@ -52,8 +52,10 @@ def scan(
                 dtypes[i] = usual
 
     sliced += draw_ahead(traced.program, len(carry) + len(sliced), length, reverse)
-    results = handed_back(run_loop(traced, carry, sliced, length, reverse), [], given)
-    return rebuild((init, traced.nesting[1]), results)  # type: ignore[no-any-return]
+    results = run_loop(
+        traced, list(map(visible, carry)), list(map(visible, sliced)), length, reverse
+    )
+    return rebuild((init, traced.nesting[1]), handed_back(results, [], given))  # type: ignore[no-any-return]
 
 
 def _as_array(x: Any, what: str) -> Value:

@@ -64,7 +64,8 @@ def trace(
     is_tracked = mode.recording and bool(ends) and (any(tracked) or uses_older(ends, tracer.start))
     if is_tracked:
         _stop_gradients(program, tracer.unrecorded)
-    values = [x if is_tracked or is_tracing() else numbers_of(x) for x in shared.values()]
+    as_tensors = is_tracked or is_tracing() or (name == "vmap" and mode.hook is not None)
+    values = [x if as_tensors else numbers_of(x) for x in shared.values()]
     return Trace(program, values, map_leaves(lambda _: 0, result), is_tracked)
 
 

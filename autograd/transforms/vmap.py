@@ -13,7 +13,7 @@ from autograd.support.masks import NeedsMasks
 from autograd.support.trees import leaves, rebuild
 from autograd.tensor import Tensor
 from autograd.transforms.batching import Batch, run_batched, stacked
-from autograd.transforms.call import numbers_of, own_handle, requires_grad
+from autograd.transforms.call import as_tensor, numbers_of, own_handle, requires_grad
 from autograd.transforms.randomness import no_plain_draws
 from autograd.transforms.tracing import example_in, is_python_float, trace
 from autograd.transforms.transformed import Function, Transformed, starts_with_self
@@ -50,14 +50,14 @@ def _vmap(f: Function, args: Any, kwargs: Any, in_axes: Any, out_axes: Any) -> A
         with no_plain_draws("vmap", f, *values):
             traced = trace("vmap", on_one_example, examples, tracked, True, can_trace_again)
         with switched(recording=traced.is_tracked):
-            inputs = [*map(Batch, batches.values()), *traced.shared]
+            inputs = [*(Batch(visible(x)) for x in batches.values()), *traced.shared]
             outputs = run_batched(traced.program, inputs, size)
             places = _axis_of_each(traced.nesting, out_axes, "out_axes")
             results = [_placed(x, axis, size) for x, axis in zip(outputs, places)]
             results = handed_back(results, [*values, *traced.shared], values)
         return rebuild(traced.nesting, results)
 
-    if not is_tracing():
+    if mode.hook is None:
         with suppress(NeedsMasks):  # masks only remove NaNs from gradients, so first try without
             return attempt(can_trace_again=True)
     return attempt(can_trace_again=False)
@@ -123,6 +123,11 @@ def common_length(arrays: list[Value], name: str) -> int:
     return lengths[0]
 
 
+def visible(x: Value) -> Value:
+    """detect_anomaly sees only Tensors, and it must see the gradients that f computes."""
+    return x if mode.hook is None or is_tracing() else as_tensor(x)
+
+
 def handed_back(results: list[Value], inputs: list[Any], arguments: list[Any]) -> list[Value]:
     """Tensors if an argument is one. Each result has memory of its own."""
     as_tensors = any(isinstance(x, Tensor) for x in arguments) or mode.nesting > 0
@@ -131,6 +136,8 @@ def handed_back(results: list[Value], inputs: list[Any], arguments: list[Any]) -
         array = numbers_of(x)
         x = x if owns_its_memory(array) and id(array) not in taken else x.copy()
         taken.add(id(array))
-        x = Tensor(x) if as_tensors and not isinstance(x, Tensor) else x
-        own.append(own_handle(x) if x.ndim or isinstance(x, Tensor) else x[()])
+        if as_tensors or requires_grad(x) or (is_tracing() and isinstance(x, Tensor)):
+            own.append(as_tensor(x))
+        else:
+            own.append(numbers_of(x) if x.ndim else numbers_of(x)[()])
     return own

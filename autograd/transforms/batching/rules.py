@@ -65,7 +65,7 @@ def _constant_pad(step: Any, args: Args, size: int) -> Value:
 
 
 @rule_of(known.inv, known.det, known.cofactors, known.slogdet, known.cholesky, known.pinv)
-@rule_of(known.eigh, known.eigh_upper, known.svd, known.qr, known.tril, known.triu)
+@rule_of(known.eigh, known.svd, known.qr, known.tril, known.triu)
 def _on_matrices(step: Any, args: Args, size: int) -> Value:
     return (
         step.op.apply((args[0].value,), step.options)

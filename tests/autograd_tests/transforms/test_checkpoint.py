@@ -79,6 +79,36 @@ def test_an_update_before_backward_is_noticed():
         y.backward()
 
 
+def test_a_change_of_data_inside_f_is_not_lost():
+    def gradients(wrap):
+        w, scale, kept = Tensor(X, requires_grad=True), Tensor(X), []
+
+        def averaged(x):
+            y = x * scale
+            scale.data = scale.data / 2
+            return y
+
+        def watched(x):
+            kept.append(np.sin(x))
+            kept[0].retain_grad()
+            return kept[0] ** 2
+
+        wrap(watched)(wrap(averaged)(w)).sum().backward()
+        return w.grad, kept[0].grad
+
+    assert_all_close(gradients(checkpoint), gradients(lambda f: f))
+
+
+def test_a_write_that_cannot_be_seen_is_noticed():
+    def f(x):
+        h = x * 3
+        h.data[0] = 0
+        return np.sum(h * h)
+
+    with pytest.raises(RuntimeError, match="other numbers"):
+        grad(checkpoint(f))(X)
+
+
 def test_a_primitive_that_does_not_repeat_itself_is_noticed():
     rng = np.random.default_rng(0)
     noisy = primitive("noisy", lambda x: x + rng.normal(), lambda g, out, x: g)

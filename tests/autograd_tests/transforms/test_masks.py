@@ -3,7 +3,19 @@
 import numpy as np
 import pytest
 
-from autograd import checkpoint, compile, custom_vjp, grad, hessian, jacobian, scan, vmap
+from autograd import (
+    AnomalyError,
+    checkpoint,
+    compile,
+    custom_vjp,
+    detect_anomaly,
+    grad,
+    hessian,
+    jacobian,
+    scan,
+    softmax,
+    vmap,
+)
 from tests.autograd_tests.transforms.test_scan import python_scan
 
 X = np.array([0.0, 4, 1, 9, 16])
@@ -85,3 +97,20 @@ def test_a_custom_vjp_hides_no_real_nan_and_loses_no_gradient():
         double = custom_vjp(lambda x: (2 * x, None), lambda g, _, check=check: 2 * check(g))
         found = grad(lambda x, double=double: double(np.sqrt(x))[1:].sum())(X)
         assert_same(found[1:], X[1:] ** -0.5)
+
+
+@pytest.mark.parametrize(
+    "each", [vmap, lambda f: lambda xs: scan(lambda c, x: (c, f(x)), 0, xs)[1]]
+)
+def test_detect_anomaly_sees_the_gradients_inside(each):
+    with pytest.raises(AnomalyError, match="inf"), detect_anomaly():
+        each(grad(np.sqrt))(X[::-1])
+    with detect_anomaly():
+        found = each(grad(lambda x: np.where(x > 0, np.sqrt(x), 0)))(X[::-1])
+    assert type(found) is np.ndarray and found[-1] == 0
+
+
+def test_detect_anomaly_lets_a_shared_infinity_be_absorbed():
+    with detect_anomaly():
+        found = vmap(lambda x, weights: softmax(x + np.log(weights)), (0, None))(np.eye(5), X)
+    assert not found[:, 0].any()
