@@ -6,7 +6,6 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from autograd.compiler.calls import checked_result
 from autograd.compiler.native.statements import (
     Assignment,
     Loop,
@@ -22,7 +21,7 @@ from autograd.compiler.native.writer import C_TYPES, suffix
 from autograd.graph import Operation
 from autograd.ops import known
 from autograd.program.program import Program, Step, example_of
-from autograd.program.rewrites import tidy
+from autograd.program.rewrites import checked_result, tidy
 from autograd.program.tracer import Tracer
 
 # A form is called like its operation's forward function, but with Views for the arrays, and after

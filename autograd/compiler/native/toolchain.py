@@ -68,6 +68,8 @@ def _compiler() -> str:
 
 @functools.cache
 def _runtime(compiler: str) -> ctypes.PyDLL:
+    if os.name != "posix":
+        raise CompilerError('backend="native" needs Linux or macOS. On Windows, use WSL.')
     library = _load(compiler, '#include "runtime.c"\n', "-ffp-contract=fast")
     library.start_runtime(core_count())
     return library
