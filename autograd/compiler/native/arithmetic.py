@@ -93,7 +93,8 @@ def _elementwise(formulas: dict[str, str]) -> Callable[..., View]:
 
 def _one_at_a_time(function: str) -> Callable[..., View]:
     def lower(code: Lowering, step: Step, *args: Any) -> View:
-        if step.size > MOST_ONE_AT_A_TIME:
+        numpy_has_vectors = step.dtype == np.float32 or function not in ("sin", "cos")
+        if numpy_has_vectors and step.size > MOST_ONE_AT_A_TIME:
             raise NoForm
         formula = function + ("{f}({0})" if len(args) == 1 else "{f}({0}, {1})")
         return _elementwise({"f": formula})(code, step, *args)
