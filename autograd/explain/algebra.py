@@ -8,19 +8,23 @@ put back where an operation needs the whole shape.
 import functools
 import math
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from autograd.explain import identities
+from autograd.explain.counts import Counts
 from autograd.explain.formulas import (
     NAMED_NUMBERS,
     SOFTMAXES,
     Shape,
     is_elementwise,
     is_identity,
+    is_ones,
     is_scalar,
+    last_axes_swapped,
     lines_up,
     make,
     number,
@@ -28,7 +32,6 @@ from autograd.explain.formulas import (
     reduced_axes,
     swaps_last_axes,
 )
-from autograd.explain.names import Counts
 from autograd.explain.products import (
     ONE,
     Product,
@@ -195,7 +198,7 @@ class Algebra:
     def _unwrapped(self, step: Step) -> Product:
         while step.op is known.reshape and _core(step.shape) == _core(step.args[0].shape):
             step = step.args[0]
-        return ONE if _is_ones(step) else alone(step)
+        return ONE if is_ones(step) else alone(step)
 
     def _scalars_and_rest(self, x: Step) -> tuple[Product, Step]:
         whole = self.as_product(self.read_whole(x))
@@ -210,15 +213,16 @@ class Algebra:
             return self.read(step.args[0])
         return self._through(step.args[0], lambda x: self.transposed(x, axes))
 
-    def transposed(self, x: Step, axes: tuple[int, ...] = (1, 0)) -> Step:
+    def transposed(self, x: Step, axes: tuple[int, ...] | None = None) -> Step:
+        axes = axes or last_axes_swapped(x.shape)
         shape = tuple(x.shape[i] for i in axes)
-        if _is_ones(x) or is_scalar(x) or is_identity(x):
+        if is_ones(x) or is_scalar(x) or is_identity(x):
             return self.write([self._unwrapped(x)], shape)
         if x.op is known.transpose:
             x, axes = x.args[0], tuple(x.options["axes"][i] for i in axes)
         elif x.op is known.outer:
             return self.make(known.outer, *x.args[::-1], like=shape)
-        elif x.op is known.matmul and axes == (1, 0) and any(map(swaps_last_axes, x.args)):
+        elif _is_product_with_transpose(x) and axes == last_axes_swapped(x.shape):
             return self.make(known.matmul, *map(self.transposed, x.args[::-1]), like=shape)
         is_unmoved = axes == tuple(sorted(axes))
         return x if is_unmoved else self.make(known.transpose, x, axes=axes, like=shape)
@@ -228,12 +232,17 @@ class Algebra:
         op: Any = step.op
         if op is known.matmul and (len(a.shape), len(b.shape)) == (1, 2):  # vectors are columns
             a, b = self.transposed(b), a
-        ones = [x for x in (a, b) if is_identity(x) or _is_ones(x) and is_scalar(x)]
+        ones = [x for x in (a, b) if is_identity(x) or is_ones(x) and is_scalar(x)]
         if op is known.matmul and ones:
             result = self._reshaped(b if ones[0] is a else a, step.shape)
         else:
             result = self.make(op, a, b, like=step.shape)
         return self.collect([left.times(right).times(self._unwrapped(result))])
+
+    def _read_einsum(self, step: Step) -> Sum:
+        scalars, arrays = zip(*map(self._scalars_and_rest, step.args))
+        result = self.make(step.op, *arrays, like=step.shape, **step.options)
+        return self.collect([functools.reduce(Product.times, [*scalars, alone(result)])])
 
     def _read_total(self, step: Step) -> Sum:
         """A sum or a mean along axes. A factor that does not change along them moves out."""
@@ -383,20 +392,27 @@ class Algebra:
         powers = sorted(product.powers.items(), key=lambda item: not is_scalar(item[0]))
         above = [self._raised(x, exponent) for x, exponent in powers if exponent > 0]
         below = [self._raised(x, -exponent) for x, exponent in powers if exponent < 0]
-        may_turn = is_negative and above and all(map(is_scalar, above[:-1]))
-        if may_turn and (turned := self._turned(above[-1])):
-            is_negative, above[-1] = False, turned
+        for i in reversed(range(len(above) * is_negative)):
+            # −(1 − p) is p − 1, but −p (1 − p) stays as a textbook has it.
+            is_alone = all(map(is_scalar, above[:i])) and i == len(above) - 1
+            if (self.collects or is_alone) and (turned := self._turned(above[i], is_alone)):
+                is_negative, above[i] = False, turned
+                break
         step = self._chain(top, above)
         if below or bottom != 1:
             step = self.make(known.divide, step, self._chain(bottom, below))
         return self.make(known.negative, step) if is_negative else step
 
-    def _turned(self, x: Step) -> Step | None:
-        """−x with no sign in front, if x is a − b or A (a − b)."""
-        if x.op is known.matmul and self.collects and (right := self._turned(x.args[1])):
-            return self.make(known.matmul, x.args[0], right, like=x.shape)
-        is_simple = x.op is known.subtract and x.args[0].op not in (*SUMS, known.negative)
-        return self.make(known.subtract, *x.args[::-1]) if is_simple else None
+    def _turned(self, x: Step, may_start_with_number: bool) -> Step | None:
+        """−x with no sign in front, if x is a − b or is linear in such a difference."""
+        if x.op is known.subtract:
+            is_simple = x.args[0].op not in (*SUMS, known.negative)
+            may_turn = is_simple and (may_start_with_number or not x.args[0].is_constant)
+            return self.make(known.subtract, *x.args[::-1]) if may_turn else None
+        for i in reversed(range(len(x.args) * (self.collects and x.op in LINEAR))):
+            if turned := self._turned(x.args[i], may_start_with_number and x.op is known.matmul):
+                return self._unique(replace(x, args=(*x.args[:i], turned, *x.args[i + 1 :])))
+        return None
 
     def _chain(self, coefficient: Any, factors: list[Step]) -> Step:
         numbers = [self.number(coefficient)] if coefficient != 1 or not factors else []
@@ -411,6 +427,7 @@ class Algebra:
 
 
 SUMS = (known.add, known.subtract)
+LINEAR = (known.multiply, known.matmul, known.outer, known.transpose, known.sum, known.mean)
 READERS: dict[Operation | None, Callable[[Algebra, Step], Sum | None]] = {
     None: Algebra._read_leaf,
     **dict.fromkeys((*SUMS, known.negative), Algebra._read_sum),
@@ -421,6 +438,7 @@ READERS: dict[Operation | None, Callable[[Algebra, Step], Sum | None]] = {
     known.reshape: Algebra._read_reshape,
     known.transpose: Algebra._read_transpose,
     **dict.fromkeys((known.matmul, known.outer), Algebra._read_matrix_product),
+    known.einsum: Algebra._read_einsum,
     **dict.fromkeys((known.sum, known.mean), Algebra._read_total),
     **dict.fromkeys((known.index, known.pick, known.scatter_add), Algebra._read_linear),
 }
@@ -435,10 +453,10 @@ def _core(shape: Shape) -> Shape:
     return shape[next((i for i, n in enumerate(shape) if n != 1), len(shape)) :]
 
 
+def _is_product_with_transpose(x: Step) -> bool:
+    is_of_matrices = x.op is known.matmul and min(len(y.shape) for y in x.args) > 1
+    return is_of_matrices and any(map(swaps_last_axes, x.args))
+
+
 def _spans(factor: Step, axis: int, shape: Shape) -> bool:
     return axis - len(shape) >= -len(factor.shape) and factor.shape[axis - len(shape)] != 1
-
-
-def _is_ones(step: Step) -> bool:
-    is_spread = step.op in (known.broadcast_to, known.reshape)
-    return number_in(step.args[0] if is_spread else step) == 1

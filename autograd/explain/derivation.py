@@ -4,24 +4,26 @@ import copy
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from autograd.explain import code, forms, marking, page, picture
-from autograd.explain.formulas import BLANK
+from autograd.explain.counts import Counts
+from autograd.explain.formulas import BLANK, program_of
 from autograd.explain.indices import Indexer
 from autograd.explain.lines import Working
-from autograd.explain.names import Counts, choose_names
+from autograd.explain.names import choose_names
 from autograd.explain.notation import Notation
 from autograd.explain.recognise import with_functions_recognised, without_repeats
 from autograd.explain.recording import MOST_KEPT, Recording, record
-from autograd.explain.sheet import Line, Sheet
+from autograd.explain.sheet import Line
 from autograd.explain.spelling import text_name
 from autograd.explain.variables import Variables, with_named_arrays, with_named_numbers
 from autograd.graph import switched
+from autograd.program.program import Step
 from autograd.support.arrays import Array
 from autograd.support.errors import NO_GRAPH
 from autograd.tensor import Tensor
@@ -57,35 +59,32 @@ class Derivation:
 
         variables = Variables()
         self._recording = _named_recording(loss, upstream, variables)
-        self._counts = Counts(self._recording, variables.held, "N" if style == "index" else "n")
+        self._counts = Counts(self._recording, variables.held, style == "index")
         recording = self._recording
         if simplify:
             recording = with_functions_recognised(without_repeats(recording))
         recording = with_named_numbers(recording, variables, self._counts)
         self._working = working = Working(recording, self._counts, simplify)
-        self._sheet = self._styled(working.sheet)
+        lengths: dict[int, Step] = {}
+        self._sheet = working.sheet.with_lines(lambda line: self._styled(line, working, lengths))
 
-        names = [*working.steps, *(str(x.name) for x in working.used_counts.values())]
+        names = [*working.steps, *(str(x.name) for x in lengths.values())]
         free = (name for name in ("L", "J", "loss", "the loss") if name not in names)
         loss_name = working.names[recording.result] if recording.is_loss else next(free)
         self._text, self._latex = (
-            Notation(loss_name, names, working.used_counts, digits, latex)
-            for latex in (False, True)
+            Notation(loss_name, names, lengths, digits, latex) for latex in (False, True)
         )
 
-    def _styled(self, sheet: Sheet) -> Sheet:
-        parts = (sheet.forward, sheet.backward, sheet.closed)
-        forward, backward, closed = ([self._styled_line(x) for x in lines] for lines in parts)
-        return replace(sheet, forward=forward, backward=backward, closed=closed)
-
-    def _styled_line(self, line: Line) -> Line:
-        if self._style == "matrix":
-            return line
-        working = self._working
-        weights = [str(x.name) for x in self._recording.program.inputs if x.name not in ("x", "X")]
-        return Indexer(working.steps, self._counts.examples, weights, working.used_counts).line(
-            line
-        )
+    def _styled(self, line: Line, working: Working, explained: dict[int, Step]) -> Line:
+        """The line in the chosen notation. It says what n is, unless that is explained already."""
+        line = Indexer(working).line(line) if self._style == "index" else line
+        parts = [x for note in line.notes for x in note if isinstance(x, Step)]
+        for x in program_of([line.right or line.left, *parts]).inputs:
+            if (count := x.options.get("count")) and count not in explained:
+                explained[count] = x
+                self._counts.give_name(x, set(working.steps))
+                line = replace(line, notes=[(x, self._counts.meaning(x)), *line.notes])
+        return line
 
     @cached_property
     @undisturbed
@@ -157,6 +156,7 @@ class Derivation:
             picture.save(graph, path)
         return graph
 
+    @undisturbed
     def closed_form(self, name: str) -> str:
         """The gradient of a named value as one formula, with no other gradient in it."""
         name = self._own_name(name)
@@ -164,13 +164,13 @@ class Derivation:
         if working is self._working and not self._recording.left_out:
             working = self._whole
         own = working.gradient_symbols[working.steps[name]]
-        if own not in working.closed:
+        if not (formula := working.closed_form(own)):
             raise ValueError(
                 f"the gradient of {name} is too long to write as one formula: read it line by "
                 "line, or explain a smaller part of the computation"
             )
-        line = Line(own, own, BLANK if self._hidden else working.closed[own], None)
-        return self._styled_line(line).equation(self._text)
+        line = Line(own, own, BLANK if self._hidden else formula, None)
+        return self._styled(line, working, {}).equation(self._text)
 
     def exercise(self, hide: str | Iterable[str] | None = None) -> "Derivation":
         """The same sheet, with blanks for the gradients of these names, or for all gradients."""
@@ -203,7 +203,8 @@ class Derivation:
             raise ValueError(f"pass your gradients by name, for any of: {', '.join(asked[:40])}")
         working = self._working_with(given)
         reveal = not self._hidden if reveal is None else reveal
-        marks = marking.Marker(working, self._text, self._styled_line, reveal).mark(given)
+        styled = partial(self._styled, working=working, explained={})
+        marks = marking.Marker(working, self._text, styled, reveal).mark(given)
         missing = [name for name in dict.fromkeys([*asked, *given]) if name not in marks]
         is_finished = len(marks) == len(given) and not (self._hidden and missing)
         return marking.Marking(marks, missing, is_finished)

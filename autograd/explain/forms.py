@@ -4,6 +4,7 @@ import itertools
 import re
 import textwrap
 
+from autograd.explain.formulas import number_in
 from autograd.explain.notation import Notation
 from autograd.explain.sheet import Line, Note, Sheet
 from autograd.explain.spelling import code_point, width
@@ -19,9 +20,10 @@ def pieces(formula: str) -> list[tuple[int, str]]:
     found, braces, brackets = [(0, "")], 0, ""
     for token in re.finditer(r"\\[^a-zA-Z]|.", formula):
         c, at = token[0], token.start()
-        is_after_comma = at and formula.startswith(", ", at - 1) and brackets.endswith("(")
+        is_after_comma = at > 0 and formula.startswith(", ", at - 1) and brackets.endswith("(")
         if not braces and (formula.startswith(BREAKS, at) or is_after_comma):
-            found.append((2 * len(brackets) + (formula[at + 1] not in "+-−="), ""))
+            is_between_terms = is_after_comma or formula[at + 1] in "+-−="
+            found.append((2 * len(brackets) + (not is_between_terms), ""))
         elif (
             not braces and at > 1 and (formula[at - 1] + c == ")[" or formula[at - 2 : at] == "}(")
         ):
@@ -92,7 +94,7 @@ def text(sheet: Sheet, write: Notation) -> str:
 
 
 def _value(line: Line, write: Notation) -> str:
-    if not line.is_small:
+    if not line.is_small or number_in(line.right) is not None:
         return ""
     whole = "" if line.left is line.symbol else rf", \quad {write(line.symbol)}"
     return f"{whole} = {write.numbers(line.value)}"
@@ -124,7 +126,7 @@ def latex(sheet: Sheet, write: Notation, standalone: bool) -> str:
     source = "\n\n".join(parts)
     if standalone:
         preamble = [
-            "\\documentclass{article}",
+            "\\documentclass[fleqn]{article}",
             "\\usepackage{amsmath}",
             "\\usepackage[margin=2cm]{geometry}",
             "\\allowdisplaybreaks",

@@ -1,5 +1,6 @@
 """A formula is a Step whose inputs are symbols. Here are small tools to make and inspect one."""
 
+import functools
 import math
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
@@ -21,7 +22,7 @@ NAMED_NUMBERS = {  # as text, and as LaTeX
     math.pi: ("π", r"\pi "),
 }
 SOFTMAXES = (known.softmax, known.log_softmax)
-SMALL_MARKS = (known.reshape, known.cast, known.broadcast_to, known.transpose, known.negative)
+SMALL_MARKS = (known.cast, known.broadcast_to, known.negative)
 # For index notation: x[i, j], and a sum, a product or a maximum over one index letter.
 entry = Operation("entry", lambda x, *letters: x[letters], (None,))
 over = Operation("over", lambda letter, terms, reduction: reduction.forward(terms), (None,))
@@ -61,12 +62,21 @@ def make(op: Operation, *args: Any, like: Shape | None = None, **options: Any) -
     return Step(op, args, blank(like, args[0].dtype if keeps_type else float), options)
 
 
+def added(formulas: Iterable[Step]) -> Step:
+    return functools.reduce(functools.partial(make, known.add), formulas)
+
+
 def is_scalar(step: Step) -> bool:
     return step.size == 1
 
 
 def is_elementwise(step: Step) -> bool:
     return step.op is not None and step.op.kind in ("elementwise", "selection")
+
+
+def is_ones(step: Step) -> bool:
+    is_spread = step.op in (known.broadcast_to, known.reshape)
+    return number_in(step.args[0] if is_spread else step) == 1
 
 
 def is_identity(step: Step) -> bool:
@@ -83,9 +93,13 @@ def squeezed(shape: Shape) -> Shape:
     return tuple(n for n in shape if n != 1)
 
 
+def last_axes_swapped(shape: Shape) -> tuple[int, ...]:
+    n = len(shape)
+    return (*range(n - 2), n - 1, n - 2)
+
+
 def swaps_last_axes(step: Step) -> bool:
-    n = len(step.shape)
-    return step.op is known.transpose and step.options["axes"] == (*range(n - 2), n - 1, n - 2)
+    return step.op is known.transpose and step.options["axes"] == last_axes_swapped(step.shape)
 
 
 def reduced_axes(step: Step) -> tuple[int, ...]:
@@ -124,7 +138,7 @@ def evaluate(formula: Step, values: Mapping[Step, Any]) -> Array:
 
 
 def substituted(formula: Step, meanings: Mapping[Step, Step]) -> Step:
-    program = program_of([formula])
+    program = program_of([formula], meanings)
     inputs = (meanings.get(x, x) for x in program.inputs)
     result: Step = program.run(inputs, lambda step, args: replace(step, args=tuple(args)))[0]
     return result
@@ -135,7 +149,8 @@ def length(formula: Step) -> int:
 
     def count(step: Step, args: list[Any]) -> int:
         inside: int = sum(n for n, x in zip(args, step.args) if isinstance(x, Step))
-        return inside + (step.op not in SMALL_MARKS)
+        is_small = step.op in SMALL_MARKS or lines_up(step) or swaps_last_axes(step)
+        return inside + (not is_small) + 2 * (step.op is known.einsum)
 
     program = program_of([formula])
     total: int = program.run([1] * len(program.inputs), count)[0]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
-from autograd.explain.formulas import Shape, lines_up, reduced_axes
+from autograd.explain.formulas import Shape, is_ones, lines_up, make, reduced_axes
 from autograd.explain.products import Product, alone
 from autograd.ops import known
+from autograd.program.program import Step
 
 if TYPE_CHECKING:
     from autograd.explain.algebra import Algebra
@@ -17,10 +19,47 @@ def axes_that_sum_to_one(algebra: Algebra, term: Product, shape: Shape) -> tuple
     if list(term.powers.values()) != [1]:
         return ()
     x = algebra.meaning(*term.powers)
+    if x.shape == shape and _is_one_entry(x):
+        return tuple(i for i, n in enumerate(shape) if n != 1)
     if x.shape != shape or x.op not in (known.softmax, known.one_hot):
         return ()
     axes = reduced_axes(x) if x.op is known.softmax else (len(shape) - 1,)
     return tuple(i for i in axes if shape[i] != 1)
+
+
+def _is_one_entry(x: Step) -> bool:
+    """Whether x is zeros with a single 1, as in the gradient of p[3, 0]."""
+    is_placed = x.op is known.scatter_add and all(type(i) is int for i in x.args[1:])
+    return is_placed and x.args[0].size == 1 and is_ones(x.args[0])
+
+
+def joined(terms: list[Step]) -> Step | None:
+    """The sum as one concatenation, if the terms fill blocks that lie side by side."""
+    keys = [x.args[1:] for x in terms if x.op is known.scatter_add]
+    axis = len(keys[0]) - 1 if keys else 0
+    is_block = [
+        len(key) == axis + 1 and key[:axis] == (slice(None),) * axis and type(key[-1]) is slice
+        for key in keys
+    ]
+    if len(terms) < 2 or sum(is_block) < len(terms):
+        return None
+    whole = range(terms[0].shape[axis])
+    terms = sorted(terms, key=lambda x: whole[x.args[-1]].start)
+    if [i for x in terms for i in whole[x.args[-1]]] != list(whole):
+        return None
+    blocks = [x.args[0] for x in terms]
+    edges = (*(whole[x.args[-1]].start for x in terms), len(whole))
+    return make(known.concatenate, *blocks, axis=axis, edges=edges, like=terms[0].shape)
+
+
+def _marks_the_same_entries(marks: Step, picked: Step, lined_up: Shape) -> bool:
+    """Whether `marks` is 1 at the entries that were picked, and 0 elsewhere."""
+    if marks.shape != picked.args[0].shape:
+        return False
+    if (marks.op, picked.op) == (known.one_hot, known.pick):
+        is_column = math.prod(lined_up) == 1 or lined_up == (*marks.shape[:-1], 1)
+        return is_column and marks.args[0] is picked.args[1]
+    return _is_one_entry(marks) and picked.op is known.index and marks.args[1:] == picked.args[1:]
 
 
 def cancelled(algebra: Algebra, term: Product) -> Product:
@@ -33,11 +72,9 @@ def cancelled(algebra: Algebra, term: Product) -> Product:
             if divisor not in term.powers or not above.args or not below.args:
                 continue
             x = below.args[0]
-            is_column = divisor.size == 1 or divisor.shape == (*x.shape[:-1], 1)
-            if (above.op, below.op) == (known.one_hot, known.pick) and x in term.powers:
+            if x in term.powers and _marks_the_same_entries(above, below, divisor.shape):
                 # onehot(y) ⊙ P / P[y] = onehot(y)
-                if above.args[0] is below.args[1] and above.shape == x.shape and is_column:
-                    term = term.times(alone(divisor)).times(alone(x, -1))
+                term = term.times(alone(divisor)).times(alone(x, -1))
             elif above.args[0] is not x:
                 continue
             elif (above.op, below.op) == (known.cofactors, known.det) and len(x.shape) == 2:

@@ -1,15 +1,17 @@
 """Put the lines of a derivation together: the givens, the forward pass and the backward pass."""
 
-import functools
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from autograd.explain.algebra import Algebra
+from autograd.explain.counts import Counts
 from autograd.explain.formulas import (
     REST,
+    added,
     evaluate,
     gradient_of,
     is_gradient,
@@ -21,7 +23,8 @@ from autograd.explain.formulas import (
     symbol,
     symbols_in,
 )
-from autograd.explain.names import Counts, choose_lines, choose_names, users_of
+from autograd.explain.identities import joined
+from autograd.explain.names import NO_ROLE, choose_lines, choose_names, users_of
 from autograd.explain.recognise import normalised, reached_by_gradient
 from autograd.explain.recording import Recording
 from autograd.explain.rules import Broadcast, trace_line
@@ -33,7 +36,7 @@ from autograd.support.arrays import Array
 MOST_LINES = 40  # of the forward pass, the last ones
 MOST_TERMS = 50  # in one sum of contributions
 # Lengths of formulas, in symbols and operations.
-SHORT, LONGEST_EXPANDED, LONGEST_CLOSED = 16, 80, 300
+SHORT, LONGEST_EXPANDED, LONGEST_CLOSED = 18, 80, 300
 
 
 class Working:
@@ -54,9 +57,9 @@ class Working:
         self.gradient_symbols = {x: gradient_of(self.symbols[x]) for x in self.names}
         self.values: dict[Step, Array] = {}  # of the symbols
         self.paths: defaultdict[Step, list[tuple[Step, Step]]] = defaultdict(list)  # user, formula
-        self.closed: dict[Step, Step] = {}  # for gradient symbols
+        self._closed: dict[Step, Step] = {}  # for gradient symbols
         self._formulas: dict[Step, Step] = {}  # the same, as their lines show them
-        self.used_counts: dict[int, Step] = {}
+        self._made_up: dict[Step, Step] = {}  # what u, u0, u1 and so on stand for
         self._notes: defaultdict[Step, list[Note]] = defaultdict(list)
         self._tracked = reached_by_gradient(recording)
         self._tidy = Algebra(False, counts)
@@ -74,7 +77,7 @@ class Working:
         if not recording.is_loss:
             upstream = self.gradient_symbols[result]
             given_lines.append(self._line(upstream, None, recording.gradients[result]))
-            self.closed[upstream] = upstream
+            self._closed[upstream] = upstream
         users = users_of(recording)
         backward = []
         for line in reversed(forward):  # a gradient is complete after the value's first use
@@ -94,9 +97,7 @@ class Working:
             "those, explain an earlier result."
         )
         closed = self._closed_lines([x for x in given if x.op is None], backward)
-        sheet = Sheet(given_lines, forward, backward, closed, cut if left_out else None)
-        self._explain_counts([*forward, *backward, *closed])
-        return sheet
+        return Sheet(given_lines, forward, backward, closed, cut if left_out else None)
 
     def _inside(self, line: Step) -> list[Step]:
         found = [line]
@@ -114,10 +115,11 @@ class Working:
         if step is recording.result and recording.is_loss:
             upstream = make(known.broadcast_to, number(1), shape=step.shape)
         traced = trace_line(step, upstream, self.symbols, self._tracked, recording, self.counts)
-        for source, formula in traced.paths if step in self._tracked else ():
-            self.paths[source].append((step, formula))
-        for broadcast in traced.broadcasts:
-            self._notes[broadcast.source].append(self._broadcast_note(step, broadcast))
+        if step in self._tracked:
+            for source, formula in traced.paths:
+                self.paths[source].append((step, formula))
+            for broadcast in traced.broadcasts:
+                self._notes[broadcast.source].append(self._broadcast_note(step, broadcast))
         if step.op is normalised and step.args[0] in self.names:
             scale = self.symbols[step.args[2]]
             how = " and the mean" * step.options["centres"]
@@ -125,6 +127,9 @@ class Working:
 
         line = self._line(own, self._tidy.simplify(traced.formula), recording.value(step))
         self._algebra.define(own, traced.formula)
+        if not step.name and self.names[step].rstrip("0123456789") == NO_ROLE:
+            meaning = substituted(traced.formula, self._made_up)
+            self._made_up |= {own: meaning} if length(meaning) <= SHORT else {}
         line.sources = [self.names[x] for x in traced.sources if x in self.names]
         line.notes = [(recording.notes[step],)] if step in recording.notes else []
         return line
@@ -133,7 +138,8 @@ class Working:
         source, is_itself, shape, wider = broadcast
         copies = math.prod(wider) // math.prod(shape)
         if not is_itself:
-            return self.symbols[user], f" uses a value {copies} times, so there is a sum"
+            words = f", one value is broadcast to {copies} copies, so their gradients are added"
+            return "in ", self.symbols[user], words
         if len(wider) == 2 and shape in (wider[1:], (1, wider[1])):
             rows = "rows of the batch" if user.op is known.linear else "rows"
             words = f"all {copies} {rows}, so its gradient is their sum"
@@ -147,13 +153,15 @@ class Working:
         terms = [formula for _, formula in paths[-MOST_TERMS:]]
         raw = added(terms or [make(known.broadcast_to, number(0), shape=step.shape)])
         notes = list(dict.fromkeys(self._notes[step]))
-        if len(paths) > 1:
+        if self.simplify and (blocks := joined(terms)):
+            raw, words = blocks, " was split into blocks, so their gradients are joined"
+            notes.insert(0, (self.symbols[step], words))
+        elif len(paths) > 1:
             times = "twice" if len(paths) == 2 else f"{len(paths)} times"
-            notes.insert(
-                0, (self.symbols[step], f" is used {times}, so its contributions are added")
-            )
+            words = f" is used {times}, so its contributions are added"
+            notes.insert(0, (self.symbols[step], words))
 
-        self.values |= {x: np.asarray(float(n)) for n, x in self.counts.symbols.items()}
+        self.values |= self.counts.values()
         constants = {x: self._formulas[x] for x in symbols_in(raw) if self._is_constant(x)}
         formula = local = self.shortest(substituted(raw, constants))
         if is_whole:
@@ -163,7 +171,10 @@ class Working:
         value = self.recording.gradients.get(step)
         if value is None:  # the engine has not seen this step
             value = sum(evaluate(x, self.values) for _, x in paths) + np.zeros(step.shape)
-        notes += self._notes_on_the_data(formula, value) if is_whole else ()
+        if is_whole:
+            notes += self._special_case(formula)
+            if not np.isfinite(evaluate(formula, self.values)[np.isfinite(value)]).all():
+                notes.append(("here 0 / 0, and 0 times anything, count as 0",))
         line = self._line(own, formula if is_whole else make(known.add, formula, REST), value)
         line.sources, line.notes = list(dict.fromkeys(self.names[x] for x, _ in paths)), notes
         return line
@@ -175,62 +186,67 @@ class Working:
         inside = symbols_in(self._formulas[gradient])
         return not any(x.shape or self.steps.get(str(x.name)) in self._tracked for x in inside)
 
-    def shortest(self, formula: Step) -> Step:
+    def shortest(self, formula: Step, algebra: Algebra | None = None) -> Step:
         """Simplified, with its brackets multiplied out if that makes it shorter."""
         ways = [False, True] if self.simplify and length(formula) <= LONGEST_EXPANDED else [False]
-        return min((self._algebra.simplify(formula, expands) for expands in ways), key=length)
+        return min(((algebra or self._algebra).simplify(formula, x) for x in ways), key=length)
 
     def _shortened(self, own: Step, local: Step) -> Step:
         """Put in the formulas of the later gradients. Keep the result if that made it shorter."""
         candidates, later = [local], [x for x in symbols_in(local) if is_gradient(x)]
-        if self.simplify and any(x in self._formulas for x in later):
-            one_back = substituted(local, self._formulas)
-            if length(one_back) <= LONGEST_EXPANDED:
-                candidates.append(self.shortest(one_back))
-        if all(x in self.closed for x in later):
-            closed = substituted(min(candidates, key=length), self.closed)
+        one_back = substituted(local, self._formulas)
+        if self.simplify and later and length(one_back) <= LONGEST_EXPANDED:
+            candidates.append(self.shortest(one_back))
+        if all(x in self._closed for x in later):
+            closed = substituted(min(candidates, key=length), self._closed)
             if length(closed) <= LONGEST_CLOSED:
-                self.closed[own] = self.shortest(closed)
-                candidates += [self.closed[own]] * self.simplify
-        # If the lengths are equal, keep the chain rule's form, unless it has a gradient twice.
-        uses = program_of([local]).uses()
-        has_repeats = any(uses[x] > 1 and self._formulas.get(x, x).op for x in later)
-        best = min(candidates[::-1] if has_repeats else candidates, key=length)
+                self._closed[own] = self.shortest(closed)
+                candidates += [self._closed[own]] * self.simplify
+        # If the lengths are equal, keep the chain rule's form, unless something has cancelled.
+        has_cancelled = min(map(length, candidates[1:2] or [one_back])) < length(one_back) - 1
+        best = min(candidates[::-1] if has_cancelled else candidates, key=length)
         same = [x for x in later if self._formulas.get(x) is best is not local]
         self._formulas[own] = same[0] if same and length(best) > 2 else best
         return self._formulas[own]
 
+    def closed_form(self, gradient: Step) -> Step | None:
+        """With the made-up names written out, if it is still short then."""
+        formula = self._closed.get(gradient)
+        if formula and self.simplify and not self._made_up.keys().isdisjoint(symbols_in(formula)):
+            plain = self.shortest(substituted(formula, self._made_up), Algebra(True, self.counts))
+            return plain if length(plain) <= SHORT else formula
+        return formula
+
     def _closed_lines(self, leaves: Collection[Step], backward: list[Line]) -> list[Line]:
-        wanted = {self.gradient_symbols[x] for x in leaves} & self.closed.keys()
-        lines = [
-            x for x in backward if x.symbol in wanted and length(self.closed[x.symbol]) <= SHORT
-        ]
-        if not self.simplify or all(line.right is self.closed[line.symbol] for line in lines):
+        wanted = {self.gradient_symbols[x] for x in leaves} if self.simplify else set()
+        pairs = [(x, self.closed_form(x.symbol)) for x in backward if x.symbol in wanted]
+        short = [(line, x) for line, x in pairs if x and length(x) <= SHORT]
+        if all(line.right is x for line, x in short):
             return []
-        return [Line(x.symbol, x.symbol, self.closed[x.symbol], x.value) for x in lines]
+        return [
+            replace(line, right=x, sources=[], notes=list(self._special_case(x)))
+            for line, x in short
+        ]
 
-    def _explain_counts(self, lines: list[Line]) -> None:
-        """Say what n is, where it first appears."""
-        for line in lines:
-            notes = [x for note in line.notes for x in note if isinstance(x, Step)]
-            for x in program_of([line.right or line.left, *notes]).inputs:
-                if (n := x.options.get("count")) and n not in self.used_counts:
-                    self.used_counts[n] = x
-                    self.counts.give_name(x, self.steps)
-                    what = "examples" if n in self.counts.examples else "terms"
-                    where = " in the mean" * (x in self.counts.in_means)
-                    line.notes.insert(0, (x, f" is {n}, the number of {what}{where}"))
-
-    def _notes_on_the_data(self, formula: Step, value: Array) -> Iterator[Note]:
-        """A formula holds for all data. Say what is special about this data."""
-        if not np.isfinite(evaluate(formula, self.values)[np.isfinite(value)]).all():
-            yield ("here 0 / 0, and 0 times anything, count as 0",)
-        for x in program_of([formula]).steps:
-            given = self.steps.get(str(x.args[0].name)) if x.op is known.sum else None
-            is_targets = given and given not in self._tracked and x.size > 1 < given.size / x.size
-            if is_targets and np.allclose(evaluate(x, self.values), 1):
-                yield x, " is 1 for this data, as it is for any probabilities"
-
-
-def added(formulas: list[Step]) -> Step:
-    return functools.reduce(lambda a, b: make(known.add, a, b), formulas)
+    def _special_case(self, formula: Step) -> Iterator[Note]:
+        """A formula holds for all data. A textbook assumes no ties, and targets that sum to 1."""
+        known_here: dict[Step, Step] = {}
+        reasons: dict[Note, None] = {}
+        for x in program_of([formula]).steps if self.simplify and length(formula) > 4 else ():
+            data = self.steps.get(str(x.args[0].name)) if x.op is known.sum else None
+            is_targets = data and data not in self._tracked and data.size > x.size
+            if is_targets and np.allclose(evaluate(x, self.values), 1, rtol=1e-7):
+                reasons["the probabilities in ", x.args[0], " add up to 1"] = None
+            elif x.op is known.equal and not evaluate(x, self.values).any():
+                reasons["there are no ties",] = None
+            else:
+                continue
+            known_here[x] = make(known.broadcast_to, number(x.op is known.sum), shape=x.shape)
+        if known_here:
+            because = [part for reason in reasons for part in (" and ", *reason)][1:]
+            yield (
+                "here ",
+                *because,
+                ", so this is ",
+                self.shortest(substituted(formula, known_here)),
+            )

@@ -2,15 +2,15 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from autograd.check.gradcheck import gradcheck
 from autograd.check.hints import slip_in_numbers
-from autograd.explain.formulas import evaluate, program_of
-from autograd.explain.lines import Working, added
+from autograd.explain.formulas import added, evaluate, program_of
+from autograd.explain.lines import Working
 from autograd.explain.notation import Notation
 from autograd.explain.sheet import Line
 from autograd.program.program import Step
@@ -163,10 +163,9 @@ class Marker:
         name, uses = self.write.name(self.lines[step].name), len(self.working.paths[step])
         users = " and ".join({self.write.name(self.working.names[x]): 0 for x, _ in gone})
         term = self.working.shortest(added([formula for _, formula in gone]))
-        which = (
-            f"the path from {name} to {users}"
-            + f", which adds {self.write.formula(term)}" * self.reveal
-        )
+        line = self.styled(replace(self.lines[step], right=term, notes=[]))
+        adds = f", which adds {line.right_side(self.write).removeprefix(' = ')}" * self.reveal
+        which = f"the path from {name} to {users}{adds}"
         return f"a missing path. {name} is used {uses} times, and you left out {which}"
 
     def _advice(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.explain.formulas import is_scalar, symbol
+from autograd.explain.formulas import is_scalar
 from autograd.explain.recognise import normalised, trace
 from autograd.explain.recording import Recording
 from autograd.ops import known
@@ -24,43 +24,7 @@ PASSING = (
     *(known.add, known.subtract, known.negative, known.sum),
     *(known.reshape, known.transpose, known.cast, known.identity),
 )
-COUNT_NAMES = ("n", "N", "m", "B", "batch_size")
-
-
-class Counts:
-    """Symbols for lengths, such as n for the number of examples."""
-
-    def __init__(self, recording: Recording, variables: dict[str, Any], letter: str) -> None:
-        self.symbols: dict[int, Step] = {}
-        self.in_means: set[Step] = set()
-        self._letter = letter
-        self._users = {name: x for name, x in variables.items() if type(x) is int}
-        # The data has a row for each example. It is the first input that is not a weight.
-        inputs = recording.program.inputs
-        rank = min(2, max(len(x.shape) for x in inputs))
-        data = [
-            x for x in inputs if x not in recording.gradients or rank > 1 and x.name in ("x", "X")
-        ]
-        sliced = {x.args[0] for x in recording.program.steps if x.op is known.index}
-        data = [x for x in data if len(x.shape) >= rank > 0 and x not in sliced]
-        data = [x for x in data if x.shape[:1] != x.shape[1:] or x.name in ("x", "X")]
-        self.examples = [x.shape[0] for x in data[:1]]
-        lengths = {n for x in inputs for n in x.shape}
-        named = [n for name, n in self._users.items() if name in COUNT_NAMES and n in lengths]
-        self.likely = [self.symbol(n) for n in dict.fromkeys(self.examples + named) if n > 2]
-        recording.values |= {x: np.asarray(x.options["count"]) for x in self.likely}
-
-    def symbol(self, count: int) -> Step:
-        """It gets its name when it is first written, so that the first one is called n."""
-        return self.symbols.setdefault(count, symbol("", count, count=count))
-
-    def give_name(self, x: Step, taken: Iterable[str]) -> None:
-        used = {*taken, *(y.name for y in self.symbols.values()), "n" * (self._letter != "n")}
-        own = [name for name in COUNT_NAMES if self._users.get(name) == x.options["count"]]
-        letters = [self._letter, *(("N", "m") if self._letter in self._users else ())]
-        made_up = itertools.chain(letters, (f"{self._letter}{i}" for i in itertools.count(1)))
-        others = (name for name in made_up if name not in self._users)
-        x.name = x.name or next(name for name in itertools.chain(own, others) if name not in used)
+NO_ROLE = "u"
 
 
 def users_of(recording: Recording) -> defaultdict[Step, list[Step]]:
@@ -92,20 +56,24 @@ def choose_lines(recording: Recording, simplify: bool) -> list[Step]:
         if (
             step.name
             or step in recording.has_unkept_uses
-            or op in ROLES
+            or (op in ROLES and not (op is known.softplus and has_short_gradient[step]))
+            or (op is known.matmul and user.op is known.softmax)
             or op is known.output
             or _role_in_normalised(step, user)
             or not (op.built_in or op.inline or op is trace)
-            or (not has_short_gradient[step] and sum(x in tracked for x in step.operands) > 1)
+            or (not has_short_gradient[step] and len(tracked.intersection(step.operands)) > 1)
         ):
             lines.add(step)
     sizes: dict[Step, int] = {}
     for step in steps:  # no line may have too many operations
+        # A reader takes a sum one term at a time, so only its longest term counts.
+        is_sum = step.op in (known.add, known.subtract) and simplify
+        measure: Any = max if is_sum and (step in lines or has_short_gradient[step]) else sum
         inside = [x for x in step.operands if x in sizes and x not in lines]
-        while inside and sum(sizes[x] for x in inside) >= (12 if simplify else 7):
+        while inside and measure(sizes[x] for x in inside) >= (12 if simplify else 7):
             lines.add(largest := max(inside, key=sizes.__getitem__))
             inside.remove(largest)
-        sizes[step] = 1 + sum(sizes[x] for x in inside)
+        sizes[step] = 1 + measure([0, *(sizes[x] for x in inside)])
     return [step for step in steps if step in lines]
 
 
@@ -139,7 +107,7 @@ def _role(step: Step, user: Step, recording: Recording) -> str:
     if name := parameter_name(step, user) or _role_in_normalised(step, user):
         return name
     if step.op:
-        return ROLES.get(step.op, "u")
+        return ROLES.get(step.op, NO_ROLE)
     if step in recording.gradients:
         return "x"
     value = recording.values[step]

@@ -38,7 +38,6 @@ FORMS: dict[Operation, tuple[str, str, int, tuple[int, ...]]] = {
     known.add: ("#0 + #1", "#0 + #1", SUM, (SUM, QUOTIENT)),
     known.subtract: ("#0 − #1", "#0 - #1", SUM, (SUM, QUOTIENT)),
     known.negative: ("−#0", "-#0", SIGN, (QUOTIENT,)),
-    known.outer: ("#0 #1ᵀ", r"#0 \, {#1}^{\top}", MATRIX, (MATRIX, ATOM)),
     known.remainder: ("#0 mod #1", r"#0 \bmod #1", LOGIC, (PREFIX, PREFIX)),
     known.floor_divide: ("⌊#0 / #1⌋", r"\lfloor #0 / #1 \rfloor", ATOM, (MATRIX, POWER)),
     known.absolute: ("|#0|", r"\lvert #0 \rvert", ATOM, (LOGIC,)),
@@ -66,7 +65,7 @@ FUNCTION_NAMES = {
 SIGNS = {known.sum: ("Σ", r"\sum"), known.prod: ("Π", r"\prod")}
 REDUCTIONS = (known.sum, known.mean, known.max, known.min, known.prod, known.logsumexp)
 # Options of built-in operations that say nothing to a reader, and values that go without saying.
-UNSPOKEN = ("edges", "lengths", "optimize", "classes", "dtype")
+UNSPOKEN = ("edges", "lengths", "optimize", "classes", "dtype", "spec")
 USUAL = {"ddof": 0, "k": 0, "offset": 0, "axis1": 0, "axis2": 1, "keepdims": False}
 SUPERSCRIPTS = str.maketrans("0123456789−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 LONGEST_IN_FRACTION = 70  # characters of LaTeX; a fraction cannot be split between lines
@@ -106,8 +105,9 @@ class Notation:
 
     def formula(self, step: Step, as_coded: bool = False) -> str:
         """A whole side of an equation. as_coded keeps `keepdims=True` in sight."""
-        self._as_coded = as_coded
-        return self(step.args[0] if lines_up(step) and not as_coded else step)
+        only_drops_axes = lines_up(step) and 1 not in step.shape and is_elementwise(step.args[0])
+        self._as_coded = as_coded and not only_drops_axes
+        return self(step.args[0] if lines_up(step) and not self._as_coded else step)
 
     def __call__(self, step: Any, at_least: int = LOGIC) -> str:
         if not isinstance(step, Step):
@@ -160,6 +160,8 @@ class Notation:
             for key, value in options.items()
             if not op.built_in or not _goes_without_saying(op, key, value)
         ]
+        if op is known.einsum:
+            parts.insert(0, self.words(options["spec"].replace("->", "→")))
         name = FUNCTION_NAMES.get(op, op.name)
         return self.words(name) + self._bracketed(", ".join(parts)), ATOM
 
@@ -240,9 +242,8 @@ class Notation:
         a, b = step.args
         if is_scalar(a) or is_scalar(b):
             right = self(b, MATRIX)
-            gap = (
-                self.either(" · ", r" \cdot ") if right[0].isdigit() else self.either(" ", r" \, ")
-            )
+            dot, space = self.either(" · ", r" \cdot "), self.either(" ", r" \, ")
+            gap = dot if right[0].isdigit() else space
             return self(a, MATRIX) + gap + right, MATRIX
         is_entrywise = a.op is known.multiply and a.args[1].op not in MATRIX_PRODUCTS
         left = self(a, ENTRYWISE if is_entrywise else PREFIX)
@@ -264,7 +265,9 @@ class Notation:
     def _raised(self, base: Step, text: str, latex: str) -> Written:
         written = self(base, ATOM)
         # A browser needs the braces to raise a tall bracket, but a long part must be free to wrap.
-        if self.latex and (not written.endswith(")") or len(written) <= LONGEST_IN_FRACTION):
+        is_long = written.endswith(")") and len(written) > LONGEST_IN_FRACTION
+        is_name = base.op is None and not base.is_constant and not is_gradient(base)
+        if self.latex and not is_long and not (is_name and written.endswith("}")):
             written = f"{{{written}}}"
         return written + self.either(text, f"^{{{latex}}}"), POWER
 
@@ -300,18 +303,19 @@ class Notation:
 
     def _matmul(self, step: Step) -> Written:
         a, b = step.args
-        if step.op is known.solve:
-            left = self._inverse(step)[0]
-        elif len(a.shape) == 1 and a.op is known.matmul and swaps_last_axes(a.args[0]):
+        gap = self.either(" ", r" \, ")
+        if step.op is known.outer:
+            return self(a, MATRIX) + gap + self._raised(b, "ᵀ", r"\top")[0], MATRIX
+        if len(a.shape) == 1 and a.op is known.matmul and swaps_last_axes(a.args[0]):
             row = self._raised(a.args[1], "ᵀ", r"\top")[0]  # (Aᵀ x)ᵀ y is xᵀ A y
-            left = row + self.either(" ", r" \, ") + self(a.args[0].args[0], PREFIX)
+            left = row + gap + self(a.args[0].args[0], PREFIX)
         elif len(a.shape) == 1:
             left = self._raised(a, "ᵀ", r"\top")[0]
         else:
             left = self(a, MATRIX)
         # (A B) x is A (B x), so a product of matrices on the right needs no brackets either.
         is_chain = b.op is known.matmul and len(b.args[0].shape) == 2 and len(a.shape) <= 2
-        return left + self.either(" ", r" \, ") + self(b, MATRIX if is_chain else PREFIX), MATRIX
+        return left + gap + self(b, MATRIX if is_chain else PREFIX), MATRIX
 
     def _broadcast(self, step: Step) -> Written | None:
         value = number_in(step.args[0])
@@ -337,20 +341,18 @@ class Notation:
         term = body
         while term.op is over:
             term = term.args[1]
-        binding = (
-            QUOTIENT if term.op is known.divide else MATRIX
-        )  # in a / b c, c would look divided
+        # In a / b c, the c would look divided.
+        binding = QUOTIENT if term.op is known.divide else MATRIX
         return f"{self._sign(op, self(letter))} {self(body, QUOTIENT)}", binding
 
     def _norm(self, step: Step) -> Written | None:
         if step.options.get("ord") is not None or not is_scalar(step):
             return None
-        return self.either("‖", r"\lVert ") + self(step.args[0]) + self.either(
-            "‖", r" \rVert"
-        ), ATOM
+        inside = self(step.args[0])
+        return self.either(f"‖{inside}‖", rf"\lVert {inside} \rVert"), ATOM
 
 
-MATRIX_PRODUCTS = (known.matmul, known.outer, known.solve)
+MATRIX_PRODUCTS = (known.matmul, known.outer)
 WRITERS: dict[Operation, Callable[[Notation, Step], Written | None]] = {
     known.multiply: Notation._multiply,
     known.divide: Notation._divide,
@@ -359,7 +361,7 @@ WRITERS: dict[Operation, Callable[[Notation, Step], Written | None]] = {
     known.transpose: Notation._transpose,
     known.inv: Notation._inverse,
     known.matmul: Notation._matmul,
-    known.solve: Notation._matmul,
+    known.outer: Notation._matmul,
     known.broadcast_to: Notation._broadcast,
     known.index: Notation._index,
     known.pick: Notation._index,

@@ -2,12 +2,13 @@
 
 import html
 import re
+from dataclasses import replace
 from pathlib import Path
 
-from autograd.explain.forms import note_text, pieces
+from autograd.explain.forms import pieces
 from autograd.explain.notation import Notation
 from autograd.explain.picture import digraph, from_extra, node_ids, render
-from autograd.explain.sheet import Line, Sheet
+from autograd.explain.sheet import Line, Note, Sheet
 from autograd.support.arrays import Array
 
 MOST_ROWS, MOST_COLUMNS, MOST_IN_A_VECTOR = 6, 4, 12
@@ -27,10 +28,15 @@ def page(sheet: Sheet, text: Notation, latex: Notation) -> str:
                 terms[-1] += convert("{}" * piece.startswith(" ") + piece, display="block")
         return "".join(f'<span class="term">{term}</span>' for term in terms if term)
 
+    def sentence(note: Note) -> str:
+        first, *rest = (
+            html.escape(x) if isinstance(x, str) else maths(latex.formula(x)) for x in note
+        )
+        return f"<p>{first[0].upper()}{first[1:]}{''.join(rest)}.</p>"
+
     def item(line: Line, phase: str) -> str:
         own, numbers = ids[line.name], _numbers(line.value, text).replace("-", "−")
         edges = " ".join(f"{ids[name]}-{own}" for name in line.sources)
-        notes = "".join(f"<p>{html.escape(note_text(note, text))}.</p>" for note in line.notes)
         return (
             f'<li class="{phase}" data-node="{own}" data-edges="{edges}" '
             f'data-name="{html.escape(text.name(line.name))}" '
@@ -38,10 +44,11 @@ def page(sheet: Sheet, text: Notation, latex: Notation) -> str:
             f'<div class="formula">{maths(latex(line.left))}'
             f'<span class="right">{maths(line.right_side(latex))}</span>'
             f'<span class="shape">{line.shape}</span></div>'
-            f'<div class="numbers">{numbers}</div>{notes}</li>'
+            f'<div class="numbers">{numbers}</div>{"".join(map(sentence, line.notes))}</li>'
         )
 
-    svg = render(digraph(sheet, text, min(text.digits, TABLE_DIGITS)), "svg").decode()
+    graph = digraph(replace(sheet, cut=None), text, min(text.digits, TABLE_DIGITS))
+    svg = render(graph, "svg").decode()
     phases = {"given": sheet.given, "forward": sheet.forward, "backward": sheet.backward}
     parts = {
         "loss": html.escape(text.name(text.loss)),

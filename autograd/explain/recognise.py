@@ -83,6 +83,7 @@ def without_repeats(recording: Recording) -> Recording:
         if step.op is None or not step.op.built_in or step.name or draws(step.options):
             return None
         is_short = step.op in (known.index, known.transpose, known.reshape, known.negative)
+        is_short |= step.op in (known.power, known.square) and not step.operands[0].op
         if is_short or step.dtype is None:  # writing it twice is no longer than naming it
             return None
         return seen.setdefault((step.op, fingerprint((step.args, step.options))), step)
@@ -119,10 +120,11 @@ class _Search:
         if old not in self._tracked:
             return None
         self.olds[step] = old
-        if old not in self._searched or step.op not in PARTS or not step.size:
+        if old not in self._searched or step.op not in (*PARTS, known.output) or not step.size:
             return None
         with np.errstate(all="ignore"):
-            new = self._trace(step) or self._function(step) or self._normalisation(step)
+            finders = self._trace, self._log_det, self._function, self._normalisation
+            new = next(filter(None, (find(step) for find in finders)), None)
         if new is not None:
             for part in program_of([new], self.olds).steps:
                 self.olds[part] = old
@@ -136,6 +138,14 @@ class _Search:
         if not is_whole or self._uses[self.olds[diagonal]] > 1:
             return None
         return call(trace, diagonal.args[0])
+
+    def _log_det(self, step: Step) -> Step | None:
+        pair = step.args[0]
+        if step.op is not known.output or pair.op is not known.slogdet or step.shape:
+            return None
+        found = call(known.log, call(known.absolute, call(known.det, pair.args[0])))
+        is_same = np.isclose(self.recording.value(found), self.recording.value(step))
+        return found if is_same else None  # the sign is not, nor a determinant that overflows
 
     def _can_be_part(self, step: Step) -> bool:
         old = self.olds[step]

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd.backprop import chain_rule, history, sweep
+from autograd.explain.counts import Counts
 from autograd.explain.formulas import Shape, is_elementwise, make, number, program_of, reduced_axes
-from autograd.explain.names import WRITTEN_BY_NAME, Counts
+from autograd.explain.names import WRITTEN_BY_NAME
 from autograd.explain.recording import Recording
 from autograd.graph import Node, Operation, Value, no_grad, switched
 from autograd.ops import known
@@ -47,6 +48,7 @@ ON_TRUTH_VALUES: dict[Operation, Callable[..., Value]] = {
     known.bitwise_and: lambda a, b: a * b,
     known.bitwise_or: np.logical_or,
 }
+BACKWARDS = [slice(None, None, -1)]
 
 
 def _length(x: Value, axis: Any) -> Value:
@@ -157,6 +159,9 @@ def _as_textbook(step: Step, args: list[Any]) -> Step:
         return _applied(TEXTBOOK[op], args, step)
     if op in ON_TRUTH_VALUES and all(x.dtype == bool for x in step.operands):
         return _applied(ON_TRUTH_VALUES[op], args, step)
+    if op is known.solve:
+        inverse = make(known.inv, args[0], like=args[0].shape)
+        return make(known.matmul, inverse, args[1], like=step.shape)
     if op is known.index or op is known.scatter_add and len(step.options["lengths"]) == 1:
         return _as_selection(step, args[0], args[1:])
     if is_elementwise(step):
@@ -186,6 +191,9 @@ def _as_selection(step: Step, x: Step, key: list[Any]) -> Step:
     """x[:, None] is a reshape. Taking one class from each row goes back as a one-hot row."""
     if all(part is None or part is ... or part == slice(None) for part in key):
         return make(known.reshape, x, shape=step.shape)
+    if key == BACKWARDS:  # this is its own reverse
+        is_reversed = x.op is known.index and list(x.args[1:]) == BACKWARDS
+        return x.args[0] if is_reversed else make(known.index, x, *key, like=x.shape)
     table = x.shape if step.op is known.index else step.shape
     labels = _labels(table, key)
     if labels is None:

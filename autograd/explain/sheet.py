@@ -1,6 +1,6 @@
 """What a derivation shows: lines in sections. Text, LaTeX, the picture and the page all read it."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
@@ -9,7 +9,7 @@ from autograd.explain.notation import Notation
 from autograd.program.program import Step
 from autograd.support.arrays import Array
 
-LARGEST_SHOWN, LARGEST_GIVEN_IN_AN_EXERCISE = 6, 16  # entries
+LARGEST_SHOWN, LARGEST_GIVEN_IN_AN_EXERCISE, LONGEST_ROW = 6, 24, 8  # entries
 
 Note: TypeAlias = tuple[Step | str, ...]  # formulas and words, in reading order
 
@@ -36,7 +36,7 @@ class Line:
 
     @property
     def is_small(self) -> bool:
-        fits_a_row = max(self.symbol.shape[-1:], default=1) <= LARGEST_SHOWN
+        fits_a_row = max(self.symbol.shape[-1:], default=1) <= LONGEST_ROW
         return self.value is not None and 0 < self.value.size <= self.largest_shown and fits_a_row
 
     def right_side(self, write: Notation) -> str:
@@ -61,6 +61,11 @@ class Sheet:
         titles = ("Given", "Forward", "Backward", "In closed form")
         parts = zip(titles, (self.given, self.forward, self.backward, self.closed))
         return [(title, lines) for title, lines in parts if lines]
+
+    def with_lines(self, change: Callable[[Line], Line]) -> "Sheet":
+        parts = (self.forward, self.backward, self.closed)
+        forward, backward, closed = (list(map(change, lines)) for lines in parts)
+        return replace(self, forward=forward, backward=backward, closed=closed)
 
     def with_blanks(self, hidden: Collection[str]) -> "Sheet":
         backward = [

@@ -20,6 +20,7 @@ ESCAPES = {c: "\\" + c for c in "#$%&_{}"} | {
     "~": r"\sim ",
     " ": r"\ ",
     "ε": r"\varepsilon ",
+    "→": r"{\to}",
 }
 # A letter, then perhaps an accent and a subscript: gamma, xhat, y_hat, W_h, b1, mu_2.
 MATH_NAME = re.compile(

@@ -7,15 +7,16 @@ import dis
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from types import CodeType
 from typing import Any
 
 import numpy as np
 
+from autograd.explain.counts import Counts
 from autograd.explain.formulas import evaluate, make, squeezed
-from autograd.explain.names import Counts, parameter_name
+from autograd.explain.names import parameter_name
 from autograd.explain.recording import Recording
 from autograd.graph import Node
 from autograd.ops import known
@@ -47,9 +48,16 @@ class Variables:
         self.items = dict(item for pair in self.held.items() for item in _items(*pair))
 
     def node_names(self) -> dict[Node, str]:
-        leaves = {name: x for name, x in self.items.items() if isinstance(x, Tensor) and not x.op}
-        pairs = reversed([*self.held.items(), *leaves.items()])  # so that the first name wins
-        return {x.node: name for name, x in pairs if isinstance(x, Tensor)}
+        """A variable's name comes first. But a loop's variable also holds the last of a list."""
+        pairs = [(name, x) for name, x in self.held.items() if isinstance(x, Tensor)]
+        held = {x.node for _, x in pairs}
+        for name, container in self.held.items():
+            results = {k: x for k, x in _entries(container) if isinstance(x, Tensor) and x.op}
+            if any(x.node not in held for x in results.values()):
+                steps = [(f"{name}{k}", x) for k, x in results.items() if type(k) is int and k >= 0]
+                pairs = steps + pairs
+        pairs += [(name, x) for name, x in self.items.items() if isinstance(x, Tensor)]
+        return {x.node: name for name, x in reversed(pairs)}
 
     def arrays(self) -> dict[str, Array]:
         found: dict[int, tuple[str, Array]] = {}
@@ -62,14 +70,19 @@ class Variables:
         return dict(found.values())
 
 
+def _entries(container: Any) -> Iterable[tuple[Any, Any]]:
+    if type(container) not in (list, tuple, dict) or len(container) > MOST_ITEMS:
+        return ()
+    return list(container.items() if type(container) is dict else enumerate(container))
+
+
 def _items(name: str, container: Any) -> Iterator[tuple[str, Any]]:
     """`params["W"]` is called W, and `xs[3]` is called so."""
-    if type(container) in (list, tuple, dict) and len(container) <= MOST_ITEMS:
-        for key, x in container.items() if type(container) is dict else enumerate(container):
-            if isinstance(key, str) and key.isidentifier() and isinstance(x, Tensor | np.ndarray):
-                yield key, x
-            elif type(key) is int and isinstance(x, np.ndarray):
-                yield f"{name}[{key}]", x
+    for key, x in _entries(container):
+        if isinstance(key, str) and key.isidentifier() and isinstance(x, Tensor | np.ndarray):
+            yield key, x
+        elif type(key) is int and isinstance(x, np.ndarray):
+            yield f"{name}[{key}]", x
 
 
 def _numbers_in_arithmetic(code: CodeType) -> Iterator[float]:
@@ -187,21 +200,30 @@ def with_named_numbers(recording: Recording, variables: Variables, counts: Count
     taken = {x.name for x in [*recording.program.inputs, *recording.program.steps]}
     numbers = {name: x for name, x in variables.held.items() if _is_number(x) and name not in taken}
     symbols = {name: Step(None, (), np.asarray(x), name=name) for name, x in numbers.items()}
-    recording.values |= {x: x.example for x in symbols.values()}
+    pi = symbols.pop("pi", None) or Step(None, (), np.asarray(math.pi), name="pi")
+    recording.values |= {x: x.example for x in [*symbols.values(), pi]} | counts.values()
     ways = list(_ways_to_make_numbers(symbols, counts.likely))
+    if "pi" not in taken and pi.example == math.pi:
+        lengths = sorted({n for x in recording.program.inputs for n in x.shape if n > 1})
+        ways += _ways_with_pi(pi, [counts.symbols.get(n, n) for n in lengths])
     values = [[float(evaluate(formula, recording.values)) for formula in group] for group in ways]
     picked = Counter(
         x.args[0] for x in recording.program.steps if x.op in (known.index, known.pick)
     )
 
-    def formula_for(x: Any, divides: bool) -> Any:
+    held = [counts.symbols.get(n) for n in counts.held]
+
+    def formula_for(x: Any, dividend: Any = None) -> Any:
         if not _is_number(x) or abs(x) in variables.literals and type(x) in (int, float):
             return x
-        if abs(x) in ORDINARY and not (type(x) is np.float64 and x == 2 and divides):  # √4
+        divides = dividend is not None
+        is_scores = getattr(dividend, "op", None) in (known.matmul, known.einsum)
+        may_be_root = type(x) is np.float64 and divides or type(x) is float and is_scores
+        if abs(x) in ORDINARY and not (x == 2 and may_be_root):  # √4
             return x
         for group, results in zip(ways, values):
             found = [f for f, y in zip(group, results) if math.isclose(abs(x), y, rel_tol=1e-14)]
-            found = [f for f in found if f.op or f.dtype.kind == "f" or divides]
+            found = [f for f in found if f.op or f.dtype.kind == "f" or divides or f in held]
             if len(found) == 1:
                 return found[0] if float(x) > 0 else make(known.negative, found[0])
             if found:
@@ -211,7 +233,7 @@ def with_named_numbers(recording: Recording, variables: Variables, counts: Count
     def find(step: Step, old: Step) -> Step | None:
         if step.op in ARITHMETIC:
             a, b = (x.example if getattr(x, "is_constant", False) else x for x in step.args)
-            new = formula_for(a, False), formula_for(b, step.op is known.divide)
+            new = formula_for(a), formula_for(b, a if step.op is known.divide else None)
             args = (y if isinstance(y, Step) else x for x, y in zip(step.args, new))
             return replace(step, args=tuple(args))
         if step.op in (known.index, known.pick) and picked[old.args[0]] == 1:
@@ -248,3 +270,12 @@ def _ways_to_make_numbers(symbols: dict[str, Step], counts: list[Step]) -> Itera
     yield [over(x, n) for x in floats for n in counts]
     yield [over(over(x, n), 2) for x in floats for n in counts]
     yield [make(known.subtract, 1, x) for x in floats] + [over(1, x) for x in floats]
+
+
+def _ways_with_pi(pi: Step, lengths: list[Any]) -> list[list[Step]]:
+    """The constants of a Gaussian density and of its logarithm."""
+    turn = make(known.multiply, 2, pi)
+    root, log = make(known.sqrt, turn), make(known.log, turn)
+    logs = [log, *(make(known.multiply, n, log) for n in lengths)]
+    halves = [make(known.divide, x, 2) for x in logs]
+    return [[pi, turn, root, make(known.divide, 1, root), log], halves, logs]

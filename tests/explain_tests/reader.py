@@ -13,10 +13,11 @@ from dataclasses import replace
 import numpy as np
 
 from autograd.explain.formulas import entry, evaluate, over
+from autograd.explain.indices import OUTSIDE
 from autograd.explain.notation import Notation
 from autograd.ops import known
 
-NAME = r"[^\W\d⁰¹²³⁴⁵⁶⁷⁸⁹ᵀ](?:(?![⁰¹²³⁴⁵⁶⁷⁸⁹ᵀ])[\w\u0302])*"
+NAME = r"[^\W\d⁰¹²³⁴⁵⁶⁷⁸⁹ᵀ](?:(?![⁰¹²³⁴⁵⁶⁷⁸⁹ᵀ])[\w\u0302-\u0304])*"
 COMPARISONS = {
     "=": np.equal,
     "≠": np.not_equal,
@@ -118,6 +119,7 @@ class Reader:
         self.calls = watching.calls = defaultdict(list)
         self.text, self.at, self.seen = line.right_side(watching)[3:], 0, watching.seen
         assert self.text == line.right_side(write)[3:]
+        self.may_be_outside = OUTSIDE in line.notes
         self.value = self.logic()
         assert self.at == len(self.text), f"cannot read {self.text[self.at :]!r} in {self.text!r}"
 
@@ -207,7 +209,11 @@ class Reader:
                     parts[i] = part.astype(bool if is_mask else int)
             if step and step.op is known.output:
                 return array[parts[0]]
-            return (np.squeeze(array) if step and step.op is entry else array)[tuple(parts)]
+            if not step or step.op is not entry:
+                return array[tuple(parts)]
+            array = np.squeeze(array)
+            is_outside = any(not 0 <= i < n for i, n in zip(parts, array.shape))
+            return np.zeros(()) if self.may_be_outside and is_outside else array[tuple(parts)]
 
         return self.then("]", value)
 
@@ -277,6 +283,8 @@ class Reader:
             return lambda names: np.asarray(eval(whole, {"log": math.log}))
         step = steps.pop(0) if len(steps) > 1 else steps[0]
         args = []
+        if step.op is known.einsum:
+            assert self.take(re.escape(step.options["spec"].replace("->", "→")))
         for arg in step.args:
             self.take(", ")
             is_formula = hasattr(arg, "op")
