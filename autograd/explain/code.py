@@ -2,14 +2,16 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from autograd.backprop import backpropagate, history
+from autograd.backprop import backpropagate, chain_rule, history, sweep
 from autograd.explain.definitions import definitions
+from autograd.explain.formulas import is_range
 from autograd.explain.names import choose_lines, choose_names
 from autograd.explain.recording import MOST_KEPT, Recording
-from autograd.graph import Operation, Value
+from autograd.graph import Node, Operation, Value, no_grad
 from autograd.ops import known
 from autograd.program.program import Program, Step
 from autograd.program.rewrites import drop_dead_code, is_all, tidy
@@ -90,7 +92,7 @@ def _traced(recording: Recording, hidden: Collection[str]) -> Program:
             tensor.requires_grad = step in recording.gradients
         tensors = dict(zip(names, forward.run(inputs, wanted=list(names))))
         out, nodes = tensors[recording.result], {x: t.node for x, t in tensors.items()}
-        found = backpropagate(history([out.node]), {out.node: seed}, set(nodes.values()))
+        found = _gradients(out.node, seed, set(nodes.values()))
         gradients = {x: found.get(nodes[x], np.zeros(x.shape, x.dtype)) for x in names}
         program = tracer.program([out, *gradients.values()])
         steps = dict(zip(names, program.outputs[1:]))
@@ -103,6 +105,17 @@ def _traced(recording: Recording, hidden: Collection[str]) -> Program:
     return _with_blanks(
         program, {x: steps[x] for x in reversed(names) if names[x] in hidden}, names, leaves
     )
+
+
+def _gradients(root: Node, seed: Value, targets: set[Node]) -> dict[Node, Value]:
+    """The engine's masks against NaNs are hard to read. Use them only if this data needs them."""
+    order = history([root])
+    with no_grad(), np.errstate(all="ignore"):
+        found = sweep(order, {root: seed}, targets, partial(chain_rule, on_tensors=True))
+    has_nan = any(
+        np.isnan(g.node.value if isinstance(g, Tensor) else g).any() for g in found.values()
+    )
+    return backpropagate(order, {root: seed}, targets) if has_nan else found
 
 
 def _with_blanks(
@@ -138,6 +151,8 @@ def _plain_number(step: Step) -> Step | None:
 
 class ReadableWriter(Writer):
     def constant(self, step: Step) -> tuple[str, int]:
+        if is_range(step) and step.dtype == int and step.size > 2:
+            return f"np.arange({step.size})", ATOM
         is_small = step.dtype is not None and step.size <= 64
         if is_small and len(text := self.array(step.example)) <= 45:
             return text, ATOM

@@ -38,7 +38,8 @@ class Counts:
 
     def give_name(self, x: Step, taken: set[str]) -> None:
         count = x.options["count"]
-        letter = "n" if not self._has_indices else "N" if count in self.examples else "M"
+        is_other = self.examples and count not in self.examples
+        letter = "n" if not self._has_indices else "M" if is_other else "N"
         letters = [letter, *(("N", "m") if letter in self._whole_numbers else ())]
         made_up = itertools.chain(letters, (f"{letter}{i}" for i in itertools.count(1)))
         own = [self.own_names[count]] if count in self.own_names else []

@@ -116,9 +116,13 @@ class Derivation:
         )
 
     def _own_name(self, name: str) -> str:
-        """The name in the code, for a name as it is printed: gamma for γ."""
-        printed = {text_name(own): own for own in self._working.steps}
-        return name if name in self._working.steps else printed.get(name, name)
+        """The name in the code. The name as it is printed works too, and so do dW and ∂L/∂W."""
+        if not isinstance(name, str):
+            raise TypeError(f'give a name, such as "W", and not a {type(name).__name__}')
+        own = [*self._working.steps, *(x.name for x in self._recording.program.steps if x.name)]
+        spellings = {text_name(x): x for x in own} | {x: x for x in own}
+        short = name.rpartition("/∂")[2] if "/∂" in name else name.removeprefix("d")
+        return spellings.get(name) or spellings.get(short, name)
 
     @property
     def leaves(self) -> dict[str, Array]:

@@ -3,6 +3,7 @@
 import itertools
 import re
 import textwrap
+from collections.abc import Callable
 
 from autograd.explain.formulas import number_in
 from autograd.explain.notation import Notation
@@ -35,8 +36,7 @@ def pieces(formula: str) -> list[tuple[int, str]]:
     return found
 
 
-def _wrapped(formula: str, most: int, is_latex: bool) -> list[str]:
-    measure = _latex_width if is_latex else width
+def wrapped(formula: str, most: int, measure: Callable[[str], int] = width) -> list[str]:
     rows, waiting = [], pieces(formula)
     while waiting:
         widths = list(itertools.accumulate(measure(piece) for _, piece in waiting[:most]))
@@ -64,33 +64,35 @@ def _padded(text: str, columns: int) -> str:
 
 
 def text(sheet: Sheet, write: Notation) -> str:
-    blocks = [sheet.cut] if sheet.cut else []
-    for title, lines in sheet.sections():
-        digits = len(str(len(lines)))
-        numbers = [f"{i:>{digits}}. " * (title == "Backward") for i in range(1, len(lines) + 1)]
-        left = max(width(write(line.left)) for line in lines)
-        starts = [f"  {n}{_padded(write(line.left), left)}" for n, line in zip(numbers, lines)]
-        formulas = [start + line.right_side(write) for start, line in zip(starts, lines)]
-        widest = max((width(f) for f in formulas if width(f) <= WIDEST_FORMULA), default=0)
-        shape_width = max(len(line.shape) for line in lines)
-        indent = " " * (len(numbers[0]) + left + 4)
-        rows = [title]
-        for start, line in zip(starts, lines):
-            first, *more = _wrapped(
-                line.right_side(write), max(WIDTH - len(indent) - 10, 50), False
-            )
-            *earlier, formula = [start + first, *(indent + row for row in more)]
-            row = f"{_padded(formula, widest)}   {line.shape:<{shape_width}}"
-            value = write.numbers(line.value) if line.is_small else ""
-            fits = width(row) + 2 + len(value) <= WIDTH or not value
-            rows += earlier + ([f"{row}  {value}"] if fits else [row, f"{indent[:-1]}= {value}"])
-            for note in line.notes:
-                words = textwrap.wrap(
-                    f"({note_text(note, write)})", max(WIDTH + 4 - len(indent), 50)
-                )
-                rows += [f"{indent} {' ' * (i > 0)}{row}" for i, row in enumerate(words)]
-        blocks.append("\n".join(row.rstrip() for row in rows))
-    return "\n\n".join(blocks)
+    sections = [_section_as_text(title, lines, write) for title, lines in sheet.sections()]
+    return "\n\n".join([sheet.cut, *sections] if sheet.cut else sections)
+
+
+def _section_as_text(title: str, lines: list[Line], write: Notation) -> str:
+    """Formulas, shapes and values stand in columns, and notes stand under their formulas."""
+    digits = len(str(len(lines)))
+    numbers = [f"{i:>{digits}}. " * (title == "Backward") for i in range(1, len(lines) + 1)]
+    left = max(width(write(line.left)) for line in lines)
+    starts = [f"  {n}{_padded(write(line.left), left)}" for n, line in zip(numbers, lines)]
+    widths = [width(start + line.right_side(write)) for start, line in zip(starts, lines)]
+    widest = max((n for n in widths if n <= WIDEST_FORMULA), default=0)
+    shape_width = max(len(line.shape) for line in lines)
+    indent = " " * (len(numbers[0]) + left + 4)
+    room = max(WIDTH - len(indent), 60)
+    rows = [title]
+    for start, line in zip(starts, lines):
+        first, *more = wrapped(line.right_side(write), room - 10)
+        rows += [start + first, *(indent + row for row in more)]
+        rows[-1] = f"{_padded(rows[-1], widest)}   {line.shape:<{shape_width}}"
+        value = write.numbers(line.value) if line.is_small else ""
+        if not value or width(rows[-1]) + 2 + len(value) <= WIDTH:
+            rows[-1] += f"  {value}"
+        else:
+            rows += f"{indent[:-1]}= {value}".replace("], [", f"],\n{indent}  [").split("\n")
+        for note in line.notes:
+            words = textwrap.wrap(f"({note_text(note, write)})", room)
+            rows += [f"{indent} {' ' * (i > 0)}{row}" for i, row in enumerate(words)]
+    return "\n".join(row.rstrip() for row in rows)
 
 
 def _value(line: Line, write: Notation) -> str:
@@ -100,28 +102,25 @@ def _value(line: Line, write: Notation) -> str:
     return f"{whole} = {write.numbers(line.value)}"
 
 
+def _line_as_latex(number: str, line: Line, write: Notation) -> str:
+    first, *more = wrapped(line.right_side(write), LATEX_WIDTH, _latex_width)
+    rows = [f"{number}{write(line.left)} &{first}", *(rf"&\qquad {row}" for row in more)]
+    value = _value(line, write)
+    if value and line.right and _latex_width((more or [first])[-1] + value) > LATEX_WIDTH:
+        rows.append("&" + value.removeprefix(","))
+    else:
+        rows[-1] += value
+    rows[-1] += rf" \tag*{{{line.shape}}}"  # at the margin, it takes no room from the other rows
+    notes = [note_text(note, write, "$") for note in line.notes]
+    rows += [rf"&\quad \parbox[t]{{11cm}}{{\raggedright\small ({note})}}" for note in notes]
+    return " \\\\*\n".join(rows)
+
+
 def latex(sheet: Sheet, write: Notation, standalone: bool) -> str:
     parts = [sheet.cut] if sheet.cut else []
     for title, lines in sheet.sections():
-        rows = []
-        for i, line in enumerate(lines, 1):
-            number = rf"{i}. \quad " * (title == "Backward")
-            value = _value(line, write)
-            first, *more = _wrapped(line.right_side(write), LATEX_WIDTH, True)
-            parts_of_row = [
-                f"{number}{write(line.left)} &{first}",
-                *(rf"&\qquad {r}" for r in more),
-            ]
-            if _latex_width((more or [first])[-1] + value) > LATEX_WIDTH and line.right:
-                parts_of_row += ["&" + value.removeprefix(",")] * bool(value)
-            else:
-                parts_of_row[-1] += value
-            # \tag puts the shape at the margin, where it takes no room from the other rows.
-            parts_of_row[-1] += rf" \tag*{{{line.shape}}}"
-            notes = [note_text(note, write, "$") for note in line.notes]
-            parts_of_row += [rf"&\quad \parbox[t]{{11cm}}{{\raggedright {note}}}" for note in notes]
-            rows.append(" \\\\*\n".join(parts_of_row))
-        body = " \\\\[1ex]\n".join(rows)
+        numbers = (rf"{i}. \quad " * (title == "Backward") for i in itertools.count(1))
+        body = " \\\\[1ex]\n".join(_line_as_latex(n, x, write) for n, x in zip(numbers, lines))
         parts.append(f"\\subsection*{{{title}}}\n\\begin{{align*}}\n{body}\n\\end{{align*}}")
     source = "\n\n".join(parts)
     if standalone:

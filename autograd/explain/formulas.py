@@ -84,6 +84,11 @@ def is_identity(step: Step) -> bool:
     return is_matrix and np.array_equal(step.example, np.eye(step.shape[0]))
 
 
+def is_range(step: Step) -> bool:
+    is_whole = step.is_constant and step.dtype is not None and step.dtype.kind in "iu"
+    return is_whole and np.array_equal(step.example, np.arange(step.size))
+
+
 def lines_up(step: Step) -> bool:
     """Whether this is a reshape that only adds or removes axes of length 1."""
     return step.op is known.reshape and squeezed(step.shape) == squeezed(step.args[0].shape)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.explain.formulas import is_scalar
+from autograd.explain.formulas import is_scalar, lines_up
 from autograd.explain.recognise import normalised, trace
 from autograd.explain.recording import Recording
 from autograd.ops import known
@@ -57,7 +57,7 @@ def choose_lines(recording: Recording, simplify: bool) -> list[Step]:
             step.name
             or step in recording.has_unkept_uses
             or (op in ROLES and not (op is known.softplus and has_short_gradient[step]))
-            or (op is known.matmul and user.op is known.softmax)
+            or _is_written_several_times(step, user)
             or op is known.output
             or _role_in_normalised(step, user)
             or not (op.built_in or op.inline or op is trace)
@@ -75,6 +75,13 @@ def choose_lines(recording: Recording, simplify: bool) -> list[Step]:
             inside.remove(largest)
         sizes[step] = 1 + measure([0, *(sizes[x] for x in inside)])
     return [step for step in steps if step in lines]
+
+
+def _is_written_several_times(step: Step, user: Step) -> bool:
+    """Whether a long value would turn up again in the user's rule, or in its index notation."""
+    is_long = step.op is known.matmul or step.op is known.reshape and not lines_up(step)
+    repeats = user.op in (known.softmax, known.max, known.min, known.linear)
+    return is_long and repeats and step is user.args[0]
 
 
 def _only_scales(step: Step, tracked: Collection[Step]) -> bool:

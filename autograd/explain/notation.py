@@ -19,6 +19,7 @@ from autograd.explain.formulas import (
     is_elementwise,
     is_gradient,
     is_identity,
+    is_range,
     is_scalar,
     lines_up,
     number_in,
@@ -179,10 +180,9 @@ class Notation:
     def _constant(self, step: Step) -> Written:
         value = number_in(step)
         if value is None:
-            array = np.asarray(step.example)
-            if array.dtype.kind in "iu" and np.array_equal(array, np.arange(array.size)):
-                return self._range(array.size), ATOM
-            return "I" if is_identity(step) else self.words(_literal(array)), ATOM
+            if is_range(step):
+                return self._range(step.size), ATOM
+            return "I" if is_identity(step) else self.words(_literal(step.example)), ATOM
         if value in NAMED_NUMBERS:
             return self.either(*NAMED_NUMBERS[value]), ATOM
         text = self.numbers(value, spelling.digits_in_formula(value))

@@ -7,6 +7,7 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
+from autograd.explain.forms import wrapped
 from autograd.explain.notation import Notation
 from autograd.explain.sheet import Line, Sheet
 
@@ -47,7 +48,9 @@ def digraph(sheet: Sheet, write: Notation, digits: int) -> Any:
     gradients = {line.name: line for line in [*upstream, *sheet.backward]}
     for name in ids:
         line, gradient = lines[name], gradients.get(name)
-        formula = textwrap.wrap(line.equation(write), WIDEST_ROW, max_lines=MOST_ROWS)
+        formula = [row.strip() for row in wrapped(line.equation(write), WIDEST_ROW)]
+        if len(formula) > MOST_ROWS:
+            formula[MOST_ROWS - 1 :] = ["…"]
         rows = [_row(text, FORMULA_COLOUR) for text in formula] + [_row(line.shape, "#666666")]
         rows += [_row(text, VALUE_COLOUR) for text in _numbers("value", line, write, digits)]
         if gradient:

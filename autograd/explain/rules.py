@@ -48,7 +48,6 @@ ON_TRUTH_VALUES: dict[Operation, Callable[..., Value]] = {
     known.bitwise_and: lambda a, b: a * b,
     known.bitwise_or: np.logical_or,
 }
-BACKWARDS = [slice(None, None, -1)]
 
 
 def _length(x: Value, axis: Any) -> Value:
@@ -191,9 +190,8 @@ def _as_selection(step: Step, x: Step, key: list[Any]) -> Step:
     """x[:, None] is a reshape. Taking one class from each row goes back as a one-hot row."""
     if all(part is None or part is ... or part == slice(None) for part in key):
         return make(known.reshape, x, shape=step.shape)
-    if key == BACKWARDS:  # this is its own reverse
-        is_reversed = x.op is known.index and list(x.args[1:]) == BACKWARDS
-        return x.args[0] if is_reversed else make(known.index, x, *key, like=x.shape)
+    if key == [slice(None, None, -1)]:  # this is its own reverse
+        return make(known.index, x, *key, like=x.shape)
     table = x.shape if step.op is known.index else step.shape
     labels = _labels(table, key)
     if labels is None:

@@ -68,9 +68,10 @@ class Sheet:
         return replace(self, forward=forward, backward=backward, closed=closed)
 
     def with_blanks(self, hidden: Collection[str]) -> "Sheet":
-        backward = [
-            replace(line, right=BLANK, value=None, notes=[]) if line.name in hidden else line
-            for line in self.backward
-        ]
+        def blank(line: Line) -> Line:
+            meanings = [x for x in line.notes if "count" in getattr(x[0], "options", ())]  # of n
+            return replace(line, right=BLANK, value=None, notes=meanings)
+
+        backward = [blank(line) if line.name in hidden else line for line in self.backward]
         given = [replace(x, largest_shown=LARGEST_GIVEN_IN_AN_EXERCISE) for x in self.given]
         return replace(self, given=given, backward=backward, closed=[])

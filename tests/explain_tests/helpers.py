@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -71,7 +72,8 @@ def assert_true(derivation, other=None):
     numbers = {write(line.symbol): line.value for line in lines}
     names = read_sheet(derivation, numbers)
     found = [(line, names[write(line.symbol)]) for line in [*sheet.forward, *sheet.backward]]
-    for line, value in found + [(line, value_of(line, write, names)) for line in sheet.closed]:
+    more = sheet.closed + formulas_in_notes([] if other else [*sheet.backward, *sheet.closed])
+    for line, value in found + [(line, value_of(line, write, names)) for line in more]:
         expected = numbers[write(line.symbol)]
         is_defined = np.isfinite(expected)
         np.testing.assert_allclose(
@@ -81,6 +83,12 @@ def assert_true(derivation, other=None):
             atol=1e-6,
             err_msg=f"{line.equation(write)} in\n{derivation}",
         )
+
+
+def formulas_in_notes(lines):
+    """A note such as "here there are no ties, so this is ..." gives the line in another form."""
+    parts = ((line, x) for line in lines for note in line.notes for x in note)
+    return [replace(line, right=x) for line, x in parts if getattr(x, "op", None)]
 
 
 def assert_code_equals_backward(f, args):

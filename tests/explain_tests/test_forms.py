@@ -136,6 +136,15 @@ def test_code_for_two_operations_from_one_factory(factory):
     assert_all_close([value, found["x"]], [np.float64(8.26), np.array([-0.52, 8])])
 
 
+def test_code_guards_against_nan_only_if_the_data_needs_it():
+    x = leaf([4.0, 1.0])
+    assert "where" not in explain(np.sqrt(x)[0]).numpy().partition("def value_and_grad")[2]
+    x = leaf([4.0, 0.0])
+    d = explain(np.sqrt(x)[0])
+    with np.errstate(all="ignore"):
+        assert run(d.numpy())(**d.leaves)[1]["x"].tolist() == [0.25, 0]
+
+
 def test_code_for_several_outputs_and_assignment():
     def f(a):
         b = a * 1

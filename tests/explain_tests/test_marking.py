@@ -149,3 +149,6 @@ def test_a_name_may_be_given_as_it_is_printed():
     gamma = leaf(2.0)
     d = explain(gamma**2)
     assert d.check(γ=4) and d.check(gamma=4) and d.closed_form("γ") == "∂L/∂γ = 2 γ"
+    assert d.check(dgamma=4) and d.check({"∂L/∂γ": 4})
+    with pytest.raises(TypeError, match="give a name"):
+        d.closed_form(gamma)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
 import autograd as ag
 import nn
@@ -103,6 +104,80 @@ def test_an_l2_penalty():
     d = explain(np.sum(s**2) + 0.5 * lam * (np.sum(W1 * W1) + np.sum(W2 * W2)))
     assert "∂L/∂W2 = hᵀ ∂L/∂s + λ W2" in formulas(d)
     assert_true(d)
+
+
+def test_a_note_gives_the_textbook_form_only_where_the_data_allows_it():
+    S, Y = leaf(normal(4, 3)), np.eye(3)[[2, 0, 1, 1]]
+    P = shifted_softmax(S)
+    d = explain(-np.sum(Y * np.log(P)))
+    assert "Y add up to 1, so this is P − Y)" in str(d)
+    assert_true(d)
+    assert "so this is" not in str(explain(-np.sum(np.full((4, 3), 0.3) * np.log(P))))
+    for z, has_note in ((leaf([1.0, -2.0]), True), (leaf([1.0, 0.0]), False)):
+        d = explain(np.maximum(0, z))
+        assert ("no ties, so this is ∂L/∂out ⊙ [z > 0]" in str(d)) == has_note
+        assert_true(d)
+
+
+def test_closed_forms_have_no_made_up_names():
+    X, y, theta, m = normal(8, 3), normal(8), leaf(normal(3)), 8
+    d = explain((X @ theta - y) @ (X @ theta - y) / (2 * m))
+    assert "u = X θ − y" in formulas(d) and d.closed_form("θ") == "∂L/∂θ = Xᵀ (X θ − y) / m"
+    U, V, M = leaf(normal(5, 2)), leaf(normal(4, 2)), normal(5, 4)
+    assert explain(np.sum((M - U @ V.T) ** 2)).closed_form("U") == "∂L/∂U = 2 (U Vᵀ − M) V"
+
+
+def test_gaussian_log_likelihoods():
+    x, mu, sigma, n = normal(7), leaf(0.3), leaf(1.3), 7
+    for ll in [
+        np.sum(-0.5 * np.log(2 * np.pi * sigma**2) - (x - mu) ** 2 / (2 * sigma**2)),
+        -n / 2 * np.log(2 * np.pi) - n * np.log(sigma) - np.sum((x - mu) ** 2) / (2 * sigma**2),
+    ]:
+        d = explain(ll)
+        assert "log(2 π" in formulas(d, "Forward")[0]
+        assert formulas(d, "Backward")[0] == "∂L/∂σ = (Σ((x − μ)²) / σ² − n) / σ"
+        assert_true(d)
+    r, C = leaf(normal(3)), leaf(normal(3, 3) + 3 * np.eye(3))
+    d = explain(r @ np.linalg.solve(C, r) + np.linalg.slogdet(C)[1])
+    assert formulas(d)[0] == "L = rᵀ C⁻¹ r + log(|det(C)|)" and "(C⁻¹ + C⁻ᵀ) r" in str(d)
+    assert_true(d)
+    huge = leaf(1e200 * np.eye(2))  # its determinant overflows
+    assert "slogdet(huge)" in str(explain(np.linalg.slogdet(huge)[1]))
+
+
+def test_the_gates_of_an_lstm_are_joined():
+    a = leaf(normal(2, 6))
+    i, g = ag.sigmoid(a[:, :3]), np.tanh(a[:, 3:])
+    d = explain(i * g)
+    assert "∂L/∂a = concatenate(∂L/∂i ⊙ i ⊙ (1 − i), ∂L/∂g ⊙ (1 − g²), axis=1)" in formulas(d)
+    assert_true(d)
+    assert "concatenate" not in str(explain(a[:, :3] * a[:, 2:5]))
+
+
+def test_an_rnn_that_keeps_its_steps_in_dicts():
+    W, V, hs, ps, loss = leaf(normal(3, 3)), leaf(normal(4, 3)), {-1: normal(3, 1)}, {}, 0
+    for t, target in enumerate([2, 3]):
+        hs[t] = np.tanh(W @ hs[t - 1])
+        ps[t] = np.exp(V @ hs[t]) / np.sum(np.exp(V @ hs[t]))
+        loss -= np.log(ps[t][target, 0])
+    assert "∂L/∂u2 = ps1 − scatter(1, 3, 0)" in formulas(explain(loss))
+
+
+def test_embeddings_and_convolutions_in_index_notation():
+    E, words, x, w = leaf(normal(7, 3)), np.array([1, 4, 1]), leaf(normal(6)), leaf(normal(3))
+    A, K = leaf(normal(5, 4)), leaf(normal(3, 2))
+    for out, expected in [
+        (E[words], "∂L/∂E[i, j] = Σ_k [i = words[k]] ∂L/∂out[k, j]"),
+        (np.correlate(x, w), "out[i] = Σ_j x[i + j] w[j]"),
+        (np.correlate(x, w), "∂L/∂x[i] = Σ_j ∂L/∂out[i − j] w[j]"),
+        (
+            np.einsum("ijkl,kl->ij", sliding_window_view(A, K.shape), K),
+            "∂L/∂A[i, j] = Σ_k Σ_l ∂L/∂out[i − k, j − l] K[k, l]",
+        ),
+    ]:
+        d = explain(out, style="index")
+        assert expected in formulas(d)
+        assert_true(d)
 
 
 def by_the_paper(x, axis, eps):

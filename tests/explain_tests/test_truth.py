@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
 
 from autograd import explain
 from autograd.explain.rules import TEXTBOOK
+from autograd.ops import known
 from tests.cases import CASES, STATEMENTS, NumPyWords, programs, scalar
 from tests.explain_tests.helpers import assert_code_equals_backward, assert_true, loss_of
 
@@ -117,6 +119,16 @@ ALGEBRA = [
     lambda a, b: square(a)[ROWS, LABELS],
     lambda a, b: np.trace(square(a) @ square(b)) / 9,
     lambda a, b: np.linalg.norm(square(a) + 0.25) ** 2 / 9,
+    lambda a, b: np.maximum(a, b) * (a - b) * -b,
+    lambda a, b: np.linalg.solve(np.tanh(square(a)) + 4 * np.eye(3), square(b)[0]),
+    lambda a, b: np.linalg.slogdet(np.tanh(square(a)) - 4 * np.eye(3))[1],
+    lambda a, b: np.einsum("ij,kj->ik", -2 * square(a), square(b) / 9),
+    lambda a, b: square(a)[LABELS] * square(b)[::-1] + square(a)[LABELS - 1],
+    lambda a, b: square(a)[:, :1] * square(a)[:, 1:].sum(1, keepdims=True),
+    lambda a, b: np.convolve(square(a)[1], square(b)[1:, 0])[1:] / 2,
+    lambda a, b: np.correlate(square(a).ravel()[2:7], square(b)[2]) / 3,
+    lambda a, b: sliding_window_view(square(a) + b, (2, 2)).mean((2, 3)).sum(0)[[0, 1, 1]],
+    lambda a, b: np.log(known.softmax(square(a)[:, :1], axis=0)[2, 0]),
 ]
 
 
