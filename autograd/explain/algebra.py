@@ -403,14 +403,14 @@ class Algebra:
             step = self.make(known.divide, step, self._chain(bottom, below))
         return self.make(known.negative, step) if is_negative else step
 
-    def _turned(self, x: Step, may_start_with_number: bool) -> Step | None:
+    def _turned(self, x: Step, may_have_number: bool) -> Step | None:
         """−x with no sign in front, if x is a − b or is linear in such a difference."""
         if x.op is known.subtract:
             is_simple = x.args[0].op not in (*SUMS, known.negative)
-            may_turn = is_simple and (may_start_with_number or not x.args[0].is_constant)
+            may_turn = is_simple and (may_have_number or not any(y.is_constant for y in x.args))
             return self.make(known.subtract, *x.args[::-1]) if may_turn else None
         for i in reversed(range(len(x.args) * (self.collects and x.op in LINEAR))):
-            if turned := self._turned(x.args[i], may_start_with_number and x.op is known.matmul):
+            if turned := self._turned(x.args[i], may_have_number and x.op is known.matmul):
                 return self._unique(replace(x, args=(*x.args[:i], turned, *x.args[i + 1 :])))
         return None
 

@@ -127,7 +127,8 @@ class Working:
 
         line = self._line(own, self._tidy.simplify(traced.formula), recording.value(step))
         self._algebra.define(own, traced.formula)
-        if not step.name and self.names[step].rstrip("0123456789") == NO_ROLE:
+        is_made_up = not step.name and self.names[step].rstrip("0123456789") == NO_ROLE
+        if is_made_up and step.op and step.op.built_in:
             meaning = substituted(traced.formula, self._made_up)
             self._made_up |= {own: meaning} if length(meaning) <= SHORT else {}
         line.sources = [self.names[x] for x in traced.sources if x in self.names]
@@ -167,7 +168,7 @@ class Working:
         if is_whole:
             formula = self._shortened(own, local)
             if formula is not local and length(local) <= SHORT:
-                notes.append(("the chain rule gives ", local, ", which simplifies to this"))
+                notes.append(("before simplifying: ", local))
         value = self.recording.gradients.get(step)
         if value is None:  # the engine has not seen this step
             value = sum(evaluate(x, self.values) for _, x in paths) + np.zeros(step.shape)

@@ -74,8 +74,7 @@ def _numbers(what: str, line: Line, write: Notation, digits: int) -> list[str]:
     if value is None:
         return [f"{what} ________"]
     if line.is_small and value.ndim == 2 and min(value.shape) > 1:
-        rows = [write.numbers(row, digits) for row in value]
-        return [f"{what} {rows[0]}", *rows[1:]]
+        return [what, *(write.numbers(row, digits) for row in value)]
     if line.is_small:
         return textwrap.wrap(f"{what} {write.numbers(value, digits)}", WIDEST_ROW)
     if not value.size:

@@ -70,7 +70,8 @@ def assert_true(derivation, other=None):
     reference = (other or derivation)._sheet
     lines = [*reference.given, *reference.forward, *reference.backward]
     numbers = {write(line.symbol): line.value for line in lines}
-    names = read_sheet(derivation, numbers)
+    text = str(derivation)
+    names = read_sheet(derivation, text, numbers)
     found = [(line, names[write(line.symbol)]) for line in [*sheet.forward, *sheet.backward]]
     more = sheet.closed + formulas_in_notes([] if other else [*sheet.backward, *sheet.closed])
     for line, value in found + [(line, value_of(line, write, names)) for line in more]:
@@ -81,7 +82,7 @@ def assert_true(derivation, other=None):
             expected[is_defined],
             rtol=1e-5,  # a number in a formula has 7 digits
             atol=1e-6,
-            err_msg=f"{line.equation(write)} in\n{derivation}",
+            err_msg=f"{line.equation(write)} in\n{text}",
         )
 
 

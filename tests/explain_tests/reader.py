@@ -339,13 +339,11 @@ def value_of(line, write, names):
     return np.reshape([np.reshape(x, ()) for x in entries], shape)
 
 
-def read_sheet(derivation, givens=None):
+def read_sheet(derivation, text, givens):
     """Compute every line from the givens, in order. Return the values by their printed names."""
     sheet, write = derivation._sheet, derivation._text
-    names = {write(x.symbol): (givens or {}).get(write(x.symbol), x.value) for x in sheet.given}
-    names |= {
-        n: np.asarray(int(x)) for n, x in re.findall(r"\((\w+) is (\d+), the", str(derivation))
-    }
+    names = {write(x.symbol): givens.get(write(x.symbol), x.value) for x in sheet.given}
+    names |= {n: np.asarray(int(x)) for n, x in re.findall(r"\((\w+) is (\d+), the", text)}
     for line in [*sheet.forward, *sheet.backward]:
         names[write(line.symbol)] = value_of(line, write, names)
     return names

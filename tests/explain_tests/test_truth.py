@@ -154,7 +154,7 @@ def test_random_algebra(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(100, 300))
+@pytest.mark.parametrize("seed", range(100, 100 + 2 * len(ALGEBRA)))
 def test_much_random_algebra_in_every_form(seed):
     assert_true_of_random_algebra(seed, MODES)
 
