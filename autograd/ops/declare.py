@@ -8,7 +8,9 @@ import numpy as np
 
 from autograd.graph import Kind, Operation, Rule
 from autograd.support.dispatch import load_scipy_rules
+from autograd.support.operands import holds_tensor
 from autograd.support.outputs import SeveralOutputs, output
+from autograd.support.refusals import unsupported
 from autograd.support.registry import REGISTRY, known
 from autograd.support.views import MayMakeView
 
@@ -129,5 +131,12 @@ def attach_rule(function: Any, *rules: Rule | None, **traits: Any) -> Operation:
             "`op = primitive(name, function, rule)`, and call op in its place."
         )
     load_scipy_rules()  # now, so that they cannot replace this rule later
-    op = REGISTRY[function] = primitive(function.__name__, function, *rules, **traits)
+    op = primitive(function.__name__, function, *rules, **traits)
+
+    def by_position(*inputs: Any, **options: Any) -> Any:
+        if holds_tensor([*options.values()]):
+            raise unsupported(f"{op.name} with a Tensor as a keyword", "Pass it by position.")
+        return op(*inputs, **options)
+
+    REGISTRY[function] = op if isinstance(function, np.ufunc) else by_position
     return op

@@ -44,7 +44,7 @@ def _turning(skew: Value, gaps: Value, values: Value, used: Value, why: str) -> 
     """The gradient from vectors i and j turning toward each other, at the rate 1 / gaps[i, j]."""
     n = values.shape[-1]
     own = np.eye(n, dtype=bool)
-    rounding = 4 * np.finfo(values.dtype).eps * np.linalg.norm(values, axis=-1)[..., None, None]
+    rounding = 4 * np.finfo(values.dtype).eps * n**0.5 * abs(values).max(axis=-1)[..., None, None]
     repeated = (abs(gaps) <= rounding) & ~own
     _refuse_if(repeated & used[..., None], why)
     return divide_keeping_zero(skew, np.where(own, 1, np.where(repeated, 0, gaps)))

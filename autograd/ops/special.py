@@ -35,12 +35,18 @@ def polygamma(n: Array, x: Array) -> Any:
     return special.polygamma(n, x)
 
 
-def _gamma_density(a: Value, x: Value) -> Value:
-    return np.exp(special.xlogy(a - 1, x) - x - special.gammaln(a))
+def gamma_density(a: Value, x: Value) -> Value:
+    """A logarithm has no derivative at x = 0, so there the power of x stays outside of exp."""
+    edge, inner = np.where(x == 0, x, 1), np.where(x == 0, 1, x)
+    logarithm = special.xlogy(a - 1, inner) - x - special.gammaln(a)
+    return np.where(x == np.inf, 0, edge ** (a - 1) * np.exp(logarithm))
 
 
 def _beta_density(a: Value, b: Value, x: Value) -> Value:
-    return np.exp(special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) - special.betaln(a, b))
+    edges = np.where(x == 0, x, 1) ** (a - 1) * np.where(x == 1, 1 - x, 1) ** (b - 1)
+    left, right = np.where(x == 0, 1, x), np.where(x == 1, 0, -x)
+    logarithm = special.xlogy(a - 1, left) + special.xlog1py(b - 1, right) - special.betaln(a, b)
+    return edges * np.exp(logarithm)
 
 
 def _rgamma_rule(g: Value, out: Value, x: Value) -> Value:
@@ -74,14 +80,14 @@ ufunc(
 )
 _gamma_shape = _no_rule("the incomplete gamma function", "its shape parameter")
 _beta_shape = _no_rule("the incomplete beta function", "a shape parameter")
-ufunc(special.gammainc, _gamma_shape, lambda g, out, a, x: g * _gamma_density(a, x))
-ufunc(special.gammaincc, _gamma_shape, lambda g, out, a, x: -g * _gamma_density(a, x))
+ufunc(special.gammainc, _gamma_shape, lambda g, out, a, x: g * gamma_density(a, x))
+ufunc(special.gammaincc, _gamma_shape, lambda g, out, a, x: -g * gamma_density(a, x))
 ufunc(special.betainc, _beta_shape, _beta_shape, lambda g, out, a, b, x: g * _beta_density(a, b, x))
 ufunc(
     special.betaincc, _beta_shape, _beta_shape, lambda g, out, a, b, x: -g * _beta_density(a, b, x)
 )
-ufunc(special.gammaincinv, _gamma_shape, lambda g, out, a, p: g / _gamma_density(a, out))
-ufunc(special.gammainccinv, _gamma_shape, lambda g, out, a, p: -g / _gamma_density(a, out))
+ufunc(special.gammaincinv, _gamma_shape, lambda g, out, a, p: g / gamma_density(a, out))
+ufunc(special.gammainccinv, _gamma_shape, lambda g, out, a, p: -g / gamma_density(a, out))
 ufunc(
     special.betaincinv,
     _beta_shape,
@@ -91,6 +97,11 @@ ufunc(
 
 
 # The error function, and the normal and t distributions
+
+
+def _bell(x: Value) -> Value:
+    """exp(-x**2). It is 0 long before 40, and the limit keeps its derivative at infinity 0 too."""
+    return np.exp(-(np.clip(x, -40, 40) ** 2))
 
 
 def _erfcx_rule(g: Value, out: Value, x: Value) -> Value:
@@ -106,7 +117,7 @@ def _erfcx_rule(g: Value, out: Value, x: Value) -> Value:
 def _log_ndtr_rule(g: Value, out: Value, x: Value) -> Value:
     """The density over the probability. On the left both underflow, but erfcx is their ratio."""
     on_left = ROOT_2 / ROOT_PI / special.erfcx(-np.where(x < 0, x, 0) / ROOT_2)
-    return g * np.where(x < 0, on_left, np.exp(-(x**2) / 2 - out) / (ROOT_2 * ROOT_PI))
+    return g * np.where(x < 0, on_left, _bell(x / ROOT_2) / np.exp(out) / (ROOT_2 * ROOT_PI))
 
 
 def t_log_density(x: Value, df: Value) -> Value:
@@ -117,14 +128,14 @@ def t_log_density(x: Value, df: Value) -> Value:
     return np.where(is_normal, normal, peak - (df + 1) / 2 * np.log1p(x**2 / df))
 
 
-ufunc(special.erf, lambda g, out, x: g * 2 / ROOT_PI * np.exp(-(x**2)))
-ufunc(special.erfc, lambda g, out, x: -g * 2 / ROOT_PI * np.exp(-(x**2)))
+ufunc(special.erf, lambda g, out, x: g * 2 / ROOT_PI * _bell(x))
+ufunc(special.erfc, lambda g, out, x: -g * 2 / ROOT_PI * _bell(x))
 ufunc(special.erfi, lambda g, out, x: g * 2 / ROOT_PI * np.exp(x**2))
 ufunc(special.erfcx, _erfcx_rule)
 ufunc(special.dawsn, lambda g, out, x: g * (1 - 2 * x * out))
 ufunc(special.erfinv, lambda g, out, y: g * ROOT_PI / 2 * np.exp(out**2))
 ufunc(special.erfcinv, lambda g, out, y: -g * ROOT_PI / 2 * np.exp(out**2))
-ufunc(special.ndtr, lambda g, out, x: g * np.exp(-(x**2) / 2) / (ROOT_2 * ROOT_PI))
+ufunc(special.ndtr, lambda g, out, x: g * _bell(x / ROOT_2) / (ROOT_2 * ROOT_PI))
 ufunc(special.log_ndtr, _log_ndtr_rule)
 ufunc(special.ndtri, lambda g, out, p: g * ROOT_2 * ROOT_PI * np.exp(out**2 / 2))
 ufunc(

@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from inspect import Parameter, Signature
 from typing import Any
 
@@ -14,7 +14,7 @@ from autograd.graph import Value
 from autograd.numpy.wrapping import names_of
 from autograd.ops.declare import built_in
 from autograd.ops.elementwise import divide_keeping_zero, weigh
-from autograd.ops.special import t_log_density
+from autograd.ops.special import gamma_density, t_log_density
 from autograd.scipy.linalg import solve_triangular
 from autograd.support.operands import holds_tensor, with_shape
 
@@ -29,21 +29,24 @@ LOG_2PI = math.log(2 * math.pi)
 class Distribution:
     """One of SciPy's distributions. A method that `ours` has too is ours when it gets a Tensor."""
 
-    theirs: Any
+    name: str
     ours: Any
     frozen: tuple[tuple[Value, ...], dict[str, Value]] | None = None
 
     def __call__(self, *parameters: Value, **named: Value) -> "Distribution":
         """Fill in the parameters, as in `norm(mean, spread).logpdf(x)`."""
-        return Distribution(self.theirs, self.ours, (parameters, named))
+        return replace(self, frozen=(parameters, named))
+
+    def __reduce__(self) -> Any:
+        return _named, (self.name, self.frozen)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
+        if name.startswith("__"):
             raise AttributeError(name)
-        parameters, named = self.frozen or ((), {})
-        if not hasattr(self.ours, name):
-            return getattr(self.theirs(*parameters, **named) if self.frozen else self.theirs, name)
-        theirs = getattr(self.theirs, name)
+        family, (parameters, named) = getattr(stats, self.name), self.frozen or ((), {})
+        if name.startswith("_") or not hasattr(self.ours, name):
+            return getattr(family(*parameters, **named) if self.frozen else family, name)
+        theirs = getattr(family, name)
 
         def method(*args: Value, **kwargs: Value) -> Value:
             args, kwargs = (*args, *parameters), kwargs | named
@@ -54,6 +57,10 @@ class Distribution:
                 return getattr(self.ours, name)(*args, **kwargs)
 
         return method
+
+
+def _named(name: str, frozen: Any) -> Distribution:
+    return replace(globals()[name], frozen=frozen)  # type: ignore[no-any-return]
 
 
 def _exp(logarithm: Value) -> Value:
@@ -102,7 +109,13 @@ class OneVariable:
     def pdf(self, *args: Value, **named: Value) -> Value:
         return _exp(self.logpdf(*args, **named))
 
-    logpmf, pmf = logpdf, pdf
+    logpmf = logpdf
+
+    def pmf(self, *args: Value, **named: Value) -> Value:
+        """Poisson's. At a rate of 0 it has a slope, although its logarithm is -inf."""
+        k, _, rate = self._standardize(*args, **named)
+        is_impossible = (k < 0) | (k > np.floor(k)) | np.isinf(k)
+        return np.where(is_impossible, 0, gamma_density(np.floor(k) + 1, rate))
 
     def _tail(self, formula: Formula, ends: tuple[float, float], args: Any, named: Any) -> Value:
         z, _, *shapes = self._standardize(*args, **named)
@@ -141,7 +154,7 @@ def _logarithm(probability: Formula, complement: Formula) -> Formula:
 
 
 def _one_variable(family: Any, *formulas: Formula) -> Distribution:
-    return Distribution(family, OneVariable(family, *formulas))
+    return Distribution(family.name, OneVariable(family, *formulas))
 
 
 def _gamma_log_density(z: Value, a: Value) -> Value:
@@ -260,8 +273,8 @@ class Dirichlet:
         return _exp(self.logpdf(x, alpha))
 
 
-multivariate_normal = Distribution(stats.multivariate_normal, MultivariateNormal())
-dirichlet = Distribution(stats.dirichlet, Dirichlet())
+multivariate_normal = Distribution("multivariate_normal", MultivariateNormal())
+dirichlet = Distribution("dirichlet", Dirichlet())
 
 # HIPS autograd has a module for each: `import autograd.scipy.stats.norm as norm`.
 for _name, _value in list(globals().items()):

@@ -63,11 +63,13 @@ def _with_other_type(ufunc: np.ufunc, other: Any, inputs: tuple[Any, Any]) -> Va
 
 
 def _comparison(ufunc: np.ufunc) -> Method:
+    on_arrays = _operators(ufunc)[0]
+
     def compare(self: Any, other: Value) -> Value:
         if getattr(other, "__array_ufunc__", True) is None and ufunc in (np.equal, np.not_equal):
             # Such as pytest.approx. A comparison has no gradient, so it may have the numbers.
             return self.data[()] == other if ufunc is np.equal else self.data[()] != other
-        return _with_other_type(ufunc, other, (self, other))
+        return on_arrays(self, other)
 
     return compare
 

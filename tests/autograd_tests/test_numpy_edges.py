@@ -87,6 +87,19 @@ EDGES = {
     "outside the support": (lambda x: stats.gamma.pdf(x, 1), [-1.0, 1], [0, -1 / np.e]),
     "a cdf outside it": (lambda x: stats.beta.cdf(x, 0.5, 1), [-1.0, 0.25, 2], [0, 1, 0]),
     "a rate of 0": (lambda mu: stats.poisson.logpmf(0, mu), [0.0], [-1]),
+    "one count at that rate": (lambda mu: stats.poisson.pmf([0, 1, 2], mu), [0.0] * 3, [-1, 1, 0]),
+    "gammainc at its ends": (lambda x: special.gammainc(2, x), [0.0, INF], [0, 0]),
+    "its slope at 0": (
+        ag.elementwise_grad(lambda x: special.gammainc([2, 3], x)),
+        [0.0, 0],
+        [1, 0],
+    ),
+    "betainc's": (ag.elementwise_grad(lambda x: special.betainc(2, 2, x)), [0.0, 1], [6, -6]),
+    "an open class": (
+        ag.elementwise_grad(special.ndtr),
+        [-INF, 1, INF],
+        [0, -stats.norm.pdf(1), 0],
+    ),
     "a censored limit": (lambda s: stats.norm.logcdf(INF, 0, s), [2.0], [0]),
 }
 

@@ -318,6 +318,8 @@ def test_attaching_a_rule(restored_registry):
     ag.attach_rule(anp.unwrap, lambda g, out, p, **options: g)
     ag.assert_gradients(scipy.special.exp1, np.array([0.5, 2.0]), order=2)
     ag.assert_gradients(lambda p: np.unwrap(p, period=4) ** 2, np.array([0.5, 3.9]))
+    with pytest.raises(TypeError, match="by position"):
+        np.unwrap(p=leaf())
     with pytest.raises(TypeError, match="softplus does not hand.*primitive"):
         ag.attach_rule(scipy.special.softplus, lambda g, out, x: g)
 
@@ -385,6 +387,14 @@ def test_autograd_numpy_is_otherwise_numpy():
     assert anp.linalg.LinAlgError is np.linalg.LinAlgError
     assert pickle.loads(pickle.dumps(anp.tanh))(0.0) == 0
     assert grad(lambda x: x[anp.zeros(2, int)].sum())(np.ones(2)).tolist() == [2, 0]
+
+
+def test_autograd_scipy_is_otherwise_scipy():
+    from autograd.scipy import stats
+
+    again = pickle.loads(pickle.dumps(stats.gamma(2, scale=3)))
+    assert again.mean() == 6 and grad(again.logpdf)(3.0) == pytest.approx(0)
+    assert stats.norm.fit([1.0, 3.0]) == (2, 1) and stats.expon is scipy.stats.expon
 
 
 def test_importing_autograd_does_not_load_scipy():
