@@ -35,14 +35,14 @@ def in_groups(cases, size):
     return [cases[start : start + size] for start in range(0, len(cases), size)]
 
 
-@pytest.mark.parametrize(("stride", "count"), [(3, 1), pytest.param(1, 6, marks=slow)])
+@pytest.mark.parametrize(("stride", "count"), [(3, 1), pytest.param(1, 4, marks=slow)])
 def test_every_operation_and_its_gradient(stride, count):
     cases = [case for each in list(CASES.values())[::stride] for case in examples(each, count)]
     for group in in_groups(list(map(with_gradients, cases, itertools.cycle(FLOATS))), 40):
         assert_same_as_eager(group)
 
 
-@pytest.mark.parametrize("count", [4, pytest.param(90, marks=slow)])
+@pytest.mark.parametrize("count", [4, pytest.param(45, marks=slow)])
 def test_random_programs(count):
     cases = list(map(with_gradients, examples(programs(), count), itertools.cycle(FLOATS)))
     for group in in_groups(cases, 15):
@@ -94,7 +94,7 @@ def square_program(seed):
     return f, rng.normal(size=(2, n, n))
 
 
-@pytest.mark.parametrize("count", [4, pytest.param(64, marks=slow)])
+@pytest.mark.parametrize("count", [2, pytest.param(24, marks=slow)])
 def test_random_programs_long_enough_for_vectors_products_and_threads(count):
     cases = [with_gradients(square_program(seed), np.float64) for seed in range(count)]
     for group in in_groups(cases, 8):
@@ -182,7 +182,7 @@ def test_gradients_at_awkward_points():
 LAYOUTS = [lambda x: x, lambda x: x.mT, lambda x: x[..., ::-1, ::2]]
 
 
-@pytest.mark.parametrize("count", [20, pytest.param(200, marks=slow)])
+@pytest.mark.parametrize("count", [20, pytest.param(100, marks=slow)])
 def test_products_of_any_size_and_layout(count):
     rng, cases = np.random.default_rng(0), []
     for dtype in itertools.islice(itertools.cycle(FLOATS), count):

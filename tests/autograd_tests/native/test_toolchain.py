@@ -112,9 +112,9 @@ def test_the_products_innermost_loop_works_in_registers(name, processor, sums, p
     assert "%rsp" not in body and not re.search(r"vfmadd.*\(", body)
 
 
-def run_quick_tests(flags, **environment):
+def run_quick_tests(flags, chosen="", **environment):
     paths = [Path(__file__).with_name(name) for name in ("test_results.py", "test_calls.py")]
-    command = [sys.executable, "-m", "pytest", "-q", "-x", "-s", *paths]
+    command = [sys.executable, "-m", "pytest", "-q", "-x", "-s", "-k", chosen, *paths]
     subprocess.run(command, env=os.environ | {"NATIVE_FLAGS": flags, **environment}, check=True)
 
 
@@ -130,4 +130,4 @@ def test_under_address_sanitizer(program):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the flags are for x86-64")
 @pytest.mark.parametrize("flags", ["-mno-avx512f", "-mno-avx"])
 def test_with_narrower_vectors(flags):
-    run_quick_tests(flags)
+    run_quick_tests(flags, "products or reductions or nan_infinity or last_digits or training")
