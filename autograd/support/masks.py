@@ -4,6 +4,7 @@ An entry that `where` or an index leaves out gets a gradient of 0. That is not e
 times infinity is NaN. So a mask of the entries that matter goes back beside the gradient.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
@@ -59,7 +60,8 @@ class NeedsMasks(Exception):
 
 def has_nan(gradients: dict[Node, Value]) -> bool:
     if not _is_tracing():
-        return any((g != g).any() for g in gradients.values())
+        arrays = (g.node.value if isinstance(g, Handle) else g for g in gradients.values())
+        return any(math.isnan(np.maximum.reduce(g, None, initial=0)) for g in arrays)  # NaN wins
     for g in gradients.values():  # these are examples, so the check must be part of the program
         known.require(g, valid=_is_a_number, complain=_ask_for_masks)
     return False

@@ -15,7 +15,7 @@ from autograd.backprop import Gradients, chain_rule, sweep
 from autograd.graph import Handle, Node, Operation, Value, mode, new_tensor, tensor_of
 from autograd.ops import known
 from autograd.ops.declare import built_in
-from autograd.program.program import Program, Step, draws, form_of
+from autograd.program.program import Program, Step, constant, draws, form_of
 from autograd.program.rewrites import drop_dead_code
 from autograd.program.tracer import Tracer, traceable_rules
 from autograd.support import writes
@@ -135,6 +135,7 @@ class VaryingTracer(Tracer):
         self.name, self.masks = name, masks
         self.shared: dict[int, tuple[Step, Value]] = {}  # by a node's time
         self.unrecorded: set[Step] = set()
+        self.held: dict[int, Any] = {}  # by id: a graph's own copies, which need no second copy
 
     def refuse(self, what: str, way_out: str) -> Exception:
         return TypeError(
@@ -146,6 +147,8 @@ class VaryingTracer(Tracer):
         return isinstance(x, Handle) and x.node.time in self.step_at
 
     def step_of(self, x: Value) -> Any:
+        if type(x) is np.ndarray and id(writes.owner_of(x)) in self.held:
+            return self._add(constant(x))
         if not isinstance(x, Handle) or (node := x.node).time in self.step_at:
             return super().step_of(x)
         if node.time not in self.shared:
@@ -176,6 +179,7 @@ class VaryingTracer(Tracer):
     def sweep(
         self, order: Sequence[Node], seeds: Gradients, targets: Set[Node], *how: Any
     ) -> Gradients:
+        self.held |= {id(x): x for node in order for x in node.inputs if type(x) is np.ndarray}
         # A node that does not vary was made without us, but its gradient may vary.
         users = {node: node.op for node in order if node.op and not node.op.built_in}
         try:

@@ -119,6 +119,8 @@ def _matmul(step: Any, args: Args, size: int) -> Value:
 @rule_of(known.outer)
 def _outer(step: Any, args: Args, size: int) -> Value:
     a, b = args
+    if type(a) is type(b) is Batch:  # twice as fast as broadcasting over short rows
+        return np.einsum("ni,nj->nij", a.value, b.value)
     return lined_up(with_example_shape(a, (*a.shape, 1)), 2) * lined_up(b, 2)
 
 
