@@ -37,7 +37,7 @@ class Arguments:
 
     def _stand_in(self, source: str, value: Any, name: str) -> Any:
         guards, label = self.guards, f"the argument {name}"
-        if type(value) is float or hasattr(type(value), "__array__"):
+        if type(value) is float or hasattr(type(value), "__array__") and type(value) is not np.str_:
             return self._input(source, value, name)
         if type(value) in CONTAINERS or isinstance(value, tuple) and hasattr(value, "_fields"):
             return self._container(source, value, name)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from autograd.compiler.reach import Reach
-from autograd.compiler.state import SMALL_ARRAY
+from autograd.compiler.state import SMALL_ARRAY, too_large
 from autograd.compiler.watching import Unrepeatable, is_users, package_running
 from autograd.support import writes
 from autograd.support.arrays import Array
@@ -90,10 +90,7 @@ class Captured:
                 condition = self.guards.stays_equal("{}[{}].tobytes()", array, entries)
                 self.guards.require(condition, label)
             else:
-                raise Unrepeatable(
-                    f"names the array {label}, which is too large to check at each call",
-                    "Keep it in a Tensor, or pass the part that f needs as an argument",
-                )
+                raise too_large(label)
 
     def hold(self, tensor: Tensor, is_written: bool) -> str:
         """Guard a Tensor's form, and return the name of its Held."""

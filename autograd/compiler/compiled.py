@@ -22,7 +22,7 @@ from autograd.support.trees import leaves, map_leaves
 from autograd.tensor import Tensor
 
 MOST_RECORDINGS = 16
-CALLS_TO_PAY_OFF = 20  # recording costs about as much as this many uncompiled calls
+CALLS_TO_PAY_OFF = 50  # recording costs about as much as this many uncompiled calls
 
 
 def compile(f: Callable[..., Any], backend: str = "numpy") -> "Compiled":
@@ -137,13 +137,14 @@ class Compiled:
         self._misses += 1
         if self._misses <= MOST_RECORDINGS + self._hits // CALLS_TO_PAY_OFF or not self.recordings:
             return True
-        cause = self.recordings[0].guards.first_broken(args=args, kwargs=kwargs)
-        self._warn_once(
-            "changing",
-            f"in most calls, because {cause} keeps changing, and each change needs a new "
-            "recording. Pass what changes as a float or an array of fixed shape, or keep it in "
-            "one Tensor and set its .data.",
-        )
+        if "changing" not in self._warned:
+            cause = self.recordings[0].guards.first_broken(args=args, kwargs=kwargs)
+            self._warn_once(
+                "changing",
+                f"in most calls, because {cause} keeps changing, and each change needs a new "
+                "recording. Pass what changes as a float or an array of fixed shape, or keep it in "
+                "one Tensor and set its .data.",
+            )
         return self._misses.bit_count() == 1
 
     def _uncompiled(self, args: Any, kwargs: Any) -> Any:

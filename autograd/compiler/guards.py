@@ -6,6 +6,7 @@ The user's objects reach this source only under made-up names, such as `_7`.
 
 import keyword
 import operator
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ def same(a: Any, b: Any) -> bool:
 
 class Guards:
     def __init__(self) -> None:
-        self.namespace: dict[str, Any] = {"same": same}
+        self.namespace: dict[str, Any] = {"same": same, "__name__": __name__}
         self.conditions: dict[str, str] = {}  # source -> what it is about, in the user's words
         self._names: dict[int, str] = {}
 
@@ -80,6 +81,11 @@ class Guards:
             return bool(eval(condition, self.namespace, variables))
         except GONE:
             return False
+
+    def forget_all_but(self, names: Collection[str]) -> None:
+        """Free the objects that were needed only while recording."""
+        for name in set(self._names.values()).difference(names):
+            self.namespace[name] = None
 
     def first_broken(self, **variables: Any) -> str | None:
         broken = (label for c, label in self.conditions.items() if not self.holds(c, variables))

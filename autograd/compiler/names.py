@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from autograd.support.labels import is_pandas
+
 KINDS = {  # by the end of an instruction's name, as in LOAD_GLOBAL and STORE_GLOBAL
     "GLOBAL": "global",
     "LOAD_NAME": "global",  # in the text that eval is given
@@ -20,15 +22,21 @@ KINDS = {  # by the end of an instruction's name, as in LOAD_GLOBAL and STORE_GL
 
 
 class Use(NamedTuple):
-    """How code uses a value that it names. Some uses read only a part of one type of value."""
+    """How code uses a value that it names. Some uses read only a part of some types of value."""
 
-    of_type: type | None = None
-    key: str | None = None  # Use(dict, key) is `value[key]` or `value.get(key)`
+    part: str
+    key: str | None = None
+
+    def fits(self, value: object) -> bool:
+        if self.part == "size":
+            return type(value) in (list, dict, np.ndarray) or is_pandas(type(value))
+        return type(value) is (list if self.part == "append" else dict)
 
 
-WHOLE = Use()
-APPEND = Use(list)  # appending to a list does not read it
-SIZE = Use(np.ndarray)  # an array's size does not show its numbers
+WHOLE = Use("whole")
+APPEND = Use("append")  # appending to a list does not read it
+SIZE = Use("size")  # len(value), value.shape and their like
+# The last is Use("entry", key), for value["key"] and value.get("key").
 
 
 @functools.lru_cache(1024)
@@ -41,30 +49,38 @@ def names_in(code: CodeType) -> list[tuple[str, str, Use]]:
             found.append(("attribute", "getattr", WHOLE))
         kind = KINDS.get(this.opname) or KINDS.get(this.opname.rpartition("_")[2])
         if kind and isinstance(this.argval, str):
-            found.append(
-                (kind, this.argval, _use(instructions[i - 1], instructions[i + 1 : i + 5]))
-            )
+            found.append((kind, this.argval, _use(instructions, i)))
     return list(dict.fromkeys(found))
 
 
-def _use(before: dis.Instruction, after: list[dis.Instruction]) -> Use:
+def _use(instructions: list[dis.Instruction], i: int) -> Use:
     """How a value is used, from the instructions around the one that loads it."""
-    # Python 3.11 has LOAD_METHOD and PRECALL where later versions have LOAD_ATTR and CALL.
-    words = [(i.opname.replace("METHOD", "ATTR").removeprefix("PRE"), i.argval) for i in after]
-    match words:
+    after = instructions[i + 1 : i + 5]
+    while instructions[i].opname == "LOAD_ATTR":  # back to the start of `self.data`
+        i -= 1
+    follows_len = (instructions[i - 1].opname, instructions[i - 1].argval) == ("LOAD_GLOBAL", "len")
+    match [(_spelling(x), x.argval) for x in after]:
         case [("LOAD_ATTR", "append"), *_]:
             return APPEND
         case [("LOAD_ATTR", "shape" | "ndim" | "size" | "dtype"), *_]:
             return SIZE
-        case [("CALL", 1), *_] if (before.opname, before.argval) == ("LOAD_GLOBAL", "len"):
+        case [("CALL", 1), *_] if follows_len:
             return SIZE
         case (
             [("LOAD_CONST", str(key)), ("BINARY_SUBSCR", _), *_]
             | [("LOAD_ATTR", "get"), ("LOAD_CONST", str(key)), ("CALL", 1), *_]
             | [("LOAD_ATTR", "get"), ("LOAD_CONST", str(key)), ("LOAD_CONST", _), ("CALL", 2)]
         ):
-            return Use(dict, key)
+            return Use("entry", key)
     return WHOLE
+
+
+def _spelling(instruction: dis.Instruction) -> str:
+    """One name for what versions of Python call differently."""
+    if (instruction.opname, instruction.argrepr) == ("BINARY_OP", "[]"):
+        return "BINARY_SUBSCR"
+    others = {"LOAD_METHOD": "LOAD_ATTR", "PRECALL": "CALL", "LOAD_SMALL_INT": "LOAD_CONST"}
+    return others.get(instruction.opname, instruction.opname)
 
 
 def uses_of_cell(name: str, code: CodeType) -> set[Use]:

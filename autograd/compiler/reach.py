@@ -31,12 +31,12 @@ import numpy as np
 
 from autograd.compiler.guards import PLAIN_VALUES
 from autograd.compiler.names import APPEND, SIZE, WHOLE, Use, names_in, uses_of_cell
-from autograd.compiler.state import GENERATORS, SMALL_ARRAY, State, is_too_long, own_dict, pairs_of
+from autograd.compiler.state import GENERATORS, SMALL_ARRAY, State, own_dict, pairs_of
 from autograd.compiler.watching import (
     LIBRARIES,
     Unrepeatable,
-    is_importing,
     package_of,
+    package_of_class,
     package_running,
 )
 from autograd.support.arrays import Array
@@ -75,7 +75,7 @@ class Reach:
     def enter(self, frame: FrameType) -> None:
         """A function starts to run. The first time, follow the names in its code."""
         code, package = frame.f_code, package_running(frame)
-        if id(code) in self._happened or is_importing(frame):
+        if id(code) in self._happened:
             return
         self._seen[id(code), WHOLE] = code
         self._announce(id(code))
@@ -109,7 +109,7 @@ class Reach:
 
     def _follow(self, value: Any, label: str, use: Use = WHOLE) -> None:
         if not isinstance(value, PLAIN_VALUES):
-            self._queue.append((value, label, use if type(value) is use.of_type else WHOLE))
+            self._queue.append((value, label, use if use.fits(value) else WHOLE))
 
     def _walk(self) -> None:
         while self._queue:
@@ -144,12 +144,14 @@ class Reach:
     def _visit(self, value: Any, label: str, use: Use) -> None:
         if use == APPEND:
             self.state.log(value, label)
+        elif use == SIZE:
+            self.state.size(value, label)
         elif use.key is not None:
             self._entry(value, use.key, f"{label}[{use.key!r}]")
         elif isinstance(value, Tensor):
             self._tensor(value, label)
         elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
-            self._array(value, label, use)
+            self._array(value, label)
         elif isinstance(value, FunctionType):
             self._when([id(value.__code__)], self._closure, value)
             if vars(value) and package_of(value.__globals__.get("__name__")) not in LIBRARIES:
@@ -167,13 +169,11 @@ class Reach:
         else:
             self._instance(value, label)
 
-    def _array(self, value: Array, label: str, use: Use) -> None:
-        self.state.array_form(value, label)
-        if use != SIZE:
-            self.state.array(value, label)
-            self.arrays[id(value)] = value, label
-            if value.nbytes > SMALL_ARRAY:
-                self.large_memory.add(id(owner_of(value)))
+    def _array(self, value: Array, label: str) -> None:
+        self.state.array(value, label)
+        self.arrays[id(value)] = value, label
+        if value.nbytes > SMALL_ARRAY:
+            self.large_memory.add(id(owner_of(value)))
 
     def _tensor(self, tensor: Tensor, label: str) -> None:
         self.tensors[tensor] = label
@@ -209,7 +209,7 @@ class Reach:
 
     def _class(self, kind: type) -> None:
         for owner in kind.__mro__:
-            package = package_of(owner.__module__)
+            package = package_of_class(owner)
             if package not in LIBRARIES:
                 self.state.attribute_count(owner, owner.__name__)
             for name, value in () if package in UNREAD else list(vars(owner).items()):
@@ -225,7 +225,7 @@ class Reach:
     def _instance(self, instance: Any, label: str) -> None:
         if isinstance(instance, list | tuple | dict | set | deque | np.ndarray):
             self._container(instance, label)
-        package = package_of(type(instance).__module__)
+        package = package_of_class(type(instance))
         if package == "pandas" and isinstance(instance, Collection):
             self.state.table(instance, label)
             return
@@ -238,7 +238,7 @@ class Reach:
     def _container(self, container: Any, label: str) -> None:
         if not isinstance(container, tuple):
             self.state.container(container, label)
-        for key, item in () if is_too_long(container) else pairs_of(container):
+        for key, item in pairs_of(container):
             self._follow(item, f"{label}[{key!r}]" if isinstance(key, int | str) else label)
             self._follow(key, label)
 
@@ -255,7 +255,7 @@ class Reach:
     def _library_object(self, instance: Any, label: str) -> None:
         """We do not read a library's code. So we follow each part that may be the user's."""
         holds_data = isinstance(instance, Collection | queue.Queue)  # such as a ChainMap
-        holds_data |= package_of(type(instance).__module__) in ("numpy", "scipy", "pandas")
+        holds_data |= package_of_class(type(instance)) in ("numpy", "scipy", "pandas")
         for name, value in attributes_of(instance).items():
             if holds_data:
                 self._attribute(instance, name, value, label)

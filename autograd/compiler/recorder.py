@@ -52,7 +52,7 @@ class Recorder(Tracer):
         self.can_trace_again = not with_masks
         self.foreign: set[Tensor] = set()  # the stand-ins for foreign arrays
         self.steps_that_warn: int | None = None  # how many, if not all: see float_errors.py
-        self._is_sweeping = self._needs_masks = False
+        self._is_sweeping = self._needs_masks = self._has_users_rules = False
 
     def record(self, f: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Program, Any]:
         """Run f on stand-ins. If that fails, or f changes any state, put everything back."""
@@ -86,6 +86,10 @@ class Recorder(Tracer):
             self._refuse_new_generators(options)
         if not op.built_in:
             self.reach.add(op, op.name)
+            self._has_users_rules = True
+        for option in leaves(options):
+            if isinstance(option, np.ndarray | Program):  # a Program is the body of a scan
+                self.captured.note_constant(option)
         if tensors := [x for x in inputs if isinstance(x, Tensor)]:
             self._note_error_settings()
             self._refuse_foreign_meaning(inputs, tensors)
@@ -125,7 +129,8 @@ class Recorder(Tracer):
 
     def step_of(self, x: Value) -> Any:
         step = super().step_of(x)
-        if type(step) is Step and step.is_constant and not self._is_sweeping:
+        may_be_users = self._has_users_rules or not self._is_sweeping
+        if type(step) is Step and step.is_constant and may_be_users:
             self.captured.note_constant(x)
         return step
 
@@ -165,8 +170,8 @@ class Recorder(Tracer):
             if frame.f_code in AS_INDEX and frame.f_locals["self"].dtype.kind != "f":
                 if package_running(frame.f_back) == "autograd":
                     break  # one of our operations needs the number itself
-                what = "looks up a plain table with a recorded index"
-                return Unrepeatable(what, "Write Tensor(table)[index]", line)
+                what = "looks up a plain table with a recorded index, or counts with one"
+                return Unrepeatable(what, "Write Tensor(table)[index], or pass a Python int", line)
         return None
 
 

@@ -1,5 +1,6 @@
 """The generated code for one kind of call, behind the guards that say when it is true."""
 
+from collections import Counter
 from collections.abc import Callable, Collection
 from typing import Any, TypeAlias
 
@@ -10,8 +11,8 @@ from autograd.compiler.build import build as build_in_numpy
 from autograd.compiler.float_errors import end_of_warnings
 from autograd.compiler.guards import GONE, Guards
 from autograd.compiler.recorder import Recorder
-from autograd.compiler.state import State
-from autograd.compiler.watching import warn as warn
+from autograd.compiler.state import State, too_large
+from autograd.compiler.watching import warn
 from autograd.graph import clock, mode
 from autograd.program.program import Program, Step
 from autograd.support import writes
@@ -20,6 +21,8 @@ from autograd.tensor import Tensor
 
 # A back end. From a program and a name, it makes a function and that function's source.
 Builder: TypeAlias = Callable[[Program, str], tuple[Callable[..., list[Any]], str]]
+
+FREE_CONDITIONS, CONDITIONS_PER_STEP = 2000, 50
 
 MISS: Any = object()  # what a call gives if the recording does not fit it
 OVERLAP: Any = object()  # what it gives if an argument shares memory with something that f updates
@@ -59,6 +62,7 @@ class Recording:
 
         written = {recorder.inputs[step] for step in program.writes}
         held = _guard_the_rest(recorder, written)
+        _refuse_slow_guards(guards, program)
         sources = {
             tensor: guards.name(array) for array, tensor in recorder.captured.inputs.values()
         }
@@ -82,6 +86,7 @@ class Recording:
         guards.namespace |= USED_BY_CALL | {"code": code}
         exec(source, guards.namespace)
         self.call: Callable[[Any, Any], Any] = guards.namespace.pop("call")
+        guards.forget_all_but(self.call.__code__.co_names)  # such as the copies for undoing
 
 
 def _warn_if_tracked(result: Any) -> None:
@@ -103,6 +108,13 @@ def _guard_the_rest(recorder: Recorder, written: set[Tensor]) -> dict[Tensor, st
     captured.guard_large_arrays()
     tensors = dict.fromkeys([*recorder.closed_over, *recorder.reach.tensors])
     return {tensor: captured.hold(tensor, tensor in written) for tensor in tensors}
+
+
+def _refuse_slow_guards(guards: Guards, program: Program) -> None:
+    """Thousands of conditions can take longer than the operations that they stand in front of."""
+    if len(guards.conditions) > FREE_CONDITIONS + CONDITIONS_PER_STEP * len(program.steps):
+        wholes = Counter(label.partition("[")[0] for label in guards.conditions.values())
+        raise too_large(wholes.most_common(1)[0][0])
 
 
 # The parts of CALL. `updated` names the Helds that the code writes to, and `changed` the arguments.

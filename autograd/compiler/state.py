@@ -24,8 +24,8 @@ from autograd.tensor import Tensor
 SMALL_ARRAY = 2048  # bytes; it is a guarded constant. For larger arrays, see captured.py
 LARGEST_COPY = 2**26  # bytes; we do not notice that f writes to a larger array
 SHORT_CONTAINER = 16  # items; each gets a condition of its own, which is quicker than a loop
-LONGEST_CONTAINER = 10_000  # items; of a longer one, only the length is guarded
-LARGEST_TABLE = 2**20  # entries; of a larger pandas object, evenly spaced rows are compared
+LONGEST_CONTAINER = 10_000  # items
+LARGEST_TABLE = 2**20  # entries of a pandas object
 
 GENERATORS = np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random
 RANDOM_NUMBERS = "a source of random numbers"  # the label of each of them
@@ -45,6 +45,13 @@ class StateChanged(Unrepeatable):
         )
         super().__init__(*(DRAWS if labels[0] == RANDOM_NUMBERS else changes), line)
         self.labels, self.line = labels, line
+
+
+def too_large(label: str) -> Unrepeatable:
+    return Unrepeatable(
+        f"names {label}, which is too large to check at each call",
+        "Pass the part that f needs as an argument, or keep the numbers in a Tensor",
+    )
 
 
 class State:
@@ -108,22 +115,25 @@ class State:
         condition = f"len({self.guards.name(vars(owner))}) == {len(names)}"
         self._guard(condition, f"the attributes of {label}", undo)
 
+    def size(self, value: Any, label: str) -> None:
+        template = "{}.shape" if hasattr(value, "shape") else "len({})"
+        self._guard(self.guards.stays_equal(template, value), label)
+
     def container(self, container: Any, label: str) -> None:
         """A list, dict, set or deque, or an array of objects."""
         guards, name = self.guards, self.guards.name(container)
-        undo = partial(_refill, container, items_of(container))
-        conditions = (
-            [] if isinstance(container, np.ndarray) else [f"len({name}) == {len(container)}"]
-        )
+        items = items_of(container)
+        if len(items) > LONGEST_CONTAINER * (2 if isinstance(container, dict) else 1):
+            raise too_large(label)
         if type(container) in (list, dict) and len(container) <= SHORT_CONTAINER:
-            if isinstance(container, dict):  # the order of the keys
-                conditions.append(guards.stays_equal("tuple({})", container))
+            keys = "tuple({})" if isinstance(container, dict) else "len({})"
+            conditions = [guards.stays_equal(keys, container)]
             for key, item in pairs_of(container):
                 conditions.append(guards.is_value(f"{name}[{guards.name(key)}]", item))
-        elif not is_too_long(container):
-            conditions.append(self._has_same_items(container))
+        else:
+            conditions = [self._has_same_items(container)]
         for condition in conditions:
-            self._guard(condition, label, undo)
+            self._guard(condition, label, partial(_refill, container, items))
 
     def copy_of_argument(self, copy: Any, label: str) -> None:
         """f gets a copy of a list or dict, so a change would not reach the caller's."""
@@ -142,10 +152,8 @@ class State:
         self._watch(self.guards.write("not {}()", has_tensors), label, lambda: None)
         self._logs.append((log, length))
 
-    def array_form(self, array: Array, label: str) -> None:
-        self._guard(f"{self.guards.name(array)}.shape == {array.shape}", label)
-
     def array(self, array: Array, label: str) -> None:
+        self.size(array, label)
         if array.nbytes <= LARGEST_COPY:
             before = array.copy("K")
             add = self._guard if array.nbytes <= SMALL_ARRAY else self._watch
@@ -161,6 +169,8 @@ class State:
 
     def table(self, table: Any, label: str) -> None:
         """A pandas object. Its own attributes are private, so we compare its labels and entries."""
+        if table.size > LARGEST_TABLE:
+            raise too_large(label)
         for i, labels in enumerate(getattr(table, "axes", ())):
             self._guard(self.guards.write("{}.axes[{}] is {}", table, i, labels), label)
         self._guard(self.guards.stays_equal("{}({})", _entries_of, table), label)
@@ -227,12 +237,6 @@ def _put(owner: Any, name: str, value: Any) -> None:
         setattr(owner, name, value)
 
 
-def is_too_long(container: Any) -> bool:
-    return (
-        container.size if isinstance(container, np.ndarray) else len(container)
-    ) > LONGEST_CONTAINER
-
-
 def items_of(container: Any) -> tuple[Any, ...]:
     """For a dict, its keys and then its values."""
     if isinstance(container, dict):
@@ -256,8 +260,6 @@ def _refill(container: Any, items: tuple[Any, ...]) -> None:
 
 
 def _entries_of(table: Any) -> bytes:
-    if table.size > LARGEST_TABLE:
-        table = getattr(table, "iloc", table)[:: table.size // LARGEST_TABLE + 1]
     if np.asarray(table.take([0]) if table.ndim > 1 and len(table) else table).dtype == object:
         return pickle.dumps(table)
     return np.asarray(table).tobytes("A")

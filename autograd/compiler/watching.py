@@ -5,15 +5,17 @@ import sys
 import warnings
 from collections.abc import Callable
 from traceback import FrameSummary, walk_stack
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from autograd.support.hooks import is_tracing, show_line, user_frames, user_line
 
 # We trust the globals and classes of these packages to stay as they are.
 LIBRARIES = {"autograd", "nn", "numpy", "scipy", "pandas", *sys.stdlib_module_names}
+# Most calls go to the engine itself, so it saves time to report each of its functions only once.
+REPORTED_ONCE = LIBRARIES - {"numpy", "random", "threading", "concurrent"}
 
-USES_A_THREAD = "Thread.start", "ThreadPoolExecutor.submit"
+HEAP_TYPE = 1 << 9  # the flag of a class that was made at run time
 DRAWS = (
     "draws plain random numbers",
     "Draw them outside and pass them in, or draw them in a primitive that takes the Generator as "
@@ -45,6 +47,14 @@ def package_of(module_name: object) -> str:
     return "collections" if name.startswith("namedtuple_") else name  # it generates their code
 
 
+def package_of_class(kind: type) -> str:
+    """A class from make_dataclass or from exec claims a standard module, but it is the user's."""
+    is_pretending = kind.__module__ in ("builtins", "types", "abc") and kind.__flags__ & HEAP_TYPE
+    if is_pretending and not hasattr(sys.modules[kind.__module__], kind.__name__):
+        return "__main__"
+    return package_of(kind.__module__)
+
+
 def package_running(frame: Any) -> str:
     return package_of(frame.f_globals.get("__name__"))
 
@@ -59,10 +69,23 @@ def run_watched(f: Callable[[], Any], on_call: Callable[[FrameType], Any]) -> An
     `on_call` may return a function, which is then called at each line of that frame.
     """
     debugger, was_collecting = sys.gettrace(), gc.isenabled()
+    reported: dict[int, CodeType] = {}
+    is_importing = False  # an import happens only once, so it is not part of f's work
+
+    def until_imported(frame: FrameType, event: str, arg: Any) -> Any:
+        nonlocal is_importing
+        is_importing = event != "return"
+        return until_imported
 
     def trace(frame: FrameType, event: Any, arg: Any) -> Any:
-        _refuse_unseen_work(frame)
-        on_line = on_call(frame)
+        on_line, code = None, frame.f_code
+        if id(code) not in reported and not is_importing:
+            if (package := package_running(frame)) == "importlib":
+                return until_imported(frame, event, arg)
+            if package in REPORTED_ONCE:
+                reported[id(code)] = code
+            _refuse_unseen_work(frame)
+            on_line = on_call(frame)
         if debugger is not None:
             on_line = on_line or debugger(frame, event, arg)
             sys.settrace(trace)  # a coverage tool puts itself back in our place
@@ -86,17 +109,7 @@ def _refuse_unseen_work(frame: FrameType) -> None:
     name = frame.f_code.co_qualname
     if name.startswith("SystemRandom.") or name == "Random.seed" and frame.f_locals["a"] is None:
         # A Generator with no seed asks for one here. So does a copy, which does not keep it.
-        if package_running(frame.f_back) != "numpy" and not is_importing(frame):
+        if package_running(frame.f_back) != "numpy":
             raise Unrepeatable(*DRAWS)
-    elif name in USES_A_THREAD and is_tracing() and not is_importing(frame):
+    elif name in ("Thread.start", "ThreadPoolExecutor.submit") and is_tracing():
         raise Unrepeatable("hands work to another thread", "Do that work in f itself")
-
-
-def is_importing(frame: FrameType) -> bool:
-    """Whether the frame is part of an import that began inside `run_watched`."""
-    for caller, _ in walk_stack(frame):
-        if caller.f_code is run_watched.__code__:
-            break
-        if package_running(caller) == "importlib":
-            return True
-    return False

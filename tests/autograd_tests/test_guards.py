@@ -6,12 +6,14 @@ import contextvars
 import copy
 import dataclasses
 import functools
+import gc
 import itertools
 import operator
 import os
 import pickle
 import random
 import sys
+import tracemalloc
 import types
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -93,6 +95,7 @@ class Plain:
         Slotted,
         lambda: vars(tensor := Tensor(0.0)).update(scale=1.0) or tensor,
         lambda: type("Config", (), {"scale": 1.0}),
+        lambda: dataclasses.make_dataclass("Config", [("scale", float, 1.0)]),
         lambda: argparse.Namespace(scale=1.0),
         lambda: types.SimpleNamespace(scale=1.0),
         lambda: vars(module := types.ModuleType("config")).update(scale=1.0) or module,
@@ -195,6 +198,8 @@ def test_a_large_array_is_read_afresh_without_recording_again():
         lambda data, w: (data - data.mean()) @ w,
         lambda data, w: data @ w * data.max(),
         lambda data, w: data[:5] @ w * float(data.max()),
+        lambda data, w: data[0] @ w + ag.scan(lambda c, x: (c + x * data, x), w * data[:], w)[0],
+        lambda data, w: data[0] @ w + primitive("p", lambda w: w, lambda g, *_: g * +data[17])(w),
     ],
 )
 def test_what_plain_numpy_computes_from_a_large_array(use):
@@ -227,12 +232,30 @@ def test_an_input_that_is_too_large_to_compare_is_sampled():
     assert_follows(lambda w: data[:5] @ w * data[9000, 0], lambda: data[5000:20_000].fill(9))
 
 
-def test_picking_from_a_huge_array_runs_uncompiled():
-    def make():
-        data = np.ones(2_000_000)
-        return lambda x: x * data[[1, 2, 3]]
+@pytest.mark.parametrize(
+    ("make", "pick"),
+    [
+        (lambda: np.ones(2_000_000), lambda data: data[[1, 2, 3]]),
+        (lambda: pd.Series(np.ones(2_000_000)), lambda data: data[7]),
+        (lambda: [1.0] * 20_000, lambda data: data[7]),
+        (lambda: [X + i for i in range(1100)], lambda data: data[7]),
+    ],
+)
+def test_of_huge_data_only_the_size_can_be_guarded(make, pick):
+    holder = types.SimpleNamespace(data=make())
+    assert_runs_uncompiled(lambda: lambda x: x * pick(holder.data), "", "data, which is too large")
+    assert_follows(lambda w: w * len(holder.data), lambda: setattr(holder, "data", [1]))
 
-    assert_runs_uncompiled(make, "", "array data, which is too large")
+
+def test_no_copy_is_kept_of_an_array_that_is_read_afresh():
+    data = np.ones((100_000, 3))
+    compiled = ag.compile(lambda w: (data[:5] @ w).sum())
+    tracemalloc.start()
+    compiled(X)
+    gc.collect()
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept < data.nbytes / 4
 
 
 def by_match(config):
