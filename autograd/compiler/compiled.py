@@ -1,6 +1,5 @@
 """`compile`: keep a recording for each kind of call, and use one only while it is still true."""
 
-import contextlib
 import functools
 import sys
 import threading
@@ -53,9 +52,8 @@ class Compiled:
         self.f, self.backend, self._build = f, backend, _builder(backend)
         self.recordings: list[Recording] = []  # the most recently used first
         self._lock, self._is_running = threading.RLock(), False  # calls share their buffers
-        self._given_up: set[frozenset[type]] = (
-            set()
-        )  # each time, the foreign types that f was given
+        # Giving up on pandas arguments says nothing about plain ones, so note the foreign types.
+        self._given_up: set[frozenset[type]] = set()
         self._with_masks = False  # masks keep NaN out of gradients, but they cost time
         self._warned: set[str] = set()
         self._hits = self._misses = 0
@@ -115,13 +113,14 @@ class Compiled:
         result = self._uncompiled(args, kwargs)  # if f is at fault, this raises its own error
         # Perhaps only the first call changes something, as when it fills a cache. If not, recording
         # again finds the line. That takes two tries if the first call made what later ones change.
-        with contextlib.suppress(Exception):  # this call has worked; an error is the next one's
+        try:
             for _ in range(2):
                 if isinstance(reason, StateChanged) and reason.line is None:
                     reason = self._try(functools.partial(record, reason.labels))
-            if reason:
-                self._given_up.add(foreign)
-        if foreign in self._given_up:
+        except Exception:
+            return result  # this call has worked; the error belongs to the next one
+        if reason:
+            self._given_up.add(foreign)
             self._warn_once("unrepeatable", f"because {reason}")
         return result
 

@@ -46,7 +46,8 @@ from autograd.tensor import Tensor
 UNREAD = LIBRARIES - {"nn"}  # nn's objects hold the user's settings, so we do read nn's code
 
 # Code that names one of these can read any attribute without naming it.
-REFLECTION = {"vars", "__dict__", "getattr", "setattr", "asdict", "astuple", "attrgetter"}
+REFLECTION = {"vars", "__dict__", "getattr", "setattr", "__getattribute__"}
+REFLECTION |= {"asdict", "astuple", "attrgetter"}
 ANY_ATTRIBUTE, ANY_MEMBER = object(), object()  # the second is for nn, which only looks in Modules
 
 # The attributes through which a partial, a method, a property or a decorator holds its function.

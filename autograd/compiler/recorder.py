@@ -159,8 +159,11 @@ class Recorder(Tracer):
             return None
         frames = list(walk_tb(error.__traceback__))
         line = next((line_of(*at) for at in reversed(frames) if is_users(at[0])), None)
-        if self.foreign or any(package_running(frame) == "pandas" for frame, _ in frames):
+        packages = {package_running(frame) for frame, _ in frames}
+        if self.foreign or "pandas" in packages:
             return Unrepeatable(*FOREIGN, line)
+        if "scipy" in packages:
+            return Unrepeatable("gives a recorded value to SciPy", "Use autograd.scipy", line)
         if not isinstance(error, CompileError):
             what = f"fails on the Tensors that stand for its arguments ({error})"
             return Unrepeatable(what, "Use only operations that take Tensors", line)

@@ -154,7 +154,7 @@ class State:
 
     def array(self, array: Array, label: str) -> None:
         self.size(array, label)
-        if array.nbytes <= LARGEST_COPY:
+        if array.nbytes <= (LARGEST_COPY if array.flags.writeable else SMALL_ARRAY):
             before = array.copy("K")
             add = self._guard if array.nbytes <= SMALL_ARRAY else self._watch
             undo = partial(array.__setitem__, ..., before)

@@ -526,6 +526,7 @@ def strict(x):
         (frozen_distribution, "rvs", "random"),
         (lambda: lambda x: nn.Dropout(0.5, rng=0)(x), "Dropout", "makes a Generator"),
         (lambda: threaded, "pool.submit", "thread"),
+        (lambda: lambda x: scipy.stats.norm.pdf(x), "pdf", "SciPy"),
         (lambda: strict, "np.sin", "errstate"),
         (lambda: lambda x: x * memoryview(x).ndim, "memoryview", "fails on the Tensors"),
     ],
@@ -744,7 +745,10 @@ def test_the_forward_pass_warns_as_eager_code_does():
         f(-1.0)
     with np.errstate(invalid="ignore"):
         f(-1.0)
-    assert f(1.0) == (1, 0.5) and w.item() == 4
+    with pytest.warns(RuntimeWarning) as caught:
+        f(-1.0)
+    assert caught[0].filename == __file__
+    assert f(1.0) == (1, 0.5) and w.item() == 5
 
 
 def test_detect_anomaly_inside_compile():
