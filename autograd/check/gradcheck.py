@@ -33,6 +33,7 @@ NONDETERMINISTIC = (
     "otherwise seed its random numbers inside f."
 )
 UNUSED = "f uses none of the Tensors in wrt. Are they this model's parameters?"
+STUB = "f returns 0 whatever its inputs are. Is it finished?"
 NOT_FINITE = "f is NaN or infinite at these inputs. Check at a point inside its domain."
 HIDDEN = (
     "Rounding in f hides the answer, or f has no finite slope here. Take large constants out of f, "
@@ -119,6 +120,8 @@ def _check_values(probe: Probe, reference: Function | None) -> Report | None:
     with suppress(Exception), probe.nearby(share=0.01, offset=0.01):
         if reference and (gap := probe.difference_from(reference)):
             return _stopped(subject, "wrong", f"f and the reference differ nearby: {gap}.")
+    if subject.returns_pair and _is_stub(probe):
+        return _stopped(subject, "inconclusive", STUB)
     with suppress(Exception):  # f need not work on plain arrays
         is_on_tensors = isinstance(subject, TensorFunction) and subject.varying
         if is_on_tensors and (gap := probe.difference_from(subject.f)):
@@ -160,6 +163,12 @@ def _check_gradients(probe: Probe, order: int) -> Report:
     except Exception as error:
         return _stopped(subject, "wrong", f"A rule does not run on Tensors: {_told(error)}", 2)
     return replace(_check_gradients(probe, 1), order=2)
+
+
+def _is_stub(probe: Probe) -> bool:
+    """Whether f gives only zeros, however its inputs change. Its gradient of 0 is then right."""
+    move = {v: (slice(None), np.cos(np.arange(v.value.size))) for v in probe.subject.variables}
+    return not (probe.base.any() or any(probe.changes(move, t).any() for t in (1e3, -1e3, np.nan)))
 
 
 def _may_return_pair(subject: Subject, has_failed: bool) -> bool:

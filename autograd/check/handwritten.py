@@ -1,6 +1,7 @@
 """A function of plain arrays with a hand-written gradient: `grad=`, `vjp=` or `backward=`."""
 
 import inspect
+from collections import ChainMap
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import product
@@ -11,6 +12,8 @@ import numpy as np
 from autograd.check.subject import Function, Subject, list_as_array, plain
 from autograd.support.arrays import Array, real_array
 from autograd.support.trees import leaves, leaves_like, rebuild
+
+PREFIXES = ("d", "d_", "grad_", "")  # before an input's name, in a dict of gradients
 
 
 class HandWritten(Subject):
@@ -61,13 +64,7 @@ class HandWritten(Subject):
         answer = self._answer(upstream)
         numeric = [tree for tree in self.positions if self.numbers.intersection(leaves(tree))]
         if isinstance(answer, dict):
-            trees = {d + name: t for d in ("d", "") for name, t in zip(self.names, self.positions)}
-            if own := [t for t in numeric if isinstance(t, dict) and t.keys() & answer.keys()]:
-                return _paired(own[:1], [answer])  # for a dict of parameters
-            if unknown := [name for name in answer if name not in trees]:
-                raise ValueError(f"it returned the names {unknown}, but f's are {self.names}")
-            return _paired([trees[name] for name in answer], list(answer.values()))
-
+            return self._by_name(answer, [tree for tree in numeric if isinstance(tree, dict)])
         # The answer is several gradients or one, for the arguments of floats or for all arguments.
         readings: list[tuple[int, int, dict[int, Any]]] = []
         several = [answer] if isinstance(answer, tuple | list) else []
@@ -79,6 +76,19 @@ class HandWritten(Subject):
         if not readings or (several and len(answer) > len(self.names) and not max(readings)[0]):
             return _paired(self.positions, answer if several else [answer])  # raises the reason
         return max(readings)[2]  # the first of those in which most shapes fit
+
+    def _by_name(self, answer: dict[Any, Any], dicts: list[dict[Any, Any]]) -> dict[int, Any]:
+        """A key names an argument, or an entry in a dict of parameters, which must be complete."""
+        named = ChainMap(*dicts, dict(zip(self.names, self.positions)))
+        trees = {f"{prefix}{name}": named[name] for prefix in PREFIXES for name in named}
+        if unknown := [name for name in answer if str(name) not in trees]:
+            raise ValueError(f"it returned the names {unknown}, but f's are {list(named)}")
+        found = _paired([trees[str(name)] for name in answer], list(answer.values()))
+        left_out = self.numbers - found.keys()
+        for tree in (tree for tree in dicts if found.keys() & leaves(tree)):
+            if missing := [key for key in tree if left_out.intersection(leaves(tree[key]))]:
+                raise ValueError(f"it returned no gradient for {missing}")
+        return found
 
     def claims(self, upstream: list[Array]) -> list[Array | None]:
         found = map(self._gradients(upstream).get, self.varying)

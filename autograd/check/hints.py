@@ -8,7 +8,7 @@ import numpy as np
 from autograd.support.arrays import Array
 
 NOT_FINITE = "NaN or infinity: look for 0/0, 0 times infinity, or an overflow"
-OVERWRITING = "overwriting instead of adding: an entry used twice gets both gradients (np.add.at)"
+OVERWRITING = "overwriting instead of adding: an entry used n times needs n shares (see np.add.at)"
 TRANSPOSED = "a transpose: the axes are the wrong way round"
 
 
@@ -51,6 +51,9 @@ def slip_in_numbers(
                 return f"a missing sum: add it up over {_named(axes)}, where it was broadcast"
         if claimed.size == right.size and target.fits(claimed.reshape(right.shape)):
             return f"only the shape: reshape it to {right.shape}"
+        middle = [slice((n - m) // 2, (n + m) // 2) for n, m in zip(claimed.shape, right.shape)]
+        if target.variety > 3 and target.fits(claimed[*middle]):
+            return "the padding is not cut off"
         return TRANSPOSED if target.fits(claimed.T) else None
     if not np.isfinite(claimed).all():
         return NOT_FINITE
@@ -113,7 +116,11 @@ def rearranged(array: Array) -> Iterator[tuple[str, Array]]:
     if array.ndim > 1 and array.mT.shape == array.shape:
         yield "transposed", array.mT
     elif array.ndim > 1:
-        yield "with a reshape in the place of a transpose", array.reshape(array.mT.shape).mT
-        yield "with a transpose and a reshape mixed up", array.mT.reshape(array.shape)
+        shape, rows = array.shape, array.reshape(len(array), -1)
+        yield (
+            "with a reshape in the place of a transpose",
+            rows.reshape(-1, len(rows)).T.reshape(shape),
+        )
+        yield "with a transpose and a reshape mixed up", rows.T.reshape(shape)
     for axes in (axes for axes in _axis_sets(array) if axes[-1] - axes[0] < 2):
         yield f"flipped along {_named(axes)}", np.flip(array, axes)

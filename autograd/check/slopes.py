@@ -133,9 +133,9 @@ def slope_over(line: Line, steps: list[float], noise: float) -> tuple[Slope, lis
     return Slope(best.value, best.value, best.bound, best.step, noise, is_kink), sides
 
 
-def slope_near(line: Line, step: float, noise: float) -> Slope:
-    """A quick estimate from the four steps around a given one."""
-    return slope_over(line, [step / 4, step / 2, step, step * 2], noise)[0]
+def slope_near(line: Line, step: float, noise: float, rungs: int = 4) -> Slope:
+    """A quick estimate from a short ladder, which ends at twice the given step."""
+    return slope_over(line, [step * 2.0**k for k in range(2 - rungs, 2)], noise)[0]
 
 
 def measure(line: Line, noise: float, claimed: float) -> Slope:
@@ -149,11 +149,10 @@ def measure(line: Line, noise: float, claimed: float) -> Slope:
         found = max(scatter(line, width / 32) for width in smooth)
         # Rounding inside f, as to float32, makes a fine staircase. Its flat treads are not the
         # slope, but the wide ones of functions like floor and remainder are.
-        is_wide = max(estimate.stopped for estimate in sides) > 1e-3 * line.reach
-        if not (is_wide and (slope.allows(claimed) or not slope.allows(0))):
-            widths = {2 * estimate.stopped for estimate in sides}
-            jumps = [max(jump(line, side * width) for width in widths) for side in (LEFT, RIGHT)]
-            found = max(found, min(jumps))  # a jump on one side alone is a feature of f
+        is_doubted = slope.allows(0) and not slope.allows(claimed)
+        widths = {2 * e.stopped for e in sides if is_doubted or e.stopped <= 1e-3 * line.reach}
+        jumps = [max((jump(line, side * w) for w in widths), default=0) for side in (LEFT, RIGHT)]
+        found = max(found, min(jumps))  # a jump on one side alone is a feature of f
         if not found > 1.5 * noise:
             break
         noise = found

@@ -20,7 +20,7 @@ SHARP = 1e-7  # a bound this tight, relative to the slope, settles an entry
 TINY = 1e-9  # a bound this small is enough for a gradient of 0
 BLURRED = 0.02  # a bound above this share of the gradient's size settles nothing
 # A quick estimate may reject the claim; it may only accept it; or it is not tried.
-Effort = Literal["hasty", "careful", "ladder"]
+Effort = Literal["hasty", "careful", "thorough"]
 
 
 class Examiner:
@@ -41,7 +41,7 @@ class Examiner:
         is_rounded = claimed.dtype.kind == "f" and claimed.dtype.itemsize < 8
         dtype = claimed.dtype if is_rounded else np.float32 if probe.subject.uses_float32 else None
         self.claim_error = 0.0 if dtype is None else 8 * float(np.finfo(dtype).eps) * self.largest
-        self.last: Slope | None = None
+        self.last: dict[bool, Slope] = {}  # from the last ladder, for an entry and for a group
         self.is_wrong = False  # after the first fault, a quick estimate is enough to show another
 
     def examine(self) -> Finding:
@@ -98,7 +98,7 @@ class Examiner:
             self.compare_each(group[:1])
             alone = self.finding.comparisons[-1].slope
             if whole.status == "correct" and alone.step > 30 * whole.slope.step:
-                whole = self.compare(group, direction, "ladder")
+                whole = self.compare(group, direction, "thorough")
             limit = max(SHARP * self.largest, TINY * whole.slope.allows(0))
             enough = np.minimum(100 * alone.bound * steps[0] / steps, limit)
         return whole, whole.status == "correct" and (whole.slope.bound <= enough * lengths).all()
@@ -112,13 +112,8 @@ class Examiner:
     def compare(self, group: Array, direction: Array, effort: Effort) -> Comparison:
         line = self.probe.line({self.variable: (group, direction)}, float(self.sizes[group].max()))
         claimed = float(self.claimed[group] @ direction)
-        slope = None if effort == "ladder" else self.quick_slope(line, claimed, effort == "hasty")
-        if slope is None:
-            # An output may depend on the line and yet not move, if rounding hides the change.
-            for t in (math.nan, 1e3 * line.reach, -1e3 * line.reach):
-                line(t)
-            slope = measure(line, self.probe.noise(line.moved), claimed)
-            self.last = slope if slope.step and not slope.is_kink else self.last
+        slope = None if effort == "thorough" else self.quick_slope(line, claimed, effort == "hasty")
+        slope = slope or self.slow_slope(line, claimed, len(group) > 1)
         status = self.judge(line, slope, claimed, self.claim_error * math.sqrt(len(group)))
         if status in ("wrong", "inconclusive") and self.is_zero(group, line, slope):
             status = "correct"
@@ -130,26 +125,41 @@ class Examiner:
     def quick_slope(self, line: Line, claimed: float, is_hasty: bool) -> Slope | None:
         """A slope from a few steps, if it leaves no doubt. In haste, it may reject the claim."""
         coarse = None
-        for fraction in (3e-4, 3e-6):  # the second slips under most nearby kinks
+        # The second step slips under most nearby kinks. With a round ratio between the two, both
+        # could see the same false slope on a staircase of rounding.
+        for fraction in (3e-4, math.pi * 1e-6):
             step = fraction * max(line.size, self.typical)
             line(step)
             slope = slope_near(line, step, 2 * self.probe.noise(line.moved))
             size = max(abs(slope.low), abs(slope.high), 0.1 * self.largest * slope.is_at_noise)
             enough = TINY / line.reach if slope.low == slope.high == claimed == 0 else SHARP * size
+            if coarse and slope.allows(coarse.value):  # so both steps may reject the claim
+                # If by far, two such different steps leave no room for a hidden term.
+                is_far = slope.distance(claimed) * step > 1e5 * self.probe.noise(True)
+                return coarse if is_far and slope.is_at_noise else None
             is_sharp = slope.bound <= enough and (fraction < 1e-5 or not slope.is_kink)
             if is_sharp and (is_hasty or slope.allows(claimed)):
                 return slope
-            # Two very different steps that give one slope leave no room for a hidden term.
-            is_far = slope.distance(claimed) * step > 1e5 * self.probe.noise(True)
-            if coarse and is_far and slope.is_at_noise and slope.allows(coarse.value):
-                return coarse
+            if slope.is_at_noise and slope.bound > enough:
+                break  # a smaller step has only more rounding
             coarse = slope if is_sharp and slope.value else None
-        if self.last and self.last.is_at_noise and self.last.bound > SHARP * 0.1 * self.largest:
-            slope = slope_near(line, self.last.step, self.last.noise)
-            is_sharp = slope.bound <= min(3 * self.last.bound, BLURRED * abs(slope.value))
-            if is_sharp and not slope.is_kink and (self.is_wrong or slope.allows(claimed)):
-                return slope
         return None
+
+    def slow_slope(self, line: Line, claimed: float, is_group: bool) -> Slope:
+        """Try the steps that were best last time. If they leave a doubt, climb the whole ladder."""
+        if (last := self.last.get(is_group)) and last.is_at_noise:
+            slope = slope_near(line, 2 * last.step, last.noise, rungs=8)
+            is_sharp = slope.bound <= min(3 * last.bound, BLURRED * abs(slope.value))
+            agrees = self.is_wrong or slope.distance(claimed) < slope.bound / 4
+            if is_sharp and agrees and not slope.is_kink:
+                return slope
+        # An output may depend on the line and yet not move, if rounding hides the change.
+        for t in (math.nan, 1e3 * line.reach, -1e3 * line.reach):
+            line(t)
+        slope = measure(line, self.probe.noise(line.moved), claimed)
+        if slope.step and not slope.is_kink:
+            self.last[is_group] = slope
+        return slope
 
     def judge(self, line: Line, slope: Slope, claimed: float, claim_error: float) -> Status:
         if math.isnan(claimed):

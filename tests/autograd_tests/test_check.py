@@ -192,6 +192,7 @@ def test_everything_is_restored(fail_after):
     assert (data == X.astype(np.float32)).all() and (grad == 1).all() and (x == X).all()
 
 
+@pytest.mark.slow
 def test_a_large_model_is_checked_along_directions():
     rng = np.random.default_rng(0)
     model, x, y = nn.MLP([784, 300, 10], rng=0), rng.random((16, 784)), rng.integers(10, size=16)
@@ -375,3 +376,21 @@ def test_running_statistics_are_given_back():
     before = {name: np.array(value) for name, value in model.state_dict().items()}
     assert gradcheck(lambda: np.sin(model(X)), wrt=model.parameters()).status == "correct"
     np.testing.assert_equal(model.state_dict(), before)
+
+
+@pytest.mark.parametrize(("name", "seed"), [("hidden inside", 21), ("matrix product", 0)])
+def test_a_staircase_of_rounding_is_not_taken_for_the_slope(name, seed):
+    f, vjp, x = cases(seed)[0][f"float32 {name}"]
+    assert gradcheck(f, x, vjp=vjp, seed=seed).status == "correct"
+
+
+def test_a_noisy_function_does_not_need_the_whole_ladder_for_each_entry():
+    calls, x = [], np.random.default_rng(0).normal(size=100)
+    report = gradcheck(lambda x: calls.append(1) or np.sin(np.float32(x)), x, grad=np.cos)
+    assert report.status == "correct" and len(calls) < 80 * x.size
+
+
+def test_a_blurred_step_does_not_excuse_what_a_sharper_step_saw():
+    x = np.array([1.0, -1.0])
+    report = gradcheck(lambda x: np.exp(x).sum() + 1, x, grad=lambda x: np.exp(x) + [0, 3e-10])
+    assert report.status == "wrong"

@@ -199,3 +199,28 @@ def test_the_manuals_recipe_grades_a_folder(tmp_path):
     failed = set(re.findall(r"FAILED .*?\[(.*?)\]", run.stdout.decode()))
     assert failed == {"mean-b", "short-b", *(f"other_function-{name}" for name in "xwb")}
     assert b"7 passed" in run.stdout and b"a mean where a sum belongs" in run.stdout
+
+
+@pytest.mark.parametrize("prefix", ["", "d", "d_", "grad_"])
+def test_gradients_are_named_after_arguments_and_the_entries_of_a_dict(prefix):
+    def check(*names, sign=1):
+        def backward(dout, cache):
+            found = dict(zip("xwb", affine_backward(dout, cache)))
+            return {prefix + name: found[name] * (sign if name == "b" else 1) for name in names}
+
+        def forward(x, params):
+            return affine_forward(x, params["w"], params["b"])
+
+        x, w, b = AFFINE
+        return gradcheck(forward, x, {"w": w, "b": b, "kind": "dense"}, backward=backward)
+
+    assert statuses(check(*"xwb")) == dict.fromkeys(["x", "params['w']", "params['b']"], "correct")
+    assert not check(*"xwb", sign=-1).inputs["params['b']"]
+    assert not (report := check(*"xw")) and "no gradient for ['b']" in str(report)
+
+
+def test_an_unfinished_loss_is_no_pass_but_a_loss_of_zero_is():
+    report = gradcheck(lambda W, X, y, reg: (0.0, np.zeros_like(W)), *inputs("svm"), grad=True)
+    assert not report and "Is it finished?" in str(report)
+    assert gradcheck(layers.relu_forward, -np.ones(3), backward=layers.relu_backward)
+    assert gradcheck(layers.svm_loss, 5 * np.eye(3), np.eye(3), np.arange(3), 0.0, grad=True)

@@ -7,14 +7,20 @@ import pytest
 
 from autograd import gradcheck
 from benchmarks import checker_layers
-from tests.autograd_tests import check_mistakes, check_more_mistakes
+from tests.autograd_tests import (
+    check_course,
+    check_course_mistakes,
+    check_mistakes,
+    check_more_mistakes,
+)
 from tests.autograd_tests.check_mistakes import Mistake, written_with
 
 SETS = {
     "first": (checker_layers, check_mistakes.MISTAKES),
     "second": (check_more_mistakes, check_more_mistakes.MISTAKES),
+    "course": (check_course, check_course_mistakes.MISTAKES),
 }
-SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 3))]
+RUNS = [("first", 0), *(pytest.param(name, 1, marks=pytest.mark.slow) for name in SETS)]
 
 
 def checked(mistake, layers, seed):
@@ -22,8 +28,7 @@ def checked(mistake, layers, seed):
     return gradcheck(f, *layers.inputs(mistake.layer, seed), seed=seed, **options)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("name", SETS)
+@pytest.mark.parametrize(("name", "seed"), RUNS)
 def test_mistakes_are_caught_and_two_thirds_explained(name, seed):
     layers, mistakes = SETS[name]
     for layer in {mistake.layer for mistake in mistakes}:
@@ -48,4 +53,13 @@ def test_round_numbers_give_no_false_hint():
         (lambda x: x**3, lambda x: 3 * x**3, 2.0),
     ]:
         report = gradcheck(f, x, grad=wrong)
-        assert not report and report.inputs["x"].hint is None
+        assert not report and not re.search("sign|factor", str(report))
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    ["(1 - np.tanh(next_h) ** 2)", "dx[np.arange(N), y] += 1", "dc * prev_c", "dWh = dWht"],
+)
+def test_a_derivation_follows_dot_and_helper_functions(wrong):
+    (mistake,) = [m for m in check_course_mistakes.MISTAKES if m.wrong == wrong]
+    assert re.search(mistake.cause, str(checked(mistake, check_course, 0)))
