@@ -134,7 +134,7 @@ class Optimizer:
         return {f"{i}.{j}": s for i, state in enumerate(states) for j, s in enumerate(state)}
 
     def _make_missing_state(self) -> None:
-        if len(self.state) != len(self.params):
+        if len(self.state) != len(self.params) or self.state.keys() != set(self.params):
             self.params[:] = dict.fromkeys(self.params)
             self.state = {p: self.state.get(p) or self.new_state(p) for p in self.params}
 
@@ -143,8 +143,7 @@ class Optimizer:
 
         The momentum of an idle weight shrinks into subnormal numbers, which are very slow.
         """
-        if len(self.state) != len(self.params):
-            self._make_missing_state()
+        self._make_missing_state()
         self._steps += 1
         if self._steps % STEPS_BETWEEN_FLUSHES == 0 and getattr(self, "momentum", True):
             for memory in (s.data for state in self.state.values() for s in state):

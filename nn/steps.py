@@ -29,22 +29,21 @@ class CompiledStep:
     """`step(x, y)` trains on one batch and returns its loss. `.source` is the code that runs."""
 
     def __init__(self, model: Module, loss: Loss, optimizer: Optimizer, backend: str) -> None:
-        self._optimizer = optimizer
+        self._model, self._optimizer = model, optimizer
         # Someone else's optimiser may keep its state in Python, so it is run as it is.
         self._records_update = type(optimizer) in (SGD, Adam, AdamW)
-        self._params = (
-            optimizer.params if self._records_update else _all_parameters(model, optimizer)
-        )
 
-        def step(x: Value, y: Value, lr: Value) -> Any:
+        def step(x: Value, y: Value, lr: Value) -> Value:
             value = loss(model(x), y)
-            grads = autograd.gradients(value, self._params)
-            if not self._records_update:
-                return value.detach(), grads
-            optimizer.step_on_tensors(grads, lr)
+            optimizer.step_on_tensors(autograd.gradients(value, optimizer.params), lr)
             return value.detach()
 
-        self._compiled = autograd.compile(step, backend=backend)
+        def loss_and_gradients(x: Value, y: Value) -> Any:
+            value = loss(model(x), y)
+            return value.detach(), autograd.gradients(value, _all_parameters(model, optimizer))
+
+        recorded = step if self._records_update else loss_and_gradients
+        self._compiled = autograd.compile(recorded, backend=backend)
 
     @property
     def source(self) -> str:
@@ -59,8 +58,8 @@ class CompiledStep:
             self._optimizer.begin_step()
             value = self._compiled(x, y, self._optimizer.lr)
             return float(value.item() if value.ndim else value)
-        value, grads = self._compiled(x, y, None)
-        for p, grad in zip(self._params, grads):
+        value, grads = self._compiled(x, y)
+        for p, grad in zip(_all_parameters(self._model, self._optimizer), grads, strict=True):
             p.grad = grad
         self._optimizer.step()
         return float(value.item())

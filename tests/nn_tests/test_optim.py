@@ -100,6 +100,24 @@ class SignDescent(nn.SGD):
             p.data -= np.sign(p.grad) / self.calls
 
 
+@pytest.mark.parametrize("kind", [nn.SGD, nn.Adam, SignDescent])
+def test_a_compiled_step_follows_the_optimisers_list_of_parameters(kind):
+    runs = []
+    for make in (eager_step, nn.compile_step):
+        model = nn.MLP([5, 5, 5], dtype=np.float64, rng=0)
+        step = make(model, nn.cross_entropy, optimizer := kind(model.parameters(), 0.1))
+        step(XS[0], YS[0])
+        optimizer.params = optimizer.params[2:]
+        step(XS[1], YS[1])
+        model.layers.append(nn.Linear(5, 3, dtype=np.float64, rng=1))
+        optimizer.params.extend(model[-1].parameters())
+        step(XS[2], YS[2])
+        optimizer.params = model[0].parameters() + model[-1].parameters()  # as many as before
+        step(XS[3], YS[3])
+        runs.append(weights(model))
+    assert_all_close(*runs)
+
+
 def test_anyones_optimiser_can_be_compiled_with():
     runs = []
     for make in (eager_step, nn.compile_step):
