@@ -19,6 +19,7 @@ from autograd.compiler.watching import (
     line_of,
     package_running,
     run_watched,
+    unwatched,
 )
 from autograd.graph import Handle, Node, Operation, Value
 from autograd.program.program import Program, Step, draws
@@ -94,6 +95,9 @@ class Recorder(Tracer):
             self._note_error_settings()
             self._refuse_foreign_meaning(inputs, tensors)
             inputs = tuple(self._read_afresh(x) if type(x) in ARRAYS else x for x in inputs)
+        if op.built_in and op.kind == "nested":  # a long loop, whose body we have watched once
+            with unwatched():
+                return super().operation(op, inputs, options)
         return super().operation(op, inputs, options)
 
     def _refuse_new_generators(self, options: dict[str, Any]) -> None:

@@ -3,7 +3,8 @@
 import gc
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from traceback import FrameSummary, walk_stack
 from types import CodeType, FrameType
 from typing import Any
@@ -102,6 +103,17 @@ def run_watched(f: Callable[[], Any], on_call: Callable[[FrameType], Any]) -> An
         sys.settrace(debugger)
         if was_collecting:
             gc.enable()
+
+
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """Watching makes each call of a Python function slow."""
+    trace = sys.gettrace()
+    sys.settrace(None)
+    try:
+        yield
+    finally:
+        sys.settrace(trace)
 
 
 def _refuse_unseen_work(frame: FrameType) -> None:

@@ -118,7 +118,7 @@ class Tracer(Hook):
         if value is None:
             return None
         value = value if hasattr(value, "dtype") or op.outputs else np.asarray(value)[()]
-        done = replace(op, forward=lambda *args, **kwargs: value, rules=traceable_rules(op))
+        done = _with(op, forward=lambda *args, **kwargs: value, rules=traceable_rules(op))
         result = done.apply(inputs, options, hooks=False)
         if not isinstance(result, Handle):  # it has no gradient, but its uses must be traced too
             result = new_tensor(Node(value))
@@ -148,7 +148,7 @@ class Tracer(Hook):
                 "Keep the shape with np.where(mask, x, 0)",
             )
         bounds = [(x.start, x.stop, x.step) for x in inputs if isinstance(x, slice)]
-        for part in leaves((options, bounds)):
+        for part in leaves((options, bounds)) if options or bounds else ():
             if isinstance(part, Handle):
                 self.read(part)
 
@@ -248,6 +248,13 @@ def varies(arg: Any) -> bool:
 
 def _is_varying_mask(arg: Any) -> bool:
     return varies(arg) and arg.dtype == bool
+
+
+def _with(op: Operation, **fields: Any) -> Operation:
+    """`dataclasses.replace`, which is too slow to call for each step."""
+    new = object.__new__(type(op))
+    vars(new).update(vars(op), **fields)
+    return new
 
 
 def _returning_array(op: Operation) -> Operation:

@@ -55,19 +55,23 @@ def _checkpoint(f: Function, args: Any, kwargs: Any) -> Any:
     for step in random_steps:  # it must not draw again
         step.op = replace(nodes[step].op, forward=partial(_same, nodes[step].value))
     inputs = tuple(new_tensor(nodes[x]) if x in nodes else given[x] for x in body.inputs)
+    new = {id(x): y.named(x.name) for x, y in zip(ends, _one_node(body, inputs, ends, tracer))}
+    return rebuild(result, (new.get(id(x), x) for x in leaves(result)))
+
+
+def _one_node(body: Program, inputs: tuple[Value, ...], ends: list[Value], tracer: Any) -> Any:
+    """Tensors with the values of the ends, which come from the inputs in one operation."""
     op = with_body(Checkpoint, "checkpoint", _forward, _backward, len(ends))
     if tracer is mode.hook and getattr(tracer, "name", None) == "vmap":  # see _batched
-        outputs = split(tracer.operation(op, inputs, {"body": body}))
-    else:
-        known_already = replace(op, forward=partial(_same, tuple(map(numbers_of, ends))))
-        with switched(hook=None):
-            whole = known_already.apply(inputs, {"body": body})
-            whole.node.op, outputs = op, split(whole)
-        if tracer:  # the program keeps the steps that f made
-            for x, y in zip(ends, outputs):
-                tracer.step_at[y.node.time] = tracer.step_at[x.node.time]
-    new = {id(x): y.named(x.name) for x, y in zip(ends, outputs)}
-    return rebuild(result, (new.get(id(x), x) for x in leaves(result)))
+        return split(tracer.operation(op, inputs, {"body": body}))
+    known_already = replace(op, forward=partial(_same, tuple(map(numbers_of, ends))))
+    with switched(hook=None):
+        whole = known_already.apply(inputs, {"body": body})
+        whole.node.op, outputs = op, split(whole)
+    if tracer:  # only the graph changes: the program keeps the steps that f made
+        for x, y in zip(ends, outputs):
+            tracer.step_at[y.node.time] = tracer.step_at[x.node.time]
+    return outputs
 
 
 def _must_be_kept(node: Node, start: int) -> bool:
