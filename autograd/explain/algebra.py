@@ -131,6 +131,11 @@ class Algebra:
         value = number_in(step)
         if value is None or not math.isfinite(value) or value in NAMED_NUMBERS:
             return None if value is None else [alone(self.number(value))]
+        for exponent in (1, -1) if 1e-3 < abs(value) < 1e3 else ():  # √3 and 1 / √3
+            square = round(abs(value) ** (2 * exponent))
+            if square**0.5 % 1 and math.isclose(square**0.5, abs(value) ** exponent, rel_tol=1e-15):
+                root = alone(self.make(known.sqrt, self.number(square)), exponent)
+                return [root.scaled(math.copysign(1, value))]
         return [ONE.scaled(value)] if value else []
 
     def _read_sum(self, step: Step) -> Sum:
@@ -241,7 +246,11 @@ class Algebra:
 
     def _read_einsum(self, step: Step) -> Sum:
         scalars, arrays = zip(*map(self._scalars_and_rest, step.args))
-        result = self.make(step.op, *arrays, like=step.shape, **step.options)
+        inputs, output = step.options["spec"].split("->")
+        kept = [(own, x) for own, x in zip(inputs.split(","), arrays) if own or not is_ones(x)]
+        letters, arrays = zip(*kept or [("", arrays[0])])
+        options = step.options | {"spec": f"{','.join(letters)}->{output}"}
+        result = self.make(step.op, *arrays, like=step.shape, **options)
         return self.collect([functools.reduce(Product.times, [*scalars, alone(result)])])
 
     def _read_total(self, step: Step) -> Sum:

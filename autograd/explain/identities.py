@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from autograd.explain.formulas import Shape, is_ones, lines_up, make, reduced_axes
+from autograd.explain.formulas import Shape, is_ones, is_range, lines_up, make, reduced_axes
 from autograd.explain.products import Product, alone
 from autograd.ops import known
 from autograd.program.program import Step
@@ -21,10 +21,16 @@ def axes_that_sum_to_one(algebra: Algebra, term: Product, shape: Shape) -> tuple
     x = algebra.meaning(*term.powers)
     if x.shape == shape and _is_one_entry(x):
         return tuple(i for i, n in enumerate(shape) if n != 1)
+    if x.shape == shape and _is_one_hot_columns(x):
+        return (0,) * (shape[0] != 1)
     if x.shape != shape or x.op not in (known.softmax, known.one_hot):
         return ()
     axes = reduced_axes(x) if x.op is known.softmax else (len(shape) - 1,)
     return tuple(i for i in axes if shape[i] != 1)
+
+
+def _is_one_hot_columns(x: Step) -> bool:
+    return len(x.shape) == 2 and x.op is known.transpose and x.args[0].op is known.one_hot
 
 
 def _is_one_entry(x: Step) -> bool:
@@ -59,7 +65,12 @@ def _marks_the_same_entries(marks: Step, picked: Step, lined_up: Shape) -> bool:
     if (marks.op, picked.op) == (known.one_hot, known.pick):
         is_column = math.prod(lined_up) == 1 or lined_up == (*marks.shape[:-1], 1)
         return is_column and marks.args[0] is picked.args[1]
-    return _is_one_entry(marks) and picked.op is known.index and marks.args[1:] == picked.args[1:]
+    if picked.op is not known.index:
+        return False
+    if _is_one_hot_columns(marks) and picked.args[1] is marks.args[0].args[0]:
+        is_row = lined_up[-1:] == marks.shape[1:] == picked.shape and len(picked.args) == 3
+        return is_row and isinstance(picked.args[2], Step) and is_range(picked.args[2])
+    return _is_one_entry(marks) and marks.args[1:] == picked.args[1:]
 
 
 def cancelled(algebra: Algebra, term: Product) -> Product:

@@ -174,13 +174,15 @@ class _Search:
             numbers = [example_of(y) for part in program.steps for y in _numbers_in(part)]
             if any(abs(number) not in PLAIN_NUMBERS for number in numbers):
                 continue
-            for candidate in _candidates(step, x, program):
+            for function, candidate in _candidates(step, x, program):
+                if candidate.shape != step.shape:
+                    continue
                 if candidate.op is step.op and len(program.steps) == 1:
                     return None  # it is not written by hand
                 if self._agree(program, x, candidate):
                     self.parts.update(y for y in program.steps if y is not step)
-                    words = FUNCTIONS[candidate.op]
-                    self.notes[candidate] = f"the code computes {words} in several steps"
+                    words = FUNCTIONS[function.op]
+                    self.notes[function] = f"the code computes {words} in several steps"
                     return candidate
         return None
 
@@ -193,7 +195,7 @@ class _Search:
         values = {y: self.recording.value(y) for y in program.inputs}
         weights = np.cos(np.arange(candidate.size)).reshape(candidate.shape)
         gradients: list[Any] = []
-        for version in (program, program_of([candidate], {x})):
+        for version in (program, program_of([candidate], program.inputs)):
             leaf = Tensor(values[x], requires_grad=True)
             out = version.run((values | {x: leaf})[y] for y in version.inputs)[0]
             (out * weights).sum().backward()
@@ -208,11 +210,12 @@ class _Search:
             shifted = rng.uniform(-1, 3, x.shape) if x.size > 1 else rng.uniform(1, 3, x.shape)
             values = others | {x: scale * (np.round(shifted) if i == 2 else shifted)}
             for y in (y for y in program.inputs if y not in values):
+                if y.dtype.kind != "b":  # class numbers
+                    values[y] = rng.permuted(np.ravel(value(y))).reshape(y.shape)
+                    continue
                 tests = [f for f in SIGN_TESTS if np.array_equal(value(y), f(value(x), 0))]
-                mask = (
-                    tests[0](values[x], 0) if tests else (rng.random(y.shape) < 0.9) ^ (i % 2 > 0)
-                )
-                values[y] = mask if y.dtype == bool else value(y)
+                by_chance = (rng.random(y.shape) < 0.9) ^ (i % 2 > 0)
+                values[y] = tests[0](values[x], 0) if tests else by_chance
             yield values
 
     def _normalisation(self, step: Step) -> Step | None:
@@ -281,8 +284,8 @@ def _numbers_in(step: Step) -> list[Any]:
     return [x for x in step.args if not isinstance(x, Step) or x.is_constant and not x.shape]
 
 
-def _candidates(step: Step, x: Step, program: Program) -> Iterator[Step]:
-    """The functions of x that have the step's shape."""
+def _candidates(step: Step, x: Step, program: Program) -> Iterator[tuple[Step, Step]]:
+    """Functions of x, each with the part of it that the step may be."""
     found: list[Step] = []
     for op in (known.sigmoid, known.tanh, known.softplus):
         found += [call(op, x), call(op, call(known.negative, x))]
@@ -290,4 +293,10 @@ def _candidates(step: Step, x: Step, program: Program) -> Iterator[Step]:
     for axis in [*range(len(x.shape)), None] if has_total else ():
         found += [call(op, x, axis=axis) for op in (known.softmax, known.log_softmax)]
         found += [call(known.logsumexp, x, axis=axis, keepdims=keeps) for keeps in (False, True)]
-    return (candidate for candidate in found if candidate.shape == step.shape)
+    yield from zip(found, found)
+    for picked in program.steps:  # as in exp(s[y]) / Σ exp(s)
+        if step.op is known.divide and picked.op is known.index and picked.args[0].shape == x.shape:
+            softmaxes = [y for y in found if y.op is known.softmax]
+            yield from (
+                (y, Step(known.index, (y, *picked.args[1:]), picked.example, {})) for y in softmaxes
+            )

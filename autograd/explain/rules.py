@@ -22,6 +22,7 @@ from autograd.program.tracer import Tracer
 TEXTBOOK: dict[Operation, Callable[..., Value]] = {
     known.identity: lambda x: x,
     known.positive: lambda x: x,
+    known.reordered_copy: lambda x, order: x,
     known.fabs: np.absolute,
     known.square: lambda x: x**2,
     known.reciprocal: lambda x: 1 / x,
@@ -193,6 +194,10 @@ def _as_selection(step: Step, x: Step, key: list[Any]) -> Step:
     if key == [slice(None, None, -1)]:  # this is its own reverse
         return make(known.index, x, *key, like=x.shape)
     table = x.shape if step.op is known.index else step.shape
+    is_by_columns = len(key) == 2 and getattr(key[0], "shape", None) == table[1:]
+    if step.op is known.scatter_add and is_by_columns and _labels(table[::-1], key[::-1]):
+        rows = make(known.one_hot, key[0], classes=table[0], like=table[::-1])
+        return make(known.multiply, x, make(known.transpose, rows, axes=(1, 0), like=table))
     labels = _labels(table, key)
     if labels is None:
         return replace(step, args=(x, *key), name=None)

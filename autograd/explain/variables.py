@@ -107,6 +107,10 @@ def _equal(array: Array, value: Array) -> bool:
     return is_same_kind and np.array_equal(cast.ravel(), value.ravel(), equal_nan=True)
 
 
+def _is_range(value: Array) -> bool:
+    return value.dtype.kind in "iu" and np.array_equal(value.ravel(), np.arange(value.size))
+
+
 def _is_varied(value: Array) -> bool:
     """If not, as in an array of zeros, it equals too many things by chance."""
     return bool(value.size and (value != value.flat[0]).any())
@@ -138,7 +142,8 @@ def with_named_arrays(recording: Recording, variables: Variables) -> Recording:
             names = [x for x in names if x not in roles.values()] or names
         if len(names) != 1:
             return None
-        keeps_shape = value.shape == arrays[names[0]].shape or value.shape[-1:] != (1,)
+        own = arrays[names[0]].shape
+        keeps_shape = value.shape == own or value.shape[-1:] != (1,) and value.shape != own[::-1]
         return symbol(names[0], value if keeps_shape else None)
 
     def as_row(value: Array, names: list[str]) -> Step | None:
@@ -177,8 +182,8 @@ def with_named_arrays(recording: Recording, variables: Variables) -> Recording:
             return None
         value, user = values[step], users[step]
         keys = [x for x in user.operands[1:] if user.op in (known.index, known.assign)]
-        is_range = value.dtype.kind in "iu" and np.array_equal(value.ravel(), np.arange(value.size))
-        if len(keys) > 1 and step is keys[0] and is_range:
+        ranges = [x for x in keys if x in values and _is_range(values[x])]
+        if len(keys) > 1 and step in ranges[:1]:  # a second range may be class numbers
             return constant(value)
         if _is_varied(value):  # the last row of a loop is also the loop's variable
             found = as_row(value, list(rows_taken)) or as_variable(value, roles[step])
@@ -187,7 +192,9 @@ def with_named_arrays(recording: Recording, variables: Variables) -> Recording:
             found = as_variable(value, roles[step])
         if not found:
             return constant(value[()]) if not value.ndim and value.dtype.kind == "f" else None
-        if found.shape != step.shape:
+        if found.shape != step.shape == found.shape[::-1] and len(step.shape) == 2:
+            found = call(known.transpose, found, axes=(1, 0))
+        elif found.shape != step.shape:
             found = call(known.reshape, found, shape=step.shape)
         return found if found.dtype == step.dtype else call(known.cast, found, dtype=step.dtype)
 

@@ -222,7 +222,9 @@ class Reader:
         if found := self.take(r"-?\d[\d.]*(e[-+]\d+)?|-?inf\b|π"):
             if found[0] == "0" and self.seen["0"] and (shape := self.step("0").shape):
                 return lambda names: np.zeros(shape)
-            return lambda names: np.asarray(np.pi if found[0] == "π" else float(found[0]))
+            return lambda names: np.asarray(
+                names.get("π", np.pi) if found[0] == "π" else float(found[0])
+            )
         if self.take(r"\("):
             return self.then(")", self.logic())
         if self.take("√"):

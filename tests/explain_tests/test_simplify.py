@@ -64,6 +64,32 @@ def test_softmax_regression(softmax):
         assert_true(d)
 
 
+def test_softmax_of_only_the_right_class_and_by_columns():
+    S, y, rows = leaf(normal(4, 3)), np.array([2, 0, 1, 1]), np.arange(4)
+    for chosen in (
+        np.exp(S[rows, y]) / np.exp(S).sum(axis=1),
+        (lambda e: e[rows, y] / e.sum(axis=1))(np.exp(S - S.max(axis=1, keepdims=True))),
+    ):
+        d = explain(-np.sum(np.log(chosen)))
+        assert d.closed_form("S") == "∂L/∂S = p − onehot(y)"
+        assert_true(d)
+    Z = leaf(normal(3, 4))
+    P = np.exp(Z) / np.exp(Z).sum(axis=0)
+    d = explain(-np.sum(np.log(P[y, rows])))
+    assert d.closed_form("Z") == "∂L/∂Z = P − onehot(y)ᵀ"
+    assert_true(d)
+    A, y = leaf(normal(3, 3)), np.arange(3)  # a softmax of the columns, but only for these classes
+    assert "softmax" not in str(explain(np.exp(A[np.arange(3), y]) / np.exp(A).sum(axis=0)))
+
+
+def test_logistic_regression_with_column_vectors():
+    X, y, w = normal(6, 3), np.array([[0.0, 1, 1, 0, 1, 0]]).T, leaf(normal(3, 1))
+    h = 1 / (1 + np.exp(-X @ w))
+    d = explain(-y.T @ np.log(h) - (1 - y).T @ np.log(1 - h))
+    assert d.closed_form("w") == "∂L/∂w = Xᵀ (h − y)"
+    assert_true(d)
+
+
 def test_terms_that_are_exactly_zero_are_dropped():
     S, y = leaf(normal(4, 3)), np.array([2, 0, 1, 1])
     top = S.max(axis=1, keepdims=True)

@@ -128,6 +128,8 @@ ALGEBRA = [
     lambda a, b: np.convolve(square(a)[1], square(b)[1:, 0])[1:] / 2,
     lambda a, b: np.correlate(square(a).ravel()[2:7], square(b)[2]) / 3,
     lambda a, b: sliding_window_view(square(a) + b, (2, 2)).mean((2, 3)).sum(0)[[0, 1, 1]],
+    lambda a, b: np.log(known.softmax(square(a), axis=0)[LABELS, ROWS]) / np.sqrt(3),
+    lambda a, b: np.exp(square(a)[ROWS, LABELS]) / np.exp(square(a)).sum(1),
     lambda a, b: np.log(known.softmax(square(a)[:, :1], axis=0)[2, 0]),
 ]
 
@@ -172,6 +174,6 @@ def test_textbook_forms_equal_their_operations(op):
     code = getattr(TEXTBOOK[op], "__code__", None)
     names = code.co_varnames[: code.co_argcount] if code else ["x"]
     rng = np.random.default_rng(0)
-    args = [rng.integers(1, 4, (2, 3)) / 2 for name in names if name != "axis"]
-    options = {"axis": (1,)} if "axis" in names else {}
+    options = {name: x for name, x in {"axis": (1,), "order": "F"}.items() if name in names}
+    args = [rng.integers(1, 4, (2, 3)) / 2 for name in names if name not in options]
     np.testing.assert_allclose(TEXTBOOK[op](*args, **options), op(*args, **options), atol=1e-15)
