@@ -168,7 +168,7 @@ class Indexer:
         if not parts or any(isinstance(part, range) and abs(part.step) != 1 for part in parts):
             return None
         rows = parts[0] if isinstance(parts[0], Step) else None
-        if rows and evaluate(rows, self._working.values).min() < 0:
+        if rows and self._counts_from_the_end(rows):
             return None
         letters = self._letters(*(rows.shape if rows else ()))
         tests, inner, shifted = [], list(letters), []
@@ -181,6 +181,15 @@ class Indexer:
         if len(inner) != len(g.shape):
             return None
         return _over(letters, _product([*tests, self._entry_or_zero(g, inner, shifted)]))
+
+    def _one_hot(self, step: Step, place: Place) -> Step | None:
+        if self._counts_from_the_end(step.args[0]):
+            return None
+        return _same(place[-1], self._entry(step.args[0], place[:-1]))
+
+    def _counts_from_the_end(self, rows: Any) -> bool:
+        """Then [i = y] would be false, as it is for y = −1."""
+        return bool(np.min(evaluate(_as_step(rows), self._working.values)) < 0)
 
     def _windows(self, step: Step, place: Place) -> Any:
         *inner, offset = place
@@ -239,7 +248,7 @@ WRITERS: dict[Operation | None, Callable[[Indexer, Step, Place], Step | None]] =
     known.windows: Indexer._windows,
     known.overlap_add: Indexer._overlap_add,
     known.convolve: Indexer._convolve,
-    known.one_hot: lambda self, x, at: _same(at[-1], self._entry(x.args[0], at[:-1])),
+    known.one_hot: Indexer._one_hot,
     known.pick: lambda self, x, at: self._entry(x.args[0], (*at, self._entry(x.args[1], at))),
     known.logsumexp: lambda self, x, at: self._entry(_spelled_out(x), at),
     known.var: lambda self, x, at: self._entry(_spelled_out(x), at),

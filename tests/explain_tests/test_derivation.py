@@ -203,6 +203,17 @@ def test_index_notation():
     assert "∂L/∂v[i] = Σ_j Σ_k T[j, k, i] ∂L/∂out[j, k]" in formulas(explain(out, style="index"))
 
 
+def test_index_notation_with_negative_indices():
+    S, y = leaf(normal(4, 3)), np.array([-1, 0, -2, 1])
+    assert_true(explain(np.log(ag.softmax(S)[np.arange(4), y]).sum(), style="index"))
+    assert_true(explain(S[y], style="index"))
+
+
+def test_a_copy_is_not_written():
+    w = leaf([1.0, 2.0])
+    assert explain(ag.checkpoint(np.sin)(w).sum()).closed_form("w") == "∂L/∂w = cos(w)"
+
+
 def test_an_array_that_is_filled_step_by_step():
     w = leaf([1.0, 2.0])
     table = w.sum() * np.zeros((3, 2))
