@@ -45,7 +45,7 @@ def _definition(name: str, thing: Any, writer: Writer) -> str:
     if not homes:
         raise TypeError(
             f".numpy() cannot write {name}, a {type(thing).__name__}, as source. If it comes from "
-            "scan, checkpoint or custom_vjp, explain the same computation without that."
+            "scan or custom_vjp, explain the same computation without that."
         )
     packages = [m for m in homes if any(other.startswith(f"{m}.") for other in homes)]
     return f"from {min(packages or homes, key=len)} import {own}" + f" as {name}" * (name != own)

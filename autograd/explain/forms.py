@@ -18,21 +18,19 @@ BREAKS = (" + ", " - ", " − ", " ⊙ ", r" \odot ", r" \, ", r" \cdot ", " / "
 
 def pieces(formula: str) -> list[tuple[int, str]]:
     """The formula in pieces, each with how bad it is to start a new line with it. 0 is best."""
-    found, braces, brackets = [(0, "")], 0, ""
+    found, braces, brackets, previous = [(0, "")], 0, "", ""
     for token in re.finditer(r"\\[^a-zA-Z]|.", formula):
         c, at = token[0], token.start()
-        is_after_comma = at > 0 and formula.startswith(", ", at - 1) and brackets.endswith("(")
+        is_after_comma = previous + c == ", " and brackets.endswith("(")
         if not braces and (formula.startswith(BREAKS, at) or is_after_comma):
             is_between_terms = is_after_comma or formula[at + 1] in "+-−="
             found.append((2 * len(brackets) + (not is_between_terms), ""))
-        elif (
-            not braces and at > 1 and (formula[at - 1] + c == ")[" or formula[at - 2 : at] == "}(")
-        ):
+        elif not braces and (previous + c == ")[" or formula.endswith("}(", 0, at)):
             found.append((2 * len(brackets) + 5, ""))
         braces += (c == "{") - (c == "}")
         if not braces and c in ("(", "[", ")", "]"):
             brackets = brackets + c if c in "([" else brackets[:-1]
-        found[-1] = found[-1][0], found[-1][1] + c
+        found[-1], previous = (found[-1][0], found[-1][1] + c), c
     return found
 
 
@@ -55,8 +53,10 @@ def _latex_width(source: str) -> int:
     return len(re.sub(r"\\[a-zA-Z]+|\\.", "x", re.sub(r"[{}_^]", "", source)))
 
 
-def note_text(note: Note, write: Notation, around: str = "") -> str:
-    return "".join(x if isinstance(x, str) else around + write.formula(x) + around for x in note)
+def _note(note: Note, write: Notation) -> str:
+    before, after = (r"$\displaystyle ", "$") if write.latex else ("", "")
+    parts = (x if isinstance(x, str) else before + write.formula(x) + after for x in note)
+    return f"({''.join(parts)})"
 
 
 def _padded(text: str, columns: int) -> str:
@@ -90,7 +90,7 @@ def _section_as_text(title: str, lines: list[Line], write: Notation) -> str:
         else:
             rows += f"{indent[:-1]}= {value}".replace("], [", f"],\n{indent}  [").split("\n")
         for note in line.notes:
-            words = textwrap.wrap(f"({note_text(note, write)})", room)
+            words = textwrap.wrap(_note(note, write), room)
             rows += [f"{indent} {' ' * (i > 0)}{row}" for i, row in enumerate(words)]
     return "\n".join(row.rstrip() for row in rows)
 
@@ -111,8 +111,8 @@ def _line_as_latex(number: str, line: Line, write: Notation) -> str:
     else:
         rows[-1] += value
     rows[-1] += rf" \tag*{{{line.shape}}}"  # at the margin, it takes no room from the other rows
-    notes = [note_text(note, write, "$") for note in line.notes]
-    rows += [rf"&\quad \parbox[t]{{11cm}}{{\raggedright\small ({note})}}" for note in notes]
+    notes = [_note(note, write) for note in line.notes]
+    rows += [rf"&\quad \parbox[t]{{11cm}}{{\raggedright\small {note}}}" for note in notes]
     return " \\\\*\n".join(rows)
 
 
@@ -141,7 +141,7 @@ def markdown(sheet: Sheet, write: Notation) -> str:
         for i, line in enumerate(lines, 1):
             bullet = f"{i}." if title == "Backward" else "-"
             formula = rf"{line.equation(write)}{_value(line, write)} \qquad \text{{{line.shape}}}"
-            notes = "".join(f" ({note_text(note, write, '$')})" for note in line.notes)
+            notes = "".join(f" {_note(note, write)}" for note in line.notes)
             items.append(rf"{bullet} $\displaystyle {formula}${notes}")
         parts += [f"**{title}**", "\n".join(items)]
     return "\n\n".join(parts) + "\n"

@@ -12,7 +12,7 @@ from autograd.explain.sheet import Line, Note, Sheet
 from autograd.support.arrays import Array
 
 MOST_ROWS, MOST_COLUMNS, MOST_IN_A_VECTOR = 6, 4, 12
-TABLE_DIGITS = 4  # so that four columns fit on a phone
+TABLE_DIGITS, WIDEST_TABLE = 4, 33  # digits, and characters in a row, so that it fits on a phone
 
 
 def page(sheet: Sheet, text: Notation, latex: Notation) -> str:
@@ -73,14 +73,19 @@ def _numbers(value: Array | None, write: Notation) -> str:
         listed = ", ".join(entries + ["…"] * (value.size > MOST_IN_A_VECTOR))
         return f"[{listed}]" if value.ndim else listed
     matrices = value.reshape(-1, *value.shape[-2:])
-    digits = min(write.digits, TABLE_DIGITS)
-    rows = [
-        [write.numbers(x, digits) for x in row[:MOST_COLUMNS]] for row in matrices[0, :MOST_ROWS]
-    ]
-    if value.shape[-1] > MOST_COLUMNS:
-        rows = [[*row[:-1], "⋯"] for row in rows]
-    if value.shape[-2] > MOST_ROWS:
-        rows[-1] = ["⋮"] * len(rows[0])
+    for digits in range(min(write.digits, TABLE_DIGITS), 0, -1):
+        rows = _rows(matrices[0], write, digits)
+        if sum(max(map(len, column)) for column in zip(*rows)) <= WIDEST_TABLE:
+            break
     cells = "".join(f"<tr><td>{'</td><td>'.join(row)}</td></tr>" for row in rows)
     caption = f"The first of {len(matrices)} matrices:" * (len(matrices) > 1)
     return f"{caption}<table>{cells}</table>"
+
+
+def _rows(matrix: Array, write: Notation, digits: int) -> list[list[str]]:
+    rows = [[write.numbers(x, digits) for x in row[:MOST_COLUMNS]] for row in matrix[:MOST_ROWS]]
+    if matrix.shape[1] > MOST_COLUMNS:
+        rows = [[*row[:-1], "⋯"] for row in rows]
+    if len(matrix) > MOST_ROWS:
+        rows[-1] = ["⋮"] * len(rows[0])
+    return rows

@@ -235,7 +235,6 @@ def sine_with_its_own_gradient(x):
     ("name", "f"),
     [
         ("scan", lambda A: ag.scan(lambda h, x: (np.tanh(A @ h + x), None), A[0], normal(4, 3))[0]),
-        ("checkpoint", ag.checkpoint(lambda A: np.sin(A) * A)),
         ("_backward", sine_with_its_own_gradient),
         ("eigh", lambda A: np.linalg.eigh(A + A.T)[1] ** 3),
         ("erf", lambda A: special.erf(A)),
