@@ -96,7 +96,7 @@ np.divide(u, v, out=np.zeros(3, like=u), where=v > 0); np.sum(W, 0, out=np.ones(
 np.sort(w, kind="stable"); np.take(w, [1], None, None, "raise"); np.diff(W, 1, 1, s, W[:, :2])
 np.add.reduce(T, (0, 2)); np.multiply.reduce(W); np.maximum.reduce(W, 1, keepdims=True)
 np.logaddexp.reduce(W, 1); np.subtract.reduce(X); np.hypot.reduce(W, 1, initial=2)
-np.fmin.reduce(W)
+np.fmin.reduce(W); np.logaddexp2.accumulate(T, -1); np.subtract.accumulate(W, 1)
 np.add.accumulate(W, 1); np.multiply.accumulate(X); np.maximum.accumulate(w)
 np.minimum.accumulate(X, 0); np.logaddexp.accumulate(w); np.subtract.outer(W, u)
 np.multiply.outer([1, 2], u); np.add.reduceat(w, [0, 4, 1])

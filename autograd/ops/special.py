@@ -171,28 +171,28 @@ ufunc(
 # Bessel functions. Each derivative is a sum of the two neighbouring orders, even at x = 0.
 
 
-def _bessel(function: Any, below: float, above: float, scaling: Any = None, **fixed: int) -> None:
-    """Declare function(v, x), and the functions of fixed order that are named in `fixed`."""
+def _bessel(family: Any, below: int, above: int, fixed: Any = (), scaling: Any = None) -> None:
+    """Declare family(v, x). `fixed` holds SciPy's faster functions for the orders 0 and 1."""
+
+    def scaled(slope: Value, out: Value, x: Value) -> Value:
+        return slope + scaling(x) * out if scaling else slope
 
     def rule(g: Value, out: Value, v: Value, x: Value) -> Value:
-        slope = (below * function(v - 1, x) + above * function(v + 1, x)) / 2
-        return g * (slope + scaling(x) * out if scaling else slope)
+        return g * scaled((below * family(v - 1, x) + above * family(v + 1, x)) / 2, out, x)
 
-    def of_order(v: int) -> Rule:
-        return lambda g, out, x: rule(g, out, v, x)
-
-    ufunc(function, _no_rule(function.__name__, "its order"), rule)
-    for name, v in fixed.items():
-        ufunc(getattr(special, name), of_order(v))
+    ufunc(family, _no_rule(family.__name__, "its order"), rule)
+    if fixed:
+        ufunc(fixed[0], lambda g, out, x: g * scaled(above * fixed[1](x), out, x))
+        ufunc(fixed[1], lambda g, out, x: rule(g, out, 1, x))
 
 
-_bessel(special.jv, 1, -1, j0=0, j1=1)
-_bessel(special.yv, 1, -1, y0=0, y1=1)
-_bessel(special.yn, 1, -1)
+_bessel(special.jv, 1, -1, (special.j0, special.j1))
+_bessel(special.yv, 1, -1, (special.y0, special.y1))
+_bessel(special.iv, 1, 1, (special.i0, special.i1))
+_bessel(special.kv, -1, -1, (special.k0, special.k1))
+_bessel(special.ive, 1, 1, (special.i0e, special.i1e), lambda x: -np.sign(x))  # times exp(-|x|)
+_bessel(special.kve, -1, -1, (special.k0e, special.k1e), lambda x: 1)  # times exp(x)
 _bessel(special.jve, 1, -1)  # for real x, these two are jv and yv
 _bessel(special.yve, 1, -1)
-_bessel(special.iv, 1, 1, i0=0, i1=1)
-_bessel(special.kv, -1, -1, k0=0, k1=1)
+_bessel(special.yn, 1, -1)
 _bessel(special.kn, -1, -1)
-_bessel(special.ive, 1, 1, lambda x: -np.sign(x), i0e=0, i1e=1)  # times exp(-|x|)
-_bessel(special.kve, -1, -1, lambda x: 1, k0e=0, k1e=1)  # times exp(x)

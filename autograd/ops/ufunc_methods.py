@@ -73,7 +73,13 @@ def _accumulate(ufunc: Any, array: Value, axis: int = 0) -> Value:
         return ACCUMULATE[ufunc](array, axis=axis)
     if not array.size or not _keeps_floats(ufunc, array):
         raise unsupported(f"{ufunc.__name__}.accumulate of this array")
-    return np.stack([*itertools.accumulate(np.moveaxis(array, axis, 0), ufunc)], axis)
+    rows = np.moveaxis(array, axis, 0)
+    if ufunc not in (np.logaddexp, np.logaddexp2):
+        return np.stack([*itertools.accumulate(rows, ufunc)], axis)
+    for doublings in range(len(rows).bit_length()):  # each round looks twice as far back
+        steps = 2**doublings
+        rows = np.concatenate([rows[:steps], ufunc(rows[:-steps], rows[steps:])])
+    return np.moveaxis(rows, 0, axis)
 
 
 @implements(np.ufunc.reduceat)
