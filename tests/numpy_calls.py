@@ -121,6 +121,7 @@ np.kron(W, A); np.kron(u, T); np.kron(s, u); np.vdot(W, w); np.vecdot(W, u); np.
 np.cross(X, u); np.cross(W.T, u, axisa=0, axisc=0); np.linalg.cross(A, B, axis=0)
 np.linalg.vecdot(A, B, axis=0); np.linalg.matmul(A, u); np.linalg.outer(u, w)
 np.linalg.matrix_transpose(T); np.linalg.tensordot(W, A, axes=1); np.linalg.diagonal(T, offset=1)
+np.take(A, [0, 0], 1); np.inner(A, X); np.gradient(A, axis=0); np.linalg.cholesky(S, upper=True)
 np.linalg.trace(T); np.linalg.multi_dot([u, X.T, Y, W, v]); np.linalg.multi_dot([X, A])
 np.linalg.matrix_power(A, 5); np.linalg.matrix_power(S, -2); np.linalg.matrix_power(A, 0) * A
 np.linalg.matrix_power(T[..., :3], 2); np.linalg.tensorinv(A.reshape(3, 1, 3), 1)

@@ -16,7 +16,7 @@ from autograd.ops.linalg import lower_half
 from autograd.ops.ordering import mean_over_ties
 from autograd.ops.selection import keep
 from autograd.support.refusals import unsupported
-from autograd.support.registry import REGISTRY, known
+from autograd.support.registry import REGISTRY
 
 REPEATED = (
     "the vectors of a repeated {0} have no derivative, and neither has the gradient of that {0}. "
@@ -72,7 +72,6 @@ def _eigh_rule(wanted: Any, g: Any, out: Any, a: Value, UPLO: str) -> tuple[Valu
 
 
 eigh = built_in("eigh", np.linalg.eigh, _eigh_rule, joint=True, outputs=2)
-known.eigh_upper = eigh
 REGISTRY[np.linalg.eigh] = lambda a, UPLO="L": EighResult(*eigh(a, UPLO=UPLO.upper()))
 REGISTRY[np.linalg.eigvalsh] = lambda a, UPLO="L": eigh(a, UPLO=UPLO.upper())[0]
 

@@ -18,6 +18,7 @@ from autograd.support.arrays import Array
 from autograd.support.assignment import may_repeat, set_item, write_into
 from autograd.support.operands import holds_tensor, with_shape
 from autograd.support.partial import Partial
+from autograd.support.views import in_c_order
 from autograd.tensor import Tensor
 
 
@@ -164,7 +165,8 @@ def _take(a: Value, indices: Value, axis: int | None = None, *, mode: str = "rai
     indices = with_shape(_as_index(indices))
     if mode != "raise":
         indices = np.take(np.arange(a.shape[axis]), np.asarray(indices), mode=mode)  # type: ignore[call-overload]
-    return index(a, *along(axis, a.ndim, indices * 1 if indices.dtype == bool else indices))
+    indices = indices * 1 if indices.dtype == bool else indices
+    return in_c_order(index(a, *along(axis, a.ndim, indices)))
 
 
 @implements(np.take_along_axis)

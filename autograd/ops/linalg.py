@@ -12,6 +12,7 @@ from autograd.graph import Value
 from autograd.ops.declare import built_in, implements, operation
 from autograd.support.arrays import Array
 from autograd.support.registry import REGISTRY
+from autograd.support.views import in_c_order
 
 
 def _solve_rule(wanted: list[bool], g: Value, out: Value, a: Value, b: Value) -> Value:
@@ -92,4 +93,4 @@ cholesky = built_in("cholesky", np.linalg.cholesky, _cholesky_rule)
 
 @implements(np.linalg.cholesky)
 def _cholesky(a: Value, *, upper: bool = False) -> Value:
-    return cholesky(a.mT).mT if upper else cholesky(a)
+    return in_c_order(cholesky(a.mT).mT) if upper else cholesky(a)

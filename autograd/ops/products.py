@@ -14,6 +14,7 @@ from autograd.ops.declare import built_in, implements, operation, ufunc
 from autograd.support.arrays import Array
 from autograd.support.errors import describe
 from autograd.support.operands import with_shape
+from autograd.support.views import in_c_order
 
 
 def _matmul_left(g: Value, out: Value, a: Value, b: Value) -> Value:
@@ -98,7 +99,8 @@ def _tensordot(a: Value, b: Value, axes: Any = 2) -> Value:
         raise ValueError(f"axes {of_a} and {of_b} of {describe([a, b])} must have equal lengths")
     left = list(range(a.ndim))
     right = [of_a[of_b.index(j)] if j in of_b else a.ndim + j for j in range(b.ndim)]
-    return _einsum(a, left, b, right, [i for i in left + right if i not in of_a], optimize=True)
+    kept = [i for i in left + right if i not in of_a]
+    return in_c_order(_einsum(a, left, b, right, kept, optimize=True))
 
 
 def _einsum_rule(i: int, g: Value, out: Value, *operands: Value, spec: str, optimize: Any) -> Value:

@@ -8,7 +8,6 @@ import numpy as np
 
 from autograd.graph import Value
 from autograd.ops.declare import implements
-from autograd.ops.shape import along
 from autograd.support.operands import with_shape
 from autograd.support.registry import REGISTRY
 from autograd.support.trees import leaves, rebuild
@@ -53,12 +52,9 @@ def _meshgrid(*xi: Value, copy: bool = True, sparse: bool = False, indexing: str
 REGISTRY[np.dstack] = lambda tup: np.concatenate([np.atleast_3d(a) for a in tup], 2)
 REGISTRY[np.append] = lambda arr, values, axis=None: np.concatenate([arr, values], axis)
 REGISTRY[np.extract] = lambda condition, arr: np.compress(np.ravel(condition), arr)
-
-
-@implements(np.compress)
-def _compress(condition: Value, a: Value, axis: int | None = None) -> Value:
-    a, axis = (np.ravel(a), 0) if axis is None else (with_shape(a), axis)
-    return a[along(axis, a.ndim, np.flatnonzero(condition))]
+REGISTRY[np.compress] = lambda condition, a, axis=None: REGISTRY[np.take](
+    a, np.flatnonzero(condition), axis
+)
 
 
 def copy_entries(function: Callable[..., Any], *arrays: Value) -> Value:

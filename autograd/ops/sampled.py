@@ -10,6 +10,7 @@ from autograd.ops.declare import built_in, implements
 from autograd.ops.elementwise import divide_or_zero, weigh
 from autograd.ops.indexing import index
 from autograd.support.operands import with_shape
+from autograd.support.views import in_c_order
 
 
 @implements(np.linspace)
@@ -108,6 +109,7 @@ def _gradient(f: Value, *varargs: Value, axis: Any = None, edge_order: int = 1) 
         np.moveaxis(_slopes(np.moveaxis(f, i, -1), spacing, edge_order), -1, i).astype(f.dtype)
         for i, spacing in zip(axes, spacings)
     )
+    slopes = tuple(map(in_c_order, slopes)) if f.flags.c_contiguous else slopes
     return slopes[0] if len(slopes) == 1 else slopes
 
 
@@ -183,4 +185,6 @@ def _convolve(a: Value, v: Value, mode: Any = "full") -> Value:
 @implements(np.correlate)
 def _correlate(a: Value, v: Value, mode: Any = "valid") -> Value:
     a, v = with_shape(a), with_shape(v)
-    return np.convolve(a, v[::-1], mode) if len(a) >= len(v) else np.correlate(v, a, mode)[::-1]
+    if len(a) < len(v):
+        return in_c_order(np.correlate(v, a, mode)[::-1])
+    return np.convolve(a, v[::-1], mode)

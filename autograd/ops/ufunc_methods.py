@@ -15,6 +15,7 @@ from autograd.ops.shape import Axis
 from autograd.ops.softmax import logsumexp
 from autograd.support.operands import with_shape
 from autograd.support.refusals import INTO_PLAIN_ARRAY, unsupported
+from autograd.support.views import in_c_order
 
 REDUCE: dict[Any, Any] = {
     np.add: np.sum,
@@ -79,7 +80,7 @@ def _accumulate(ufunc: Any, array: Value, axis: int = 0) -> Value:
     for doublings in range(len(rows).bit_length()):  # each round looks twice as far back
         steps = 2**doublings
         rows = np.concatenate([rows[:steps], ufunc(rows[:-steps], rows[steps:])])
-    return np.moveaxis(rows, 0, axis)
+    return in_c_order(np.moveaxis(rows, 0, axis))
 
 
 @implements(np.ufunc.reduceat)

@@ -97,6 +97,13 @@ def in_memory(tensor: Any) -> Any:
     return tensor._link.array if type(tensor._link) is View else tensor._node.value
 
 
+def in_c_order(result: Value) -> Value:
+    """Lay out a new result as NumPy would. That decides whether a reshape of it is a view."""
+    if isinstance(result, Handle) and not in_memory(result).flags.c_contiguous:
+        result._link, result._node.value = None, np.ascontiguousarray(result._node.value)
+    return result
+
+
 def point(tensor: Any, node: Node) -> None:
     node.name, node.retains_grad = tensor._node.name, tensor._node.retains_grad and node.tracked
     tensor._node, node.handle = node, weakref.ref(tensor)

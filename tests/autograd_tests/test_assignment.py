@@ -81,7 +81,9 @@ def dot(a, b):
     return sum(np.sum(x * y) for x, y in zip(a, b))
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize(
+    "seed", [pytest.param(seed, marks=[pytest.mark.slow] * (seed > 30)) for seed in range(120)]
+)
 def test_random_programs_with_views_and_writes(seed):
     f, rng = random_program(seed), np.random.default_rng(seed)
     args, direction = ([rng.normal(size=s) for s in [(2, 3), (3,)]] for _ in range(2))

@@ -51,6 +51,7 @@ def test_the_value_is_theirs(call):
     f, args = ours(call)
     tensors = [Tensor(x, requires_grad=True) for x in args]
     found, expected = f(*tensors).data, theirs(call)(*args)
+    assert found.flags.c_contiguous >= expected.flags.c_contiguous  # so that ravel is a view
     np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-14, strict=True)
     for tensor, x in zip(tensors, args):
         np.testing.assert_array_equal(tensor.data, x)
@@ -64,10 +65,11 @@ def test_float32_gives_numpys_dtype(call):
 
 
 @every_call
-def test_three_orders_of_derivatives_agree_with_differences(call):
+@pytest.mark.parametrize("orders", [1, pytest.param(3, marks=pytest.mark.slow)])
+def test_derivatives_agree_with_differences(call, orders):
     f, args = ours(call)
     f, reference = weighted(f), weighted(theirs(call))
-    for order in range(3):
+    for order in range(orders):
         direction = random_like(args, order)
 
         def slope(args, f=f, direction=direction):
@@ -78,6 +80,7 @@ def test_three_orders_of_derivatives_agree_with_differences(call):
         f = reference = slope
 
 
+@pytest.mark.slow
 @every_call
 def test_forward_mode_agrees_with_reverse_mode(call):
     f, args = ours(call)

@@ -142,6 +142,7 @@ def case_with(op):
     return find(strategy, is_lively, settings=settings(max_examples=500, phases=["generate"]))
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(programs())
 def test_programs_agree_with_pytorch(torch, program):
