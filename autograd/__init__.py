@@ -63,6 +63,8 @@ _LOADED_ON_USE = {
 
 class _Package(ModuleType):
     def __getattr__(self, name: str) -> Any:
+        if name in ("numpy", "scipy", "misc", "extend", "test_util"):
+            return importlib.import_module(f"autograd.{name}")
         for module, names in _LOADED_ON_USE.items():
             if name in names:
                 vars(self)[name] = getattr(importlib.import_module(f"autograd.{module}"), name)
