@@ -29,13 +29,21 @@ def fuse(statements: Sequence[Statement]) -> list[Statement]:
     for statement in statements:
         if isinstance(statement, Repeat):
             statement.body = fuse(statement.body)
-    # Products come last. Each then finds its whole use, such as Adam's update, as one loop.
-    for with_products in (False, False, True):
-        statements = _move_loops_down(statements, with_products)
+    # Plain loops merge first, so that a product finds its whole use, such as Adam's update, as one
+    # loop. Sums come last, and never join a product, whose tiles come in any order.
+    for kind in ("plain", "product", "sum", "sum"):
+        statements = _move_loops_down(statements, {"plain", kind})
     return list(statements)
 
 
-def _move_loops_down(statements: Sequence[Statement], with_products: bool) -> list[Statement]:
+def _kind(loop: Loop) -> str:
+    """In a "sum", several turns may write the same entry."""
+    if any(each.combine or each.target.shift for each in loop.assignments):
+        return "sum of tiles" if loop.product else "sum"
+    return "product" if loop.product else "plain"
+
+
+def _move_loops_down(statements: Sequence[Statement], kinds: set[str]) -> list[Statement]:
     kept: dict[int, Statement] = {}
     # For a buffer, and for reading or writing it: the accesses, by their statement's position.
     later: defaultdict[tuple[Buffer, bool], defaultdict[int, set[Access]]]
@@ -55,7 +63,7 @@ def _move_loops_down(statements: Sequence[Statement], with_products: bool) -> li
         if (
             isinstance(statement, Loop)
             and isinstance(host, Loop)
-            and (with_products or not statement.product)
+            and {_kind(statement), _kind(host)} <= kinds
             and _are_in_step(pairs)
             and (joined := _join(statement, host))
         ):
@@ -80,8 +88,6 @@ def _join(first: Loop, second: Loop) -> Loop | None:
     with_products = [loop for loop in (first, second) if loop.product]
     if len(assignments) > MOST_ASSIGNMENTS or len(with_products) > 1:
         return None
-    if with_products and any(each.combine or each.target.shift for each in assignments):
-        return None  # tiles come in any order, and from two threads
     for loop in with_products or (second, first):
         with contextlib.suppress(ValueError):
             reshape = functools.partial(View.reshaped, shape=loop.shape)

@@ -15,10 +15,10 @@ from pathlib import Path
 HERE = Path(__file__).parent
 LARGEST_CACHE = 64 * 2**20  # bytes; a library takes about 30 kB
 
-# There is no -ffast-math: it would change NaN, infinity and the process's floating-point mode.
+# Fast math, if CC asked for it, would change NaN, infinity and the process's floating-point mode.
 FLAGS = [
     *("-O2", "-std=gnu11", "-shared", "-fPIC", "-pthread", "-fopenmp-simd", "-fwrapv"),
-    *("-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing"),
+    *("-fno-fast-math", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing", "-w"),
     *{
         "x86_64": ["-march=native", "-mprefer-vector-width=512"],
         "aarch64": ["-mcpu=native"],

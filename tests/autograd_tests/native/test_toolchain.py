@@ -88,6 +88,13 @@ def test_a_folder_that_cannot_be_made_is_no_obstacle(cache):
     assert load(5) == 5
 
 
+@pytest.mark.slow
+def test_fast_math_in_cc_is_turned_off(program, monkeypatch):
+    monkeypatch.setenv("CC", f"{program('gcc')} -ffast-math")
+    assert compiled(np.isnan)(np.array([np.nan, 1])).tolist() == [True, False]
+    assert np.float32(1e-38) / np.float32(100) > 0
+
+
 def test_clang(program, monkeypatch):
     """The slow tests run everything else with clang too."""
     monkeypatch.setenv("CC", program("clang"))
@@ -104,7 +111,7 @@ def test_clang(program, monkeypatch):
 def test_the_products_innermost_loop_works_in_registers(name, processor, sums, program):
     """Small changes to that loop have made it up to five times slower with some compilers."""
     flags = [*toolchain.FLAGS, f"-march={processor}", "-ffp-contract=fast", "-fno-verbose-asm"]
-    command = [program(name), *flags, "-w", "-S", toolchain.HERE / "runtime.c", "-o-"]
+    command = [program(name), *flags, "-S", toolchain.HERE / "runtime.c", "-o-"]
     text = subprocess.check_output(command, text=True)
     kernel = text.split("rows_times_blockf:")[1].split(".cfi_endproc")[0]
     loops = re.findall(r"(\.L\w+):\n((?:\t.*\n)*?)\tj\w+\t\1\n", kernel)
@@ -122,7 +129,7 @@ def run_quick_tests(flags, chosen="", **environment):
 def test_under_address_sanitizer(program):
     command = [program("gcc"), "-print-file-name=libasan.so"]
     sanitizer = subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
-    options = "detect_leaks=0:malloc_context_size=0:quarantine_size_mb=16"
+    options = "detect_leaks=0:malloc_context_size=0:quarantine_size_mb=16:hard_rss_limit_mb=4000"
     run_quick_tests("-fsanitize=address", LD_PRELOAD=sanitizer, ASAN_OPTIONS=options)
 
 
