@@ -1,5 +1,6 @@
 """scipy.integrate, with an `odeint` for Tensors. Its gradient solves a second ODE, backwards."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -33,7 +34,10 @@ def _on_plain_arrays(func: Callable[..., Value]) -> Callable[..., Value]:
 
 
 def _solve(y0: Value, t: Value, p: Value, slope: Any, settings: dict[str, Any]) -> Any:
-    return integrate.odeint(_on_plain_arrays(slope), y0, t, (p,), **settings)
+    settings = settings | {"full_output": True}
+    path, report = integrate.odeint(_on_plain_arrays(slope), y0, t, (p,), **settings)
+    has_failed = not report["message"].startswith(("Integration successful", "Nothing was done"))
+    return path * np.nan if has_failed else path  # SciPy warns, and leaves arbitrary numbers
 
 
 def _rule(
@@ -52,7 +56,8 @@ def _rule(
         size = 2.0 ** np.ceil(np.log2(np.max(abs(gradients[:n])) + 1e-100))  # as atol is absolute
         state = np.concatenate([end, gradients[:n] / size, np.zeros(len(p))])
         limits = {"rtol": rtol, "atol": atol, "mxstep": settings.get("mxstep", 0)}
-        state = _odeint(state, times[::-1], p, slope=with_gradients, settings=limits)[-1]
+        with warnings.catch_warnings(action="ignore", category=integrate.ODEintWarning):
+            state = _odeint(state, times[::-1], p, slope=with_gradients, settings=limits)[-1]
         if np.allclose(state[:n], start, 100 * rtol, 100 * atol):
             return state[n:] * size + np.pad(gradients[n:], (n, 0))
         # Solved backwards, y has left its path. So go from a point of the path that is nearer.

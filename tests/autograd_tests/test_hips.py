@@ -167,3 +167,10 @@ def test_a_wrong_rule_inside_a_rule_is_found_at_the_second_order():
     check_grads(double, order=1)(1.0)
     with pytest.raises(AssertionError):
         check_grads(double)(1.0)
+
+
+@pytest.mark.filterwarnings("error")
+def test_odeint_at_rest_when_its_gradient_needs_more_steps_than_allowed():
+    turn = np.array([[0.0, 1], [-1, 0]])
+    end = ag.grad(lambda y0: odeint(lambda y, t: turn @ y, y0, [0, 8], mxstep=50)[-1, 0])
+    np.testing.assert_allclose(end(np.zeros(2)), [np.cos(8), np.sin(8)], rtol=1e-5)
