@@ -14,7 +14,7 @@ from autograd.compiler.scaling import move_factors_upstream
 from autograd.ops import known
 from autograd.program.program import Program, Step
 from autograd.program.rewrites import drop_dead_code, share_repeats, tidy
-from autograd.program.source import Writer, function_source, identifier
+from autograd.program.source import ATOM, Writer, function_source, identifier
 from autograd.support.arrays import Array
 
 LONGEST_LITERAL = 16  # entries; a larger constant is handed to the code by name
@@ -35,11 +35,11 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
     places = reuse_buffers(program, update_in_place(program))
 
     name = identifier(name)
-    writer = Writer(program, reserved=[name])
+    writer = _BufferWriter(program, name, places)
     body = writer.lines(places, may_nest=lambda step: step.op in (known.transpose, view))
     body += _ending(program, places, writer)
     large = [x for x in program.steps if x.op and x.size >= LARGE and x not in places]
-    body = _freeing({writer.operand(step) for step in large}, body)
+    body = _freeing({writer.operand(step) for step in large} - writer.views.keys(), body)
 
     if any(step.op is end_of_warnings for step in program.steps):
         marker = writer.refer_to(end_of_warnings.forward, end_of_warnings.name)
@@ -57,6 +57,7 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
             header.append(f"{key} = {writer.array(thing)}")
         else:
             namespace[key] = thing
+    header += writer.views.values()
     if namespace:
         header.append(f"# Given by name: {', '.join(namespace)}")
     source = "\n".join([*header, "", "", function_source(name, writer.parameters, body)])
@@ -66,8 +67,26 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
     for key, thing in writer.outside.items():
         if isinstance(thing, Step):
             namespace[key] = _aligned(namespace[key])
+    exec("\n".join(writer.views.values()), namespace)  # again, for the aligned buffers
     first_quiet_line = source.partition(QUIET)[0].count("\n") + 1
     return with_warnings(namespace[name], first_quiet_line), source
+
+
+class _BufferWriter(Writer):
+    """A buffer seen as another dtype is the same at every call, so that view is made only once."""
+
+    def __init__(self, program: Program, name: str, places: dict[Step, Step]) -> None:
+        super().__init__(program, reserved=[name])
+        self.places = places
+        self.views: dict[str, str] = {}  # each name, with the line that makes it
+
+    def expression(self, step: Step, place: Step | None = None) -> tuple[str, int]:
+        buffer = self.places.get(step.args[0]) if step.op is view else None
+        if buffer is None or buffer in self.program.writes:
+            return super().expression(step, place)
+        name = self.fresh(f"{self.operand(buffer)}_as_{step.dtype}")
+        self.views[name] = f"{name} = {self.operand(buffer)}.view({self.literal(step.dtype)})"
+        return name, ATOM
 
 
 def _empty(buffer: Step, writer: Writer) -> str:

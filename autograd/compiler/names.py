@@ -2,12 +2,13 @@
 
 import dis
 import functools
+from collections.abc import Sized
 from types import CodeType
 from typing import NamedTuple
 
 import numpy as np
 
-from autograd.support.labels import is_pandas
+from autograd.compiler.watching import package_of_class
 
 KINDS = {  # by the end of an instruction's name, as in LOAD_GLOBAL and STORE_GLOBAL
     "GLOBAL": "global",
@@ -29,7 +30,8 @@ class Use(NamedTuple):
 
     def fits(self, value: object) -> bool:
         if self.part == "size":
-            return type(value) in (list, dict, np.ndarray) or is_pandas(type(value))
+            is_table = package_of_class(type(value)) == "pandas" and isinstance(value, Sized)
+            return is_table or type(value) in (list, dict, np.ndarray)
         return type(value) is (list if self.part == "append" else dict)
 
 

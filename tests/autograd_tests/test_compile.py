@@ -142,6 +142,12 @@ def test_calls_are_chosen_by_shape(f, shape, function):
     assert function_of(calls.choose_calls(record(f, np.ones(shape))).outputs[0]) == function
 
 
+@pytest.mark.parametrize("rows", [4, 2000])
+def test_a_buffer_that_is_seen_as_integers(rows):
+    x = np.random.default_rng(0).normal(size=(rows, 20))
+    assert_compiled_equals_eager(lambda x: np.sum(np.sin(ag.relu(np.cos(x)))), [x], np.float32)
+
+
 def test_a_large_outer_product():
     a, b = np.arange(300.0), np.resize([np.inf, 1, -2, np.nan], 200)
     with np.errstate(invalid="ignore"):
