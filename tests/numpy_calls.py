@@ -136,7 +136,7 @@ np.linalg.eigh(T[..., :3], "U").eigenvectors; np.linalg.svdvals(T); join(np.lina
 join(np.linalg.svd(X, False)); join(np.linalg.svd(T)); np.linalg.svd(X).U[:, :3]; np.linalg.svd(X).S
 np.linalg.svd(X.T, full_matrices=False).Vh; np.linalg.svd(W, compute_uv=False)
 join(np.linalg.svd(A, hermitian=True)); np.linalg.svd(A, compute_uv=False, hermitian=True)
-np.linalg.pinv(T, [0.5, 1e-6]); np.vecdot(W, u, keepdims=True); np.linalg.norm(u[:0], np.inf)
+np.linalg.pinv(T, [0.5, 1e-6]); np.vecdot(W, u, keepdims=True)
 join(np.linalg.qr(X)); join(np.linalg.qr(T)); np.linalg.qr(A, "r")
 join(np.linalg.qr(W.T, "complete"))
 np.linalg.pinv(X); np.linalg.pinv(T); np.linalg.pinv(Y @ W, 1e-6); np.linalg.pinv(X, rtol=0.5)

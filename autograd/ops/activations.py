@@ -1,8 +1,5 @@
 """The non-linearities of neural networks, stable for any input."""
 
-# Rules name operations that are declared further down.
-# mypy: disable-error-code="has-type"
-
 import math
 from typing import Any
 

@@ -3,9 +3,6 @@
 The rules are arranged so that no square underflows and no difference cancels.
 """
 
-# Rules name operations that are declared further down.
-# mypy: disable-error-code="has-type"
-
 import math
 import operator
 from typing import Any

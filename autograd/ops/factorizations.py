@@ -1,8 +1,5 @@
 """Eigenvalues, singular values and QR, of one matrix or a stack of them."""
 
-# Rules name operations that are declared further down.
-# mypy: disable-error-code="has-type"
-
 from collections import namedtuple
 from typing import Any
 

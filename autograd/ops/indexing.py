@@ -1,8 +1,5 @@
 """Operations that read or write chosen entries. An entry that is read twice gets both gradients."""
 
-# Rules name operations that are declared further down.
-# mypy: disable-error-code="has-type"
-
 import itertools
 import math
 from collections.abc import Iterable, Sequence

@@ -1,8 +1,5 @@
 """The pseudo-inverse and least squares. Their derivatives hold while the rank stays the same."""
 
-# Rules name operations that are declared further down.
-# mypy: disable-error-code="has-type"
-
 from typing import Any
 
 import numpy as np

@@ -1,8 +1,5 @@
 """Solving, inverting and factoring square matrices, or stacks of them."""
 
-# Rules name operations that are declared further down.
-# mypy: disable-error-code="has-type"
-
 from collections import namedtuple
 from typing import Any
 

@@ -1,8 +1,5 @@
 """Sorting, and the statistics that are read from sorted entries. Equal entries share a gradient."""
 
-# Rules name operations that are declared further down.
-# mypy: disable-error-code="has-type"
-
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +8,8 @@ import numpy as np
 from autograd.graph import Value
 from autograd.ops.declare import built_in, implements, operation
 from autograd.ops.indexing import index
-from autograd.ops.reductions import Axis, as_rows, reduced_axes
+from autograd.ops.reductions import as_rows, reduced_axes
+from autograd.ops.shape import Axis
 from autograd.support.arrays import Array
 from autograd.support.operands import with_shape
 from autograd.support.refusals import unsupported

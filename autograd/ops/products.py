@@ -1,8 +1,5 @@
 """Matrix products, and the sums of products that generalise them."""
 
-# Rules name operations that are declared further down.
-# mypy: disable-error-code="has-type"
-
 import string
 from typing import Any
 

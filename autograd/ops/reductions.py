@@ -1,8 +1,5 @@
 """Operations that combine entries along axes. Their rules spread the gradient back out."""
 
-# Rules name operations that are declared further down.
-# mypy: disable-error-code="has-type"
-
 import math
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +13,7 @@ from autograd.ops.elementwise import divide_or_zero
 from autograd.ops.kinks import with_curvature
 from autograd.ops.masked import reduce_where, spread_where
 from autograd.ops.selection import keep
-from autograd.ops.shape import Axis as Axis
+from autograd.ops.shape import Axis
 from autograd.support.arrays import Array
 from autograd.support.operands import is_tracked
 from autograd.support.registry import REGISTRY

@@ -1,8 +1,5 @@
 """Operations that choose between values. What was not chosen gets no gradient, not even NaN."""
 
-# Rules name operations that are declared further down.
-# mypy: disable-error-code="has-type"
-
 from typing import Any
 
 import numpy as np

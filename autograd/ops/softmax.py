@@ -6,8 +6,9 @@ import numpy as np
 
 from autograd.graph import Value
 from autograd.ops.declare import built_in, operation
-from autograd.ops.reductions import Axis, restore_axes
+from autograd.ops.reductions import restore_axes
 from autograd.ops.selection import keep
+from autograd.ops.shape import Axis
 from autograd.support.arrays import Array
 
 

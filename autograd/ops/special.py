@@ -1,8 +1,5 @@
 """Rules for SciPy's special functions. This is imported when one first meets a Tensor."""
 
-# Rules name operations that are declared further down.
-# mypy: disable-error-code="has-type"
-
 import math
 from typing import Any
 

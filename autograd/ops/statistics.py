@@ -7,7 +7,8 @@ import numpy as np
 from autograd.graph import Value
 from autograd.ops.declare import implements, operation
 from autograd.ops.indexing import scatter_add
-from autograd.ops.reductions import Axis, reduced_axes
+from autograd.ops.reductions import reduced_axes
+from autograd.ops.shape import Axis
 from autograd.support.arrays import Array
 from autograd.support.operands import with_shape
 from autograd.support.registry import REGISTRY

@@ -1,8 +1,5 @@
 """Sliding windows. An entry that lies in several windows gets the gradient of each."""
 
-# Rules name operations that are declared further down.
-# mypy: disable-error-code="has-type"
-
 from typing import Any
 
 import numpy as np

@@ -1,8 +1,5 @@
 """scipy.linalg, for Tensors. As in SciPy, a triangular function reads only one triangle."""
 
-# Rules name operations that are declared further down.
-# mypy: disable-error-code="has-type"
-
 from typing import Any
 
 import numpy as np

@@ -9,8 +9,8 @@ from autograd.graph import Value
 from autograd.numpy.wrapping import names_of
 from autograd.ops import softmax as scores
 from autograd.ops import special as rules
-from autograd.ops.reductions import Axis
 from autograd.ops.selection import keep
+from autograd.ops.shape import Axis
 from autograd.scipy.dispatch import instead_of
 from autograd.support.operands import with_shape
 

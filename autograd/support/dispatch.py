@@ -32,7 +32,7 @@ Function = Callable[..., Any]
 Keywords = dict[str, Any]
 
 # These say how to store or to compute the result, and do not change its numbers.
-HINTS = {"subok", "order", "overwrite_input", "device", "kind", "stable", "casting"}
+HINTS = {"subok", "order", "overwrite_input", "device", "kind", "stable"}
 
 
 def call_function(function: Any, args: Any, kwargs: Keywords) -> Value:
@@ -152,7 +152,7 @@ def _with_keywords(
     if shared:
         raise unsupported(f"{name} with {', '.join(key + '=' for key in shared)}")
     if out is not None and not issubclass(type(out), Handle):
-        raise unsupported(f"{name} with out= that is not one Tensor", INTO_PLAIN_ARRAY)
+        raise unsupported(f"{name} into a plain array, with out= or +=,", INTO_PLAIN_ARRAY)
 
     if dtype is not None:  # NumPy computes in this dtype
         if is_ufunc and np.dtype(dtype).kind != "f":

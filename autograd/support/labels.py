@@ -32,6 +32,10 @@ def is_pandas(x: Any) -> bool:
     return hasattr(x, "__pandas_priority__") and not isinstance(x, Handle)
 
 
+def any_labelled(*operands: Any) -> bool:
+    return not LABELS.keys().isdisjoint(map(id, operands))
+
+
 def labels_of(x: Any) -> list[Any]:
     if vars(_inside_a_call):
         return []

@@ -17,6 +17,7 @@ from autograd.support.filling import Flat
 from autograd.support.labels import (
     LABELS,
     REDUCTIONS,
+    any_labelled,
     call_labelled,
     is_pandas,
     labels_of,
@@ -36,7 +37,8 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[[Any, Value], Value], ...]:
     """The methods behind `t + x`, `x + t` and `t += x`."""
 
     def left(self: Any, other: Value) -> Value:
-        if (type(other) in ORDINARY or isinstance(other, Handle)) and not LABELS:
+        is_ordinary = type(other) in ORDINARY or isinstance(other, Handle)
+        if is_ordinary and not (LABELS and any_labelled(self, other)):
             try:
                 return REGISTRY[ufunc].apply((self, other), NO_OPTIONS)
             except TypeError:
@@ -44,7 +46,7 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[[Any, Value], Value], ...]:
         return _with_other_type(ufunc, other, (self, other))
 
     def right(self: Any, other: Value) -> Value:
-        if type(other) in (float, int) and not LABELS:
+        if type(other) in (float, int) and id(self) not in LABELS:
             return REGISTRY[ufunc].apply((other, self), NO_OPTIONS)
         return _with_other_type(ufunc, other, (other, self))
 
@@ -208,8 +210,8 @@ class ArrayLike(Handle):
     # NumPy's protocols
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Value:
-        is_simple = method == "__call__" and not (kwargs or LABELS) and are_ordinary(inputs)
-        if is_simple and ufunc in REGISTRY:
+        is_simple = method == "__call__" and not kwargs and are_ordinary(inputs)
+        if is_simple and ufunc in REGISTRY and not (LABELS and any_labelled(*inputs)):
             try:
                 return REGISTRY[ufunc](*inputs)
             except TypeError:

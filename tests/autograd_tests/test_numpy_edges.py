@@ -181,6 +181,10 @@ def test_the_condition_number_of_singular_matrices(p):
     np.testing.assert_allclose(np.linalg.cond(Tensor(x), p).data, np.linalg.cond(x, p))
 
 
+def test_the_largest_size_of_no_entries_is_0():
+    assert np.linalg.norm(Tensor(np.zeros(0)), np.inf).item() == 0
+
+
 def test_an_rcond_that_drops_nothing_allows_equal_singular_values():
     found = hessian(lambda a: np.linalg.pinv(a, 1e-6)[0, 1])(np.eye(2))
     np.testing.assert_allclose(found, hessian(lambda a: np.linalg.inv(a)[0, 1])(np.eye(2)))
