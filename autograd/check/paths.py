@@ -28,7 +28,7 @@ from autograd.support.partial import total
 from autograd.support.trees import map_leaves
 from autograd.tensor import Tensor
 
-MOST_NODES, MOST_WORK = 3000, 15_000  # in f's graph, and in all the sweeps over it together
+MOST_NODES, MOST_WORK = 3000, 15_000  # in f's graph; in all sweeps, where a large node counts more
 SKIPPABLE = {"elementwise", "selection"}  # kinds of operation whose g fits their input too
 Edge = tuple[Node, int]  # a node, and the position of one of its inputs
 Paths = dict[str, list[Edge]]  # by the user's text
@@ -97,7 +97,8 @@ class Derivation(Hook):
             self.scaled("each of the paths through", pairs, whole, target),
             self.with_a_factor(whole),
         )
-        affordable = islice(guesses, MOST_WORK // len(self.order))
+        work = sum(1 + getattr(node.value, "size", 0) // 2000 for node in self.order)
+        affordable = islice(guesses, MOST_WORK // work)
         return next((words for words, gradient in affordable if target.fits(gradient)), None)
 
     def paths(self) -> Paths:
@@ -126,17 +127,17 @@ class Derivation(Hook):
                 rest = self.gradient([edge for edge in edges if edge[0] is not kept])
                 yield f"only one of the {len(nodes)} uses of {text} counts: add them up", rest
         for text, edges in (*paths.items(), *self.blocks.items()):
-            if (
-                kinds := {node.op.kind for node, _ in edges if node.tracked}
-            ) and kinds <= SKIPPABLE:
+            kinds = {node.op.kind for node, _ in edges if node.tracked}
+            if kinds and kinds <= SKIPPABLE:
                 skipped = self.gradient(edges, lambda edge, g, part: g)
                 yield f"the step {text} is left out of the chain rule", skipped
 
     def with_a_factor(self, whole: Array) -> Guesses:
         for node, text in self.text.items():
             with suppress(ValueError):  # the shapes do not broadcast
-                yield f"it is the right gradient times {text}", whole * node.value
-                yield f"it is the right gradient divided by {text}", whole / node.value
+                factor = np.broadcast_to(node.value, whole.shape)
+                yield f"it is the right gradient times {text}", whole * factor
+                yield f"it is the right gradient divided by {text}", whole / factor
 
     def with_other_values(self, paths: Paths) -> Guesses:
         """A rule reads its only input, or the other one. The user's may read something else."""

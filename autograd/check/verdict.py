@@ -191,17 +191,13 @@ class Examiner:
 
 def is_negligible(line: Line, slope: Slope, claimed: float) -> bool:
     """Whether a slope lost in rounding is as good as 0: in a flat tail, or of an unused input."""
-
-    def largest_secant(*multiples: float) -> float:
-        steps = [side * multiple * line.reach for multiple in multiples for side in (-1, 1)]
-        return max((abs(line(t) / t) for t in steps if abs(line(t)) > 8 * slope.noise), default=0)
-
     is_tiny = slope.bound * line.reach < TINY
-    if slope.bound <= 1e-4 * largest_secant(*((1, 2, 30, 1000) if is_tiny else (1, 2))):
+    multiples = (1, 2, 30, 1000) if is_tiny else (1, 2)
+    steps = [side * multiple * line.reach for multiple in multiples for side in (-1, 1)]
+    secants = [abs(line(t) / t) for t in steps if abs(line(t)) > 8 * slope.noise]
+    if slope.bound <= 1e-4 * max(secants, default=0):
         return True
-    if claimed == 0:
-        return is_tiny or line(math.nan) == 0  # not even NaN gets through an unused input
-    return is_tiny and not largest_secant(1e3, 1e9, 1e30)
+    return claimed == 0 and (is_tiny or line(math.nan) == 0)  # NaN passes any input that is used
 
 
 def check_ties(probe: Probe, findings: list[Finding]) -> None:
