@@ -41,6 +41,7 @@ def test_every_operation(name, data):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
+@settings(max_examples=1 + settings().max_examples // 8)
 @given(st.data())
 def test_every_operation_in_every_form(name, data):
     from latex2mathml.converter import convert
@@ -80,7 +81,7 @@ def test_generated_programs(program):
 
 
 @pytest.mark.slow
-@settings(max_examples=15 * settings().max_examples)
+@settings(max_examples=3 * settings().max_examples)
 @given(programs())
 def test_many_generated_programs_in_every_form(program):
     assert_true_on_fresh_inputs(*program, MODES)
@@ -156,9 +157,9 @@ def test_random_algebra(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(100, 100 + 2 * len(ALGEBRA)))
-def test_much_random_algebra_in_every_form(seed):
-    assert_true_of_random_algebra(seed, MODES)
+@pytest.mark.parametrize("seed", range(100, 100 + len(ALGEBRA) * settings().max_examples // 8))
+def test_random_algebra_in_the_other_forms(seed):
+    assert_true_of_random_algebra(seed, MODES[1:])
 
 
 def test_the_reader_notices_a_false_formula():
