@@ -87,6 +87,8 @@ def _section_as_text(title: str, lines: list[Line], write: Notation) -> str:
         value = write.numbers(line.value) if line.is_small else ""
         if not value or width(rows[-1]) + 2 + len(value) <= WIDTH:
             rows[-1] += f"  {value}"
+        elif len(value) <= room:
+            rows.append(f"{indent[:-1]}= {value}")
         else:
             rows += f"{indent[:-1]}= {value}".replace("], [", f"],\n{indent}  [").split("\n")
         for note in line.notes:
