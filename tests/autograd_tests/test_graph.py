@@ -57,9 +57,10 @@ def test_retain_grad_and_detach():
     assert (h.grad, other.grad, x.grad) == (12, None, 24 + 15)
 
 
-def test_a_million_additions():
+@pytest.mark.parametrize("count", [50_000, pytest.param(1_000_000, marks=pytest.mark.slow)])
+def test_a_long_chain_needs_no_recursion(count):
     y = x = leaf(0.0)
-    for _ in range(1_000_000):
+    for _ in range(count):
         y = y + 1
     y.backward(retain_graph=True)
     assert "op=add" in repr(y)
