@@ -40,15 +40,15 @@ def sweep(
     """Return the gradients of the leaves, of the targets, and of nodes that retain theirs."""
     wanted, pending, found = set(order), dict(seeds), {}
     for node in reversed(order):  # the newest first, so a gradient is complete before it is used
-        g = pending.pop(node, None)
-        if g is not None and (node.op is None or node.retains_grad or node in targets):
-            g = found[node] = total(g)
-        if g is None or node.op is None:
+        if (g := pending.pop(node, None)) is None:
             continue
-        positions = [i for i, x in enumerate(node.inputs) if type(x) is Node and x in wanted]
-        for i, contribution in step(node, g, positions):
-            x, contribution = node.inputs[i], fit_to_input(node, i, contribution)
-            pending[x] = add(pending[x], contribution) if x in pending else contribution
+        if node.op is None or node.retains_grad or node in targets:
+            g = found[node] = total(g)
+        if node.op is not None:  # the chain rule: each input adds up what all its uses send back
+            positions = [i for i, x in enumerate(node.inputs) if type(x) is Node and x in wanted]
+            for i, contribution in step(node, g, positions):
+                x, contribution = node.inputs[i], fit_to_input(node, i, contribution)
+                pending[x] = add(pending[x], contribution) if x in pending else contribution
     return found
 
 
