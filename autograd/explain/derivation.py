@@ -10,18 +10,20 @@ from typing import Any, Literal
 
 import numpy as np
 
-from autograd.explain import code, forms, marking, page, picture
-from autograd.explain.counts import Counts
-from autograd.explain.formulas import BLANK, program_of
-from autograd.explain.indices import Indexer
-from autograd.explain.lines import Working
-from autograd.explain.names import choose_names
-from autograd.explain.notation import Notation
-from autograd.explain.recognise import with_functions_recognised, without_repeats
-from autograd.explain.recording import MOST_KEPT, Recording, record
-from autograd.explain.sheet import Line
-from autograd.explain.spelling import text_name
-from autograd.explain.variables import Variables, with_named_arrays, with_named_numbers
+from autograd.explain.marking import marks as marking
+from autograd.explain.printing import code, page, picture
+from autograd.explain.printing import documents as forms
+from autograd.explain.printing.notation import Notation
+from autograd.explain.printing.sheet import Line
+from autograd.explain.printing.spelling import text_name
+from autograd.explain.recording.counts import Counts
+from autograd.explain.recording.lines import Working
+from autograd.explain.recording.names import choose_names
+from autograd.explain.recording.values import MOST_KEPT, Recording, record
+from autograd.explain.recording.variables import Variables, with_named_arrays, with_named_numbers
+from autograd.explain.simplifying.formulas import BLANK, program_of
+from autograd.explain.simplifying.indices import Indexer
+from autograd.explain.simplifying.recognise import with_functions_recognised, without_repeats
 from autograd.graph import switched
 from autograd.program.program import Step
 from autograd.support.arrays import Array

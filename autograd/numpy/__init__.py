@@ -16,7 +16,7 @@ import numpy.random
 from autograd.graph import Value
 from autograd.numpy import linalg as linalg
 from autograd.numpy.wrapping import TakingLists, names_of
-from autograd.ops.rearranging import copy_entries
+from autograd.ops.rare.rearranging import copy_entries
 from autograd.support.assignment import fillable
 from autograd.support.operands import holds_tensor, with_shape
 from autograd.support.registry import REGISTRY

@@ -1,33 +1,32 @@
 """The built-in operations, a family to a file. Importing a family registers it.
 
-`special` is left out, since it needs SciPy. It is imported when one of SciPy's ufuncs is used.
+Read `elementwise.py` first. `rare/special.py` needs SciPy, so it is imported only when one of
+SciPy's ufuncs is used.
 """
 
 from autograd.ops import (  # noqa: F401
     activations,
     checks,
-    copying,
-    creation,
-    cumulative,
     elementwise,
-    factorizations,
-    formulas,
     indexing,
-    least_squares,
-    linalg,
-    masked,
-    matrices,
-    norms,
-    ordering,
     plain,
-    polynomials,
     products,
-    rearranging,
     reductions,
-    sampled,
     selection,
     shape,
     softmax,
+)
+from autograd.ops.linalg import factorizations, least_squares, matrices, norms, solving  # noqa: F401
+from autograd.ops.rare import (  # noqa: F401
+    composed,
+    copying,
+    creation,
+    cumulative,
+    masked,
+    ordering,
+    polynomials,
+    rearranging,
+    sampled,
     statistics,
     ufunc_methods,
     windows,

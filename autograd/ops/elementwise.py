@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from autograd.graph import Value
 from autograd.ops.declare import built_in, implements, operation, ufunc
-from autograd.ops.kinks import with_curvature
+from autograd.ops.rare.kinks import with_curvature
 from autograd.support.arrays import Array
 from autograd.support.refusals import ONLY_REAL, Unsupported
 from autograd.support.registry import REGISTRY

@@ -10,8 +10,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from autograd.graph import Operation, Rule, Value
 from autograd.ops.declare import built_in, operation
 from autograd.ops.elementwise import divide_or_zero
-from autograd.ops.kinks import with_curvature
-from autograd.ops.masked import reduce_where, spread_where
+from autograd.ops.rare.kinks import with_curvature
+from autograd.ops.rare.masked import reduce_where, spread_where
 from autograd.ops.selection import keep
 from autograd.ops.shape import Axis
 from autograd.support.arrays import Array

@@ -8,7 +8,7 @@ from scipy import special
 from autograd.graph import Value
 from autograd.numpy.wrapping import names_of
 from autograd.ops import softmax as scores
-from autograd.ops import special as rules
+from autograd.ops.rare import special as rules
 from autograd.ops.selection import keep
 from autograd.ops.shape import Axis
 from autograd.scipy.dispatch import instead_of

@@ -14,7 +14,7 @@ from autograd.graph import Value
 from autograd.numpy.wrapping import names_of
 from autograd.ops.declare import built_in
 from autograd.ops.elementwise import divide_keeping_zero, weigh
-from autograd.ops.special import gamma_density, t_log_density
+from autograd.ops.rare.special import gamma_density, t_log_density
 from autograd.scipy.linalg import solve_triangular
 from autograd.support.operands import holds_tensor, with_shape
 

@@ -79,7 +79,7 @@ def call_ufunc(ufunc: Any, method: str, inputs: Any, kwargs: Keywords) -> Value:
 def load_scipy_rules() -> None:
     """We never import SciPy first. If its ufuncs are in use, the program has imported it."""
     if "scipy.special" in sys.modules:
-        importlib.import_module("autograd.ops.special")
+        importlib.import_module("autograd.ops.rare.special")
 
 
 def _without_rule(ufunc: Any, inputs: Any) -> Any:

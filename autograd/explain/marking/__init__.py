@@ -1,0 +1,1 @@
+"""Mark the answers that a student gives to an exercise."""

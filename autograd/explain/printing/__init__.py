@@ -1,0 +1,1 @@
+"""Write a derivation as text, LaTeX, code, a picture or a page."""

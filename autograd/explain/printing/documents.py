@@ -1,0 +1,149 @@
+"""A sheet as text, LaTeX and Markdown."""
+
+import itertools
+import re
+import textwrap
+from collections.abc import Callable
+
+from autograd.explain.printing.notation import Notation
+from autograd.explain.printing.sheet import Line, Note, Sheet
+from autograd.explain.printing.spelling import code_point, width
+from autograd.explain.simplifying.formulas import number_in
+
+WIDTH = 100  # of text
+WIDEST_FORMULA = 52  # that the other lines' shapes still line up with
+LATEX_WIDTH = 62  # of the right side of an equation, in letters
+BREAKS = (" + ", " - ", " − ", " ⊙ ", r" \odot ", r" \, ", r" \cdot ", " / ", " = ")
+
+
+def pieces(formula: str) -> list[tuple[int, str]]:
+    """The formula in pieces, each with how bad it is to start a new line with it. 0 is best."""
+    found, braces, brackets, previous = [(0, "")], 0, "", ""
+    for token in re.finditer(r"\\[^a-zA-Z]|.", formula):
+        c, at = token[0], token.start()
+        is_after_comma = previous + c == ", " and brackets.endswith("(")
+        if not braces and (formula.startswith(BREAKS, at) or is_after_comma):
+            is_between_terms = is_after_comma or formula[at + 1] in "+-−="
+            found.append((2 * len(brackets) + (not is_between_terms), ""))
+        elif not braces and (previous + c == ")[" or formula.endswith("}(", 0, at)):
+            found.append((2 * len(brackets) + 5, ""))
+        braces += (c == "{") - (c == "}")
+        if not braces and c in ("(", "[", ")", "]"):
+            brackets = brackets + c if c in "([" else brackets[:-1]
+        found[-1], previous = (found[-1][0], found[-1][1] + c), c
+    return found
+
+
+def wrapped(formula: str, most: int, measure: Callable[[str], int] = width) -> list[str]:
+    rows, waiting = [], pieces(formula)
+    while waiting:
+        widths = list(itertools.accumulate(measure(piece) for _, piece in waiting[:most]))
+        ends = [i for i in range(2, len(widths)) if most / 3 <= widths[i - 1] <= most]
+        end = min(ends[::-1] or [2], key=lambda i: waiting[i][0] if i < len(waiting) else 0)
+        end = len(waiting) if widths[-1] <= most else end
+        rows.append("".join(piece for _, piece in waiting[:end]))
+        waiting = waiting[end:]
+    return rows
+
+
+def _latex_width(source: str) -> int:
+    """About how many letters wide this is when it is set."""
+    source = re.sub(r"\\frac\{\\partial [^{}]*\}", "", source)
+    source = re.sub(r"\\(bigg[lr]|math\w+|frac|hat|begin\{\w+\}|end\{\w+\})", "", source)
+    return len(re.sub(r"\\[a-zA-Z]+|\\.", "x", re.sub(r"[{}_^]", "", source)))
+
+
+def _note(note: Note, write: Notation) -> str:
+    before, after = (r"$\displaystyle ", "$") if write.latex else ("", "")
+    parts = (x if isinstance(x, str) else before + write.formula(x) + after for x in note)
+    return f"({''.join(parts)})"
+
+
+def _padded(text: str, columns: int) -> str:
+    return text + " " * (columns - width(text))
+
+
+def text(sheet: Sheet, write: Notation) -> str:
+    sections = [_section_as_text(title, lines, write) for title, lines in sheet.sections()]
+    return "\n\n".join([sheet.cut, *sections] if sheet.cut else sections)
+
+
+def _section_as_text(title: str, lines: list[Line], write: Notation) -> str:
+    """Formulas, shapes and values stand in columns, and notes stand under their formulas."""
+    digits = len(str(len(lines)))
+    numbers = [f"{i:>{digits}}. " * (title == "Backward") for i in range(1, len(lines) + 1)]
+    left = max(width(write(line.left)) for line in lines)
+    starts = [f"  {n}{_padded(write(line.left), left)}" for n, line in zip(numbers, lines)]
+    widths = [width(start + line.right_side(write)) for start, line in zip(starts, lines)]
+    widest = max((n for n in widths if n <= WIDEST_FORMULA), default=0)
+    shape_width = max(len(line.shape) for line in lines)
+    indent = " " * (len(numbers[0]) + left + 4)
+    room = max(WIDTH - len(indent), 60)
+    rows = [title]
+    for start, line in zip(starts, lines):
+        first, *more = wrapped(line.right_side(write), room - 10)
+        rows += [start + first, *(indent + row for row in more)]
+        rows[-1] = f"{_padded(rows[-1], widest)}   {line.shape:<{shape_width}}"
+        value = write.numbers(line.value) if line.is_small else ""
+        if not value or width(rows[-1]) + 2 + len(value) <= WIDTH:
+            rows[-1] += f"  {value}"
+        elif len(value) <= room:
+            rows.append(f"{indent[:-1]}= {value}")
+        else:
+            rows += f"{indent[:-1]}= {value}".replace("], [", f"],\n{indent}  [").split("\n")
+        for note in line.notes:
+            words = textwrap.wrap(_note(note, write), room)
+            rows += [f"{indent} {' ' * (i > 0)}{row}" for i, row in enumerate(words)]
+    return "\n".join(row.rstrip() for row in rows)
+
+
+def _value(line: Line, write: Notation) -> str:
+    if not line.is_small or number_in(line.right) is not None:
+        return ""
+    whole = "" if line.left is line.symbol else rf", \quad {write(line.symbol)}"
+    return f"{whole} = {write.numbers(line.value)}"
+
+
+def _line_as_latex(number: str, line: Line, write: Notation) -> str:
+    first, *more = wrapped(line.right_side(write), LATEX_WIDTH, _latex_width)
+    rows = [f"{number}{write(line.left)} &{first}", *(rf"&\qquad {row}" for row in more)]
+    value = _value(line, write)
+    if value and line.right and _latex_width((more or [first])[-1] + value) > LATEX_WIDTH:
+        rows.append("&" + value.removeprefix(","))
+    else:
+        rows[-1] += value
+    rows[-1] += rf" \tag*{{{line.shape}}}"  # at the margin, it takes no room from the other rows
+    notes = [_note(note, write) for note in line.notes]
+    rows += [rf"&\quad \parbox[t]{{11cm}}{{\raggedright\small {note}}}" for note in notes]
+    return " \\\\*\n".join(rows)
+
+
+def latex(sheet: Sheet, write: Notation, standalone: bool) -> str:
+    parts = [sheet.cut] if sheet.cut else []
+    for title, lines in sheet.sections():
+        numbers = (rf"{i}. \quad " * (title == "Backward") for i in itertools.count(1))
+        body = " \\\\[1ex]\n".join(_line_as_latex(n, x, write) for n, x in zip(numbers, lines))
+        parts.append(f"\\subsection*{{{title}}}\n\\begin{{align*}}\n{body}\n\\end{{align*}}")
+    source = "\n\n".join(parts)
+    if standalone:
+        preamble = [
+            "\\documentclass[fleqn]{article}",
+            "\\usepackage{amsmath}",
+            "\\usepackage[margin=2cm]{geometry}",
+            "\\allowdisplaybreaks",
+        ]
+        source = "\n".join([*preamble, "\\begin{document}", source, "\\end{document}", ""])
+    return re.sub(r"[^\x00-\x7f]", lambda c: code_point(c[0]), source)  # pdflatex has no others
+
+
+def markdown(sheet: Sheet, write: Notation) -> str:
+    parts = [f"*{sheet.cut}*"] if sheet.cut else []
+    for title, lines in sheet.sections():
+        items = []
+        for i, line in enumerate(lines, 1):
+            bullet = f"{i}." if title == "Backward" else "-"
+            formula = rf"{line.equation(write)}{_value(line, write)} \qquad \text{{{line.shape}}}"
+            notes = "".join(f" {_note(note, write)}" for note in line.notes)
+            items.append(rf"{bullet} $\displaystyle {formula}${notes}")
+        parts += [f"**{title}**", "\n".join(items)]
+    return "\n\n".join(parts) + "\n"

@@ -1,0 +1,393 @@
+"""How formulas are written, in text and in LaTeX. An operation not listed here is `name(x, y)`."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from autograd.explain.printing import spelling
+from autograd.explain.simplifying.formulas import (
+    BLANK,
+    NAMED_NUMBERS,
+    REST,
+    SOFTMAXES,
+    Shape,
+    entry,
+    is_elementwise,
+    is_gradient,
+    is_identity,
+    is_range,
+    is_scalar,
+    lines_up,
+    number_in,
+    over,
+    reduced_axes,
+    swaps_last_axes,
+)
+from autograd.graph import Operation
+from autograd.ops import known
+from autograd.program.program import Step
+
+LOGIC, SUM, SIGN, QUOTIENT, ENTRYWISE, MATRIX, PREFIX, POWER, ATOM = range(9)  # loosest first
+Written: TypeAlias = tuple[str, int]  # the text, and how tightly it binds
+
+# operation: (text, LaTeX, how tightly it binds, how tightly each argument must)
+FORMS: dict[Operation, tuple[str, str, int, tuple[int, ...]]] = {
+    known.add: ("#0 + #1", "#0 + #1", SUM, (SUM, QUOTIENT)),
+    known.subtract: ("#0 − #1", "#0 - #1", SUM, (SUM, QUOTIENT)),
+    known.negative: ("−#0", "-#0", SIGN, (QUOTIENT,)),
+    known.remainder: ("#0 mod #1", r"#0 \bmod #1", LOGIC, (PREFIX, PREFIX)),
+    known.floor_divide: ("⌊#0 / #1⌋", r"\lfloor #0 / #1 \rfloor", ATOM, (MATRIX, POWER)),
+    known.absolute: ("|#0|", r"\lvert #0 \rvert", ATOM, (LOGIC,)),
+    known.logical_or: ("#0 ∨ #1", r"#0 \vee #1", LOGIC, (PREFIX, PREFIX)),
+} | {
+    op: (f"[#0 {text} #1]", f"[#0 {latex} #1]", ATOM, (SUM, SUM))
+    for op, text, latex in [
+        (known.greater, ">", ">"),
+        (known.less, "<", "<"),
+        (known.equal, "=", "="),
+        (known.not_equal, "≠", r"\neq"),
+        (known.greater_equal, "≥", r"\geq"),
+        (known.less_equal, "≤", r"\leq"),
+    ]
+}
+FUNCTION_NAMES = {
+    known.sigmoid: "σ",
+    known.one_hot: "onehot",
+    known.log_softmax: "log softmax",
+    known.broadcast_to: "broadcast",
+    known.scatter_add: "scatter",
+    known.maximum: "max",
+    known.minimum: "min",
+}
+SIGNS = {known.sum: ("Σ", r"\sum"), known.prod: ("Π", r"\prod")}
+REDUCTIONS = (known.sum, known.mean, known.max, known.min, known.prod, known.logsumexp)
+# Options of built-in operations that say nothing to a reader, and values that go without saying.
+UNSPOKEN = ("edges", "lengths", "optimize", "classes", "dtype", "spec")
+USUAL = {"ddof": 0, "k": 0, "offset": 0, "axis1": 0, "axis2": 1, "keepdims": False}
+SUPERSCRIPTS = str.maketrans("0123456789−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
+LONGEST_IN_FRACTION = 70  # characters of LaTeX; a fraction cannot be split between lines
+
+
+class Notation:
+    """Writes a formula, which is a Step, as text or as LaTeX."""
+
+    def __init__(
+        self, loss: str, names: Iterable[str], counts: dict[int, Step], digits: int, latex: bool
+    ) -> None:
+        self.loss, self.counts, self.digits, self.latex = loss, counts, digits, latex
+        self._spell = spelling.latex_name if latex else spelling.text_name
+        self._spellings = Counter(map(self._spell, set(names)))
+        self._is_flat = False  # inside a fraction or an exponent, a fraction would be tiny
+        self._around: list[Step] = []  # the step that is being written, after those it is in
+        self._as_coded = False
+
+    def either(self, text: str, latex: str) -> str:
+        return latex if self.latex else text
+
+    def words(self, text: str) -> str:
+        return self.either(spelling.printable(text), spelling.latex_word(text))
+
+    def name(self, name: str) -> str:
+        """Two names that would look alike, such as W1 and W_1, are written as they are."""
+        return self._spell(name) if self._spellings[self._spell(name)] < 2 else self.words(name)
+
+    def numbers(self, array: Any, digits: int | None = None) -> str:
+        array = np.asarray(array)
+        if array.ndim == 0:
+            return spelling.numeral(float(array), digits or self.digits, self.latex)
+        if self.latex and array.ndim <= 2:
+            rows = r" \\ ".join(" & ".join(map(self.numbers, row)) for row in np.atleast_2d(array))
+            return rf"\begin{{bmatrix}} {rows} \end{{bmatrix}}"
+        return f"[{', '.join(self.numbers(part, digits) for part in array)}]"
+
+    def formula(self, step: Step, as_coded: bool = False) -> str:
+        """A whole side of an equation. as_coded keeps `keepdims=True` in sight."""
+        only_drops_axes = lines_up(step) and 1 not in step.shape and is_elementwise(step.args[0])
+        self._as_coded = as_coded and not only_drops_axes
+        return self(step.args[0] if lines_up(step) and not self._as_coded else step)
+
+    def __call__(self, step: Any, at_least: int = LOGIC) -> str:
+        if not isinstance(step, Step):
+            return self.words(_literal(step))
+        if step.op is known.cast and step.dtype.kind == "f":
+            return self(step.args[0], at_least)
+        self._around.append(step)
+        text, binding = self._written(step)
+        self._around.pop()
+        return text if binding >= at_least else self._bracketed(text)
+
+    def _flat(self, step: Step, at_least: int = LOGIC) -> str:
+        before, self._is_flat = self._is_flat, True
+        text = self(step, at_least)
+        self._is_flat = before
+        return text
+
+    def _bracketed(self, text: str, left: str = "(", right: str = ")") -> str:
+        # Unlike \left and \right, these may stand on different lines.
+        is_tall = self.latex and not self._is_flat and re.search(r"\\frac|\\sum|\\prod", text)
+        return rf"\biggl{left}{text}\biggr{right}" if is_tall else f"{left}{text}{right}"
+
+    def _written(self, step: Step) -> Written:
+        op = step.op
+        if op is None:
+            return self._constant(step) if step.is_constant else self._symbol(step)
+        if op in FORMS:
+            text, latex, binding, needs = FORMS[op]
+            parts = [self(arg, need) for arg, need in zip(step.args, needs)]
+            form = self.either(text, latex)
+            return re.sub(r"#(\d)", lambda slot: parts[int(slot[1])], form), binding
+        if op in REDUCTIONS:
+            return self._reduction(step, step.shape)
+        if lines_up(step) and (written := self._lined_up(step)):
+            return written
+        special = WRITERS.get(op)
+        return (special and special(self, step)) or self._function(step, step.options)
+
+    def _function(self, step: Step, options: dict[str, Any]) -> Written:
+        op: Any = step.op
+        if op.built_in and step.operands and "axis" in options and op is not known.roll:
+            rank = len(step.operands[0].shape)
+            usual = (rank - 1,) if op in SOFTMAXES else tuple(range(rank))
+            if op in (*SOFTMAXES, *REDUCTIONS) or rank == 1:
+                axes = reduced_axes(step)
+                axis = axes[0] if len(axes) == 1 else axes
+                options = options | {"axis": None if axes == usual else axis}
+        parts = [self(arg) for arg in step.args] + [
+            self.words(f"{key}={_literal(value)}")
+            for key, value in options.items()
+            if not op.built_in or not _goes_without_saying(op, key, value)
+        ]
+        if op is known.einsum:
+            parts.insert(0, self.words(options["spec"].replace("->", "→")))
+        name = FUNCTION_NAMES.get(op, op.name)
+        return self.words(name) + self._bracketed(", ".join(parts)), ATOM
+
+    def _symbol(self, step: Step, place: str = "") -> Written:
+        if step is BLANK or step is REST:
+            blank = self.either("_" * 20, r"\underline{\hspace{4cm}}")
+            return blank if step is BLANK else self.either("...", r"\cdots"), ATOM
+        name = self.name(str(step.name)) + place
+        if not is_gradient(step):
+            return name, ATOM
+        top, bottom = (self.either("∂", r"\partial ") + x for x in (self.name(self.loss), name))
+        is_fraction = self.latex and not self._is_flat
+        return rf"\frac{{{top}}}{{{bottom}}}" if is_fraction else f"{top}/{bottom}", PREFIX
+
+    def _constant(self, step: Step) -> Written:
+        value = number_in(step)
+        if value is None:
+            if is_range(step):
+                return self._range(step.size), ATOM
+            return "I" if is_identity(step) else self.words(_literal(step.example)), ATOM
+        if value in NAMED_NUMBERS:
+            return self.either(*NAMED_NUMBERS[value]), ATOM
+        text = self.numbers(value, spelling.digits_in_formula(value))
+        return text, SIGN if value < 0 else MATRIX if "10^" in text else ATOM
+
+    def _range(self, n: int) -> str:
+        return f"{self.words('arange')}({self(self.counts[n]) if n in self.counts else n})"
+
+    def _reads_rightly(self, shape: Shape, rank: int) -> bool:
+        """A reader takes Σ_columns(A) as a column if it meets a matrix, and else as a vector."""
+        keeps = len(shape) == rank
+        for step in self._around[-2::-1]:
+            if not is_elementwise(step):
+                return not keeps
+            if step.shape != shape:
+                others = [len(x.shape) for x in step.operands if x.shape != shape]
+                return keeps == (max(others) >= rank)
+        return True
+
+    def _reduction(self, step: Step, shape: Shape) -> Written:
+        (x,), axes = step.args, reduced_axes(step)
+        keeps = len(shape) == len(x.shape)
+        is_clear = self._reads_rightly(shape, len(x.shape)) and not (keeps and self._as_coded)
+        is_broadcast = len(self._around) < 2 or is_elementwise(self._around[-2])
+        is_leading = axes == tuple(range(len(axes))) and is_broadcast
+        if not (is_clear or is_leading or math.prod(shape) == 1):
+            axis = axes[0] if len(axes) == 1 else axes
+            return self._function(step, {"axis": axis, "keepdims": keeps})
+        if math.prod(shape) == 1:
+            which = ""
+        elif len(x.shape) == 2 and axes:
+            which = ("rows", "columns")[axes[0]]
+        else:
+            which = f"axis{axes[0]}" if len(axes) == 1 else f"axis{axes}".replace(" ", "")
+        return self._sign(step.op, which and self.words(which)) + self._bracketed(self(x)), POWER
+
+    def _sign(self, op: Any, below: str) -> str:
+        sign = self.either(*SIGNS[op]) if op in SIGNS else self.words(op.name)
+        return sign + self.either(f"_{below}", f"_{{{below}}}") if below else sign
+
+    def _lined_up(self, step: Step) -> Written | None:
+        """A reshape that only adds or removes axes of length 1."""
+        (x,) = step.args
+        if is_scalar(x):
+            return self._written(x.args[0] if x.op is known.cast and x.dtype.kind == "f" else x)
+        if x.op in REDUCTIONS:
+            whole, axes = x.args[0].shape, reduced_axes(x)
+            rest = tuple(n for i, n in enumerate(whole) if i not in axes)
+            if step.shape in (rest, tuple(1 if i in axes else n for i, n in enumerate(whole))):
+                return self._reduction(x, step.shape)
+        if 1 in x.shape:
+            return None
+        key = ", ".join(self.words("None" if n == 1 else ":") for n in step.shape)
+        return f"{self(x, ATOM)}[{key}]", ATOM
+
+    def _multiply(self, step: Step) -> Written:
+        a, b = step.args
+        if is_scalar(a) or is_scalar(b):
+            right = self(b, MATRIX)
+            dot, space = self.either(" · ", r" \cdot "), self.either(" ", r" \, ")
+            gap = dot if right[0].isdigit() else space
+            return self(a, MATRIX) + gap + right, MATRIX
+        is_entrywise = a.op is known.multiply and a.args[1].op not in MATRIX_PRODUCTS
+        left = self(a, ENTRYWISE if is_entrywise else PREFIX)
+        return left + self.either(" ⊙ ", r" \odot ") + self(b, PREFIX), ENTRYWISE
+
+    def _divide(self, step: Step) -> Written:
+        a, b = step.args
+        if not self.latex or self._is_flat or len(below := self._flat(b)) > LONGEST_IN_FRACTION:
+            return f"{self(a, ENTRYWISE)} / {self(b, POWER)}", QUOTIENT
+        above = self(a)
+        if len(above) <= LONGEST_IN_FRACTION and not re.search(r"\\frac|\\sum", above):
+            return rf"\frac{{{above}}}{{{below}}}", PREFIX
+        is_entrywise = not (is_scalar(a) or is_scalar(b))
+        gap = r" \odot " if is_entrywise else r" \, "
+        above = self(a, PREFIX if is_entrywise and a.op is not known.multiply else ENTRYWISE)
+        gap = r" \cdot " if above[0].isdigit() else gap
+        return rf"\frac{{1}}{{{below}}}{gap}{above}", ENTRYWISE
+
+    def _raised(self, base: Step, text: str, latex: str) -> Written:
+        written = self(base, ATOM)
+        # A browser needs the braces to raise a tall bracket, but a long part must be free to wrap.
+        is_long = written.endswith(")") and len(written) > LONGEST_IN_FRACTION
+        is_name = base.op is None and not base.is_constant and not is_gradient(base)
+        if self.latex and not is_long and not (is_name and written.endswith("}")):
+            written = f"{{{written}}}"
+        return written + self.either(text, f"^{{{latex}}}"), POWER
+
+    def _power(self, step: Step) -> Written:
+        base, exponent = step.args
+        text = self._flat(exponent)
+        if re.fullmatch("−?[0-9]+", text):
+            return self._raised(base, text.translate(SUPERSCRIPTS), text)
+        return self._raised(base, f"^{self(exponent, ATOM)}", text)
+
+    def _sqrt(self, step: Step) -> Written:
+        if not self.latex:
+            inside = self(step.args[0])
+            return "√" + (inside if step.args[0].op is None else f"({inside})"), POWER
+        inside = self._flat(step.args[0])
+        if len(inside) > 2 * LONGEST_IN_FRACTION:
+            return self._raised(step.args[0], "", "1/2")
+        return rf"\sqrt{{{inside}}}", POWER
+
+    def _transpose(self, step: Step) -> Written | None:
+        (x,) = step.args
+        if not swaps_last_axes(step):
+            return None
+        if x.op is known.inv:
+            return self._raised(x.args[0], "⁻ᵀ", r"-\top")
+        return self._raised(x, "ᵀ", r"\top")
+
+    def _inverse(self, step: Step) -> Written:
+        x = step.args[0]
+        if swaps_last_axes(x):
+            return self._raised(x.args[0], "⁻ᵀ", r"-\top")
+        return self._raised(x, "⁻¹", "-1")
+
+    def _matmul(self, step: Step) -> Written:
+        a, b = step.args
+        gap = self.either(" ", r" \, ")
+        if step.op is known.outer:
+            return self(a, MATRIX) + gap + self._raised(b, "ᵀ", r"\top")[0], MATRIX
+        if len(a.shape) == 1 and a.op is known.matmul and swaps_last_axes(a.args[0]):
+            row = self._raised(a.args[1], "ᵀ", r"\top")[0]  # (Aᵀ x)ᵀ y is xᵀ A y
+            left = row + gap + self(a.args[0].args[0], PREFIX)
+        elif len(a.shape) == 1:
+            left = self._raised(a, "ᵀ", r"\top")[0]
+        else:
+            left = self(a, MATRIX)
+        # (A B) x is A (B x), so a product of matrices on the right needs no brackets either.
+        is_chain = b.op is known.matmul and len(b.args[0].shape) == 2 and len(a.shape) <= 2
+        return left + gap + self(b, MATRIX if is_chain else PREFIX), MATRIX
+
+    def _broadcast(self, step: Step) -> Written | None:
+        value = number_in(step.args[0])
+        if value not in (0, 1):
+            return None
+        return self.either("ones", r"\mathbf{1}") if value else "0", ATOM
+
+    def _index(self, step: Step) -> Written:
+        x, *key = step.args
+        if step.op is known.pick and len(x.shape) > 2:
+            return self._function(step, {})
+        rows = [self._range(x.shape[0])] if step.op is known.pick and len(x.shape) == 2 else []
+        place = f"[{', '.join([*rows, *map(self, [*key, *step.options.values()])])}]"
+        if step.op is entry and x.op is None and not x.is_constant:
+            return self._symbol(x, place)
+        return self(x, ATOM) + place, ATOM
+
+    def _over(self, step: Step) -> Written:
+        letter, body = step.args
+        op = step.options["reduction"]
+        if op is not known.sum:
+            return self._sign(op, self(letter)) + self._bracketed(self(body)), POWER
+        term = body
+        while term.op is over:
+            term = term.args[1]
+        # In a / b c, the c would look divided.
+        binding = QUOTIENT if term.op is known.divide else MATRIX
+        return f"{self._sign(op, self(letter))} {self(body, QUOTIENT)}", binding
+
+    def _norm(self, step: Step) -> Written | None:
+        if step.options.get("ord") is not None or not is_scalar(step):
+            return None
+        inside = self(step.args[0])
+        return self.either(f"‖{inside}‖", rf"\lVert {inside} \rVert"), ATOM
+
+
+MATRIX_PRODUCTS = (known.matmul, known.outer)
+WRITERS: dict[Operation, Callable[[Notation, Step], Written | None]] = {
+    known.multiply: Notation._multiply,
+    known.divide: Notation._divide,
+    known.power: Notation._power,
+    known.sqrt: Notation._sqrt,
+    known.transpose: Notation._transpose,
+    known.inv: Notation._inverse,
+    known.matmul: Notation._matmul,
+    known.outer: Notation._matmul,
+    known.broadcast_to: Notation._broadcast,
+    known.index: Notation._index,
+    known.pick: Notation._index,
+    known.output: Notation._index,
+    known.norm: Notation._norm,
+    entry: Notation._index,
+    over: Notation._over,
+}
+
+
+def _goes_without_saying(op: Operation, key: str, value: Any) -> bool:
+    is_usual = key in USUAL and isinstance(value, int) and value == USUAL[key]
+    return value is None or is_usual or key in UNSPOKEN or (op, key) == (known.scatter_add, "shape")
+
+
+def _literal(value: Any) -> str:
+    """An index or an option, as short text."""
+    if isinstance(value, np.ndarray | np.generic):
+        is_short = value.size <= 12 and value.ndim <= 2
+        return str(value.tolist()) if is_short else f"array{value.shape}"
+    if isinstance(value, list | tuple):
+        items = ", ".join(map(_literal, value))
+        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+    if isinstance(value, slice):
+        bounds = (value.start, value.stop, value.step)[: 2 if value.step is None else 3]
+        return ":".join("" if bound is None else str(bound) for bound in bounds)
+    if value is None or isinstance(value, int | float | str | np.dtype):
+        return str(value)
+    return "..." if value is Ellipsis else getattr(value, "__name__", type(value).__name__)

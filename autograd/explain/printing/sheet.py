@@ -1,0 +1,77 @@
+"""What a derivation shows: lines in sections. Text, LaTeX, the picture and the page all read it."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+from autograd.explain.printing.notation import Notation
+from autograd.explain.simplifying.formulas import BLANK, is_gradient
+from autograd.program.program import Step
+from autograd.support.arrays import Array
+
+LARGEST_SHOWN, LARGEST_GIVEN_IN_AN_EXERCISE, LONGEST_ROW = 6, 24, 8  # entries
+
+Note: TypeAlias = tuple[Step | str, ...]  # formulas and words, in reading order
+
+
+@dataclass
+class Line:
+    """`left = right`, about one value or its gradient. A given value has no right side."""
+
+    symbol: Step
+    left: Step  # the symbol, or in index notation one entry of it
+    right: Step | None
+    value: Array | None  # None where an exercise hides it
+    sources: list[str] = field(default_factory=list)  # the names of its neighbours in the graph
+    notes: list[Note] = field(default_factory=list)
+    largest_shown: int = LARGEST_SHOWN
+
+    @property
+    def name(self) -> str:
+        return str(self.symbol.name)
+
+    @property
+    def shape(self) -> str:
+        return str(self.symbol.shape) if self.symbol.shape else "scalar"
+
+    @property
+    def is_small(self) -> bool:
+        fits_a_row = max(self.symbol.shape[-1:], default=1) <= LONGEST_ROW
+        return self.value is not None and 0 < self.value.size <= self.largest_shown and fits_a_row
+
+    def right_side(self, write: Notation) -> str:
+        """The right side, with its equals sign."""
+        if self.right is None:
+            return ""
+        return f" = {write.formula(self.right, as_coded=not is_gradient(self.symbol))}"
+
+    def equation(self, write: Notation) -> str:
+        return write(self.left) + self.right_side(write)
+
+
+@dataclass
+class Sheet:
+    given: list[Line]
+    forward: list[Line]
+    backward: list[Line]
+    closed: list[Line]  # the gradients of the givens, each as one formula
+    cut: str | None  # says what was left out of a long graph
+
+    def sections(self) -> list[tuple[str, list[Line]]]:
+        titles = ("Given", "Forward", "Backward", "In closed form")
+        parts = zip(titles, (self.given, self.forward, self.backward, self.closed))
+        return [(title, lines) for title, lines in parts if lines]
+
+    def with_lines(self, change: Callable[[Line], Line]) -> "Sheet":
+        parts = (self.forward, self.backward, self.closed)
+        forward, backward, closed = (list(map(change, lines)) for lines in parts)
+        return replace(self, forward=forward, backward=backward, closed=closed)
+
+    def with_blanks(self, hidden: Collection[str]) -> "Sheet":
+        def blank(line: Line) -> Line:
+            meanings = [x for x in line.notes if "count" in getattr(x[0], "options", ())]  # of n
+            return replace(line, right=BLANK, value=None, notes=meanings)
+
+        backward = [blank(line) if line.name in hidden else line for line in self.backward]
+        given = [replace(x, largest_shown=LARGEST_GIVEN_IN_AN_EXERCISE) for x in self.given]
+        return replace(self, given=given, backward=backward, closed=[])

@@ -1,0 +1,140 @@
+"""Choose the values that get a line of their own, and give each a name."""
+
+import inspect
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from autograd.explain.recording.values import Recording
+from autograd.explain.simplifying.formulas import is_scalar, lines_up
+from autograd.explain.simplifying.recognise import normalised, trace
+from autograd.ops import known
+from autograd.program.program import Step
+
+ROLES = {known.linear: "a", known.softmax: "p", normalised: "xhat"} | dict.fromkeys(
+    (known.relu, known.sigmoid, known.tanh, known.softplus), "h"
+)
+WRITTEN_BY_NAME = (known.relu, known.softmax, known.log_softmax)  # although they are inline
+# These hand their gradient on with at most a sign, so what they feed is short to write.
+PASSING = (
+    *(known.add, known.subtract, known.negative, known.sum),
+    *(known.reshape, known.transpose, known.cast, known.identity),
+)
+NO_ROLE = "u"
+
+
+def users_of(recording: Recording) -> defaultdict[Step, list[Step]]:
+    users = defaultdict(list)
+    for step in recording.program.steps:
+        for x in step.operands:
+            users[x].append(step)
+    return users
+
+
+def choose_lines(recording: Recording, simplify: bool) -> list[Step]:
+    """The steps that get a line. Each other step is written inside the formula that uses it."""
+    users, tracked = users_of(recording), recording.tracked()
+    steps = [step for step in recording.program.steps if step in tracked]
+    lines = {recording.result}
+    has_short_gradient: dict[Step, bool] = {}
+    for step in reversed(steps):
+        op: Any = step.op
+        if step.dtype is None:  # several outputs: each of them is a value
+            lines.update(step.operands)
+            has_short_gradient[step] = False
+            continue
+        if len(users[step]) != 1:
+            lines.add(step)
+            continue
+        (user,) = users[step]
+        passes = user.op in PASSING or simplify and _only_scales(user, tracked)
+        has_short_gradient[step] = passes and (user in lines or has_short_gradient[user])
+        if (
+            step.name
+            or step in recording.has_unkept_uses
+            or (op in ROLES and not (op is known.softplus and has_short_gradient[step]))
+            or _is_written_several_times(step, user)
+            or op is known.output
+            or _role_in_normalised(step, user)
+            or not (op.built_in or op.inline or op is trace)
+            or (not has_short_gradient[step] and len(tracked.intersection(step.operands)) > 1)
+        ):
+            lines.add(step)
+    sizes: dict[Step, int] = {}
+    for step in steps:  # no line may have too many operations
+        # A reader takes a sum one term at a time, so only its longest term counts.
+        is_sum = step.op in (known.add, known.subtract) and simplify
+        measure: Any = max if is_sum and (step in lines or has_short_gradient[step]) else sum
+        inside = [x for x in step.operands if x in sizes and x not in lines]
+        while inside and measure(sizes[x] for x in inside) >= (12 if simplify else 7):
+            lines.add(largest := max(inside, key=sizes.__getitem__))
+            inside.remove(largest)
+        sizes[step] = 1 + measure([0, *(sizes[x] for x in inside)])
+    return [step for step in steps if step in lines]
+
+
+def _is_written_several_times(step: Step, user: Step) -> bool:
+    """Whether a long value would turn up again in the user's rule, or in its index notation."""
+    is_long = step.op is known.matmul or step.op is known.reshape and not lines_up(step)
+    repeats = user.op in (known.softmax, known.max, known.min, known.linear)
+    return is_long and repeats and step is user.args[0]
+
+
+def _only_scales(step: Step, tracked: Collection[Step]) -> bool:
+    if step.op in (known.multiply, known.divide):
+        others = [x for x in step.operands if x not in tracked]
+        return len(step.operands) - len(others) == 1 and all(map(is_scalar, others))
+    is_quadratic_form = step.op is known.matmul and is_scalar(step)  # as in xᵀ A x
+    return step.op in (known.mean, trace) or is_quadratic_form
+
+
+def _role_in_normalised(step: Step, user: Step) -> str | None:
+    if user.op is normalised and user.args[2] is step:
+        return "sigma" if user.options["divides"] else "r"
+    return None
+
+
+def parameter_name(step: Step, user: Step) -> str | None:
+    """What a fused operation, such as a loss, calls this input."""
+    op: Any = user.op
+    is_hidden_layer = step.op is not None and op is known.linear
+    if op.inline and op not in (*WRITTEN_BY_NAME, normalised) and not is_hidden_layer:
+        with suppress(IndexError, ValueError):
+            position = [x is step for x in user.args].index(True)
+            return list(inspect.signature(op.forward).parameters)[position]
+    return None
+
+
+def _role(step: Step, user: Step, recording: Recording) -> str:
+    """A letter for the part that a value plays."""
+    if name := parameter_name(step, user) or _role_in_normalised(step, user):
+        return name
+    if step.op:
+        return ROLES.get(step.op, NO_ROLE)
+    if step in recording.gradients:
+        return "x"
+    value = recording.values[step]
+    is_dropout = user.op is known.multiply and value.any() and len(np.unique(value)) == 2
+    return "mask" if value.dtype == bool or is_dropout and value.min() == 0 else "c"
+
+
+def choose_names(recording: Recording, steps: list[Step], taken: Iterable[str]) -> dict[Step, str]:
+    """Users' names come first. A name that several values want is numbered: W0, W1."""
+    users, used = users_of(recording), set(taken)
+    wishes = {step: step.name or _role(step, users[step][0], recording) for step in steps}
+    given, wanted = Counter(step.name for step in steps), Counter(wishes.values())
+    names = {x: x.name for x in steps if x.name and given[x.name] == 1 and x.name not in used}
+    used.update(names.values())
+    numbers = defaultdict[str, Any](itertools.count)
+    for step, wish in wishes.items():
+        if step not in names:
+            name = wish
+            while name in used or (name == wish and wanted[wish] > 1):
+                name = f"{wish}{'_' * wish[-1].isdigit()}{next(numbers[wish])}"
+            used.add(name)
+            names[step] = name
+    return names

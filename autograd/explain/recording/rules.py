@@ -1,0 +1,232 @@
+"""The formulas of one line: the engine's own sweep runs the real rules under the tracer."""
+
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd.backprop import chain_rule, history, sweep
+from autograd.explain.recording.counts import Counts
+from autograd.explain.recording.names import WRITTEN_BY_NAME
+from autograd.explain.recording.values import Recording
+from autograd.explain.simplifying.formulas import (
+    Shape,
+    is_elementwise,
+    make,
+    number,
+    program_of,
+    reduced_axes,
+)
+from autograd.graph import Node, Operation, Value, no_grad, switched
+from autograd.ops import known
+from autograd.program.program import Step, apply_step
+from autograd.program.tracer import Tracer
+
+# Operations that exist for the computer's sake, as a textbook writes them. These are values, not
+# derivatives. They hold with the rule that 0 / 0, and 0 times anything, count as 0.
+TEXTBOOK: dict[Operation, Callable[..., Value]] = {
+    known.identity: lambda x: x,
+    known.positive: lambda x: x,
+    known.reordered_copy: lambda x, order: x,
+    known.fabs: np.absolute,
+    known.square: lambda x: x**2,
+    known.reciprocal: lambda x: 1 / x,
+    known.log1p: lambda x: np.log(1 + x),
+    known.expm1: lambda x: np.exp(x) - 1,
+    known.one_minus_sigmoid: lambda x: 1 - known.sigmoid(x),
+    known.softmax_of_pair: lambda a, b: known.sigmoid(a - b),
+    known.sech_squared: lambda x: 1 - np.tanh(x) ** 2,
+    known.divide_or_zero: lambda a, b: a / b,
+    known.divide_keeping_zero: lambda a, b: a / b,
+    known.weigh: lambda w, x: w * x,
+    known.xlogy: lambda x, y: x * np.log(y),
+    known.log_or_zero: np.log,
+    known.exponent_minus_one: lambda p, x: p - 1,
+    known.equals_extreme: lambda x, extreme: x == extreme,
+    known.centered: lambda x, axis: x - x.mean(axis=axis, keepdims=True),
+    known.unit_vector: lambda x, axis: x / _length(x, axis),
+    known.keep: lambda x, share: x * share,
+    known.share_of_maximum: lambda a, b: (a > b) + (a == b) / 2,
+    known.softmax_or_zero: lambda x, axis: known.softmax(x, axis=axis),
+}
+ON_TRUTH_VALUES: dict[Operation, Callable[..., Value]] = {
+    known.logical_not: lambda a: 1.0 - a,
+    known.bitwise_and: lambda a, b: a * b,
+    known.bitwise_or: np.logical_or,
+}
+
+
+def _length(x: Value, axis: Any) -> Value:
+    squares = (x**2).sum(axis=axis, keepdims=True)
+    return np.linalg.norm(x) if squares.size == 1 else np.sqrt(squares)
+
+
+class Path(NamedTuple):
+    """What one use of a named value adds to its gradient."""
+
+    source: Step
+    formula: Step
+
+
+class Broadcast(NamedTuple):
+    source: Step
+    is_itself: bool  # if not, a value that is made from the source was broadcast
+    shape: Shape
+    wider: Shape
+
+
+class Traced(NamedTuple):
+    formula: Step
+    sources: list[Step]  # the named values that it uses
+    paths: list[Path]
+    broadcasts: list[Broadcast]
+
+
+def trace_line(
+    line: Step,
+    upstream: Step,
+    symbols: Mapping[Step, Step],
+    tracked: Collection[Step],
+    recording: Recording,
+    counts: Counts,
+) -> Traced:
+    """The line's formula in the symbols, and what the upstream gradient sends to each of them."""
+    tracer = _tracer()
+    uses: dict[Node, Step] = {}
+    broadcasts: list[Broadcast] = []
+
+    def replay(step: Any) -> Value:
+        if not isinstance(step, Step):
+            return step
+        if step is not line and step in symbols:  # each use gets a leaf, so paths stay apart
+            leaf = tracer.argument(recording.value(step))
+            leaf.requires_grad, uses[leaf.node] = step in tracked, step
+            return leaf
+        args = [replay(x) for x in step.args]
+        if step.op is known.divide and type(args[1]) is int:
+            args[1] = float(args[1])  # so that only a rule divides by a whole number
+        return apply_step(step, args)
+
+    def noting_broadcasts(node: Node, g: Value, positions: list[int]) -> Iterator[Any]:
+        for i, contribution in chain_rule(node, g, positions, on_tensors=True):
+            shape = getattr(node.values[i], "shape", ())
+            wider = getattr(contribution, "shape", shape)
+            if math.prod(wider) > math.prod(shape):
+                x = node.inputs[i]
+                leaves = [y for y in history([x]) if y in uses]
+                broadcasts.extend(Broadcast(uses[y], y is x, shape, wider) for y in leaves)
+            yield i, contribution
+
+    with tracer.tracing(), switched(recording=True):
+        out = replay(line)
+        g = tracer.argument(recording.gradients.get(line, np.ones(line.shape, line.dtype)))
+        with no_grad():
+            found = sweep(history([out.node]), {out.node: g}, set(), noting_broadcasts)
+        reached = [node for node in uses if node in found]
+        program = tracer.program([out, *(found[node] for node in reached)])
+
+    means = [x for x in program_of(program.outputs[:1]).steps if x.op in (known.mean, known.var)]
+    sizes = {math.prod(x.args[0].shape[i] for i in reduced_axes(x)) for x in means} - {0, 1}
+    own: list[Step] = []
+
+    def read(step: Step, args: list[Any]) -> Step:
+        if step.op is known.divide and type(args[1]) is int and args[1] in sizes:
+            counts.in_means.add(n := counts.symbol(args[1]))
+            args[1] = n
+        formula = _as_textbook(step, args)
+        if step is not program.outputs[0]:
+            return formula
+        own.append(formula)
+        return symbols[line]  # this is `out` in the rules
+
+    inputs = [*(symbols[x] for x in uses.values()), upstream]
+    inputs += [
+        _as_textbook(Step(None, (), t.node.value, is_constant=True), []) for t in tracer.closed_over
+    ]
+    formula, *formulas = program.run(inputs, read)
+    paths = [Path(uses[node], x) for node, x in zip(reached, formulas)]
+    return Traced((own or [formula])[0], list(dict.fromkeys(uses.values())), paths, broadcasts)
+
+
+def _tracer() -> Tracer:
+    return Tracer(expands=lambda op: op.inline and op not in WRITTEN_BY_NAME)
+
+
+def _as_textbook(step: Step, args: list[Any]) -> Step:
+    op = step.op
+    if op is None:
+        value = np.asarray(step.example)
+        is_uniform = value.dtype.kind == "f" and value.size and (value == value.flat[0]).all()
+        if is_uniform and value.ndim:
+            return make(known.broadcast_to, number(float(str(value.flat[0]))), shape=value.shape)
+        return replace(step, example=value)
+    if op in TEXTBOOK:
+        return _applied(TEXTBOOK[op], args, step)
+    if op in ON_TRUTH_VALUES and all(x.dtype == bool for x in step.operands):
+        return _applied(ON_TRUTH_VALUES[op], args, step)
+    if op is known.solve:
+        inverse = make(known.inv, args[0], like=args[0].shape)
+        return make(known.matmul, inverse, args[1], like=step.shape)
+    if op is known.index or op is known.scatter_add and len(step.options["lengths"]) == 1:
+        return _as_selection(step, args[0], args[1:])
+    if is_elementwise(step):
+        args = [number(x) if isinstance(x, int | float) else x for x in args]
+    return replace(step, args=tuple(args), example=_as_array(step.example), name=None)
+
+
+def _as_array(example: Any) -> Any:
+    return np.asarray(example) if isinstance(example, float) else example
+
+
+def _applied(function: Callable[..., Value], args: list[Any], step: Step) -> Step:
+    """The formula that a function of arrays makes from the arguments."""
+    tracer, steps = _tracer(), [x for x in args if isinstance(x, Step)]
+    with tracer.tracing():
+        inputs = [tracer.argument(np.array(x.example)) if isinstance(x, Step) else x for x in args]
+        program = tracer.program([function(*inputs, **step.options)])
+    formula: Step = program.run(steps, _as_textbook)[0]
+    return (
+        formula
+        if formula.shape == step.shape
+        else make(known.broadcast_to, formula, shape=step.shape)
+    )
+
+
+def _as_selection(step: Step, x: Step, key: list[Any]) -> Step:
+    """x[:, None] is a reshape. Taking one class from each row goes back as a one-hot row."""
+    if all(part is None or part is ... or part == slice(None) for part in key):
+        return make(known.reshape, x, shape=step.shape)
+    if key == [slice(None, None, -1)]:  # this is its own reverse
+        return make(known.index, x, *key, like=x.shape)
+    table = x.shape if step.op is known.index else step.shape
+    is_by_columns = len(key) == 2 and getattr(key[0], "shape", None) == table[1:]
+    if step.op is known.scatter_add and is_by_columns and _labels(table[::-1], key[::-1]):
+        rows = make(known.one_hot, key[0], classes=table[0], like=table[::-1])
+        return make(known.multiply, x, make(known.transpose, rows, axes=(1, 0), like=table))
+    labels = _labels(table, key)
+    if labels is None:
+        return replace(step, args=(x, *key), name=None)
+    if step.op is known.index:
+        return make(known.reshape, make(known.pick, x, labels, like=table[:-1]), shape=step.shape)
+    one_hot = make(known.one_hot, labels, classes=table[-1], like=table)
+    return make(known.multiply, make(known.reshape, x, shape=(*table[:-1], 1)), one_hot)
+
+
+def _labels(table: Shape, key: list[Any]) -> Any:
+    """The class numbers, if the key is `y` for a vector or `arange(n), y` for a matrix."""
+    *rows, labels = key
+    if len(key) != len(table) or len(key) > 2:
+        return None
+    if type(labels) is int and not rows:
+        return labels % table[0]
+    if not isinstance(labels, Step) or labels.dtype.kind not in "iu":
+        return None
+    if not rows:
+        return None if labels.shape else labels
+    is_range = isinstance(rows[0], Step) and rows[0].is_constant and rows[0].shape == labels.shape
+    if not is_range or not np.array_equal(rows[0].example.ravel(), np.arange(table[0])):
+        return None
+    labels = labels.args[0] if labels.op is known.reshape else labels
+    return labels if labels.shape == table[:1] else make(known.reshape, labels, shape=table[:1])

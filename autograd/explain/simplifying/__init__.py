@@ -1,0 +1,1 @@
+"""Rewrite a formula into the form that a person would write."""

@@ -1,0 +1,105 @@
+"""What the simplifier knows about particular operations. Each fact holds for all data."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from autograd.explain.simplifying.formulas import (
+    Shape,
+    is_ones,
+    is_range,
+    lines_up,
+    make,
+    reduced_axes,
+)
+from autograd.explain.simplifying.products import Product, alone
+from autograd.ops import known
+from autograd.program.program import Step
+
+if TYPE_CHECKING:
+    from autograd.explain.simplifying.algebra import Algebra
+
+
+def axes_that_sum_to_one(algebra: Algebra, term: Product, shape: Shape) -> tuple[int, ...]:
+    """A softmax and a one-hot row each add up to 1."""
+    if list(term.powers.values()) != [1]:
+        return ()
+    x = algebra.meaning(*term.powers)
+    if x.shape == shape and _is_one_entry(x):
+        return tuple(i for i, n in enumerate(shape) if n != 1)
+    if x.shape == shape and _is_one_hot_columns(x):
+        return (0,) * (shape[0] != 1)
+    if x.shape != shape or x.op not in (known.softmax, known.one_hot):
+        return ()
+    axes = reduced_axes(x) if x.op is known.softmax else (len(shape) - 1,)
+    return tuple(i for i in axes if shape[i] != 1)
+
+
+def _is_one_hot_columns(x: Step) -> bool:
+    return len(x.shape) == 2 and x.op is known.transpose and x.args[0].op is known.one_hot
+
+
+def _is_one_entry(x: Step) -> bool:
+    """Whether x is zeros with a single 1, as in the gradient of p[3, 0]."""
+    is_placed = x.op is known.scatter_add and all(type(i) is int for i in x.args[1:])
+    return is_placed and x.args[0].size == 1 and is_ones(x.args[0])
+
+
+def joined(terms: list[Step]) -> Step | None:
+    """The sum as one concatenation, if the terms fill blocks that lie side by side."""
+    keys = [x.args[1:] for x in terms if x.op is known.scatter_add]
+    axis = len(keys[0]) - 1 if keys else 0
+    is_block = [
+        len(key) == axis + 1 and key[:axis] == (slice(None),) * axis and type(key[-1]) is slice
+        for key in keys
+    ]
+    if len(terms) < 2 or sum(is_block) < len(terms):
+        return None
+    whole = range(terms[0].shape[axis])
+    terms = sorted(terms, key=lambda x: whole[x.args[-1]].start)
+    if [i for x in terms for i in whole[x.args[-1]]] != list(whole):
+        return None
+    blocks = [x.args[0] for x in terms]
+    edges = (*(whole[x.args[-1]].start for x in terms), len(whole))
+    return make(known.concatenate, *blocks, axis=axis, edges=edges, like=terms[0].shape)
+
+
+def _marks_the_same_entries(marks: Step, picked: Step, lined_up: Shape) -> bool:
+    """Whether `marks` is 1 at the entries that were picked, and 0 elsewhere."""
+    if marks.shape != picked.args[0].shape:
+        return False
+    if (marks.op, picked.op) == (known.one_hot, known.pick):
+        is_column = math.prod(lined_up) == 1 or lined_up == (*marks.shape[:-1], 1)
+        return is_column and marks.args[0] is picked.args[1]
+    if picked.op is not known.index:
+        return False
+    if _is_one_hot_columns(marks) and picked.args[1] is marks.args[0].args[0]:
+        is_row = lined_up[-1:] == marks.shape[1:] == picked.shape and len(picked.args) == 3
+        return is_row and isinstance(picked.args[2], Step) and is_range(picked.args[2])
+    return _is_one_entry(marks) and marks.args[1:] == picked.args[1:]
+
+
+def cancelled(algebra: Algebra, term: Product) -> Product:
+    """Cancel pairs of factors that are not the same, but have a simple quotient."""
+    for divisor in [x for x, exponent in term.powers.items() if exponent == -1]:
+        below = algebra.meaning(divisor.args[0] if lines_up(divisor) else divisor)
+        below = algebra.meaning(below.args[0]) if lines_up(below) else below
+        for factor in [x for x, exponent in term.powers.items() if exponent == 1]:
+            above, pair = algebra.meaning(factor), [factor, divisor]
+            if divisor not in term.powers or not above.args or not below.args:
+                continue
+            x = below.args[0]
+            if x in term.powers and _marks_the_same_entries(above, below, divisor.shape):
+                # onehot(y) ⊙ P / P[y] = onehot(y)
+                term = term.times(alone(divisor)).times(alone(x, -1))
+            elif above.args[0] is not x:
+                continue
+            elif (above.op, below.op) == (known.cofactors, known.det) and len(x.shape) == 2:
+                # cofactors(A) / det(A) = A⁻ᵀ
+                inverse = algebra.make(known.inv, x, like=x.shape)
+                term = term.without(pair).times(alone(algebra.transposed(inverse)))
+            elif (above.op, below.op) == (known.sign, known.absolute) and not lines_up(divisor):
+                # sign(x) / |x| = 1 / x
+                return cancelled(algebra, term.without(pair).times(alone(x, -1)))
+    return term

@@ -1,0 +1,1 @@
+"""Linear algebra: solving, factoring and norms."""

@@ -1,0 +1,1 @@
+"""The functions that few programs need. Skip them on a first read."""

@@ -1,0 +1,154 @@
+import re
+
+import numpy as np
+import pytest
+
+from autograd import Derivation, explain
+from tests.explain.helpers import formulas, leaf, network, run
+
+
+@pytest.fixture(scope="module")
+def d():
+    return explain(network())
+
+
+@pytest.fixture(scope="module")
+def right(d):
+    return {line.name: line.value for line in d._sheet.backward}
+
+
+def test_right_answers(d, right):
+    result = d.check(**right)
+    assert result.first_wrong is None and result.score == 1 and result.missing == []
+    assert str(result).startswith("All right.") and d.check(right).ok
+    assert d.check(**{name: g.round(3) for name, g in right.items()}).ok
+    assert d.check(h=right["h"] * 1.01).first_wrong == "h"
+    assert d.check(h=np.zeros(3)).first_wrong == "h"
+
+
+def test_a_mistake_is_counted_once(d, right):
+    wrong = {name: -right[name] for name in ("W0", "a", "h")}
+    result = d.check(b0=-3 * right["b0"], s=right["s"], W1=right["W1"].T, **wrong)
+    assert {name: mark.verdict for name, mark in result.marks.items()} == {
+        "s": "right",
+        "W1": "wrong",
+        "h": "wrong",
+        "a": "inherited",
+        "W0": "inherited",
+        "b0": "wrong",
+    }
+    assert result.first_wrong == "W1" and "transpose" in result.marks["W1"].text
+    assert re.search(r"(?s)sign is flipped.*The rule: ∂L/∂h = W1ᵀ ∂L/∂s", result.marks["h"].text)
+    assert "3 times" in result.marks["b0"].text and "even after" in result.marks["b0"].text
+
+
+def test_missing_answers_are_named_and_scored(d, right):
+    result = d.check(h=right["h"])
+    assert result.missing == ["s", "W1", "b1", "a", "W0", "b0"] and result.score == 1 / 7
+    assert "All right" not in str(result) and "Missing: s, W1" in str(result)
+    unfinished = d.check(**right | {"a": None})
+    assert unfinished.missing == ["a"] and unfinished.score == 6 / 7 and not unfinished
+    assert d.check(a=None).score == 0
+
+
+def test_bad_answers(d):
+    with pytest.raises(ValueError, match="named 'z'.*s, W1, b1"):
+        d.check(z=1)
+    with pytest.raises(ValueError, match="by name"):
+        d.check()
+    with pytest.raises(TypeError, match="by name"):
+        d.check([1, 2, 3])
+    with pytest.raises(TypeError, match="gradient of h"):
+        d.check(h="p - y")
+    assert "(3,)" in str(d.check(h=[1, 2]))
+    assert not d.check(h=[np.nan, np.inf, 0])
+
+
+@pytest.mark.parametrize(
+    ("gradient", "right", "wrong"),
+    [
+        (148.413, [148, 148.4, 150, 148.41], [149, 148.5, 100, 147]),
+        (0.027, [0.03, 0.027], [0.02, 0, 0.028, 0.1]),
+        (2.718, [2.7, 2.72], [3, 2.8, 2.71]),
+        ([0.00892, 37.64], [[0.0089, 38], [0.01, 37.64]], [[0.02, 37.64], [0.0089, 37]]),
+    ],
+)
+def test_rounding_to_the_digits_given(gradient, right, wrong):
+    z = leaf(np.ones_like(gradient))
+    d = explain(np.sum(z * np.array(gradient)), digits=3)
+    assert [x for x in right if not d.check(z=x)] == [] == [x for x in wrong if d.check(z=x)]
+
+
+def test_feedback_shows_enough_digits_to_tell_the_answers_apart():
+    z = leaf(5.0)
+    assert "Yours is 148.2; the right one is 148.4" in str(
+        explain(np.exp(z), digits=3).check(z=148.2)
+    )
+
+
+def test_a_missing_path_is_named():
+    x = leaf(3.0)
+    h = 2 * x
+    d = explain(h * h + h)
+    for answers in ({"h": 1}, {"x": 2}):
+        assert "left out the path from h to L, which adds 2 h" in str(d.check(answers))
+    assert "which adds 1" in str(d.check(h=12)) and "constant factor" not in str(d.check(h=1))
+
+
+def test_marking_is_fair_to_zeros_kinks_and_uniform_gradients():
+    s = leaf([1.0, 2.0, 3.0])
+    top = s.max()
+    z = s - top
+    assert explain(np.log(np.exp(z).sum()) - z[0]).check(top=0)
+    assert explain(z.sum()).check(z=1)
+    d = explain(np.maximum(s, 1).sum())
+    assert d.check(s=[0, 1, 1]) and not d.check(s=[2, 1, 1]) and not d.check(s=[0, 1, 0])
+
+
+def test_feedback_can_keep_the_answer_out(d, right):
+    for result in (d.check(h=3 * right["h"], reveal=False), d.exercise().check(h=3 * right["h"])):
+        assert result.first_wrong == "h"
+        assert not re.search(r"W1ᵀ|3 times|\d\.\d", str(result))
+    assert "W1ᵀ" in str(d.exercise().check(h=3 * right["h"], reveal=True))
+
+
+def test_an_exercise_has_blanks_in_every_form(d, right, program):
+    program("dot")
+    key, sheet = str(d), d.exercise()
+    assert isinstance(sheet, Derivation) and str(d) == key
+    assert formulas(sheet, "Forward") == formulas(d, "Forward")
+    assert all(row.endswith("____") for row in formulas(sheet, "Backward"))
+    digits = f"{abs(right['h'][0]):.4g}"[:-1]
+    for form in (
+        str,
+        Derivation.latex,
+        Derivation.markdown,
+        Derivation.html,
+        lambda x: x.draw().source,
+    ):
+        assert digits in form(d) and digits not in form(sheet) and "onehot" not in form(sheet)
+    backward = sheet.numpy().partition("# Backward")[2]
+    assert sorted(re.findall(r"d(\w+) = \.\.\.", backward)) == sorted(right) and "@" not in backward
+    assert sheet.closed_form("W1").endswith("____")
+    assert re.search(r"W1 +\(3, 3\) +(= )?\[\[", str(sheet).replace("\n", " "))
+
+
+def test_an_exercise_with_some_blanks(d, right):
+    sheet = d.exercise(["h", "b1"])
+    assert [row[:7] for row in formulas(sheet) if "____" in row] == ["∂L/∂b1 ", "∂L/∂h ="]
+    assert sheet.check(h=right["h"]).score == 0.5 and not sheet.check(h=right["h"])
+    assert sheet.check(h=right["h"], b1=right["b1"]) and sheet.check().missing == ["b1", "h"]
+    filled = sheet.numpy().replace("dh = ...", "dh = W1.T @ ds").replace("db1 = ...", "db1 = ds")
+    for name, g in run(filled)(**sheet.leaves)[1].items():
+        np.testing.assert_allclose(g, right[name])
+    with pytest.raises(ValueError, match="no line for 'z'.*s, W1"):
+        d.exercise("z")
+
+
+def test_a_name_may_be_given_as_it_is_printed():
+    gamma = leaf(2.0)
+    d = explain(gamma**2)
+    assert d.check(γ=4) and d.check(gamma=4) and d.closed_form("γ") == "∂L/∂γ = 2 γ"
+    assert d.check(dgamma=4) and d.check({"∂L/∂γ": 4})
+    with pytest.raises(TypeError, match="give a name"):
+        d.closed_form(gamma)
