@@ -10,7 +10,6 @@ import numpy as np
 from autograd.compiler.buffers import has_own_memory, reuse_buffers, update_in_place
 from autograd.compiler.calls import choose_calls, copy_small_views, view
 from autograd.compiler.float_errors import end_of_warnings, with_warnings
-from autograd.compiler.scaling import move_factors_upstream
 from autograd.ops import known
 from autograd.program.program import Program, Step
 from autograd.program.rewrites import drop_dead_code, share_repeats, tidy
@@ -29,8 +28,7 @@ vars(QUICK_NUMPY).update({name: x for name, x in vars(np).items() if name != "__
 
 def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
     """A function from the program's inputs to a list of its outputs, and its source."""
-    program = drop_dead_code(move_factors_upstream(tidy(program)))
-    program = drop_dead_code(share_repeats(choose_calls(program)))
+    program = drop_dead_code(share_repeats(choose_calls(tidy(program))))
     program = copy_small_views(program)
     places = reuse_buffers(program, update_in_place(program))
 

@@ -12,9 +12,8 @@ from hypothesis import strategies as st
 import autograd as ag
 import nn
 from autograd import CompileError, Tensor, no_grad, primitive
-from autograd.compiler import buffers, calls, scaling
+from autograd.compiler import buffers, calls
 from autograd.compiler.compiled import MOST_RECORDINGS
-from autograd.ops import known
 from autograd.program import rewrites
 from autograd.program.source import function_of
 from autograd.program.tracer import Tracer
@@ -103,27 +102,6 @@ def test_identities_are_dropped_unless_they_convert():
     assert labels(rewrites.drop_identities(record(lambda x: x * 1.0, X.astype(int)))) == [
         "multiply"
     ]
-
-
-@pytest.mark.parametrize(
-    ("also_returned", "scaled_shapes"), [(False, [(2, 3)]), (True, [(2, 3), (3,)])]
-)
-def test_the_learning_rate_moves_to_what_the_gradients_share(also_returned, scaled_shapes):
-    w, b = Tensor(np.ones((3, 2000))), Tensor(np.ones(3))
-
-    def f(g, x):
-        total = g.sum(axis=0)
-        w.data, b.data = w - 0.1 * (g.T @ x), b - 0.1 * total
-        return total if also_returned else x
-
-    program = scaling.move_factors_upstream(record(f, X, np.ones((2, 2000))))
-    assert [s.shape for s in program.steps if s.op is known.multiply] in (
-        scaled_shapes,
-        scaled_shapes[::-1],
-    )
-    result = ag.compile(f)(X, np.ones((2, 2000)))
-    assert_all_close([w.data[:, 0], b.data], [1 - 0.1 * X.sum(axis=0)] * 2)
-    assert not also_returned or result.tolist() == [3, 5, 7]
 
 
 @pytest.mark.parametrize(
