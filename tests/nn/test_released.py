@@ -1,0 +1,49 @@
+"""What users saved with commit 7f6bcb7 still opens."""
+
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+
+import nn
+from tests.nn.released.write_format_2 import HERE, NUMBERS, X, network, numbers_of, train
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture
+def saved():
+    return pickle.loads((HERE / "format_2_objects.pickle").read_bytes())
+
+
+def test_pickled_models_and_transformed_functions_give_the_same_results(saved):
+    for f, arguments, expected in saved["calls"]:
+        for _ in range(2):  # the second call runs compiled code
+            np.testing.assert_allclose(numbers_of(f(*arguments)), expected, 1e-5, 1e-7)
+    data, *functions = saved["others"]
+    assert isinstance(data, nn.Dataset)
+    assert functions == [nn.random_shift, nn.random_distortion, nn.load_dataset]
+
+
+@pytest.mark.parametrize("compile", [False, True])
+def test_pickled_optimisers_train_on(saved, compile):
+    for (model, optimizer), expected in zip(saved["trained"], saved["later"]):
+        assert "Linear" in repr(model)
+        options = {"epochs": 2, "rng": 1, "progress": False, "compile": compile}
+        history = nn.fit(model, X, NUMBERS, optimizer=optimizer, **options)
+        np.testing.assert_allclose(history.loss, expected, 1e-5)
+
+
+def test_a_saved_model_opens(saved):
+    path, expected = HERE / "format_2_model.npz", saved["calls"][0][2]
+    for model in nn.load_model(path), nn.load(network(), path).eval():
+        np.testing.assert_allclose(model(X).data, expected, 1e-5, 1e-7)
+        assert set(nn.predict(model, X)) == {"yes", "no"}
+
+
+def test_a_half_finished_run_resumes(saved, tmp_path):
+    path = shutil.copy(HERE / "format_2_run.npz", tmp_path)
+    history, _ = train(network(), checkpoint=path)
+    np.testing.assert_allclose(history.loss, saved["history"].loss, 1e-5)
+    np.testing.assert_allclose(history.validation_loss, saved["history"].validation_loss, 1e-5)
