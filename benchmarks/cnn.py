@@ -8,7 +8,7 @@ import nn
 from benchmarks import COMPILED, EAGER, NATIVE, PYTORCH
 from benchmarks.tables import engines_in, speedups, spread, table, values
 from benchmarks.timing import steady_seconds
-from nn.steps import eager_step
+from nn.fitting.steps import eager_step
 
 ENGINES = [NATIVE, PYTORCH, COMPILED, EAGER]
 BATCH, LR, MOMENTUM = 64, 0.01, 0.9

@@ -11,7 +11,7 @@ LR = 0.01
 
 def chalkgrad(weights, backend=None):
     import nn
-    from nn.steps import eager_step
+    from nn.fitting.steps import eager_step
 
     model = nn.MLP([weights[0].shape[1], *map(len, weights[1::2])])
     model.load_state_dict(dict(zip(model.state_dict(), weights)))

@@ -1,11 +1,13 @@
 """Layers, losses, optimisers and a training loop, built on autograd."""
 
 from nn.augment import random_distortion, random_shift
-from nn.checkpoint import load, load_model, save
 from nn.convolution import Conv2d, MaxPool2d
 from nn.datasets import Dataset, load_dataset
-from nn.diagnosis import DivergenceError
 from nn.evaluation import accuracy, predict, predict_proba
+from nn.files.checkpoint import load, load_model, save
+from nn.fitting.diagnosis import DivergenceError
+from nn.fitting.loop import fit
+from nn.fitting.steps import compile_step
 from nn.history import History
 from nn.layers import (
     MLP,
@@ -24,8 +26,6 @@ from nn.losses import binary_cross_entropy_with_logits, cross_entropy, log_loss,
 from nn.module import Buffer, Module, Parameter
 from nn.normalization import BatchNorm1d, LayerNorm, Standardize
 from nn.optim import SGD, Adam, AdamW, Optimizer, clip_grad_norm
-from nn.steps import compile_step
-from nn.training import fit
 
 __all__ = [
     "Adam",

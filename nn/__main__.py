@@ -14,12 +14,12 @@ import autograd
 import nn
 from autograd import Array
 from nn.augment import Augment, as_images
-from nn.checkpoint import Checkpoint
 from nn.datasets import dataset_files
-from nn.files import as_path, check_writable
+from nn.files.checkpoint import Checkpoint
+from nn.files.npz import as_path, check_writable
+from nn.fitting.loop import SCHEDULES
 from nn.history import import_pyplot, render
 from nn.layers import ACTIVATIONS
-from nn.training import SCHEDULES
 
 DATA = "digits, mnist, a folder of MNIST files, or an .npz like mnist.npz"
 

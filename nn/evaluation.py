@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from autograd import Array, no_grad, sigmoid, softmax
+from nn.fitting.labels import encode
 from nn.inputs import as_examples, is_one_hot, is_yes_or_no, with_columns
-from nn.labels import encode
 from nn.layers import Embedding, Linear, Sequential
 from nn.losses import TargetError, class_target
 from nn.module import Module, Task

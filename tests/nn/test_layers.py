@@ -9,7 +9,7 @@ import pytest
 
 import nn
 from autograd import Tensor, assert_gradients
-from nn.steps import eager_step
+from nn.fitting.steps import eager_step
 from tests.cases.operations import assert_all_close
 
 rng = np.random.default_rng(0)

@@ -5,7 +5,7 @@ import pytest
 
 import autograd
 import nn
-from nn.steps import eager_step
+from nn.fitting.steps import eager_step
 from tests.cases.operations import assert_all_close
 
 OPTIMISERS = [

@@ -12,7 +12,7 @@ import pytest
 import autograd as ag
 import nn
 from autograd.compiler.native import library, matrices
-from nn.steps import eager_step
+from nn.fitting.steps import eager_step
 from tests.compiler.native.helpers import build, calls_numpy, compiled
 
 pytestmark = pytest.mark.usefixtures("compiler")

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from nn.diagnosis import scale_advice
 from nn.evaluation import chunks, evaluating, is_correct
-from nn.examples import Examples
+from nn.fitting.batches import Examples
+from nn.fitting.diagnosis import scale_advice
+from nn.fitting.steps import Loss
 from nn.history import History
 from nn.inputs import is_yes_or_no
 from nn.module import Module
-from nn.steps import Loss
 
 
 def count_held_out(share: Any, rows: int) -> int:

@@ -6,12 +6,12 @@ import numpy as np
 
 from autograd import Array
 from nn.evaluation import ROWS_AT_ONCE, predict_numbers
-from nn.examples import Examples
+from nn.fitting.batches import Examples
+from nn.fitting.run import Run
 from nn.history import History
 from nn.layers import Embedding
 from nn.module import Module
 from nn.normalization import Standardize
-from nn.run import Run
 
 LARGE = 20  # numbers beyond it are far from the size of about 1 that starting weights suit
 

@@ -10,6 +10,8 @@ import numpy as np
 
 from autograd import Array, Tensor, Value, weigh
 from nn.evaluation import as_dataset, as_inputs, chunks, evaluating, known_columns
+from nn.fitting.labels import are_class_numbers, find_classes
+from nn.fitting.steps import Loss
 from nn.inputs import (
     as_examples,
     column_names,
@@ -19,10 +21,8 @@ from nn.inputs import (
     show,
     with_columns,
 )
-from nn.labels import are_class_numbers, find_classes
 from nn.losses import binary_cross_entropy_with_logits, cross_entropy, log_loss, mse_loss
 from nn.module import Module, Task
-from nn.steps import Loss
 
 
 @dataclass

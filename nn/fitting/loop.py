@@ -14,10 +14,13 @@ from tqdm.auto import tqdm
 
 from autograd import Array
 from nn.augment import Augment
-from nn.diagnosis import DivergenceError, diverged, warn_if_stuck
 from nn.evaluation import in_mode, row_slices
-from nn.examples import Examples, ignored_label, prepare, weighted
-from nn.files import as_path, check_writable
+from nn.files.npz import as_path, check_writable
+from nn.fitting.batches import Examples, ignored_label, prepare, weighted
+from nn.fitting.diagnosis import DivergenceError, diverged, warn_if_stuck
+from nn.fitting.run import Run, digest
+from nn.fitting.steps import Loss, compile_step, eager_step
+from nn.fitting.validation import count_held_out, untrained_loss, validate
 from nn.history import History
 from nn.inputs import check_count
 from nn.layers import Seed
@@ -25,9 +28,6 @@ from nn.losses import cross_entropy
 from nn.module import Module, remembered
 from nn.normalization import BatchNorm1d
 from nn.optim import SGD, Optimizer
-from nn.run import Run, digest
-from nn.steps import Loss, compile_step, eager_step
-from nn.validation import count_held_out, untrained_loss, validate
 
 Schedule: TypeAlias = Callable[[float], float]  # share of the run done -> factor on the lr
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from autograd import Array, Tensor
-from nn.architecture import BUILT_IN, build, describe, difference
 from nn.evaluation import known_columns
-from nn.files import as_path, read_npz, write_npz
+from nn.files.architecture import BUILT_IN, build, describe, difference
+from nn.files.npz import as_path, read_npz, write_npz
 from nn.module import REMEMBERED, Module, find, remembered
 
 VERSION_KEY = "__chalkgrad_format__"

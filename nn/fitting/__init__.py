@@ -1,0 +1,1 @@
+"""`fit`, and what it needs: labels, batches, steps, validation and a run that can be resumed."""
