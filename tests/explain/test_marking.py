@@ -152,3 +152,10 @@ def test_a_name_may_be_given_as_it_is_printed():
     assert d.check(dgamma=4) and d.check({"∂L/∂γ": 4})
     with pytest.raises(TypeError, match="give a name"):
         d.closed_form(gamma)
+
+
+def test_credit_counts_a_step_after_a_slip_and_nothing_for_zeros(d, right):
+    sheet = d.exercise()
+    assert sheet.check(right).credit == 1
+    assert sheet.check({name: -g for name, g in right.items()}).credit == 6 / 7
+    assert sheet.check({name: 0 * g for name, g in right.items()}).credit == 0

@@ -44,6 +44,12 @@ class Marking:
         return self._right / (len(self.marks) + len(self.missing))
 
     @property
+    def credit(self) -> float:
+        """As `score`, but a step that follows rightly from an earlier mistake counts too."""
+        earned = sum(mark.verdict != "wrong" for mark in self.marks.values())
+        return earned / (len(self.marks) + len(self.missing))
+
+    @property
     def _right(self) -> int:
         return sum(mark.verdict == "right" for mark in self.marks.values())
 
@@ -93,7 +99,7 @@ class Marker:
                 mark = Mark("right", f"{left} is right{', to the digits given' * is_rounded}.")
             elif self._is_subgradient(step, given):
                 mark = Mark("right", f"{left} is right: at this kink, it is one valid choice.")
-            elif is_consistent:
+            elif is_consistent and given.any():
                 earlier = ", ".join(map(self.write.name, causes[step]))
                 text = (
                     f"{left} is wrong only because of the mistake in {earlier}. This step is right."
