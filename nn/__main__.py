@@ -13,10 +13,10 @@ import numpy as np
 import autograd
 import nn
 from autograd import Array
+from autograd.support.files import as_path, check_writable
 from nn.augment import Augment, as_images
 from nn.datasets import dataset_files
 from nn.files.checkpoint import Checkpoint
-from nn.files.npz import as_path, check_writable
 from nn.fitting.loop import SCHEDULES
 from nn.history import import_pyplot, render
 from nn.layers import ACTIVATIONS

@@ -15,7 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from autograd import Array
-from nn.files.npz import as_path, check_size, read_npz, written_whole, wrong_kind
+from autograd.support.files import as_path, written_whole
+from nn.files.npz import check_size, read_npz, wrong_kind
 from nn.inputs import is_one_hot
 
 MNIST_MIRRORS = (

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from nn.files.npz import as_path, written_whole
+from autograd.support.files import as_path, written_whole
 
 
 @dataclass

@@ -28,6 +28,7 @@ from autograd.graph import switched
 from autograd.program.program import Step
 from autograd.support.arrays import Array
 from autograd.support.errors import NO_GRAPH
+from autograd.support.files import written_whole
 from autograd.tensor import Tensor
 
 Style = Literal["matrix", "index"]
@@ -152,7 +153,8 @@ class Derivation:
         """A page that steps through the derivation. It is saved too, if a path is given."""
         source = page.page(self._sheet, self._text, self._latex)
         if path is not None:
-            Path(path).write_text(source, encoding="utf-8")
+            with written_whole(Path(path)) as file:
+                file.write(source.encode())
         return source
 
     def draw(self, path: str | os.PathLike[str] | None = None) -> Any:

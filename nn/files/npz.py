@@ -1,20 +1,16 @@
-"""Files are written whole or not at all, and read within a size limit."""
+"""Write .npz files, and read them within a size limit."""
 
 import math
-import os
-import shutil
-import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
 
 from autograd import Array
+from autograd.support.files import written_whole
 
 SIZE_LIMIT = 2**31  # bytes of arrays in one file
 PICKLE = "holds a pickle, which could run code: only plain arrays are read"
@@ -28,55 +24,6 @@ OTHER_KINDS = {
     b"PAR1": "a Parquet file",
     b"\xff\xfe": "text, such as a CSV file",
 }
-
-
-@contextmanager
-def written_whole(path: Path) -> Iterator[BinaryIO]:
-    """Write beside the path, and move the file into place only once it is complete."""
-    check_writable(path)
-    target = path.resolve()
-    partial = target.with_name(f"{_partial_prefix(target)}{uuid.uuid4().hex}")
-    try:
-        with partial.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, partial)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    except OSError as error:
-        raise type(error)(f"cannot write {path}: {error.strerror or error}") from error
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def remove_partial_files(path: Path) -> None:
-    """Remove what a process left behind if it was killed while it wrote to this path."""
-    target = path.resolve()
-    for partial in target.parent.glob(f"{_partial_prefix(target)}*"):
-        partial.unlink(missing_ok=True)
-
-
-def _partial_prefix(target: Path) -> str:
-    return f".partial-{zlib.crc32(os.fsencode(target.name)):08x}-"  # short, however long the name
-
-
-def check_writable(path: Path) -> None:
-    folder = Path(os.path.realpath(path)).parent
-    if path.is_dir():
-        raise IsADirectoryError(f"cannot write {path}: it is a folder, so add a file name")
-    if not folder.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: there is no folder {folder}")
-    if not os.access(folder, os.W_OK):
-        raise PermissionError(f"cannot write {path}: the folder is read-only")
-    if path.exists() and not path.is_file():
-        raise OSError(f"cannot write {path}: it is a pipe or a device, not an ordinary file")
-    if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
-        raise PermissionError(f"cannot write {path}: the file is read-only")
-
-
-def as_path(path: str | os.PathLike[str]) -> Path:
-    return Path(os.path.expanduser(path))  # Path.expanduser raises for an unknown user
 
 
 def check_size(path: Path, size: int) -> None:

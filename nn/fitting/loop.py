@@ -13,9 +13,9 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from autograd import Array
+from autograd.support.files import as_path, check_writable
 from nn.augment import Augment
 from nn.evaluation import in_mode, row_slices
-from nn.files.npz import as_path, check_writable
 from nn.fitting.batches import Examples, ignored_label, prepare, weighted
 from nn.fitting.diagnosis import DivergenceError, diverged, warn_if_stuck
 from nn.fitting.run import Run, digest

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from autograd import Array, Tensor
+from autograd.support.files import remove_partial_files
 from nn.files.architecture import describe
 from nn.files.checkpoint import Checkpoint, reported_as_damage, take_prefixed, with_prefix
-from nn.files.npz import remove_partial_files
 from nn.fitting.batches import Examples
 from nn.history import History
 from nn.module import Module, find

@@ -181,3 +181,19 @@ def test_everything_fits_in_firefox(program, tmp_path):
     printed = subprocess.run(command, capture_output=True, text=True, timeout=300).stdout
     found = [json.loads(row) for row in re.findall("^FAULTS (.*)", printed, re.MULTILINE)]
     assert sorted(found) == sorted([name, width, []] for name in LARGE for width, _ in SIZES)
+
+
+@pytest.mark.parametrize(("form", "name"), [("draw", "g.dot"), ("html", "g.html")])
+def test_a_failed_write_leaves_the_older_file(form, name, program, tmp_path):
+    program("dot")
+    resource = pytest.importorskip("resource")
+    save, path = getattr(explain(network()), form), tmp_path / name
+    save(path)
+    older, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))  # as on a full disk
+    try:
+        with pytest.raises(OSError, match=f"cannot write .*{name}"):
+            save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == older and list(tmp_path.iterdir()) == [path]

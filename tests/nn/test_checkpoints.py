@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import nn
-from nn.files.npz import written_whole
+from autograd.support.files import written_whole
 from tests.cases.operations import assert_all_close
 
 RELEASED = Path(__file__).parent / "released"  # written by commit bb0331c

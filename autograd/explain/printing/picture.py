@@ -10,6 +10,7 @@ from typing import Any
 from autograd.explain.printing.documents import wrapped
 from autograd.explain.printing.notation import Notation
 from autograd.explain.printing.sheet import Line, Sheet
+from autograd.support.files import written_whole
 
 # The page finds the rows of a box by these colours.
 FORMULA_COLOUR, VALUE_COLOUR, GRADIENT_COLOUR = "#111111", "#1d4e89", "#b3400b"
@@ -113,4 +114,6 @@ def render(graph: Any, form: str) -> bytes:
 
 
 def save(graph: Any, path: str | os.PathLike[str]) -> None:
-    Path(path).write_bytes(render(graph, Path(path).suffix[1:].lower()))
+    picture = render(graph, Path(path).suffix[1:].lower())
+    with written_whole(Path(path)) as file:
+        file.write(picture)
