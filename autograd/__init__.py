@@ -14,7 +14,7 @@ from autograd.ops.products import linear
 from autograd.ops.softmax import log_softmax, logsumexp, one_hot, pick, softmax
 from autograd.support.arrays import Array
 from autograd.support.hooks import setting
-from autograd.tensor import Tensor
+from autograd.tensor import Tensor, stop_gradient
 from autograd.transforms.derivatives import (
     elementwise_grad,
     grad,
@@ -118,6 +118,7 @@ __all__ = [
     "sigmoid",
     "softmax",
     "softplus",
+    "stop_gradient",
     "value_and_grad",
     "vjp",
     "vmap",

@@ -1,87 +1,102 @@
-"""The backward pass. It applies the chain rule to each node, from the result to the leaves."""
+"""The full backward pass. It is the engine's loop, with a step that can do more.
 
-from collections.abc import Callable, Iterable, Sequence, Set
+The step can call joint rules and users' rules, and it can run on Tensors, which gives higher
+derivatives. The write guard, the masks and `detect_anomaly` each wrap that step.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from functools import partial
-from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy import float64
 
+from autograd.engine import backprop as engine
 from autograd.graph import Node, Value, mode, tensor_of
 from autograd.support import errors, masks, rules, writes
-from autograd.support.arrays import owns_its_memory, real_array
-from autograd.support.partial import Partial, add, total
+from autograd.support.arrays import blank, owns_its_memory, real_array
+from autograd.support.partial import Partial, total
 
 Gradients: TypeAlias = dict[Node, Value]
 # From a node and its gradient to what it adds to the gradients of the inputs at some positions.
 ChainRule: TypeAlias = Callable[[Node, Value, list[int]], Iterable[tuple[int, Value]]]
 
+_locks: dict[int, threading.Lock] = {}  # one for each process, so a fork never inherits a held one
+
 
 def history(roots: Iterable[Node], since: int = -1) -> list[Node]:
     """Every tracked node that the roots depend on, once each, oldest first."""
-    found = [root for root in set(roots) if root.tracked]
-    seen = set(found)
-    for node in found:  # the list grows as we walk it, so a deep graph needs no recursion
-        if node.time <= since:
-            continue
-        if node.op is not None and not node.inputs:
+    order: list[Any] = engine.history(roots, since)
+    for node in reversed(order):
+        if not node.inputs and node.op is not None and node.time > since:
             raise errors.graph_was_freed(node)
-        for x in node.inputs:
-            if type(x) is Node and x.tracked and x not in seen:
-                seen.add(x)
-                found.append(x)
-    return sorted(found, key=attrgetter("time"))
+    return order
 
 
 def sweep(
     order: Sequence[Node], seeds: Gradients, targets: Set[Node], step: ChainRule
 ) -> Gradients:
     """Return the gradients of the leaves, of the targets, and of nodes that retain theirs."""
-    wanted, pending, found = set(order), dict(seeds), {}
-    for node in reversed(order):  # the newest first, so a gradient is complete before it is used
-        if (g := pending.pop(node, None)) is None:
-            continue
-        if node.op is None or node.retains_grad or node in targets:
-            g = found[node] = total(g)
-        if node.op is not None:  # the chain rule: each input adds up what all its uses send back
-            positions = [i for i, x in enumerate(node.inputs) if type(x) is Node and x in wanted]
-            for i, contribution in step(node, g, positions):
-                x, contribution = node.inputs[i], fit_to_input(node, i, contribution)
-                pending[x] = add(pending[x], contribution) if x in pending else contribution
+    wanted, found = set(order), {}
+    has_float16 = any(map(_is_float16, order))
+    is_plain = step is chain_rule and not targets and not has_float16
+
+    def send_back(node: Node, g: Value) -> Iterable[tuple[Any, Value]]:
+        if node.retains_grad or node in targets:
+            g = found[node] = finished(node, g)
+        op = node.op
+        if is_plain and op.built_in and not (op.joint or op.outputs or op.drops) and all(op.rules):
+            return engine.chain_rule(node, g.total() if isinstance(g, Partial) else g)
+        return through_step(node, g)
+
+    def through_step(node: Node, g: Value) -> Iterator[tuple[Node, Value]]:
+        if has_float16 and not isinstance(g, Partial):
+            g = finished(node, g)
+        positions = [i for i, x in enumerate(node.inputs) if type(x) is Node and x in wanted]
+        for i, contribution in step(node, g, positions):
+            x = node.inputs[i]
+            if has_float16 and _is_float16(x) and not isinstance(contribution, Partial):
+                # In float16, 2048 + 1 is 2048. So its gradients are added up in float32.
+                wide = blank(node.values[i].shape, np.float32)
+                yield x, engine.fit_to_input(contribution.astype(np.float32), wide)
+            else:
+                yield x, fit_to_input(node, i, contribution)
+
+    def finished(node: Node, g: Value) -> Value:
+        return total(g).astype(np.float16) if has_float16 and _is_float16(node) else total(g)
+
+    leaves: dict[Any, Value] = engine.sweep(order, seeds, send_back)  # type: ignore[arg-type]
+    for node, g in leaves.items():
+        if node in wanted:
+            found[node] = finished(node, g)
     return found
 
 
-def chain_rule(node: Node, g: Value, positions: list[int], on_tensors: bool = False) -> Any:
+def _is_float16(node: Node) -> bool:
+    return getattr(node.value, "itemsize", None) == 2
+
+
+def chain_rule(
+    node: Node, g: Value, positions: list[int], on_tensors: bool = False
+) -> Iterator[tuple[int, Value]]:
     """Call the node's rules. Given Tensors, they record a graph that can be differentiated too."""
-    op, out, inputs = node.op, node.value, node.values
+    out, inputs = node.value, node.values
     if on_tensors:
-        out, inputs = tensor_of(node), tuple(map(tensor_of, node.inputs))
-    if op.joint or op.outputs or not op.built_in:
-        yield from rules.call(node, g, out, inputs, positions)
-        return
-    arguments = (total(g), out) + inputs
-    for i in positions:
-        if rule := op.rules[i]:
-            yield i, rule(*arguments, **node.options) if node.options else rule(*arguments)
+        out, inputs = tensor_of(node), [tensor_of(x) for x in node.inputs]
+    return rules.call(node, g, out, inputs, positions)
 
 
 def fit_to_input(node: Node, position: int, g: Value) -> Value:
-    """Give a gradient its input's shape and dtype. Sum over the axes that were broadcast."""
-    value = node.values[position]
-    if type(g) is type(value) is float64 or isinstance(g, Partial):
+    """The engine's `fit_to_input`, with a check that the rule returned a possible shape."""
+    if isinstance(g, Partial):
         return g
+    value = node.values[position]
     if g.shape != value.shape:
-        summed, extra = g, g.ndim - value.ndim
-        if extra > 0:
-            summed = summed.sum(0 if extra == 1 else tuple(range(extra)))
-        if extra >= 0 and summed.shape != value.shape:
-            stretched = [i for i, n in enumerate(value.shape) if n == 1 != summed.shape[i]]
-            summed = summed.sum(tuple(stretched), keepdims=True)
-        if summed.shape != value.shape:
+        lengths = zip(reversed(value.shape), reversed(g.shape))
+        if g.ndim < value.ndim or any(n not in (1, m) for n, m in lengths):
             raise errors.wrong_shape(node, position, g)
-        g = summed
-    return g if g.dtype == value.dtype else g.astype(value.dtype)
+    return engine.fit_to_input(g, value)
 
 
 @np.errstate(all="ignore")  # an unselected branch may overflow; detect_anomaly finds real faults
@@ -126,15 +141,16 @@ def backward(root: Node, seed: Value, retain_graph: bool) -> None:
     found = backpropagate(order, {root: seed_for(root, seed)})
 
     taken = set()
-    for node, g in found.items():
-        if node.grad is not None:
-            found[node] = np.asarray(node.grad + g, g.dtype, order="C")
-        elif id(g) in taken or not owns_its_memory(g):
-            found[node] = np.array(g, order="C")  # each .grad is an array of its own
-        else:
-            taken.add(id(g))
-    for node, g in found.items():  # nothing changes until everything above has worked
-        node.grad = g
+    with _locks.setdefault(os.getpid(), threading.Lock()):  # threads may share a leaf
+        for node, g in found.items():
+            if node.grad is not None:
+                found[node] = np.asarray(node.grad + g, g.dtype, order="C")
+            elif id(g) in taken or not owns_its_memory(g):
+                found[node] = np.array(g, order="C")  # each .grad is an array of its own
+            else:
+                taken.add(id(g))
+        for node, g in found.items():  # nothing changes until everything above has worked
+            node.grad = g
     if not retain_graph:
         for node in order:
             node.inputs = node.values = ()

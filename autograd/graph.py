@@ -1,27 +1,32 @@
-"""The forward pass. Each operation computes a value and records a node that says how."""
+"""The engine's Node and Operation, with what the rest of the library needs from them.
+
+The forward pass is still the engine's `Node.compute`. This file adds `no_grad`, inputs that are not
+plain arrays, checks with clear errors, and a hook through which tools see each operation.
+"""
 
 from __future__ import annotations
 
-import itertools
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, TypeAlias
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Literal, Protocol, TypeAlias, TypeVar, overload
 
-from numpy import float32, float64, ndarray
+from numpy import asarray, float32, float64, ndarray
 
-from autograd.support.arrays import copied, is_array_like, real_array, real_result
+from autograd import engine
+from autograd.engine.graph import Rule as Rule
+from autograd.engine.graph import Value as Value
+from autograd.engine.graph import clock as clock
+from autograd.support import writes
+from autograd.support.arrays import Array, copied, is_array_like, real_array, real_result
 from autograd.support.errors import name_the_inputs
+from autograd.support.registry import built_in_named, known
 
-Value: TypeAlias = Any  # a number, an array or a Tensor: a rule works on each of them
-Rule: TypeAlias = Callable[..., Value]  # rule(g, out, *inputs, **options)
 Kind: TypeAlias = Literal["elementwise", "selection", "routing", "product", "along_axis", "nested"]
 
-NO_OPTIONS: dict[str, Any] = {}
 FLOATS = {float32, float64}  # NumPy returns a result with no axes as one of these
-clock = itertools.count()  # a node is made after its inputs, so its time is later than theirs
 
 
 class Mode(threading.local):
@@ -47,43 +52,59 @@ def switched(**settings: Any) -> Iterator[None]:
 
 
 def no_grad(function: Callable[..., Any] | None = None) -> Any:
-    """Record nothing in this thread. Use it as `with no_grad():` or as a decorator."""
+    """Record nothing in this thread. Use it as `with no_grad():` or as a decorator.
+
+    >>> w = Tensor([1.0, 2.0], requires_grad=True)
+    >>> with no_grad():
+    ...     w -= 0.5
+    >>> w
+    Tensor([0.5, 1.5], requires_grad=True)
+    """
     context = switched(recording=False)
     return context(function) if function else context
 
 
-class Node:
-    """One value in the graph, and how it was made. A leaf has no `op`."""
+class Node(engine.graph.Node):
+    """The engine's Node, with a name and a way back to its Tensor."""
 
-    __slots__ = (
-        *("value", "time", "tracked", "op", "inputs", "values", "options"),
-        *("name", "grad", "retains_grad", "handle", "__weakref__"),
-    )
-
-    def __init__(self, value: Any, name: str | None = None) -> None:
-        self.value, self.time, self.name = value, next(clock), name
-        self.tracked = self.retains_grad = False  # tracked: a gradient may be asked for
-        self.op: Any = None
-        self.inputs: tuple[Any, ...] = ()  # nodes and plain values
-        self.values: tuple[Any, ...] = ()  # the numbers that the operation saw in them
-        self.options = NO_OPTIONS
-        self.grad: Any = None
-        self.handle: Any = None  # a weak reference to its Tensor, so that there is no cycle
+    name: str | None = None
+    retains_grad = False  # whether backward fills in .grad although this is not a leaf
+    handle: Any = None  # a weak reference to its Tensor, so that there is no cycle
 
 
-class Handle:
-    """What a user holds: a pointer to a node. Assignment moves it to a new node."""
+def leaf(value: Value, name: str | None) -> Node:
+    """A new node with a name and no inputs."""
+    node = Node(value)
+    node.name = name
+    return node
 
-    tensor_type: ClassVar[type[Handle]]  # Tensor, which adds the operators
+
+class Handle(engine.Tensor):
+    """The Tensor as the code below tensor.py sees it: a pointer that assignment can move."""
+
+    tensor_type: ClassVar[type[Handle]]  # the public Tensor
     _node: Node
     _link: Any = None  # set on a view and on an array being filled: see support/views.py
+    _is_variable = False  # whether the user made it, and did not compute it
+    _version = 0  # how many times it was written
 
     @property
-    def node(self) -> Node:
+    def node(self) -> Node:  # type: ignore[override]
+        """This Tensor's place in the graph."""
         return self._node if self._link is None else self._link.node_of(self)
+
+    def _numbers(self) -> Array:
+        """Like `.data`, for callers that will not write to the array or keep it."""
+        if mode.hook is not None:
+            mode.hook.read(self)
+        node = self._node if self._link is None else self.node
+        if type(node.value) is not ndarray:  # NumPy returns a result with no axes as a scalar
+            node.value = asarray(node.value)
+        return node.value
 
 
 def new_tensor(node: Node) -> Any:
+    """A new Tensor that points to the node."""
     tensor = object.__new__(Handle.tensor_type)
     tensor._node = node
     if node.handle is None:
@@ -102,13 +123,19 @@ def tensor_of(x: Any) -> Value:
     return tensor
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Operation:
-    """A NumPy function with its backward rules. `primitive` makes one and explains the fields."""
+Result = TypeVar("Result", covariant=True)
 
-    name: str
-    forward: Callable[..., Any]
-    rules: tuple[Rule | None, ...]
+
+class AnyTensor(Protocol[Result]):
+    """For type checkers: a Tensor or one of its subclasses. Results have the type Tensor."""
+
+    def detach(self) -> Result: ...
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Operation(engine.graph.Operation):
+    """The engine's Operation, with what tools need to know. `primitive` explains the fields."""
+
     kind: Kind | None = None
     variadic: bool = False
     inline: bool = False
@@ -116,54 +143,75 @@ class Operation:
     joint: bool = False
     outputs: int | None = None
     drops: bool = False  # whether it can leave out entries of an input, as indexing does
+    smooth: bool = False  # whether a finite first derivative implies finite higher ones
+    overflows: bool = False  # whether it grows like exp, so that its infinity is a finite number
 
     def __repr__(self) -> str:
         return f"<operation {self.name}>"
 
-    def __setstate__(self, state: Any) -> None:  # version 0.1 pickled the fields as a list
-        vars(self).update(zip(Operation.__annotations__, state) if type(state) is list else state)
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Pickle a built-in operation by its name, since its rules cannot be pickled."""
+        for key, op in vars(known).items():
+            if op is self:
+                return built_in_named, (key,)
+        return super().__reduce_ex__(protocol)
 
+    def __setstate__(self, state: Any) -> None:
+        if type(state) is list:  # some saved models hold the fields in a list
+            state = zip((field.name for field in fields(self)), state)
+        vars(self).update(state)
+
+    @overload
+    def __call__(self, x: AnyTensor[Result], /, *inputs: Value, **options: Any) -> Result: ...
+    @overload
+    def __call__(self, *inputs: Value, **options: Any) -> Value: ...
     def __call__(self, *inputs: Value, **options: Any) -> Value:
         return self.apply(inputs, options)
 
     def apply(self, inputs: tuple[Any, ...], options: dict[str, Any], hooks: bool = True) -> Value:
-        """Run the forward function, and record a node if a gradient may be asked for."""
+        """Run the operation. Given no Tensor, or with no rules, it returns a plain result."""
         if hooks and mode.hook is not None:
             return mode.hook.operation(self, inputs, options)
 
-        parents, values = [], []
-        any_tensor = tracked = any_array = False
+        sources: list[Any] = []  # nodes and constants
+        any_tensor = any_array = False
+        recording = mode.recording and any(self.rules)
         for x in inputs:
             if isinstance(x, Handle):
-                x = x._node if x._link is None else x.node
-                any_tensor, tracked = True, tracked or x.tracked
-                values.append(x.value)
-            else:
-                if type(x) is ndarray:
-                    any_array = True
-                elif type(x) is not float and is_array_like(x):
-                    any_array, x = True, real_array(x, f"an input of {self.name}", copy=None)
-                values.append(x)
-            parents.append(x)
+                any_tensor, x = True, x._node if x._link is None else x.node
+                if not recording:
+                    x = x.value
+                elif writes.shown:
+                    writes.forget_if_unused(x)
+            elif type(x) is ndarray:
+                any_array = True
+            elif type(x) is not float and is_array_like(x):
+                any_array, x = True, real_array(x, f"an input of {self.name}", copy=None)
+            sources.append(x)
 
         try:
-            result = self.forward(*values, **options) if options else self.forward(*values)
+            if not any_tensor or not (recording or any(self.rules)):
+                return self.forward(*sources, **options)
+            node = Node.compute(self, sources, options)
         except ValueError as error:
             raise name_the_inputs(error, self.name, inputs) from error.__cause__
-        if not any_tensor or not any(self.rules):
-            return result
-        if not (result.dtype.kind == "f" if type(result) is ndarray else type(result) in FLOATS):
-            result = real_result(result, self.name, self.outputs)
-            tracked = tracked and (self.outputs is not None or result.dtype.kind == "f")
 
-        node = Node(result)
-        if tracked and mode.recording:
-            if any_array:  # callers may write to their own arrays before backward, so keep copies
-                for i, x in enumerate(parents):
-                    if type(x) is ndarray:
-                        parents[i] = values[i] = copied(x)
-            node.tracked, node.op = True, self
-            node.inputs, node.values = tuple(parents), tuple(values)
-            if options:
-                node.options = {key: copied(value) for key, value in options.items()}
+        value = node.value
+        if not (value.dtype.kind == "f" if type(value) is ndarray else type(value) in FLOATS):
+            node.value = real_result(value, self.name, self.outputs)
+            if self.outputs is None and node.value.dtype.kind != "f":
+                node = Node(node.value)  # whole numbers have no gradient
+        if node.tracked and (any_array or options or writes.shown):
+            _keep_copies(node)
         return new_tensor(node)
+
+
+def _keep_copies(node: Any) -> None:
+    """The caller may write to arrays and lists before backward, so keep copies for the rules."""
+    for i, x in enumerate(node.inputs):
+        if type(x) is ndarray:
+            node.inputs[i] = node.values[i] = copied(x)
+        elif writes.shown and type(x) is Node and writes.needs_copy(node, x.value):
+            node.values[i] = copied(x.value)
+    if node.options:
+        node.options = {key: copied(value) for key, value in node.options.items()}

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from autograd import engine
 from autograd.graph import Kind, Operation, Rule
 from autograd.support.dispatch import load_scipy_rules
 from autograd.support.operands import holds_tensor
@@ -82,6 +83,7 @@ def built_in(
     if (key or name) in vars(known):
         raise ValueError(f"there is already a built-in operation named {key or name}")
     op = vars(known)[key or name] = make(name, forward, rules, built_in=True, **traits)
+    vars(op)["__doc__"] = forward.__doc__  # for help(op)
     return op
 
 
@@ -95,6 +97,11 @@ def ufunc(function: Any, *rules: Rule | None, forward: Any = None, **traits: Any
     declare: Any = built_in if any(map(_is_ours, rules)) else primitive
     op = REGISTRY[function] = declare(function.__name__, forward or function, *rules, **traits)
     return op  # type: ignore[no-any-return]
+
+
+def from_engine(basic: engine.graph.Operation, **traits: Any) -> Operation:
+    """Use one of the engine's operations, with its own rules, for NumPy's ufunc of that name."""
+    return ufunc(getattr(np, basic.name), *basic.rules, forward=basic.forward, **traits)
 
 
 def _is_ours(function: Any) -> bool:

@@ -10,59 +10,52 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from autograd.engine import rules
 from autograd.graph import Value
-from autograd.ops.declare import built_in, implements, operation, ufunc
+from autograd.ops.declare import built_in, from_engine, implements, operation, ufunc
 from autograd.ops.rare.kinks import with_curvature
 from autograd.support.arrays import Array
 from autograd.support.refusals import ONLY_REAL, Unsupported
 from autograd.support.registry import REGISTRY
 
-# Python's operators mean the same as the ufuncs, and are ten times as fast on single numbers.
-ufunc(np.add, lambda g, out, a, b: g, lambda g, out, a, b: g, forward=operator.add)
-ufunc(np.subtract, lambda g, out, a, b: g, lambda g, out, a, b: -g, forward=operator.sub)
-ufunc(np.multiply, lambda g, out, a, b: g * b, lambda g, out, a, b: g * a, forward=operator.mul)
-ufunc(
-    np.divide,
-    lambda g, out, a, b: g / b,
-    lambda g, out, a, b: -g * out / b,
-    forward=operator.truediv,
-)
-ufunc(np.negative, lambda g, out, x: -g, forward=operator.neg)
+# The rules of + - * /, exp and log are in engine/rules.py.
+for basic in rules.add, rules.subtract, rules.multiply, rules.divide, rules.negative, rules.log:
+    from_engine(basic, smooth=True)
+from_engine(rules.exp, smooth=True, overflows=True)
+
 ufunc(np.positive, lambda g, out, x: g)
 ufunc(np.remainder, lambda g, out, a, b: g, lambda g, out, a, b: -g * (a // b))
 ufunc(np.fmod, lambda g, out, a, b: g, lambda g, out, a, b: -g * np.rint((a - out) / b))
-ufunc(np.absolute, lambda g, out, x: with_curvature(g * np.sign(x), g, out, x))
+ufunc(np.absolute, lambda g, out, x: with_curvature(g * np.sign(x), g, out, x), smooth=True)
 ufunc(np.fabs, lambda g, out, x: with_curvature(g * np.sign(x), g, out, x))
 ufunc(np.copysign, lambda g, out, x, signs: g * np.sign(x) * np.sign(out), None)
 ufunc(np.ldexp, lambda g, out, x, n: np.ldexp(g, n), None)
-ufunc(np.square, lambda g, out, x: g * 2 * x)
-ufunc(np.sqrt, lambda g, out, x: g / (2 * out))
+ufunc(np.square, lambda g, out, x: g * 2 * x, smooth=True)
+ufunc(np.sqrt, lambda g, out, x: g / (2 * out), smooth=True)
 ufunc(np.cbrt, lambda g, out, x: g / (3 * out**2))
 ufunc(np.reciprocal, lambda g, out, x: -g * out * out)
 ufunc(
     np.power,
     lambda g, out, x, p: g * p * x ** _one_less(p, x),
     lambda g, out, x, p: g * out * log_or_zero(x),
-    forward=operator.pow,
+    forward=operator.pow,  # the same as np.power, and ten times as fast on single numbers
 )
 
-ufunc(np.exp, lambda g, out, x: g * out)
-ufunc(np.exp2, lambda g, out, x: g * out * math.log(2))
-ufunc(np.expm1, lambda g, out, x: g * np.exp(x))
-ufunc(np.log, lambda g, out, x: g / x)
+ufunc(np.exp2, lambda g, out, x: g * out * math.log(2), overflows=True)
+ufunc(np.expm1, lambda g, out, x: g * np.exp(x), overflows=True)
 ufunc(np.log2, lambda g, out, x: g / x / math.log(2))
 ufunc(np.log10, lambda g, out, x: g / x / math.log(10))
-ufunc(np.log1p, lambda g, out, x: g / (1 + x))
+ufunc(np.log1p, lambda g, out, x: g / (1 + x), smooth=True)
 
-ufunc(np.sin, lambda g, out, x: g * np.cos(x))
-ufunc(np.cos, lambda g, out, x: -g * np.sin(x))
+ufunc(np.sin, lambda g, out, x: g * np.cos(x), smooth=True)
+ufunc(np.cos, lambda g, out, x: -g * np.sin(x), smooth=True)
 ufunc(np.tan, lambda g, out, x: g * (1 + out**2))
 ufunc(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)))
 ufunc(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)))
 ufunc(np.arctan, lambda g, out, x: g / (1 + x**2))
-ufunc(np.sinh, lambda g, out, x: g * np.cosh(x))
-ufunc(np.cosh, lambda g, out, x: g * np.sinh(x))
-ufunc(np.tanh, lambda g, out, x: g * sech_squared(x))
+ufunc(np.sinh, lambda g, out, x: g * np.cosh(x), overflows=True)
+ufunc(np.cosh, lambda g, out, x: g * np.sinh(x), overflows=True)
+ufunc(np.tanh, lambda g, out, x: g * sech_squared(x), smooth=True)
 ufunc(np.arcsinh, lambda g, out, x: g / np.hypot(x, 1))
 ufunc(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
 ufunc(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
@@ -80,10 +73,11 @@ ufunc(
     lambda g, out, y, x: -g * _over_squared_radius(y, x),
 )
 
-identity = built_in("identity", np.asarray, lambda g, out, x: g, kind="elementwise")
+identity = built_in("identity", np.asarray, lambda g, out, x: g, kind="elementwise", smooth=True)
 
 
-@operation(lambda g, out, x, dtype: g, kind="elementwise")  # the engine casts the gradient back
+# The engine casts the gradient back.
+@operation(lambda g, out, x, dtype: g, kind="elementwise", smooth=True)
 def cast(x: Array, dtype: DTypeLike) -> Array:
     return np.array(x, dtype)
 
@@ -163,7 +157,7 @@ def _one_less(p: Value, x: Value) -> Value:
     return exponent_minus_one(p, x)
 
 
-@operation(lambda g, out, x: -2 * g * out * np.tanh(x), kind="elementwise")
+@operation(lambda g, out, x: -2 * g * out * np.tanh(x), kind="elementwise", smooth=True)
 def sech_squared(x: Array) -> Any:
     """1 - tanh(x)**2, without the subtraction that loses every digit in the tails."""
     with np.errstate(over="ignore", under="ignore"):

@@ -16,7 +16,7 @@ from autograd.tensor import Tensor
 PIECEWISE_CONSTANT = (
     *(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),
     *(np.logical_and, np.logical_or, np.logical_xor, np.logical_not),
-    *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert),
+    *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert, np.left_shift, np.right_shift),
     *(np.sign, np.signbit, np.floor, np.ceil, np.trunc, np.rint, np.round, np.around),
     *(np.floor_divide, np.isnan, np.isinf, np.isfinite, np.isposinf, np.isneginf),
     *(np.argmax, np.argmin, np.argsort, np.any, np.all, np.count_nonzero, np.searchsorted),
@@ -44,7 +44,9 @@ def _piecewise_constant(function: Any) -> Callable[..., Value]:
         if isinstance(out := kwargs.get("out"), Tensor):
             out[...] = call(*args, **kwargs | {"out": None})
             return out
-        return op(*args, **{k: v.data if isinstance(v, Tensor) else v for k, v in kwargs.items()})
+        return op(
+            *args, **{k: v._numbers() if isinstance(v, Tensor) else v for k, v in kwargs.items()}
+        )
 
     return op if isinstance(function, np.ufunc) else call
 
@@ -63,6 +65,6 @@ def _filled_later(make: Callable[..., Any]) -> Callable[..., Value]:
 
 
 REGISTRY.update({f: _piecewise_constant(f) for f in PIECEWISE_CONSTANT})
-REGISTRY.update({f: _on_stand_in(f, lambda a: a.data) for f in FINDING})
+REGISTRY.update({f: _on_stand_in(f, Tensor._numbers) for f in FINDING})
 REGISTRY.update({f: _on_stand_in(f, blank) for f in SHAPE_ONLY})
 REGISTRY.update({f: _filled_later(_on_stand_in(f, blank)) for f in NEW_LIKE})

@@ -6,33 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from autograd.engine import rules
 from autograd.graph import Value
-from autograd.ops.declare import built_in, implements, operation, ufunc
+from autograd.ops.declare import built_in, from_engine, implements, operation
 from autograd.support.arrays import Array
 from autograd.support.errors import describe
 from autograd.support.operands import with_shape
 from autograd.support.views import in_c_order
 
-
-def _matmul_left(g: Value, out: Value, a: Value, b: Value) -> Value:
-    if b.ndim == 1:
-        return np.outer(g, b) if a.ndim == 2 else g[..., None] * b
-    if a.ndim == 1:
-        return b @ g if b.ndim == 2 else (b @ g[..., None])[..., 0]
-    return g @ b.mT
-
-
-def _matmul_right(g: Value, out: Value, a: Value, b: Value) -> Value:
-    if a.ndim == b.ndim == 1:
-        return g * a
-    if a.ndim == 1:
-        return np.outer(a, g) if b.ndim == 2 else a[:, None] * g[..., None, :]
-    if b.ndim == 1:
-        return a.T @ g if a.ndim == 2 else g[..., None] * a
-    return a.mT @ g
-
-
-matmul = ufunc(np.matmul, _matmul_left, _matmul_right, kind="product")
+matmul = from_engine(rules.matmul, kind="product")
 outer = built_in(
     "outer", np.outer, lambda g, out, a, b: g @ b, lambda g, out, a, b: g.T @ a, kind="product"
 )

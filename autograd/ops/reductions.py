@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from autograd.engine.rules import restore_axes, sum_rule
 from autograd.graph import Operation, Rule, Value
 from autograd.ops.declare import built_in, operation
 from autograd.ops.elementwise import divide_or_zero
@@ -30,12 +31,6 @@ def count(x: Value, axis: Axis) -> int:
     return math.prod(x.shape[i] for i in reduced_axes(x, axis))
 
 
-def restore_axes(reduced: Value, x: Value, axis: Axis) -> Value:
-    """Put the reduced axes back with length 1, so that a result lines up with x."""
-    axes = reduced_axes(x, axis)
-    return reduced.reshape(tuple(1 if i in axes else n for i, n in enumerate(x.shape)))
-
-
 def as_rows(x: Value, axis: Axis) -> Value:
     """x with the reduced axes merged into one last axis."""
     axes = reduced_axes(x, axis)
@@ -56,6 +51,11 @@ def reduction(function: Any, rule: Rule, length_of: Any = None, **traits: Any) -
             return gradient
         return with_curvature(gradient, g, out, v, lambda r: restore_axes(r, x, axis))
 
+    lined_up.__wrapped__ = rule  # type: ignore[attr-defined]
+    return _declare(function, lined_up, **traits)
+
+
+def _declare(function: Any, rule: Rule, **traits: Any) -> Operation:
     def reduce(
         a: Value,
         axis: Axis = None,
@@ -68,9 +68,8 @@ def reduction(function: Any, rule: Rule, length_of: Any = None, **traits: Any) -
             return op(a, axis=axis, keepdims=keepdims)
         return reduce_where(function, a, axis, keepdims, where, initial)
 
-    lined_up.__wrapped__ = rule  # type: ignore[attr-defined]
     traits.setdefault("kind", "along_axis")
-    op = built_in(function.__name__, function, lined_up, **traits)
+    op = built_in(function.__name__, function, rule, **traits)
     REGISTRY[function] = reduce
     return op
 
@@ -81,7 +80,7 @@ def _share_among_ties(g: Value, out: Value, x: Value, axis: Axis) -> Value:
     return keep(g / ties, winners)
 
 
-reduction(np.sum, lambda g, out, x, axis: np.broadcast_to(g, x.shape), kind="routing")
+_declare(np.sum, sum_rule, kind="routing")
 reduction(
     np.mean, lambda g, out, x, axis: np.broadcast_to(g / count(x, axis), x.shape), kind="routing"
 )

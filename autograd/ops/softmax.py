@@ -1,15 +1,19 @@
 """From scores to probabilities. Subtracting the largest score first keeps exp from overflowing."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from autograd.engine.rules import restore_axes
 from autograd.graph import Value
 from autograd.ops.declare import built_in, operation
-from autograd.ops.reductions import restore_axes
 from autograd.ops.selection import keep
 from autograd.ops.shape import Axis
 from autograd.support.arrays import Array
+from autograd.support.refusals import refuse_keywords
+from autograd.tensor import Tensor
+
+Scores = TypeVar("Scores", Tensor, Any)  # a Tensor gives a Tensor, and an array gives an array
 
 
 def _softmax_rule(g: Value, out: Value, x: Value, axis: Axis) -> Value:
@@ -51,34 +55,49 @@ def softmax_or_zero(x: Array, axis: Axis) -> Any:
         return np.where(x == -np.inf, 0, weights / weights.sum(axis=axis, keepdims=True))
 
 
-softmax_op = built_in("softmax", _softmax, _softmax_rule, kind="along_axis", inline=True)
+softmax_op = built_in(
+    "softmax", _softmax, _softmax_rule, kind="along_axis", inline=True, smooth=True
+)
 log_softmax_op = built_in(
     "log_softmax",
     _log_softmax,
     lambda g, out, x, axis: g - softmax(x, axis) * g.sum(axis=axis, keepdims=True),
     kind="along_axis",
     inline=True,
+    smooth=True,
 )
 logsumexp_op = built_in(
     "logsumexp",
     _logsumexp,
     lambda g, out, x, axis, keepdims: restore_axes(g, x, axis) * softmax_or_zero(x, axis=axis),
     kind="along_axis",
+    smooth=True,
 )
 
 
-def softmax(x: Value, axis: Axis = -1) -> Value:
-    """exp(x) / sum(exp(x)) along an axis."""
+def softmax(x: Scores, axis: Axis = -1, **unknown: Any) -> Scores:
+    """Turn scores into probabilities: exp(x) / sum(exp(x)).
+
+    Args:
+        x: the scores, as a Tensor or an array.
+        axis: the axis along which the probabilities add up to 1.
+
+    >>> softmax(Tensor([0.0, 0.0, 1000.0]))
+    Tensor([0., 0., 1.])
+    """
+    refuse_keywords("softmax", unknown)
     return softmax_op(x, axis=axis)
 
 
-def log_softmax(x: Value, axis: Axis = -1) -> Value:
+def log_softmax(x: Scores, axis: Axis = -1, **unknown: Any) -> Scores:
     """log(softmax(x)), exact even where softmax rounds to 0."""
+    refuse_keywords("log_softmax", unknown)
     return log_softmax_op(x, axis=axis)
 
 
-def logsumexp(x: Value, axis: Axis = None, keepdims: bool = False) -> Value:
+def logsumexp(x: Scores, axis: Axis = None, keepdims: bool = False, **unknown: Any) -> Scores:
     """log(sum(exp(x))), over all entries unless an axis is given."""
+    refuse_keywords("logsumexp", unknown)
     return logsumexp_op(
         x if np.ndim(x) or hasattr(x, "dtype") else np.asarray(x), axis=axis, keepdims=keepdims
     )

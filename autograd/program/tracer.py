@@ -16,6 +16,7 @@ from autograd.graph import (
     Rule,
     Value,
     clock,
+    leaf,
     new_tensor,
     no_grad,
     switched,
@@ -73,7 +74,7 @@ class Tracer(Hook):
 
     def argument(self, example: Any, name: str | None = None) -> Any:
         """A Tensor that stands for one input of the program."""
-        tensor = new_tensor(Node(np.float64(example) if type(example) is float else example, name))
+        tensor = new_tensor(leaf(np.float64(example) if type(example) is float else example, name))
         tensor._is_variable = isinstance(example, np.ndarray)  # `+=` changes an array
         self._add_input(tensor, example)
         return tensor

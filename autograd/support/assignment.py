@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from autograd.graph import Handle, Node, Value, mode, new_tensor, switched, tensor_of
-from autograd.support.arrays import Array, blank
+from autograd.support import writes
+from autograd.support.arrays import Array, blank, real_array
 from autograd.support.registry import known
+from autograd.support.trees import map_leaves
 from autograd.support.views import Key, Unshared, View, is_place, key_in_base, point
 
 
@@ -140,6 +142,23 @@ def _has_form(new: Array, old: Array) -> bool:
     return new.dtype == old.dtype and (new.strides == old.strides or new.ndim < 2)
 
 
+def set_data(tensor: Any, value: Value) -> None:
+    """`tensor.data = value`. After `tensor.data -= x`, value is the Tensor's own array."""
+    node = tensor.node
+    if value is node.value:
+        return writes.note(value)
+    array = real_array(map_leaves(_plain, value), "a Tensor's data")
+    has_own_dtype = hasattr(value, "dtype") and array.dtype.kind == "f"
+    keeps_dtype = tensor.dtype.kind == "f" and not has_own_dtype
+    node.value = array.astype(tensor.dtype) if keeps_dtype else array
+    tensor._link = None  # with an array of its own, it is no longer a view
+    writes.note(node, node.value)
+
+
+def _plain(value: Value) -> Value:
+    return value._numbers() if isinstance(value, Handle) else value
+
+
 def fillable(array: Array) -> Value:
     """A new float array, as a Tensor that can be filled while a derivative is taken or traced."""
     is_needed = mode.nesting or (mode.hook is not None and mode.hook.is_tracing)
@@ -163,13 +182,13 @@ def inputs_of(tensor: Any) -> tuple[Value, ...]:
 
 def _restored(x: Any) -> Any:
     """Compute an overwritten value again, from the last array before it that was kept."""
-    writes, node = [], x
+    assignments, node = [], x
     while type(node) is Node and type(node.value) is Overwritten and node.inputs:
-        writes.append(node)
+        assignments.append(node)
         node = node.inputs[0]
-    if writes:
+    if assignments:
         array = np.array(node.value)
-        for write in reversed(writes):
+        for write in reversed(assignments):
             write_into(array, *write.values[1:])
         x.value = array
     return x

@@ -9,6 +9,11 @@ NO_GRAPH = (
     "this result has no graph to go back through: make an input with requires_grad=True, and "
     "compute the result outside no_grad()"
 )
+WEIGHT_FROM_ARGUMENT = (
+    "this changes a weight, and no gradient can flow through that change. To use other values as "
+    "a model's weights, call nn.functional_call(model, weights, x). To only store the numbers, "
+    "make the change under `with no_grad():`."
+)
 
 
 def describe(inputs: Sequence[Any]) -> str:
@@ -32,6 +37,15 @@ def graph_was_freed(node: Any) -> RuntimeError:
     return RuntimeError(
         f"the graph behind this {node.op.name} was freed by an earlier backward(). "
         "Pass retain_graph=True to that call, or compute the result again."
+    )
+
+
+def no_grad_on_computed(node: Any) -> str:
+    return (
+        f".grad is None, because this Tensor was computed (by {node.op.name}), and backward fills "
+        "in .grad only on the Tensors that you made. For a weight, do the arithmetic first, as in "
+        "Tensor(values * 0.05, requires_grad=True), and update it with `w.data -= lr * w.grad`. "
+        "For a value in between, call .retain_grad() on it before backward."
     )
 
 

@@ -19,11 +19,11 @@ def call_with_writes(function: Callable[..., Any], args: Any, kwargs: dict[str, 
         if type(x) in (list, tuple):
             return type(x)(map(as_array, x))
         if isinstance(x, Handle) and x not in copies:
-            copies[x] = np.array(x.data)  # type: ignore[attr-defined]
+            copies[x] = np.array(x._numbers())
         return copies[x] if isinstance(x, Handle) else x
 
     result = function(*as_array(args), **{key: as_array(x) for key, x in kwargs.items()})
-    changed = [t for t, copy in copies.items() if copy.tobytes() != t.data.tobytes()]
+    changed = [t for t, copy in copies.items() if copy.tobytes() != t._numbers().tobytes()]
     for tensor in changed:
         tensor[...] = copies[tensor]
 

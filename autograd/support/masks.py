@@ -18,11 +18,6 @@ from autograd.support.partial import Partial, add, total
 from autograd.support.registry import known
 
 EVERY_ENTRY = "every entry"
-SMOOTH = {
-    *("add", "subtract", "multiply", "divide", "negative", "square", "sqrt", "identity", "cast"),
-    *("exp", "log", "log1p", "sin", "cos", "tanh", "sech_squared", "absolute", "relu", "sigmoid"),
-    *("softplus", "softmax", "log_softmax", "logsumexp", "solve", "inv"),
-}
 
 
 def may_matter(order: Sequence[Node]) -> bool:
@@ -51,7 +46,7 @@ def _is_smooth(node: Node) -> bool:
         return type(p := node.inputs[1]) in (int, float) and p % 1 == 0
     if node.op is None or node.op.built_in and node.op.kind in ("selection", "routing", "product"):
         return True
-    return node.op.built_in and node.op.name in SMOOTH
+    return bool(node.op.smooth)
 
 
 class NeedsMasks(Exception):

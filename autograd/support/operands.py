@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd import engine
 from autograd.graph import Handle, Value, mode
 from autograd.support.refusals import ONLY_REAL, Unsupported
 
@@ -76,6 +77,8 @@ def check(x: Any) -> None:
             "a Tensor cannot be combined with a MaskedArray, since the mask would be lost. Pass "
             "a plain array, masked.filled(0), and leave entries out with where=~masked.mask."
         )
+    elif isinstance(x, engine.Tensor) and not isinstance(x, Handle):
+        raise TypeError("these are two kinds of Tensor: import it from autograd for both")
     elif is_sparse(x):
         raise Unsupported(
             "a sparse matrix works with a Tensor only as `t @ sparse`. For anything else, pass "

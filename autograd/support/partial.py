@@ -10,23 +10,29 @@ from autograd.graph import Value
 
 
 class Partial:
+    """A gradient that is not written out yet. The engine adds it to others with `+`."""
+
+    __array_ufunc__ = None  # this makes NumPy and Tensors pass `gradient + partial` to us
+
     def add(self, other: Value) -> Self:
         """Take in another contribution, which is a Partial of the same type or a whole gradient."""
         raise NotImplementedError
 
     def total(self) -> Value:
+        """The whole gradient."""
         raise NotImplementedError
+
+    def __add__(self, other: Value) -> Self:
+        return self.add(other)
+
+    __radd__ = __add__
 
 
 def add(earlier: Value, contribution: Value) -> Value:
-    if earlier is None:
-        return contribution
-    if isinstance(earlier, Partial):
-        return earlier.add(contribution)
-    if isinstance(contribution, Partial):
-        return contribution.add(earlier)
-    return earlier + contribution
+    """The sum of two gradients, of which the first may be None."""
+    return contribution if earlier is None else earlier + contribution
 
 
 def total(g: Value) -> Value:
+    """The gradient, written out."""
     return g.total() if isinstance(g, Partial) else g

@@ -6,13 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Node, mode
+from autograd.graph import leaf, mode
 
-# Attributes that are not the user's own. Version 0.1 also saved those on the second line.
-ENGINE_KEYS = {
-    *("_data", "_tracked", "_grad", "name", "_node", "_link", "_version", "_inputs"),
-    *("op", "inputs", "values", "options", "time", "_retains_grad"),
-}
+ENGINE_KEYS = {"_data", "_tracked", "_grad", "name", "_node", "_link", "_version", "_inputs"}
 
 
 def state_of(tensor: Any) -> dict[str, Any]:
@@ -20,17 +16,14 @@ def state_of(tensor: Any) -> dict[str, Any]:
     if node.inputs or (node.tracked and _stands_for_an_array(tensor)):
         raise TypeError("a graph cannot be copied or pickled: use t.copy() or t.detach()")
     is_tracked_leaf = node.tracked and node.op is None
-    saved = {"_data": tensor.data, "_tracked": is_tracked_leaf, "_grad": node.grad}
+    saved = {"_data": tensor._numbers(), "_tracked": is_tracked_leaf, "_grad": node.grad}
     return _users_own(vars(tensor)) | saved | {"name": node.name}
 
 
 def restore(tensor: Any, state: dict[str, Any]) -> None:
-    node = Node(np.array(state["_data"]), state.get("name"))
-    node.tracked, node.grad, node.handle = (
-        state["_tracked"],
-        state.get("_grad"),
-        weakref.ref(tensor),
-    )
+    node = leaf(np.array(state["_data"]), state.get("name"))
+    node.tracked, node.grad = state["_tracked"], state.get("_grad")
+    node.handle = weakref.ref(tensor)
     vars(tensor).update(_users_own(state), _node=node, _is_variable=True)
 
 

@@ -1,6 +1,7 @@
 """What we say when a call on Tensors cannot keep the gradient. Each message names the cure."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NoReturn
 
 
 class Unsupported(TypeError):
@@ -33,6 +34,21 @@ WAYS_TO_KEEP_THE_GRAPH = (
     "  for np.ma: np.where, or where= in a sum or a mean"
 )
 
+TORCH_KEYWORDS = {"dim": "axis", "keepdim": "keepdims"}
+TORCH_METHODS = {
+    "clamp": "t.clip(low, high)",
+    "clone": "t.copy()",
+    "dim": "t.ndim",
+    "float": "t.astype(np.float32)",
+    "numel": "t.size",
+    "numpy": "t.data",
+    "permute": "t.transpose(*axes)",
+    "pow": "t ** exponent",
+    "softmax": "autograd.softmax(t, axis)",
+    "sqrt": "np.sqrt(t)",
+    "unsqueeze": "np.expand_dims(t, axis)",
+}
+
 
 def unsupported(what: str, cure: str = ATTACH) -> Unsupported:
     return Unsupported(f"{what} is not supported on tracked Tensors. {cure}")
@@ -43,6 +59,23 @@ def has_no_rule(function: Any) -> Unsupported:
     if str(getattr(function, "__module__", "")).startswith("numpy.fft") or name == "angle":
         return unsupported(name, ONLY_REAL)
     return unsupported(name, SYMMETRIC if name in ("eig", "eigvals") else ATTACH)
+
+
+def refuse_keywords(function: str, keywords: Iterable[str]) -> None:
+    """Raise an error if there is any keyword. For one of PyTorch's, say what NumPy calls it."""
+    for keyword in keywords:
+        cure = f": write {TORCH_KEYWORDS[keyword]}=" if keyword in TORCH_KEYWORDS else ""
+        raise TypeError(f"{function} has no argument {keyword}={cure}")
+
+
+class TorchMethod:
+    """Stands for a method that only PyTorch has. Asking for it says what to write here."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, tensor: object, owner: type) -> NoReturn:
+        raise AttributeError(f"a Tensor has no .{self.name}: write {TORCH_METHODS[self.name]}")
 
 
 def would_cut_the_graph(destination: str) -> TypeError:

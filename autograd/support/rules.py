@@ -1,6 +1,6 @@
-"""Call a joint rule, or a user's rules. Users' rules are checked, and cannot change g."""
+"""Call the rules of any operation. Users' rules are checked, and cannot change g."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from autograd.support.partial import total
 
 
 def call(
-    node: Node, g: Value, out: Value, inputs: tuple[Value, ...], positions: list[int]
+    node: Node, g: Value, out: Value, inputs: Sequence[Value], positions: list[int]
 ) -> Iterator[tuple[int, Value]]:
+    """Each position, with its contribution. Positions to which no gradient flows are left out."""
     op = node.op
     if not getattr(op.rules[0], "takes_partial", False):
         g = total(g)
@@ -22,11 +23,16 @@ def call(
     if not op.built_in:
         g = read_only(g) if type(g) is np.ndarray else _protected(g)
         if isinstance(out, Handle | tuple):
-            out, inputs = _protected(out), _protected(inputs)
+            out, inputs = _protected(out), _protected(tuple(inputs))
     arguments = (g, out, *inputs)
     together = _call_joint(node, arguments, positions) if op.joint and positions else ()
     for i in positions:
-        contribution = together[i] if op.joint else _call_one(node, arguments, i)
+        if op.joint:
+            contribution = together[i]
+        elif op.built_in:
+            contribution = op.rules[i] and op.rules[i](*arguments, **node.options)
+        else:
+            contribution = _call_one(node, arguments, i)
         if contribution is not None:
             yield i, contribution if op.built_in else _checked(contribution, op.name, i)
 

@@ -1,26 +1,43 @@
-"""The write guard. It notices a value that changes between the forward and the backward pass."""
+"""The write guard. It notices a value that changes between the forward and the backward pass.
 
+We are told about some writes, such as an optimiser's step. But once `.data` has shown an array to
+the user, it can change at any time. So operations that use such an array later keep a copy of it.
+For operations that used it earlier, we keep its bytes as they were, and compare them in backward.
+"""
+
+import sys
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from autograd.graph import Handle, Node, Value, clock
-from autograd.support.arrays import real_array
+from autograd.engine.graph import Node, Value, clock
+from autograd.support.arrays import Array
 from autograd.support.errors import describe
+from autograd.support.registry import known
 
 
-class _Write(weakref.ref[Any]):
-    """When an array or a node was last written. The entry goes when that object is freed."""
+class _Event(weakref.ref[Any]):
+    """When something happened to an array or a node. It leaves its table when that is freed."""
 
-    __slots__ = ("key", "time")
+    __slots__ = ("table", "key", "time", "before")
+    table: dict[int, "_Event"]
     key: int
     time: int
+    before: Array | None
 
 
-times: dict[int, _Write] = {}  # by the id of what was written
-latest = -1
+# Each table is by the id of the array that owns the memory, or of a node.
+times: dict[int, _Event] = {}  # the last write that we were told about
+shown: dict[int, _Event] = {}  # the first read of `.data`
+latest = -1  # backward need not check a node that is newer than this
+
+
+def _new_event(table: dict[int, _Event], thing: Any) -> _Event:
+    event = _Event(thing, lambda event: event.table.pop(event.key, None))
+    event.table, event.key, event.time, event.before = table, id(thing), -1, None
+    return table.setdefault(id(thing), event)
 
 
 def note(*written: Any) -> None:
@@ -30,51 +47,89 @@ def note(*written: Any) -> None:
     for thing in written:
         if getattr(thing, "base", None) is not None:
             thing = owner_of(thing)
-        write = times.get(id(thing))
-        if write is None:
-            write = times[id(thing)] = _Write(thing, _forget)
-            write.key = id(thing)
-        write.time = now
+        (times.get(id(thing)) or _new_event(times, thing)).time = now
 
 
-def _forget(write: Any, times: dict[int, _Write] = times) -> None:
-    times.pop(write.key, None)
+def updating(tensors: Iterable[Any]) -> list[Array]:
+    """The Tensors' own arrays, for a caller that changes them in place now and keeps none."""
+    arrays = [tensor._numbers() for tensor in tensors]
+    note(*arrays)
+    return arrays
 
 
 def owner_of(thing: Any) -> Any:
-    """Views of one array share its entry."""
+    """The array that owns the memory of a view. Anything else is its own owner."""
     owner = thing
     while (thing := getattr(thing, "base", None)) is not None:
         owner = thing if isinstance(thing, np.ndarray) else owner
     return owner
 
 
-def _written_since(time: int, thing: Any) -> bool:
-    write = times.get(id(owner_of(thing)))
-    return write is not None and write.time > time
+def _references(node: Node) -> int:
+    return sys.getrefcount(node.value)
 
 
-def set_data(tensor: Any, value: Value) -> None:
-    """`tensor.data = value`. After `tensor.data -= x`, value is the Tensor's own array."""
-    node = tensor._node if tensor._link is None else tensor.node
-    if value is node.value:
-        return note(value)
-    array = real_array(_numbers(value), "a Tensor's data")
-    has_own_dtype = hasattr(value, "dtype") and array.dtype.kind == "f"
-    keeps_dtype = tensor.dtype.kind == "f" and not has_own_dtype
-    node.value = array.astype(tensor.dtype) if keeps_dtype else array
-    tensor._link = None  # with an array of its own, it is no longer a view
-    note(node, node.value)
+ONLY_ITS_NODE = _references(Node(np.empty(1)))
 
 
-def _numbers(value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return [_numbers(item) for item in value]
-    return value.data if isinstance(value, Handle) else value  # type: ignore[attr-defined]
+def _is_shared(node: Node) -> bool:
+    """Whether a graph, a view or a variable of the user's holds the node's array too."""
+    return getattr(node.value, "base", None) is not None or _references(node) > ONLY_ITS_NODE
+
+
+def show(node: Node) -> None:
+    """Say that the user now has the node's array."""
+    global latest
+    is_in_use = bool(node.inputs) or _is_shared(node)
+    owner = owner_of(node.value)
+    if id(owner) not in shown and owner.flags.owndata and owner.dtype != object:
+        event = _new_event(shown, owner)
+        if is_in_use:
+            event.before = owner.flatten("K")
+            latest = event.time = next(clock)
+
+
+def forget_if_unused(node: Node) -> None:
+    """If the user has not kept the array, it cannot change again, and needs no more copies."""
+    if (event := shown.get(id(node.value))) and not _is_shared(node):
+        if event.before is not None and _differs_from_before(event, node.value):
+            note(node.value)
+        shown.pop(event.key, None)
+
+
+def needs_copy(user: Node, value: Value) -> bool:
+    """Whether a new node needs its own copy of an input's value."""
+    global latest
+    if id(owner_of(value)) not in shown or _is_only_indexed(user, value):
+        return False
+    latest = next(clock)
+    return True
+
+
+def _is_only_indexed(node: Node, value: Value) -> bool:
+    """The rule of `table[key]` does not read the table, which may be large."""
+    return node.op is known.index and value is node.values[0]
+
+
+def _differs_from_before(event: _Event, view: Array) -> bool:
+    if not view.size:
+        return False
+    offset = view.ctypes.data - owner_of(view).ctypes.data
+    old = np.ndarray(view.shape, view.dtype, event.before, offset, view.strides)
+    return old.tobytes() != view.tobytes()
+
+
+def changed_since(time: int, thing: Any) -> bool:
+    """Whether this array has changed, or this node has been given a new array."""
+    key = id(owner_of(thing))
+    if key in times and times[key].time > time:
+        return True
+    event = shown.get(key)
+    return event is not None and event.time > time and _differs_from_before(event, thing)
 
 
 def guarded(step: Callable[..., Any], order: Sequence[Node], on_tensors: bool) -> Any:
-    """The step, with a check before it if anything was written since the graph was begun."""
+    """The step, with a check before it if anything may have changed since the graph was begun."""
     for node in order:
         if node.op is not None:
             break
@@ -91,9 +146,15 @@ def guarded(step: Callable[..., Any], order: Sequence[Node], on_tensors: bool) -
 
 def _check_unchanged(node: Node, on_tensors: bool) -> None:
     for x, value in zip((*node.inputs, node), (*node.values, node.value)):
-        if type(x) is Node and (
-            _written_since(node.time, value) or (on_tensors and _written_since(node.time, x))
-        ):
+        if not isinstance(x, Node) or _is_only_indexed(node, value):
+            continue
+        is_changed = changed_since(node.time, value)
+        if on_tensors and not is_changed:  # then the rules read x itself, and not a copy
+            was_copied = value is not x.value and id(owner_of(x.value)) in shown
+            is_changed = changed_since(node.time, x) or (
+                was_copied and not np.array_equal(value, x.value, equal_nan=True)
+            )
+        if is_changed:
             raise RuntimeError(
                 f"{describe([x])} was changed after {node.op.name} used it, so its gradient would "
                 "be wrong. Call backward() before the update, or compute the result again after it."

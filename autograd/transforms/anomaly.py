@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from autograd.backprop import ChainRule, Gradients, chain_rule, fit_to_input
-from autograd.graph import Handle, Node, Operation, Value, switched
+from autograd.graph import Handle, Node, Operation, Value, leaf, switched
 from autograd.program.program import Step, constant
 from autograd.program.tracer import CompileError
 from autograd.support.arrays import Array, copied, is_array_like
@@ -196,7 +196,7 @@ def as_node(step: Step) -> Node:
     """The step as a node, to which its rules can be applied."""
     node = Node(step.example)
     node.op, node.options = step.op, step.options
-    node.inputs = tuple(Node(x.example, x.name) for x in step.args)
+    node.inputs = tuple(leaf(x.example, x.name) for x in step.args)
     node.values = tuple(x.example for x in step.args)
     return node
 

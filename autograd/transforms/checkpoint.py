@@ -76,7 +76,7 @@ def _one_node(body: Program, inputs: tuple[Value, ...], ends: list[Value], trace
 
 def _must_be_kept(node: Node, start: int) -> bool:
     """Whether f asked for this node's gradient, or changed its numbers by way of .data."""
-    was_changed = writes._written_since(start, node) or writes._written_since(start, node.value)
+    was_changed = writes.changed_since(start, node) or writes.changed_since(start, node.value)
     return was_changed or (node.retains_grad and node.time > start)
 
 

@@ -15,7 +15,7 @@ from autograd.ops import known, plain
 from autograd.scipy import linalg, special, stats
 from autograd.strategies import property_test
 from autograd.support import filling
-from autograd.tensor import REGISTRY
+from autograd.support.registry import REGISTRY
 from tests.cases.numpy_calls import NUMPY, SCIPY, function_of
 from tests.cases.operations import (
     CASE_NAMES,

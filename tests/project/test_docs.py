@@ -12,7 +12,7 @@ import scipy.special
 import autograd
 import nn
 from autograd.ops import plain
-from autograd.tensor import REGISTRY
+from autograd.support.registry import REGISTRY
 from docs.redraw import DOCS, PAGES, with_fresh_output
 from tests.nn.test_command import ROOT, accuracy, train
 

@@ -54,7 +54,8 @@ def test_retain_grad_and_detach():
     x = leaf(3.0)
     h, other = (2 * x).retain_grad(), 5 * x
     (h * h + other * x.detach()).backward()
-    assert (h.grad, other.grad, x.grad) == (12, None, 24 + 15)
+    with pytest.warns(UserWarning, match="retain_grad"):
+        assert (h.grad, other.grad, x.grad) == (12, None, 24 + 15)
 
 
 @pytest.mark.parametrize("count", [50_000, pytest.param(1_000_000, marks=pytest.mark.slow)])

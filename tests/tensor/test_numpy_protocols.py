@@ -16,7 +16,7 @@ import autograd as ag
 import autograd.numpy as anp
 from autograd import Tensor, grad, value_and_grad
 from autograd.support.labels import LABELS
-from autograd.tensor import REGISTRY
+from autograd.support.registry import REGISTRY
 from tests.cases.numpy_calls import NUMPY, function_of, lines
 
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")  # np.matrix

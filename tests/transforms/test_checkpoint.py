@@ -105,14 +105,14 @@ def test_a_write_that_cannot_be_seen_is_noticed():
         h.data[0] = 0
         return np.sum(h * h)
 
-    with pytest.raises(RuntimeError, match="other numbers"):
+    with pytest.raises(RuntimeError, match="other numbers|was changed after"):
         grad(checkpoint(f))(X)
 
 
 def test_a_primitive_that_does_not_repeat_itself_is_noticed():
     rng = np.random.default_rng(0)
     noisy = primitive("noisy", lambda x: x + rng.normal(), lambda g, out, x: g)
-    with pytest.raises(RuntimeError, match="other numbers"):
+    with pytest.raises(RuntimeError, match="other numbers|was changed after"):
         grad(checkpoint(lambda x: noisy(x) ** 2))(1.0)
 
 

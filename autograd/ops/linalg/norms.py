@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from autograd.engine.rules import restore_axes
 from autograd.graph import Value
 from autograd.ops.declare import implements
 from autograd.ops.elementwise import divide_or_zero
-from autograd.ops.reductions import as_rows, reduced_axes, reduction, restore_axes, unit_vector
+from autograd.ops.reductions import as_rows, reduced_axes, reduction, unit_vector
 from autograd.ops.shape import Axis
 
 

@@ -25,8 +25,8 @@ def _solve_rule(wanted: list[bool], g: Value, out: Value, a: Value, b: Value) ->
     return -np.outer(for_b, out) if a.ndim == 2 else -for_b[..., None] * out[..., None, :], for_b
 
 
-solve = built_in("solve", np.linalg.solve, _solve_rule, joint=True)
-inv = built_in("inv", np.linalg.inv, lambda g, out, a: -(out.mT @ g @ out.mT))
+solve = built_in("solve", np.linalg.solve, _solve_rule, joint=True, smooth=True)
+inv = built_in("inv", np.linalg.inv, lambda g, out, a: -(out.mT @ g @ out.mT), smooth=True)
 det = built_in("det", np.linalg.det, lambda g, out, a: g[..., None, None] * cofactors(a))
 
 REGISTRY[np.linalg.solve] = lambda a, b: solve(a, b)

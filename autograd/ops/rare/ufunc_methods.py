@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from autograd.engine.rules import restore_axes
 from autograd.graph import Value
 from autograd.ops.declare import implements
 from autograd.ops.indexing import index, scatter_add
 from autograd.ops.rare.cumulative import cummax, cummin
-from autograd.ops.reductions import as_rows, restore_axes
+from autograd.ops.reductions import as_rows
 from autograd.ops.shape import Axis
 from autograd.ops.softmax import logsumexp
 from autograd.support.operands import with_shape
