@@ -12,6 +12,7 @@ import scipy.special
 import autograd
 import nn
 from autograd.ops import plain
+from autograd.support.dispatch import load_scipy_rules
 from autograd.support.registry import REGISTRY
 from docs.redraw import DOCS, PAGES, with_fresh_output
 from tests.nn.test_command import ROOT, accuracy, train
@@ -31,6 +32,7 @@ def test_examples_print_what_the_page_shows(path, program, tmp_path, monkeypatch
     if "draw(" in TEXTS[path]:
         program("dot")
     monkeypatch.chdir(tmp_path)
+    load_scipy_rules()  # now, or the lines below would take them out again
     registry = dict(REGISTRY)
     try:
         fresh = with_fresh_output(TEXTS[path])
