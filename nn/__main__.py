@@ -39,6 +39,18 @@ class Parser(argparse.ArgumentParser):
         self.exit(2, f"error: {message} (see {self.prog} --help)\n")
 
 
+def share(text: str) -> float:
+    if not 0 <= float(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be from 0 to just under 1, not {text}")
+    return float(text)
+
+
+def count(text: str, least: int = 1) -> int:
+    if int(text) < least:
+        raise argparse.ArgumentTypeError(f"must be at least {least}, not {text}")
+    return int(text)
+
+
 def make_parser() -> Parser:
     parser = Parser(prog="python -m nn")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -65,25 +77,27 @@ def make_parser() -> Parser:
     option("--hidden", hidden, type=int, nargs="*", default=[128], metavar="N")
     option("--activation", "between the layers", choices=list(ACTIVATIONS), default="relu")
     epochs = "passes over the data (default: 10, or enough for 1,000 steps, up to 100)"
-    option("--epochs", epochs, type=int)
-    option("--batch-size", "examples in a step", type=int, default=128)
+    option("--epochs", epochs, type=count)
+    option("--batch-size", "examples in a step", type=count, default=128)
     option("--lr", "the highest learning rate", type=float)
     option("--schedule", "how the learning rate falls", choices=["cosine", "linear", "constant"])
-    option("--warmup", "share of the run in which the rate rises", type=float, metavar="SHARE")
-    option("--momentum", "share of the last step that carries on", type=float, default=0.9)
+    option("--warmup", "share of the run in which the rate rises", type=share, metavar="SHARE")
+    option("--momentum", "share of the last step that carries on", type=share, default=0.9)
     option("--nesterov", "use Nesterov's momentum", action=argparse.BooleanOptionalAction)
     option("--weight-decay", "L2 penalty", type=float)
-    option("--dropout", "share of hidden units dropped", type=float, default=0.0)
+    option("--dropout", "share of hidden units dropped", type=share, default=0.0)
     smoothing = "share of each target spread over all classes"
     option("--label-smoothing", smoothing, type=float, default=0.0)
-    option("--shift", "move each training image by up to N pixels", type=int, metavar="N")
+    from_0 = functools.partial(count, least=0)
+    option("--shift", "move each training image by up to N pixels", type=from_0, metavar="N")
     option("--distort", "rotate, stretch and bend each training image", action="store_true")
     held_out = "share of the training images to hold out and report on"
-    option("--validation", held_out, type=float, metavar="SHARE")
-    option("--seed", "for the weights, the order, dropout and shifts", type=int, default=0)
+    option("--validation", held_out, type=share, metavar="SHARE")
+    option("--seed", "for the weights, the order, dropout and shifts", type=from_0, default=0)
     option("--save", "write the run to this .npz after each epoch", type=as_path, metavar="FILE")
     resume = "go on from the file of --save, or from FILE, if it exists"
     option("--resume", resume, type=as_path, nargs="?", const=True, metavar="FILE")
+    option("--overwrite", "let --save replace a file", action="store_true")
     option("--plot", "draw the loss curve to this image", type=as_path, metavar="FILE")
     option("--check", "check the model's gradients first", action="store_true")
     option("--explain", "print the derivation of the loss first", action="store_true")
@@ -110,12 +124,6 @@ def complete_arguments(args: argparse.Namespace) -> None:
 
 def check_arguments(args: argparse.Namespace) -> None:
     """Find the mistakes that would otherwise show only after the data is loaded or trained on."""
-    for name, least in (("epochs", 1), ("batch_size", 1), ("seed", 0), ("shift", 0)):
-        if (value := getattr(args, name)) is not None and value < least:
-            raise ValueError(f"--{name.replace('_', '-')} must be at least {least}, not {value}")
-    for name in ("dropout", "momentum", "warmup", "validation"):
-        if not 0 <= (value := getattr(args, name) or 0) < 1:
-            raise ValueError(f"--{name} must be from 0 to just under 1, not {value}")
     if args.dropout and not args.hidden:
         raise ValueError("--dropout acts on hidden layers, and --hidden gives none")
     taken = {os.path.realpath(path): "the data set" for path in dataset_files(args.data)}
@@ -124,6 +132,10 @@ def check_arguments(args: argparse.Namespace) -> None:
             check_writable(path)
             if (owner := taken.setdefault(os.path.realpath(path), flag)) != flag:
                 raise ValueError(f"{flag} {path} would overwrite {owner}: choose another name")
+    if args.save and args.save.exists() and not (args.resume or args.overwrite):
+        raise ValueError(
+            f"{args.save} exists: add --resume to go on from it, or --overwrite to replace it"
+        )
     if args.plot:
         if not args.plot.suffix:
             raise ValueError(f"--plot needs an image name such as loss.png, not {args.plot}")
@@ -256,13 +268,13 @@ def evaluate(args: argparse.Namespace) -> None:
     _, _, x, y = nn.load_dataset(args.data, flatten=False)
     x = as_images(x) if takes_images else x.reshape(len(x), -1)
     try:
-        share = nn.accuracy(model, x, y)
+        accuracy = nn.accuracy(model, x, y)
     except ValueError as error:
         raise ValueError(
             f"{args.model} was not trained on data like {args.data}: {error}"
         ) from None
     say(f"data: {len(x):,} test images")
-    say(f"test accuracy: {share:.2%}")
+    say(f"test accuracy: {accuracy:.2%}")
 
 
 def main(argv: list[str] | None = None) -> int:

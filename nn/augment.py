@@ -16,12 +16,17 @@ Augment: TypeAlias = Callable[[Array, np.random.Generator], Array]
 BUMPS = 6  # along each side of an image; fewer make an elastic distortion smoother
 
 
-def random_shift(x: Array, rng: np.random.Generator, pixels: int = 2) -> Array:
-    """Move each image by up to this many pixels along each axis. Small moves are more likely."""
-    images, pixels = as_images(x), check_count("pixels", pixels, least=0)
+def random_shift(
+    x: Array, rng: np.random.Generator, pixels: int = 2, channels_last: bool | None = None
+) -> Array:
+    """Move each image by up to this many pixels along each axis. Small moves are more likely.
+
+    Give `channels_last` if x has four axes and its shape does not show where the channels are.
+    """
+    images, pixels = as_images(x, channels_last), check_count("pixels", pixels, least=0)
     windows = sliding_window_view(_padded(images, pixels), images.shape[2:], axis=(2, 3))
     top, left = rng.binomial(2 * pixels, 0.5, (2, len(x)))
-    return _laid_out_like(x, windows[np.arange(len(x)), :, top, left])
+    return _laid_out_like(x, channels_last, windows[np.arange(len(x)), :, top, left])
 
 
 def random_distortion(
@@ -31,12 +36,14 @@ def random_distortion(
     degrees: float = 12.0,
     stretch: float = 0.12,
     elastic: float = 1.0,
+    channels_last: bool | None = None,
 ) -> Array:
     """Move, rotate and stretch each image by up to these amounts, and bend it like rubber.
 
-    elastic: the standard deviation of the bending, in pixels.
+    `elastic` is the standard deviation of the bending, in pixels. `channels_last` is as for
+    `random_shift`.
     """
-    images, count = as_images(x), len(x)
+    images, count = as_images(x, channels_last), len(x)
     height, width = images.shape[2:]
     angle = np.radians(rng.uniform(-degrees, degrees, count))
     down, across = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
@@ -50,7 +57,8 @@ def random_distortion(
     amounts[..., 2:, 2:] = rng.normal(0, elastic, (2, count, BUMPS, BUMPS))
     # Many small products: one large one would wake BLAS's threads, which slow a native step.
     rows, columns = (_curves(height).T @ amounts @ _curves(width)).reshape(2, count, -1)
-    return _laid_out_like(x, _interpolated(images, rows, columns).reshape(images.shape))
+    moved = _interpolated(images, rows, columns).reshape(images.shape)
+    return _laid_out_like(x, channels_last, moved)
 
 
 @functools.lru_cache(maxsize=4)
@@ -90,9 +98,9 @@ def _padded(images: Array, border: int) -> Array:
     return padded
 
 
-def as_images(x: Array) -> Array:
+def as_images(x: Array, channels_last: bool | None = None) -> Array:
     """The batch as (examples, channels, height, width). A flat row is a square image."""
-    if _has_channels_last(x):
+    if _has_channels_last(x, channels_last):
         return np.moveaxis(x, 3, 1)
     if x.ndim in (3, 4):
         return x.reshape(len(x), -1, *x.shape[-2:])
@@ -104,10 +112,21 @@ def as_images(x: Array) -> Array:
     return x.reshape(len(x), 1, side, side)
 
 
-def _laid_out_like(x: Array, images: Array) -> Array:
-    return np.moveaxis(images, 1, 3) if _has_channels_last(x) else images.reshape(x.shape)
+def _laid_out_like(x: Array, channels_last: bool | None, images: Array) -> Array:
+    is_last = _has_channels_last(x, channels_last)
+    return np.moveaxis(images, 1, 3) if is_last else images.reshape(x.shape)
 
 
-def _has_channels_last(x: Array) -> bool:
-    """As Keras and image files store them: (examples, height, width, up to 4 colours)."""
-    return x.ndim == 4 and x.shape[3] <= 4 < x.shape[1]
+def _has_channels_last(x: Array, given: bool | None) -> bool:
+    """Keras and image files put up to 4 colours last. PyTorch puts any number of channels first."""
+    if x.ndim != 4 or given is not None:
+        return x.ndim == 4 and bool(given)
+    first, middle, last = x.shape[1:]
+    is_last = last <= 4 < min(first, middle)
+    is_first = first <= 4 < last or (first != middle and last > 4) or first < middle == last
+    if not (is_first or is_last):
+        raise ValueError(
+            f"in images of shape {x.shape}, the channels could be first or last: pass "
+            "channels_last=False or channels_last=True"
+        )
+    return is_last

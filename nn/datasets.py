@@ -1,13 +1,10 @@
-"""Images of digits: the embedded UCI set, and MNIST from files or by name."""
+"""Images with labels: the built-in UCI digits, and MNIST and its relatives."""
 
-import gzip
 import hashlib
 import http.client
-import math
 import os
 import re
 import urllib.request
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +13,7 @@ import numpy as np
 
 from autograd import Array
 from autograd.support.files import as_path, written_whole
-from nn.files.npz import check_size, read_npz, wrong_kind
+from nn.files.arrays import read_idx, read_npz
 from nn.inputs import is_one_hot
 
 MNIST_MIRRORS = (
@@ -30,7 +27,13 @@ MNIST_MD5 = {
     "t10k-labels-idx1-ubyte.gz": "ec29112dd5afa0611ce80d1b7f02629c",
 }
 LARGEST_DOWNLOAD = 2**24  # bytes; the largest MNIST file has under 10 million
-WHITE_LEVELS = (1, 3, 7, 15, 16, 31, 63, 255)  # pixels are divided by the first that none exceeds
+
+# Such as t10k-labels-idx1-ubyte.gz, emnist-digits-test-images-idx3-ubyte or k49-train-imgs.npz
+FILE_NAME = re.compile(
+    r"(?P<set>[^.].*-|)(?P<split>train|t10k|test)-(?P<kind>images|imgs|labels)"
+    r"([-.]idx\d-[a-z]+(\.gz)?|\.npz)"
+)
+PLACES = ("*", "raw/*", "MNIST/raw/*", "*/raw/*", "gzip/*")  # in a folder; the first in use counts
 
 
 class Dataset(NamedTuple):
@@ -43,17 +46,24 @@ class Dataset(NamedTuple):
 
 
 def load_dataset(source: str | os.PathLike[str] = "digits", flatten: bool = True) -> Dataset:
-    """Load "digits", "mnist", a folder of MNIST-format files, or an .npz like Keras' mnist.npz.
+    """Read a data set of images, with pixels from 0 to 1.
 
-    flatten=False keeps the images in the shape that the file gives them.
+    Args:
+        source: "digits", "mnist", an .npz like Keras' mnist.npz, or a folder with the four files
+            of MNIST or a relative. If the folder holds several sets, give one file of the set.
+        flatten: True makes each image one row, and False keeps its shape.
+
+    >>> load_dataset("digits").x_train.shape
+    (1437, 64)
     """
     paths = dataset_files(source)
     if source == "digits":  # the 1,797 UCI digits; every fifth is a test image
-        images, labels = map(read_npz(paths[0]).__getitem__, ("images", "labels"))
-        images, is_test = images.reshape(-1, 8, 8), np.arange(len(images)) % 5 == 0
+        digits = read_npz(paths[0])
+        images, labels = digits["images"].reshape(-1, 8, 8) / 16, digits["labels"]
+        is_test = np.arange(len(images)) % 5 == 0
         arrays = [images[~is_test], labels[~is_test], images[is_test], labels[is_test]]
     else:
-        arrays = _read_keras(paths[0]) if len(paths) == 1 else list(map(_read_idx, paths))
+        arrays = _read_keras(paths[0]) if len(paths) == 1 else list(map(_read_one, paths))
     names = [f"{key} in {paths[0]}" for key in Dataset._fields]
     x_train, y_train, x_test, y_test = _checked(arrays, paths if len(paths) > 1 else names)
     if flatten:
@@ -62,7 +72,7 @@ def load_dataset(source: str | os.PathLike[str] = "digits", flatten: bool = True
 
 
 def dataset_files(source: str | os.PathLike[str]) -> list[Path]:
-    """One .npz file, or four MNIST-format files in the order of a Dataset."""
+    """One .npz file, or four files in the order of a Dataset."""
     if source == "digits":
         return [Path(__file__).parent / "data" / "digits.npz"]
     path = download_mnist() if source == "mnist" else as_path(source)
@@ -71,10 +81,36 @@ def dataset_files(source: str | os.PathLike[str]) -> list[Path]:
             f"{path} does not exist: give digits, mnist, a folder of MNIST files, or mnist.npz"
         )
     if path.is_dir():
-        return _files_in(path)
-    if "ubyte" in path.name:
-        raise ValueError(f"{path} is one of four MNIST files: give the folder that holds them")
+        files = next(filter(None, (_data_files(path, place) for place in PLACES)), {})
+        if not files and (path / "mnist.npz").is_file():
+            return [path / "mnist.npz"]
+        in_idx_format = {file: name for file, name in files.items() if file.suffix != ".npz"}
+        return _four_of(in_idx_format or files, path)
+    if chosen := FILE_NAME.fullmatch(path.name.lower()):
+        files = _data_files(path.parent, "*")
+        return _four_of({f: n for f, n in files.items() if n["set"] == chosen["set"]}, path.parent)
     return [path]
+
+
+def _data_files(folder: Path, place: str) -> dict[Path, re.Match[str]]:
+    names = {path: FILE_NAME.fullmatch(path.name.lower()) for path in sorted(folder.glob(place))}
+    return {path: name for path, name in names.items() if name and path.is_file()}
+
+
+def _four_of(files: dict[Path, re.Match[str]], folder: Path) -> list[Path]:
+    """The images and labels for training and testing. QMNIST's may stand in for two of MNIST's."""
+    parts: dict[int, Path] = {}
+    named_sets = {name["set"] for name in files.values() if name["set"]}
+    for path, name in files.items():
+        first = parts.setdefault(2 * (name["split"] != "train") + (name["kind"] == "labels"), path)
+        if len(named_sets) > 1 or (first.parent, files[first]["set"]) != (path.parent, name["set"]):
+            raise ValueError(
+                f"{folder} holds more than one data set: give one file of the set that you want, "
+                f"such as {path}"
+            )
+    if missing := [name for i, name in enumerate(MNIST_MD5) if i not in parts]:
+        raise FileNotFoundError(f"{folder} has no {', '.join(missing)} (gzipped or unpacked)")
+    return [parts[i] for i in range(4)]
 
 
 def download_mnist() -> Path:
@@ -112,52 +148,12 @@ def _fetch(name: str, md5: str) -> bytes:
     )
 
 
-def _files_in(folder: Path) -> list[Path]:
-    parts = [(split, kind) for split in ("train", "(t10k|test)") for kind in ("images", "labels")]
-    paths = [_find(folder, *part) for part in parts]
-    if not any(paths) and (folder / "mnist.npz").is_file():
-        return [folder / "mnist.npz"]
-    found = [path for path in paths if path]
-    if len(found) < len(parts):
-        missing = [name for name, path in zip(MNIST_MD5, paths) if not path]
-        raise FileNotFoundError(f"{folder} has no {', '.join(missing)} (gzipped or unpacked)")
-    return found
-
-
-def _find(folder: Path, split: str, kind: str) -> Path | None:
-    pattern = re.compile(rf"([^.].*-)?{split}-{kind}[-.]idx\d-ubyte(\.gz)?", re.IGNORECASE)
-    for place in (folder, folder / "raw", folder / "MNIST" / "raw"):
-        matches = sorted(p for p in place.glob("*") if pattern.fullmatch(p.name) and p.is_file())
-        if len({match[1] for p in matches if (match := pattern.fullmatch(p.name))}) > 1:
-            raise ValueError(f"{place} holds more than one data set: give each its own folder")
-        if matches:
-            return matches[0]
-    return None
-
-
-def _read_idx(path: Path) -> Array:
-    """An IDX file of bytes: 0, 0, 8, the number of axes, each axis's length, then the entries."""
-    with path.open("rb") as raw:
-        # Browsers sometimes unpack a download and keep its name, so the content decides.
-        file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-        try:
-            magic = file.read(4)
-            if len(magic) < 4 or magic[:3] != b"\0\0\x08":
-                raise wrong_kind(path, magic + file.read(60), "an IDX file of bytes")
-            lengths = file.read(4 * magic[3])
-            if len(lengths) < 4 * magic[3]:
-                raise EOFError
-            shape = np.frombuffer(lengths, ">u4").tolist()
-            check_size(path, size := math.prod(shape))
-            content = file.read(size + 1)
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise ValueError(f"{path} is cut off or damaged: download it again") from error
-    if len(content) != size:
-        problem = "is cut off" if len(content) < size else "is too long"
-        raise ValueError(
-            f"{path} {problem}: its header promises {size:,} bytes. Download it again."
-        )
-    return np.frombuffer(content, np.uint8).reshape(shape)
+def _read_one(path: Path) -> Array:
+    arrays = list(read_npz(path).values()) if path.suffix.lower() == ".npz" else [read_idx(path)]
+    if len(arrays) != 1:
+        raise ValueError(f"{path} must hold one array, not {len(arrays)}")
+    is_transposed = path.name.lower().startswith("emnist-") and arrays[0].ndim == 3
+    return arrays[0].mT if is_transposed else arrays[0]
 
 
 def _read_keras(path: Path) -> list[Array]:
@@ -185,8 +181,8 @@ def _checked(arrays: list[Array], names: Sequence[object]) -> Dataset:
             f"{names[0]} has pixels up to {brightest[0]:g}, but {names[2]} up to "
             f"{brightest[1]:g}: scale both alike"
         )
-    white = next(level for level in WHITE_LEVELS if level >= max(brightest))
-    x_train, x_test = (np.divide(x, white, dtype=np.float32) for x in (x_train, x_test))
+    white = 255 if max(brightest) > 2 else 1  # scaled pixels may pass 1 by a little
+    x_train, x_test = (np.divide(x, white, dtype=np.float32, order="C") for x in (x_train, x_test))
     return Dataset(x_train, y_train, x_test, y_test)
 
 
@@ -203,6 +199,8 @@ def _class_numbers(labels: Array, name: object) -> Array:
     is_numbers = labels.dtype.kind in "fiub"
     if is_numbers and labels.ndim == 2 and labels.shape[1] > 1 and is_one_hot(labels):
         labels = labels.argmax(axis=1)
+    elif labels.dtype == ">i4" and labels.shape[1:] == (8,):  # QMNIST's other columns name a writer
+        labels = labels[:, 0]
     if not is_numbers or not labels.ndim or labels.shape[1:] not in ((), (1,)):
         raise ValueError(
             f"{name} must hold class numbers or one-hot rows, not {labels.dtype} of shape "

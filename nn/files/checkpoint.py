@@ -15,7 +15,7 @@ from autograd import Array, Tensor
 from autograd.support.files import as_path
 from nn.evaluation import known_columns
 from nn.files.architecture import BUILT_IN, build, describe, difference
-from nn.files.npz import read_npz, write_npz
+from nn.files.arrays import read_npz, write_npz
 from nn.module import REMEMBERED, Module, find, remembered
 
 VERSION_KEY = "__chalkgrad_format__"

@@ -98,6 +98,15 @@ def test_a_format_1_file_is_evaluated_once_its_activation_is_given(run, dropout)
     assert accuracy(run("evaluate old.npz --activation tanh")) == accuracy(trained)
 
 
+def test_save_replaces_a_run_only_with_overwrite(run):
+    line = "train --hidden --epochs 1 --eager --save w.npz"
+    run(line)
+    first = Path("w.npz").read_bytes()
+    assert "--overwrite" in run(f"{line} --seed 1").stderr and Path("w.npz").read_bytes() == first
+    assert run(f"{line} --seed 1 --overwrite").returncode == 0
+    assert Path("w.npz").read_bytes() != first
+
+
 def test_a_run_with_another_seed_is_not_resumed(run):
     line = "train --hidden --epochs 1 --eager --resume w.npz"
     assert run(line).returncode == 0 and "seed=0, not 1" in run(f"{line} --seed 1").stderr
@@ -119,6 +128,7 @@ def test_a_run_with_another_seed_is_not_resumed(run):
         ("train --shift 8", "8 by 8"),
         ("train --resume", "--save"),
         ("train --resume notes.txt", "not an .npz"),
+        ("train --save notes.txt", "--overwrite"),
         ("train --save nowhere/w.npz", "no folder"),
         ("train notes.txt --save ./notes.txt", "overwrite the data set"),
         ("train --save a.png --plot a.png", "overwrite --save"),

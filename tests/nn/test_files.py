@@ -28,9 +28,9 @@ ARRAYS = [
 NAMES = list(datasets.MNIST_MD5)
 
 
-def idx(array, shape=None):
+def idx(array, shape=None, code=8):
     return (
-        bytes([0, 0, 8, array.ndim])
+        bytes([0, 0, code, array.ndim])
         + np.array(shape or array.shape, ">u4").tobytes()
         + array.tobytes()
     )
@@ -58,7 +58,8 @@ def assert_is_the_sample(data):
         (".", str, bytes),
         (".", lambda name: name[:-3], bytes),
         (".", lambda name: name[:-3].replace("-idx", ".idx"), bytes),
-        (".", lambda name: "emnist-digits-" + name.replace("t10k", "test"), gzip.compress),
+        (".", lambda name: name.replace("t10k", "qmnist-test"), gzip.compress),
+        ("FashionMNIST/raw", str, bytes),
         ("MNIST/raw", str, gzip.compress),
     ],
 )
@@ -220,9 +221,67 @@ def test_other_spellings_give_the_same_arrays(tmp_path, changes):
     assert_is_the_sample(nn.load_dataset(keras_file(tmp_path, **changes)))
 
 
-@pytest.mark.parametrize("fewer_levels", [lambda x: x > 99, lambda x: x // 128, lambda x: x // 16])
-def test_the_brightest_pixel_becomes_1(tmp_path, fewer_levels):
-    assert nn.load_dataset(keras_file(tmp_path, fewer_levels)).x_train.max() == 1
+@pytest.mark.parametrize(
+    ("images", "white"),
+    [
+        (lambda x: x > 99, 1),
+        (lambda x: x // 5, 255),
+        (lambda x: np.where(x == x.max(), 1.0000001, x / 255), 1),
+    ],
+    ids=["booleans", "dark bytes", "just over 1"],
+)
+def test_pixels_are_scaled_by_one_fixed_rule(tmp_path, images, white):
+    found = nn.load_dataset(keras_file(tmp_path, images), flatten=False).x_train
+    np.testing.assert_allclose(found, images(ARRAYS[0]) / white, 1e-6)
+    assert nn.load_dataset("digits").x_train.max() == 1
+
+
+def test_emnist_is_upright_and_one_file_chooses_the_split(tmp_path):
+    for split, change in ("digits", lambda a: a.mT if a.ndim == 3 else a), ("letters", np.flip):
+        for name, array in zip(NAMES, ARRAYS):
+            name = f"emnist-{split}-{name.replace('t10k', 'test')}"
+            (tmp_path / name).write_bytes(gzip.compress(idx(change(array))))
+    with pytest.raises(ValueError, match="give one file of the set") as caught:
+        nn.load_dataset(tmp_path)
+    assert_is_the_sample(nn.load_dataset(str(caught.value).partition("such as ")[2]))
+
+
+def test_qmnist_has_the_class_in_its_first_column(tmp_path):
+    for split, images, labels in ("train", *ARRAYS[:2]), ("test", *ARRAYS[2:]):
+        rows = np.c_[labels, np.full((len(labels), 7), 2100)].astype(">i4")
+        (tmp_path / f"qmnist-{split}-images-idx3-ubyte.gz").write_bytes(gzip.compress(idx(images)))
+        (tmp_path / f"qmnist-{split}-labels-idx2-int.gz").write_bytes(idx(rows, code=12))
+        (tmp_path / f"qmnist-{split}-labels.tsv.gz").touch()
+    assert_is_the_sample(nn.load_dataset(tmp_path))
+
+
+def test_kmnist_and_k49_come_as_four_npz_files(tmp_path):
+    def write(name):
+        for part, array in zip(["train-imgs", "train-labels", "test-imgs", "test-labels"], ARRAYS):
+            np.savez_compressed(tmp_path / f"{name}-{part}.npz", array)
+
+    write("kmnist")
+    assert_is_the_sample(nn.load_dataset(tmp_path))
+    write("k49")
+    with pytest.raises(ValueError, match="more than one data set"):
+        nn.load_dataset(tmp_path)
+    assert_is_the_sample(nn.load_dataset(tmp_path / "k49-test-labels.npz"))
+
+
+@pytest.mark.parametrize(("code", "dtype"), [(11, ">i2"), (12, ">i4"), (13, ">f4"), (14, ">f8")])
+def test_idx_files_of_other_number_types(tmp_path, code, dtype):
+    for name, array in zip(NAMES, ARRAYS):
+        (tmp_path / name).write_bytes(idx(array.astype(dtype), code=code))
+    assert_is_the_sample(nn.load_dataset(tmp_path))
+
+
+def test_the_size_limit_is_for_packed_files_so_whatever_was_saved_opens(tmp_path, monkeypatch):
+    monkeypatch.setattr("nn.files.arrays.SIZE_LIMIT", 1000)
+    nn.save(nn.MLP([100, 100]), tmp_path / "large.npz")
+    assert nn.load_model(tmp_path / "large.npz")[0].weight.shape == (100, 100)
+    np.savez_compressed(tmp_path / "packed.npz", np.zeros(10_000))
+    with pytest.raises(ValueError, match="over the limit"):
+        nn.load_model(tmp_path / "packed.npz")
 
 
 @pytest.mark.parametrize(
@@ -251,11 +310,11 @@ def zipped(name, flags=0):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"label,pixel0\r\n1,0\r\n", "is text, such as a CSV"),
-        ("größe;b\n1;0".encode("utf-8-sig"), "is text, such as a CSV"),
-        (b"\x93NUMPY\x01\x00", "is one array in .npy format"),
+        (b"label,pixel0\r\n1,0\r\n", "is not an .npz file: it begins with .*label,pixel0"),
+        ("größe;b\n1;0".encode("utf-8-sig"), "is not an .npz file"),
+        (b"\x93NUMPY\x01\x00", "is not an .npz file.*NUMPY"),
         (zipped("train.csv"), "is a zip file that holds 'train.csv'"),
-        (zipped("x_train.npy", flags=1), "is an encrypted zip"),
+        (zipped("x_train.npy", flags=1), "is a zip file that Python cannot read.*encrypted"),
         (zipped("model/data.pkl"), "holds a pickle"),
     ],
     ids=range(6),

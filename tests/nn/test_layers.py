@@ -200,6 +200,18 @@ def test_photos_as_bytes_with_the_colours_last_change_in_the_same_way(change):
     assert (change(photos, np.random.default_rng(0)) == expected.transpose(0, 2, 3, 1)).all()
 
 
+@pytest.mark.parametrize("change", [nn.random_shift, nn.random_distortion])
+@pytest.mark.parametrize("shape", [(5, 8, 4, 4), (5, 4, 4, 3), (5, 9, 9, 8)])
+def test_the_channel_axis_is_asked_for_where_the_shape_does_not_show_it(change, shape):
+    x = rng.random(shape)
+    with pytest.raises(ValueError, match="channels_last=False or"):
+        change(x, rng)
+    first = change(x, np.random.default_rng(0), channels_last=False)
+    last = change(np.moveaxis(x, 1, 3), np.random.default_rng(0), channels_last=True)
+    assert (first[:, 0] == change(x[:, 0], np.random.default_rng(0))).all()
+    assert (first == np.moveaxis(last, 3, 1)).all()
+
+
 def test_a_distortion_has_the_size_that_was_asked_for():
     # The channels hold each pixel's own row and column, so the result says where it came from.
     x = np.tile(np.indices((13, 19), np.float32), (1000, 1, 1, 1))
