@@ -18,7 +18,6 @@ from autograd.compiler.native.statements import (
     Statement,
     View,
     accesses,
-    flattened,
 )
 
 MOST_ASSIGNMENTS = 100  # in one loop; the compiler's time grows faster than a function's length
@@ -100,9 +99,13 @@ def _join(first: Loop, second: Loop) -> Loop | None:
 def shared_buffers(statements: Sequence[Statement]) -> set[Buffer]:
     """The buffers that need memory. The others are made and used up within one turn of a loop."""
     users: defaultdict[Buffer, set[Statement]] = defaultdict(set)
-    needed = set()
-    for statement in flattened(statements):
+    needed, queue = set(), list(statements)
+    for statement in queue:  # the list grows as we walk it
         made = set()
+        if isinstance(statement, Repeat):
+            queue += statement.body
+            needed.add(statement.counter.buffer)
+            continue
         if isinstance(statement, Loop):
             made = {x.target for x in statement.assignments if not (x.combine or x.target.shift)}
             made |= {statement.product.tile} if statement.product else set()

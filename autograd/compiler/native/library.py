@@ -59,7 +59,7 @@ class Translation:
             | {buffer: f"(workspace + {place})" for buffer, place in self.places.items()}
         )
         body = writer.lines(statements)
-        self.numpy_calls = writer.numpy_calls
+        self.numpy_calls, self.product_types = writer.numpy_calls, writer.product_types
         self.source = writer.source(re.sub(r"\W", "_", name, flags=re.ASCII), body, self._table())
         if (lines := self.source.count("\n")) > MOST_LINES:
             raise _too_long(f"{lines:,} lines of C")
@@ -89,13 +89,15 @@ class Workspace:
     def _array(self, view: View, arguments: Sequence[Any]) -> Any:
         if (array := self._arrays.get(id(view))) is not None:
             return array
+        start = sum(int(self._array(turn, arguments)) * stride for turn, stride in view.turns)
+        start *= view.dtype.itemsize
         if (position := self._translation.arguments.get(view.buffer)) is not None:
-            return view.on(np.asarray(arguments[position]))
+            return view.on(np.asarray(arguments[position]), start)
         if view.dtype in C_TYPES:
-            array = view.on(self.memory, self._translation.places[view.buffer])
+            array = view.on(self.memory, self._translation.places[view.buffer] + start)
         else:  # only NumPy steps use it, and it may hold Python objects
             array = np.empty(view.shape, view.dtype)
-        return self._arrays.setdefault(id(view), array)
+        return array if view.turns else self._arrays.setdefault(id(view), array)
 
     def run_in_numpy(self, number: int, arguments: Sequence[Any]) -> None:
         """C calls this for a step that has no C form, or that it has found a fault in."""
@@ -136,6 +138,8 @@ def as_function(
 ) -> tuple[Callable[..., list[Any]], str]:
     translation = Translation(program, name, transposed)
     library = toolchain.load_program(translation.source)
+    for kind in translation.product_types:
+        toolchain.load_product(kind)
     address = ctypes.addressof(ctypes.c_char.in_dll(library, "program"))
     prototype = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_object)
     call_program = prototype(("call_program", toolchain.load_runtime()))

@@ -84,6 +84,10 @@ def cast(text: str, source: Any, target: Any) -> str:
     """C that converts a value from one dtype to another."""
     if source == target:
         return text
+    if np.dtype(source).kind == "f" and target in (np.int8, np.uint8, np.int16, np.uint16):
+        text = f"(int32_t){text}"  # then 300.0 wraps round, as in NumPy. Directly, it is undefined
+    elif np.dtype(source).kind == "f" and target == np.uint32:
+        text = f"(int64_t){text}"
     return f"({text} != 0)" if target == np.bool_ else f"({C_TYPES[np.dtype(target)]}){text}"
 
 

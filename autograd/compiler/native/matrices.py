@@ -75,22 +75,28 @@ def _sum_of_products(code: Lowering, factors: Sequence[View], shape: Sequence[in
     formula = " * ".join(f"{{{i}}}" for i in range(len(factors)))
     if math.prod(shape) == factors[0].size:
         return code.assign(new_array(factors[0].shape, dtype), formula, *factors).reshaped(shape)
-    result = code.filled(shape, dtype, 0)
+    result = code.filled(shape, _dtype_of_sum(dtype, factors[0].size // math.prod(shape)), 0)
     code.assign(result.along(factors[0].shape, range(len(shape))), formula, *factors, combine="add")
-    return result
+    return code.converted(result, dtype)
+
+
+def _dtype_of_sum(dtype: Any, terms: int) -> Any:
+    """A long sum in float32 would lose digits."""
+    return float if dtype == np.float32 and terms > DEEPEST else dtype
 
 
 def _sum_by_halves(code: Lowering, factors: Sequence[View], shape: Sequence[int]) -> View:
     """As above, for one long axis. Each half has its own totals, so it can have its own thread."""
     half, size = factors[0].shape[-1] // 2, math.prod(shape)
-    spaced = new_array((2, size + 1024), factors[0].dtype)  # far apart, or the threads slow down
+    dtype = _dtype_of_sum(factors[0].dtype, half)
+    spaced = new_array((2, size + 1024), dtype)  # far apart, or the threads slow down
     totals = code.copy(spaced.part([..., slice(size)]).reshaped((2, *shape)), 0)
     halves = [x.part([..., slice(2 * half)]).reshaped((*shape, 2, half)) for x in factors]
     target = totals.along(halves[0].shape, (3, 0, 1, 2))
     code.assign(target, "{0} * {1}", *halves, combine="add")
     terms = [totals.part([0]), totals.part([1]), *(x.part([..., -1]) for x in factors)]
     formula = "{0} + {1}" + " + {2} * {3}" * (factors[0].shape[-1] % 2)  # the odd one at the end
-    return code.assign(new_array(shape, totals.dtype), formula, *terms)
+    return code.assign(new_array(shape, factors[0].dtype), formula, *terms)
 
 
 def _multiply(code: Lowering, step: Step, a: View, b: View, matrices: int, depth: int) -> View:
@@ -110,10 +116,10 @@ def _multiply(code: Lowering, step: Step, a: View, b: View, matrices: int, depth
         is_long = step.dtype.kind == "f" and work >= SMALLEST_HALVED and depth >= 256
         return (_sum_by_halves if is_long else _sum_of_products)(code, both, shape)
     tile, is_whole = new_array(shape, step.dtype), depth <= DEEPEST
-    result = new_array(shape, step.dtype) if is_whole else code.filled(shape, step.dtype, 0)
+    result = new_array(shape, step.dtype) if is_whole else code.filled(shape, float, 0)
     store = Assignment(result, "{0}", [tile], None if is_whole else "add")
     code.statements.append(Loop(shape, [store], Product(a, b, tile)))
-    return result
+    return code.converted(result, step.dtype)
 
 
 def _eliminate(code: Lowering, a: View, b: View | None = None) -> tuple[View, View, View]:

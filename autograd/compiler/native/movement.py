@@ -107,7 +107,7 @@ def _select(code: Lowering, x: View, key: Sequence[Any], step: Step, args: Seque
     others = [(n, rest.strides[i]) for i, n in enumerate(rest.shape) if i not in axes]
     shape, strides = zip(*others[:start], *((n, 0) for n in shift.shape), *others[start:], (1, 0))
     shift = shift.along(shape[:-1], range(start, start + len(shift.shape)))
-    return View(rest.buffer, shape[:-1], strides[:-1], rest.offset, shift)
+    return replace(rest, shape=shape[:-1], strides=strides[:-1], shift=shift)
 
 
 def _check_range(code: Lowering, index: View, n: int, step: Step, args: Sequence[Any]) -> None:
@@ -122,7 +122,7 @@ def _without_masks(part: Any) -> list[Any]:
     """A constant mask is the same as the positions at which it is true."""
     if not isinstance(part, bool | View) or isinstance(part, View) and part.dtype != np.bool_:
         return [part]
-    if isinstance(part, bool) or part.buffer.contents is None or not part.shape:
+    if isinstance(part, bool) or part.buffer.contents is None or part.turns or not part.shape:
         raise NoForm
     positions = np.nonzero(part.on(np.ascontiguousarray(part.buffer.contents)))
     if not positions[0].size:
@@ -188,11 +188,10 @@ def _scan(code: Lowering, step: Step, *args: Any, body: Program, **layout: Any) 
     turn, inner = new_array((), np.int64), Lowering()
 
     def this_turn(x: View) -> View:
-        index = f"({length - 1} - {{0}})" if layout["reverse"] else "{0}"
-        shift = inner.map(f"{index} * {x.strides[0]}", [turn], [np.int64], np.int64)
-        return replace(x.part([0]), shift=shift.broadcast(x.shape[1:]))
+        x = x.part([slice(None, None, -1)]) if layout["reverse"] else x
+        return replace(x.part([0]), turns=(*x.turns, (turn, x.strides[0])))
 
-    xs = [inner.filled(x.shape[1:], x.dtype, this_turn(x)) for x in views[carries:][:sliced]]
+    xs = [this_turn(x) for x in views[carries:][:sliced]]
     results = inner.program(body, [*state, *xs, *views[carries + sliced :]])
     for stack, y in zip(stacks, results[carries:]):
         inner.copy(this_turn(stack), y)

@@ -1,5 +1,5 @@
-/* The library that all generated programs share: the way in from Python, the way back to NumPy,
-   the second thread and the matrix product. It is compiled once for each machine. */
+/* The library that all generated programs share: the way in from Python, the way back to NumPy
+   and the second thread. It is compiled once for each machine. */
 
 #define _GNU_SOURCE
 #include <string.h>
@@ -25,23 +25,7 @@ double PyFloat_AsDouble(PyObject *);
 struct Call {
     PyObject *arguments, *callback;
     void *python_thread;
-    char *scratch; /* the start of the workspace */
 };
-
-static long min(long a, long b) { return a < b ? a : b; }
-static long divide_up(long a, long b) { return (a + b - 1) / b; }
-
-#define REAL float
-#define INTEGER int32_t
-#define REAL_BYTES 4
-#define NAME(name) name##f
-#include "product.h"
-
-#define REAL double
-#define INTEGER int64_t
-#define REAL_BYTES 8
-#define NAME(name) name
-#include "product.h"
 
 typedef struct {
     Loop *loop;
@@ -66,7 +50,7 @@ static int run_in_numpy(Call *call, int step) {
     return result == NULL;
 }
 
-static const Runtime runtime = {multiplyf, multiply, in_parallel, run_in_numpy};
+Runtime runtime = {in_parallel, run_in_numpy, share}; /* product.c adds the products */
 
 /* Where an array starts, or NULL unless it is one aligned block of the right size. */
 static void *address_of(PyObject *array, const Argument *wanted) {
@@ -76,7 +60,8 @@ static void *address_of(PyObject *array, const Argument *wanted) {
         return NULL;
     }
     void *address = buffer.buf;
-    int fits = buffer.len == wanted->bytes && !((uintptr_t)address & (wanted->alignment - 1));
+    int is_aligned = !((uintptr_t)address & (wanted->alignment - 1)) || buffer.len == 0;
+    int fits = buffer.len == wanted->bytes && is_aligned;
     PyBuffer_Release(&buffer); /* the tuple of arguments keeps the array alive */
     return fits ? address : NULL;
 }
@@ -96,7 +81,7 @@ int call_program(const Program *program, PyObject *arguments) {
         } else if (!(addresses[i] = address_of(argument, &program->arguments[i])))
             return 1;
     }
-    Call call = {arguments, PyTuple_GetItem(arguments, count), NULL, addresses[count - 1]};
+    Call call = {arguments, PyTuple_GetItem(arguments, count), NULL};
     call.python_thread = PyEval_SaveThread();
     program->run((void **)addresses, &runtime, &call);
     PyEval_RestoreThread(call.python_thread);
@@ -104,6 +89,6 @@ int call_program(const Program *program, PyObject *arguments) {
 }
 
 void start_runtime(int cores) {
-    has_two_cores = cores > 1;
+    runtime.has_two_cores = has_two_cores = cores > 1;
     pthread_atfork(NULL, NULL, forget_helper);
 }

@@ -35,12 +35,18 @@ typedef struct {
     void **arrays;
 } Product;
 
-typedef struct {
-    void (*multiplyf)(Call *, const Product *); /* as in math.h, a final f means float */
-    void (*multiply)(Call *, const Product *);
+/* One part of a job that two threads share. */
+typedef void Work(const void *job, long part, char *scratch);
+
+typedef struct Runtime Runtime;
+typedef void Multiply(const Runtime *, char *scratch, const Product *);
+struct Runtime {
     void (*in_parallel)(Loop *, void **arrays, long length);
     int (*run_in_numpy)(Call *, int step); /* not 0 if the step raised an exception */
-} Runtime;
+    void (*share)(Work *, const void *job, long parts, int is_large, char *scratch);
+    int has_two_cores;
+    Multiply *multiplyf, *multiply; /* as in math.h, a final f means float */
+};
 
 /* Each thread needs this much room for a product. The caller's is at the start of the workspace. */
 #define SCRATCH_BYTES 524288

@@ -28,6 +28,8 @@ class View:
     strides: tuple[int, ...]  # in entries, and 0 for an axis of length 1
     offset: int = 0
     shift: "View | None" = None  # for indices that are known only when the program runs
+    # For the row that one turn of a Repeat uses: its counter, and the stride that each turn adds.
+    turns: tuple[tuple["View", int], ...] = ()
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -96,7 +98,7 @@ class View:
             raise ValueError("the result is not a view")
         strides = tuple(s // width * (n > 1) for s, n in zip(result.strides, result.shape))
         offset = (result.ctypes.data - memory.ctypes.data) // width
-        return View(self.buffer, result.shape, strides, offset)
+        return View(self.buffer, result.shape, strides, offset, None, self.turns)
 
 
 def memory_order(views: Sequence[View]) -> list[int]:
@@ -204,12 +206,3 @@ def accesses(statement: Statement) -> Iterator[Access]:
         case Repeat(counter=counter, body=body):
             yield Access(counter, True)
             yield from (Access(x.view, x.writes) for inner in body for x in accesses(inner))
-
-
-def flattened(statements: Sequence[Statement]) -> Iterator[Statement]:
-    """The statements, with each Repeat replaced by its body."""
-    for statement in statements:
-        if isinstance(statement, Repeat):
-            yield from flattened(statement.body)
-        else:
-            yield statement

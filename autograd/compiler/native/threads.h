@@ -10,8 +10,6 @@
 
 #define SPIN_SECONDS 300e-6 /* long enough to stay awake between two training steps */
 
-typedef void Work(const void *job, long part, char *scratch);
-
 static struct {
     _Alignas(64) _Atomic uint64_t parts_left; /* the first in the low 32 bits, the end above */
     Work *work;

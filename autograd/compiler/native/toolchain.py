@@ -57,6 +57,11 @@ def load_runtime() -> ctypes.PyDLL:
     return _runtime(_compiler())
 
 
+def load_product(kind: str) -> None:
+    """Give the runtime its matrix product for "float" or "double"."""
+    _product(_compiler(), kind)
+
+
 def load_program(source: str) -> ctypes.PyDLL:
     # Without contraction, a * b + c rounds twice, as it does in NumPy.
     return _load(_compiler(), source, "-ffp-contract=off")
@@ -70,9 +75,18 @@ def _compiler() -> str:
 def _runtime(compiler: str) -> ctypes.PyDLL:
     if os.name != "posix":
         raise CompilerError('backend="native" needs Linux or macOS. On Windows, use WSL.')
-    library = _load(compiler, '#include "runtime.c"\n', "-ffp-contract=fast")
+    library = _load(compiler, '#include "runtime.c"\n', "-ffp-contract=off")
     library.start_runtime(core_count())
     return library
+
+
+@functools.cache
+def _product(compiler: str, kind: str) -> None:
+    size, name = (4, "multiplyf") if kind == "float" else (8, "multiply")
+    macros = f"REAL {kind}", f"INTEGER int{8 * size}_t", f"REAL_BYTES {size}", f"MULTIPLY {name}"
+    source = "".join(f"#define {macro}\n" for macro in macros) + '#include "product.c"\n'
+    runtime = ctypes.c_char.in_dll(_runtime(compiler), "runtime")
+    _load(compiler, source, "-ffp-contract=fast").add_to_runtime(ctypes.byref(runtime))
 
 
 def _run(compiler: str, *arguments: str) -> str:

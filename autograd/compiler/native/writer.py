@@ -35,6 +35,8 @@ COMBINE = {  # the formula, and OpenMP's name for it
 NARROWEST = defined("NARROWEST")
 SHORTEST_INNER_LOOP = 12  # turns; a shorter one wastes most of a vector
 SHORTEST_VECTOR_SUM = 32  # terms; adding up the lanes at the end takes time too
+TERMS_IN_A_BLOCK = 4096  # a longer sum is added up block by block, which loses far fewer digits
+MOST_UNROLLED = 64  # assignments, with exp and its like as ten; copies make the compiler slow
 WORTH_TWO_THREADS = 60_000  # entries times assignments
 
 
@@ -66,9 +68,11 @@ class ProgramWriter:
         self.addresses = addresses  # of the buffers that have memory
         self.functions: dict[str, str] = {}  # text -> name
         self.numpy_calls: list[NumpyCall] = []
+        self.product_types: set[str] = set()
 
     def pointer(self, view: View) -> str:
         start = f"({C_TYPES[view.dtype]} *){self.addresses[view.buffer]}"
+        start += "".join(f" + *{self.pointer(turn)} * {stride}" for turn, stride in view.turns)
         return f"{start} + {view.offset}" if view.offset else start
 
     def lines(self, statements: Sequence[Statement]) -> list[str]:
@@ -97,7 +101,8 @@ class ProgramWriter:
             a, b = loop.product.a, loop.product.b
             sizes = ", ".join(map(str, (*a.shape, b.shape[2])))
             matrices = [f"{{{self.pointer(x)}, {', '.join(map(str, x.strides))}}}," for x in (a, b)]
-            start = f"runtime->multiply{suffix(a.dtype)}(call, &(Product){{{sizes},"
+            start = f"runtime->multiply{suffix(a.dtype)}(runtime, workspace, &(Product){{{sizes},"
+            self.product_types.add(C_TYPES[a.dtype])
             return [start, *_indented([*matrices, f"{name}, {arrays}}});"])]
         if writer.is_parallel:
             return [f"runtime->in_parallel({name}, {arrays}, {writer.axes[0].length});"]
@@ -234,7 +239,7 @@ class LoopWriter:
             return
         kind = "int" if target.dtype == bool else C_TYPES[target.dtype]
         total = f"total{len(self.after)}"
-        start, end = entry, total
+        start, end = ("0", f"{entry} + {total}") if combine == "add" else (entry, total)
         if reduction in ("max", "min") and target.dtype.kind == "f":
             f, kind = suffix(target.dtype), f"int{8 * target.dtype.itemsize}_t"
             start, value = (f"to_rank{f}({x}, {reduction == 'min':d})" for x in (entry, value))
@@ -260,14 +265,22 @@ class LoopWriter:
             lines.append(f"{C_TYPES[view.dtype]} *{name} = arrays[{i}];")
 
         body = self.inside
+        copies = sum(10 if "vector_" in each.formula else 1 for each in self.loop.assignments)
         for i, (start, stop) in reversed(list(enumerate(ranges))):
+            is_innermost, length = i == len(ranges) - 1, self.axes[i].length
+            in_blocks = is_innermost and self.after and length > TERMS_IN_A_BLOCK
+            if in_blocks:
+                start, stop = "block", f"minimum(block + {TERMS_IN_A_BLOCK}, {length})"
             body = _block(f"for (long i{i} = {start}; i{i} < {stop}; i{i}++)", body)
-            is_innermost = i == len(ranges) - 1
+            copies *= length
             if is_innermost and self.is_vector:
                 body.insert(0, "#pragma omp simd" + "".join(self.reductions))
-            elif stop in ("2", "3", "4") and math.prod(x.length for x in self.axes[i:]) <= 64:
-                body.insert(0, f"#pragma GCC unroll {stop}")
+            elif stop in ("2", "3", "4"):
+                body.insert(0, f"#pragma GCC unroll {stop if copies <= MOST_UNROLLED else 1}")
             if is_innermost:
                 body = [*self.before, *body, *self.after]
+            if in_blocks:
+                head = f"for (long block = 0; block < {length}; block += {TERMS_IN_A_BLOCK})"
+                body = _block(head, body)
         kind = "LONG_LOOP static" if self.is_long else "static"
         return "\n".join(_block(f"{kind} void NAME({parameters})", lines + body))

@@ -1,6 +1,9 @@
 """The C gives the eager answer."""
 
 import itertools
+import math
+import platform
+import re
 
 import numpy as np
 import pytest
@@ -11,7 +14,7 @@ from autograd.compiler.native.arithmetic import FORMULAS, ONE_AT_A_TIME, TESTS
 from autograd.ops import known
 from tests.cases.edge_values import EDGES
 from tests.cases.operations import CASES, programs, scalar
-from tests.compiler.native.helpers import assert_same_as_eager, calls_numpy
+from tests.compiler.native.helpers import assert_same_as_eager, calls_numpy, compiled
 
 pytestmark = pytest.mark.usefixtures("compiler")
 FLOATS = (np.float32, np.float64)
@@ -303,3 +306,58 @@ def test_corners_of_the_lowering():
     ]
     cases += [(ag.hessian(lambda x: np.sum(np.tanh(x) * x[::-1])), [x])]
     assert_same_as_eager(cases)
+
+
+def test_long_sums_of_products_are_as_exact_as_numpys_sum():
+    x = np.full((1_000_000, 2), 0.1, np.float32)
+    functions = [
+        lambda x: np.einsum("ij,ij->", x, x),
+        lambda x: np.einsum("ij,ij,ij->j", x, x, x),
+        lambda x: x[:, 0] @ x,
+        lambda x: x.ravel() @ x.ravel(),
+    ]
+    found = compiled(lambda x: [f(x) for f in functions])(x)
+    for ours, right in zip(found, [2e4, [1e3] * 2, [1e4] * 2, 2e4], strict=True):
+        np.testing.assert_allclose(ours, np.float32(right), 2e-6, strict=True)
+    x = np.full(4_000_001, 0.1)
+    np.testing.assert_allclose(compiled(np.sum)(x), x.sum(), 1e-13)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="NumPy's results are the processor's")
+def test_floats_that_are_cast_to_a_type_too_small_for_them():
+    def f(x):
+        return [x.astype(t) * 1.0 for t in (np.uint8, np.int8, np.uint16, np.int16, np.uint32)]
+
+    x = np.array([300.0, -1, 255.9, 70_000, -200])
+    assert_same_as_eager([(f, [np.resize(x, n).astype(t)]) for n in (1, 5, 40) for t in FLOATS])
+
+
+def test_tiny_loops_are_not_unrolled_into_long_code():
+    def f(a, b, c):
+        for _ in range(4):
+            a = np.tanh(a * b) + c
+        return a
+
+    source = assert_same_as_eager([(f, [np.ones((4, 1, 1)), np.ones((4, 1)), np.arange(4.0)])])
+    copies = [
+        function.count("vector_tanh") * math.prod(map(int, re.findall(r"unroll (\d+)", function)))
+        for function in source.split("\n\n")
+    ]
+    assert sum(copies) == 4
+
+
+def test_an_empty_array_that_is_not_aligned():
+    x = np.frombuffer(bytearray(9), float, 1, 1)[:0]
+    assert x.ctypes.data % 8 and compiled(lambda x: x.sum() + 1)(x) == 1
+
+
+def test_rows_of_a_scan_are_used_where_they_are():
+    def f(xs, table):
+        def outer(total, rows):
+            total, ys = ag.scan(lambda c, x: (c + np.sort(x), x * c), total, rows, reverse=True)
+            return total, (ys, rows[0])
+
+        total, (ys, first) = ag.scan(outer, np.zeros(3), xs.swapaxes(0, 1)[::-1])
+        return total, ys, first, ag.scan(lambda c, i: (c, table[i]), 0.0, np.array([2, 0, 1]))[1]
+
+    assert_same_as_eager([(f, [np.cos(np.arange(24.0)).reshape(2, 4, 3), np.eye(3)])])

@@ -111,9 +111,10 @@ def test_clang(program, monkeypatch):
 def test_the_products_innermost_loop_works_in_registers(name, processor, sums, program):
     """Small changes to that loop have made it up to five times slower with some compilers."""
     flags = [*toolchain.FLAGS, f"-march={processor}", "-ffp-contract=fast", "-fno-verbose-asm"]
-    command = [program(name), *flags, "-S", toolchain.HERE / "runtime.c", "-o-"]
+    flags += ["-DREAL=float", "-DINTEGER=int32_t", "-DREAL_BYTES=4", "-DMULTIPLY=multiplyf"]
+    command = [program(name), *flags, "-S", toolchain.HERE / "product.c", "-o-"]
     text = subprocess.check_output(command, text=True)
-    kernel = text.split("rows_times_blockf:")[1].split(".cfi_endproc")[0]
+    kernel = text.split("rows_times_block:")[1].split(".cfi_endproc")[0]
     loops = re.findall(r"(\.L\w+):\n((?:\t.*\n)*?)\tj\w+\t\1\n", kernel)
     (body,) = (body for _, body in loops if body.count("vfmadd") == sums)
     assert "%rsp" not in body and not re.search(r"vfmadd.*\(", body)

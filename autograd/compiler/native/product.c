@@ -1,9 +1,13 @@
-/* The matrix product A B. This file is included twice: with REAL as float, and as double.
+/* The matrix product A B. It is compiled for float or for double, when a program first needs
+   that. toolchain.py defines REAL, an INTEGER of the same size, REAL_BYTES and MULTIPLY.
 
    A block of B's columns is copied ("packed") into panels that are a few vectors wide. Then
    TILE_ROWS rows of A are multiplied with each panel, and all the sums stay in registers. */
 
-#ifndef VECTOR_BYTES /* the part that both types share */
+#include <string.h>
+
+#include "runtime.h"
+
 #if defined __AVX512F__
 #define VECTOR_BYTES 64
 #elif defined __AVX__
@@ -36,6 +40,9 @@
 #define KEEP(kind, value)
 #endif
 
+static long min(long a, long b) { return a < b ? a : b; }
+static long divide_up(long a, long b) { return (a + b - 1) / b; }
+
 /* How a product is cut into parts for the threads. */
 typedef struct {
     const Product *product;
@@ -55,11 +62,8 @@ static int is_dot_products(const Product *p) {
     int lies_along_memory = p->a.column_stride == 1 && p->b.row_stride == 1;
     return lies_along_memory && min(p->rows, p->columns) <= min(p->depth / 32, 6);
 }
-#endif
 
 #define LANES (VECTOR_BYTES / REAL_BYTES)
-#define Vector NAME(Vector)
-#define Integers NAME(Integers)
 typedef INTEGER Integers __attribute__((vector_size(VECTOR_BYTES)));
 typedef REAL Vector __attribute__((vector_size(VECTOR_BYTES), aligned(REAL_BYTES), may_alias));
 
@@ -78,7 +82,7 @@ typedef REAL Vector __attribute__((vector_size(VECTOR_BYTES), aligned(REAL_BYTES
 #endif
 
 /* Zipping the top half of a square with its bottom half, log2(LANES) times, transposes it. */
-INLINE void NAME(transpose)(Vector rows[LANES]) {
+INLINE void transpose(Vector rows[LANES]) {
     UNROLLED for (int round = 0; round < __builtin_ctz(LANES); round++) {
         Vector zipped[LANES];
         UNROLLED for (int i = 0; i < LANES / 2; i++) {
@@ -90,24 +94,24 @@ INLINE void NAME(transpose)(Vector rows[LANES]) {
 }
 
 /* The first `count` entries of a vector, followed by zeros. */
-INLINE Vector NAME(first_entries)(Vector vector, long count) {
+INLINE Vector first_entries(Vector vector, long count) {
     static const INTEGER lane[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     return (Vector)((Integers)vector & ((Integers)*(const Vector *)lane < (INTEGER)count));
 }
 
 /* Copy rows k to `stop` of up to LANES columns of B into one vector of each row of a panel. */
-INLINE void NAME(pack_columns)(Vector *panel, long vectors, const REAL *b, const Product *p,
-                               long k, long stop, long depth, long columns) {
+INLINE void pack_columns(Vector *panel, long vectors, const REAL *b, const Product *p,
+                         long k, long stop, long depth, long columns) {
     long down = p->b.row_stride, across = p->b.column_stride;
     if (across == 1) /* a whole vector may be read wherever it ends inside the matrix */
         for (; k < stop && (columns == LANES || (depth - 1 - k) * down >= LANES); k++)
-            panel[k * vectors] = NAME(first_entries)(*(const Vector *)(b + k * down), columns);
+            panel[k * vectors] = first_entries(*(const Vector *)(b + k * down), columns);
     else if (down == 1)
         for (; k + LANES <= stop; k += LANES) {
             Vector square[LANES];
             UNROLLED for (int j = 0; j < LANES; j++)
                 square[j] = *(const Vector *)(b + min(j, columns - 1) * across + k);
-            NAME(transpose)(square);
+            transpose(square);
             UNROLLED for (int i = 0; i < LANES; i++) panel[(k + i) * vectors] = square[i];
         }
     for (; k < stop; k++) {
@@ -117,19 +121,19 @@ INLINE void NAME(pack_columns)(Vector *panel, long vectors, const REAL *b, const
 }
 
 /* Pack a block of B. If its rows lie along memory, it is best read a few whole rows at a time. */
-static void NAME(pack)(Vector *packed, const REAL *b, const Product *p, long depth, long columns) {
+static void pack(Vector *packed, const REAL *b, const Product *p, long depth, long columns) {
     long vectors = divide_up(columns, LANES), rows = p->b.column_stride == 1 ? 16 : depth;
     for (long k = 0; k < depth; k += rows)
         for (long done = 0, n; (n = panel_vectors(vectors - done)); done += n)
             for (long j = 0, at = done * LANES; j < n; j++, at += LANES)
-                NAME(pack_columns)(packed + done * depth + j, n, b + at * p->b.column_stride, p, k,
-                                   min(k + rows, depth), depth, min(LANES, columns - at));
+                pack_columns(packed + done * depth + j, n, b + at * p->b.column_stride, p, k,
+                             min(k + rows, depth), depth, min(LANES, columns - at));
 }
 
 /* The innermost loop. `vectors` is a constant wherever this is inlined. Each short loop has a fixed
    length, because clang unrolls before it inlines, and would else keep the sums in memory. */
-INLINE void NAME(rows_times_panel)(REAL *tile, const REAL *const rows[TILE_ROWS], long across,
-                                   const REAL *panel, long down, long depth, int vectors) {
+INLINE void rows_times_panel(REAL *tile, const REAL *const rows[TILE_ROWS], long across,
+                             const REAL *panel, long down, long depth, int vectors) {
     Vector sums[3][TILE_ROWS], b[3];
     UNROLLED for (int j = 0; j < 3; j++)
         UNROLLED for (int i = 0; i < TILE_ROWS; i++) sums[j][i] = (Vector){0};
@@ -152,29 +156,29 @@ INLINE void NAME(rows_times_panel)(REAL *tile, const REAL *const rows[TILE_ROWS]
 
 /* `b_down` is the distance between the rows of B, or 0 if B is packed. */
 __attribute__((noinline))
-static void NAME(rows_times_block)(REAL *tile, const REAL *a, long down, long across, long height,
-                                   const REAL *b, long b_down, long depth, long vectors) {
+static void rows_times_block(REAL *tile, const REAL *a, long down, long across, long height,
+                             const REAL *b, long b_down, long depth, long vectors) {
     const REAL *rows[TILE_ROWS]; /* at the bottom edge, the last row is repeated */
     UNROLLED for (int i = 0; i < TILE_ROWS; i++) rows[i] = a + min(i, height - 1) * down;
     for (long n; (n = panel_vectors(vectors)); vectors -= n, tile += n * LANES) {
         long step = b_down ? b_down : n * LANES;
-        if (n > 2) NAME(rows_times_panel)(tile, rows, across, b, step, depth, 3);
-        else if (n == 2) NAME(rows_times_panel)(tile, rows, across, b, step, depth, 2);
-        else NAME(rows_times_panel)(tile, rows, across, b, step, depth, 1);
+        if (n > 2) rows_times_panel(tile, rows, across, b, step, depth, 3);
+        else if (n == 2) rows_times_panel(tile, rows, across, b, step, depth, 2);
+        else rows_times_panel(tile, rows, across, b, step, depth, 1);
         b += n * LANES * (b_down ? 1 : depth);
     }
 }
 
 /* The dot products of up to two rows with up to four columns. The depth is at least LANES. */
 __attribute__((noinline))
-static void NAME(dots)(REAL *tile, const REAL *a, long down, long height, const REAL *b,
-                       long across, long width, long depth) {
+static void dots(REAL *tile, const REAL *a, long down, long height, const REAL *b,
+                 long across, long width, long depth) {
     Vector sums[8];
     const REAL *rows[2] = {a, a + (height - 1) * down}, *columns[4];
     UNROLLED for (int j = 0; j < 4; j++) columns[j] = b + min(j, width - 1) * across;
 #define TERMS(i, k) (*(const Vector *)(rows[i / 4] + k) * *(const Vector *)(columns[i % 4] + k))
     long start = depth % LANES; /* the odd terms come first, and then whole vectors */
-    UNROLLED for (int i = 0; i < 8; i++) sums[i] = NAME(first_entries)(TERMS(i, 0), start);
+    UNROLLED for (int i = 0; i < 8; i++) sums[i] = first_entries(TERMS(i, 0), start);
     for (long k = start; k < depth; k += LANES)
         UNROLLED for (int i = 0; i < 8; i++) sums[i] += TERMS(i, k);
     UNROLLED for (int i = 0; i < 8; i++)
@@ -185,7 +189,7 @@ static void NAME(dots)(REAL *tile, const REAL *a, long down, long height, const 
         }
 }
 
-static void NAME(multiply_part)(const void *job, long part, char *scratch) {
+static void multiply_part(const void *job, long part, char *scratch) {
     const Plan *plan = job;
     const Product *p = plan->product;
     long column_block = part % plan->column_blocks, row_block = part / plan->column_blocks;
@@ -209,7 +213,7 @@ static void NAME(multiply_part)(const void *job, long part, char *scratch) {
         b += matrix * p->b.matrix_stride + k * p->b.row_stride + left * b_across;
         int by_dots = is_dot_products(p) && depth >= LANES;
         if (!by_dots && !is_in_place) {
-            NAME(pack)((Vector *)packed_b, b, p, depth, width);
+            pack((Vector *)packed_b, b, p, depth, width);
             b = packed_b;
         }
         for (long row = top; row < bottom; row += TILE_ROWS) {
@@ -219,8 +223,8 @@ static void NAME(multiply_part)(const void *job, long part, char *scratch) {
             if (by_dots)
                 for (long j = 0; j < width; j += 4)
                     for (long i = 0; i < height; i += 2)
-                        NAME(dots)(tile + i * TILE_WIDTH + j, rows + i * down, down,
-                                   min(2, height - i), b + j * b_across, b_across, width - j, depth);
+                        dots(tile + i * TILE_WIDTH + j, rows + i * down, down,
+                             min(2, height - i), b + j * b_across, b_across, width - j, depth);
             else {
                 if (down == 1 && height == TILE_ROWS && vectors > 3) { /* gather a transposed A */
                     for (long i = 0; i < depth; i++, rows += across) {
@@ -229,21 +233,21 @@ static void NAME(multiply_part)(const void *job, long part, char *scratch) {
                     }
                     rows = packed_a, across = TILE_ROWS;
                 }
-                NAME(rows_times_block)(tile, rows, down, across, height, b,
-                                       is_in_place ? p->b.row_stride : 0, depth, vectors);
+                rows_times_block(tile, rows, down, across, height, b,
+                                 is_in_place ? p->b.row_stride : 0, depth, vectors);
             }
             p->use_tile(p->arrays, &(Tile){tile, matrix, row, row + height, left, right});
         }
     }
 }
 
-static void NAME(multiply)(Call *call, const Product *p) {
+static void multiply(const Runtime *runtime, char *scratch, const Product *p) {
     long units = divide_up(p->columns, NARROWEST);
     long widest = min(TILE_WIDTH, PACKED_BYTES / REAL_BYTES / min(p->depth, DEEPEST));
     Plan plan = {p, 1, divide_up(units, widest / NARROWEST)};
     long padded_rows = divide_up(p->rows, TILE_ROWS) * TILE_ROWS; /* few rows take as long */
     int is_large = p->count * padded_rows * p->depth * p->columns >= WORTH_TWO_THREADS;
-    if (is_large && has_two_cores && p->count == 1) {
+    if (is_large && runtime->has_two_cores && p->count == 1) {
         /* If the threads split the rows, both must pack all of B. That pays only if it is cheap. */
         int is_small = p->depth * p->columns * REAL_BYTES <= 4 * PACKED_BYTES;
         int is_cheap_to_pack = p->b.column_stride == 1 && p->rows >= 96 && is_small;
@@ -251,11 +255,7 @@ static void NAME(multiply)(Call *call, const Product *p) {
         else plan.column_blocks = min(units, plan.column_blocks + plan.column_blocks % 2);
     }
     long parts = p->count * plan.row_blocks * plan.column_blocks;
-    share(NAME(multiply_part), &plan, parts, is_large, call->scratch);
+    runtime->share(multiply_part, &plan, parts, is_large, scratch);
 }
 
-#undef REAL
-#undef INTEGER
-#undef REAL_BYTES
-#undef NAME
-#undef ZIP
+void add_to_runtime(Runtime *runtime) { runtime->MULTIPLY = multiply; }
