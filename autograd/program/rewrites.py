@@ -98,7 +98,9 @@ def tidy(program: Program) -> Program:
 def checked_result(step: Step) -> Step | None:
     """Later steps rely on the recorded shapes, so make sure that a user's primitive keeps them."""
     op = step.op
-    if op is None or op.built_in or isinstance(op.forward, np.ufunc) or step.example is None:
+    if op is None or isinstance(op.forward, np.ufunc) or step.example is None:
+        return None
+    if op.built_in and op.name != "pow":  # Python's ** gives an int, a float or a complex number
         return None
     recorded = _form(step.example)
 

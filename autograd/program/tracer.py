@@ -22,6 +22,7 @@ from autograd.graph import (
     switched,
 )
 from autograd.ops import known
+from autograd.program.numbers import PYTHON_NUMBERS, Number, PythonOperator
 from autograd.program.program import Program, Step, constant, draws, form_of
 from autograd.support import writes
 from autograd.support.arrays import copied, is_array_like, real_array
@@ -75,6 +76,8 @@ class Tracer(Hook):
     def argument(self, example: Any, name: str | None = None) -> Any:
         """A Tensor that stands for one input of the program."""
         tensor = new_tensor(leaf(np.float64(example) if type(example) is float else example, name))
+        if type(example) is float:
+            tensor.__class__ = Number
         tensor._is_variable = isinstance(example, np.ndarray)  # `+=` changes an array
         self._add_input(tensor, example)
         return tensor
@@ -141,7 +144,8 @@ class Tracer(Hook):
 
     def _called(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Any:
         args = [self.step_of(x) for x in inputs]
-        if op.kind not in ("elementwise", "selection") and any(op.rules):
+        meets_array = any(getattr(x, "dtype", None) is not None for x in args)
+        if any(op.rules) and (op.kind not in ("elementwise", "selection") or not meets_array):
             args = [self._as_array(x) for x in args]
         if op is known.index and self.fixed_shapes and any(map(_is_varying_mask, args[1:])):
             raise self.refuse(
@@ -153,16 +157,15 @@ class Tracer(Hook):
             if isinstance(part, Handle):
                 self.read(part)
 
-        examples = tuple(  # where f would get a Python float, the operation gets one too
-            float(x.node.value) if isinstance(x, Handle) and type(arg.example) is float else x
-            for x, arg in zip(inputs, args)
+        examples = tuple(  # where f would get a Python number, the operation gets one too
+            x.node.value.item() if _is_python_number(arg) else x for x, arg in zip(inputs, args)
         )
         trial = {key: self._stand_in(value) for key, value in options.items()}
         with switched(hook=_PlainRun(self), nesting=0):
             value = Operation(op.name, op.forward, (None,)).apply(examples, trial, hooks=False)
         if op.outputs:
             value = tuple(value)
-        elif type(value) in (int, float, bool) and not (op.built_in and type(value) is float):
+        elif type(value) in PYTHON_NUMBERS and type(op) is not PythonOperator:
             op, value = _returning_array(op), np.asarray(value)
         step = Step(op, tuple(args), form_of(value), {k: copied(v) for k, v in options.items()})
         if not step.has_effect and not any(map(varies, args)):
@@ -170,7 +173,7 @@ class Tracer(Hook):
         return self._add(step), value
 
     def _as_array(self, arg: Any) -> Any:
-        if isinstance(arg, Step) and type(arg.example) is float:
+        if _is_python_number(arg):
             return self._add(Step(known.identity, (arg,), np.asarray(arg.example)))
         return arg
 
@@ -245,6 +248,10 @@ def refuse(what: str, way_out: str) -> CompileError:
 
 def varies(arg: Any) -> bool:
     return isinstance(arg, Step) and not arg.is_constant
+
+
+def _is_python_number(arg: Any) -> bool:
+    return isinstance(arg, Step) and type(arg.example) in PYTHON_NUMBERS
 
 
 def _is_varying_mask(arg: Any) -> bool:

@@ -17,7 +17,9 @@ from autograd.compiler.native.lowering import (
 from autograd.compiler.native.statements import View
 from autograd.ops import known
 from autograd.ops.reductions import count, reduced_axes
+from autograd.program.numbers import PythonOperator
 from autograd.program.program import Step, example_of
+from autograd.program.rewrites import checked_result
 
 # For each operation, its formula for some kinds of dtype: float, int, unsigned and bool.
 # {f} is the suffix that chooses between sqrtf and sqrt.
@@ -73,6 +75,12 @@ TESTS = {
     "isinf": "fabs{f}({0}) == INFINITY",
     "isfinite": "fabs{f}({0}) < INFINITY",
 }
+# For Python's operators on single numbers, the operations that do the same.
+LIKE_PYTHONS = {
+    **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power"},
+    **{"neg": "negative", "abs": "absolute", "lt": "less", "gt": "greater"},
+    **{"le": "less_equal", "ge": "greater_equal", "eq": "equal", "ne": "not_equal"},
+}
 POWERS: dict[float, str] = {2: "{0} * {0}", 3: "{0} * {0} * {0}", 4: "({0} * {0}) * ({0} * {0})"}
 FLOAT_POWERS = {0.5: "sqrt{f}({0})", -1: "1 / {0}", -2: "(1 / {0}) * (1 / {0})", **POWERS}
 
@@ -125,6 +133,17 @@ def _power(code: Lowering, step: Step, x: Any, p: Any) -> View:
     if exponent.is_number and (formula := powers.get(exponent.buffer.contents)):
         return code.map(formula, [x], [dtype], dtype).broadcast(step.shape)
     return _one_at_a_time("pow")(code, step, x, p)
+
+
+@form(PythonOperator)
+def _python_operator(code: Lowering, step: Step, *args: Any) -> View:
+    if step.op is None or step.op.name not in LIKE_PYTHONS:
+        raise NoForm
+    result: View = FORMS[getattr(known, LIKE_PYTHONS[step.op.name])](code, step, *args)
+    if step.op.name in ("truediv", "pow"):  # where C gives infinity or NaN, Python may raise
+        is_odd = code.map("!(fabs({0}) < INFINITY)", [result], [float], bool)
+        code.in_numpy_if(is_odd, checked_result(step) or step, args, result)
+    return result
 
 
 @form(known.where)
