@@ -5,17 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.calls import (
-    CHANGES_A_COPY,
-    argmax,
-    astype,
-    copy,
-    dot,
-    is_elementwise,
-    take,
-    view,
-)
+from autograd.compiler.calls import argmax, astype, dot, is_elementwise, take, view
 from autograd.ops import known
+from autograd.program.overwriting import WRITES, copy_op
 from autograd.program.program import Program, Step
 from autograd.program.source import function_of
 
@@ -24,12 +16,12 @@ def takes_out(step: Step) -> bool:
     """Whether the step can be given the array to put its result in."""
     function = getattr(function_of(step), "__self__", function_of(step))  # np.add.reduce -> np.add
     is_ufunc = isinstance(function, np.ufunc) and function.nout == 1
-    return is_ufunc or step.op in (dot, known.concatenate, *CHANGES_A_COPY)
+    return is_ufunc or step.op in (dot, known.concatenate)
 
 
 def has_own_memory(step: Step) -> bool:
     """Whether the result is sure to share no memory with an argument."""
-    others = (take, argmax, copy, astype, known.where, known.keep, known.cast, known.scatter_add)
+    others = (take, argmax, copy_op, astype, known.where, known.keep, known.cast, known.scatter_add)
     is_entry = step.op is known.index and isinstance(step.example, np.generic)
     return takes_out(step) or step.op in others or is_entry
 
@@ -56,26 +48,21 @@ class Lifetimes:
         last_use, now = self.last_use.get(old, -1), self.position[step]
         if last_use != now or self.last_use_of_view.get(old) == now:
             return last_use < now
-        if step.op in CHANGES_A_COPY:
-            return step.args[0] is old and old not in step.operands[1:]
         return is_elementwise(step)
 
 
 def update_in_place(program: Program) -> dict[Step, Step]:
     """Compute each input's new value straight into that input, once its old value is dead."""
-    lives = Lifetimes(program)
-    # Nothing is changed until every step that might refuse its arguments has run.
-    last_risk = max((i for i, s in enumerate(program.steps) if _may_fail(s)), default=-1)
+    lives, last_risk = Lifetimes(program), _last_risk(program)
     places: dict[Step, Step] = {}
 
     def fits(step: Step, target: Step) -> bool:
-        position = lives.position.get(step, -1)
         return (
             takes_out(step)
             and step.op is not dot  # which is particular about its output's layout
             and step not in places
             and step.same_form(target)
-            and (position > last_risk or position == last_risk and step.args[0] is target)
+            and lives.position.get(step, -1) > last_risk
             and lives.may_overwrite(step, target)
         )
 
@@ -88,13 +75,23 @@ def update_in_place(program: Program) -> dict[Step, Step]:
     return places
 
 
+def inputs_to_overwrite(program: Program) -> dict[Step, int]:
+    """The inputs that `write_in_place` may change, with the positions of their new values."""
+    early = program.steps[: max(_last_risk(program), 0)]
+    too_soon = {x for step in early if step.op in (known.assign, known.add) for x in step.operands}
+    return {x: i for i, x in enumerate(program.writes, len(program.outputs)) if x not in too_soon}
+
+
+def _last_risk(program: Program) -> int:
+    """No input may change until every step that might refuse its arguments has run."""
+    return max((i for i, step in enumerate(program.steps) if _may_fail(step)), default=-1)
+
+
 def _may_fail(step: Step) -> bool:
-    if step.op in CHANGES_A_COPY:  # an index that varies may be out of range
-        return any(
-            x.dtype is not None and x.dtype.kind in "iu" and not x.is_constant
-            for x in step.operands
-        )
-    harmless = (known.cast, known.identity, known.reshape, known.transpose, view, copy, astype)
+    if step.op in (known.index, known.assign, *WRITES):  # an index that varies may be out of range
+        varying = [x for x in step.operands[1:] if not x.is_constant]
+        return any(np.asarray(x.example).dtype.kind != "f" for x in varying)
+    harmless = (known.cast, known.identity, known.reshape, known.transpose, view, copy_op, astype)
     return not takes_out(step) and step.op not in (None, *harmless)
 
 

@@ -7,10 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.buffers import has_own_memory, reuse_buffers, update_in_place
-from autograd.compiler.calls import choose_calls, copy_small_views, view
+from autograd.compiler.buffers import (
+    has_own_memory,
+    inputs_to_overwrite,
+    reuse_buffers,
+    update_in_place,
+)
+from autograd.compiler.calls import choose_calls, view
 from autograd.compiler.float_errors import end_of_warnings, with_warnings
 from autograd.ops import known
+from autograd.program.overwriting import owner_of, write_in_place
 from autograd.program.program import Program, Step
 from autograd.program.rewrites import drop_dead_code, share_repeats, tidy
 from autograd.program.source import ATOM, Writer, function_source, identifier
@@ -29,7 +35,7 @@ vars(QUICK_NUMPY).update({name: x for name, x in vars(np).items() if name != "__
 def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
     """A function from the program's inputs to a list of its outputs, and its source."""
     program = drop_dead_code(share_repeats(choose_calls(tidy(program))))
-    program = copy_small_views(program)
+    program = write_in_place(program, inputs_to_overwrite(program))
     places = reuse_buffers(program, update_in_place(program))
 
     name = identifier(name)
@@ -49,9 +55,7 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
     for key, thing in writer.outside.items():
         if isinstance(thing, Step):
             header.append(f"{key} = {_empty(thing, writer)}")
-        elif isinstance(thing, np.ndarray | np.generic) and (
-            thing.size <= LONGEST_LITERAL or thing.min() == thing.max()
-        ):
+        elif _has_a_short_literal(thing):
             header.append(f"{key} = {writer.array(thing)}")
         else:
             namespace[key] = thing
@@ -68,6 +72,13 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
     exec("\n".join(writer.views.values()), namespace)  # again, for the aligned buffers
     first_quiet_line = source.partition(QUIET)[0].count("\n") + 1
     return with_warnings(namespace[name], first_quiet_line), source
+
+
+def _has_a_short_literal(thing: Any) -> bool:
+    """Python's numbers can spell any real number but a long double."""
+    if not isinstance(thing, np.ndarray | np.generic) or thing.dtype.char in "gFDG":
+        return False
+    return bool(thing.size <= LONGEST_LITERAL or thing.min() == thing.max())
 
 
 class _BufferWriter(Writer):
@@ -125,11 +136,13 @@ def _ending(program: Program, places: dict[Step, Step], writer: Writer) -> list[
     returned: list[str] = []
     for step in program.outputs:
         text = writer.operand(step)
-        is_own = has_own_memory(step) and text not in returned
+        is_own = has_own_memory(owner_of(step)) and text not in returned
         is_number = not isinstance(step.example, np.ndarray)
         returned.append(text if (is_own or is_number) and step not in places else copied(step))
     late = {
-        target: value for target, value in program.writes.items() if places.get(value) is not target
+        target: value
+        for target, value in program.writes.items()
+        if places.get(value, owner_of(value)) is not target
     }
     # A new value may be a view of another input, as when two are swapped.
     values = [writer.operand(x) if has_own_memory(x) else copied(x) for x in late.values()]

@@ -7,14 +7,12 @@ import numpy as np
 
 from autograd.graph import Operation
 from autograd.ops import known
-from autograd.ops.indexing import _add_pieces, groups
 from autograd.ops.reductions import reduced_axes
 from autograd.program.program import Program, Step, call, constant
 from autograd.program.rewrites import checked_result
 from autograd.program.source import function_of
 from autograd.program.tracer import Tracer
 from autograd.support.arrays import Array
-from autograd.support.assignment import write_into
 
 SMALL_PRODUCT = 2**20  # multiplications; above it, dot loses by clearing its output first
 LARGE_OUTER = 2**15  # entries; from here on, an outer product loses by that too
@@ -28,28 +26,9 @@ def _plain_call(function: Any) -> Operation:
     return Operation(function.__name__, function, (None,), built_in=True)
 
 
-def _starting_from(x: Array, out: Array | None) -> Array:
-    if out is None:
-        return np.array(x)
-    if out is not x:
-        out[...] = x
-    return out
-
-
-def assign(x: Array, value: Any, *key: Any, out: Array | None = None) -> Array:
-    return write_into(_starting_from(x, out), value, *key)
-
-
-def add_pieces(x: Array, *parts: Any, lengths: Any, out: Array | None = None) -> Array:
-    return _add_pieces(_starting_from(x, out), groups(parts, lengths))
-
-
-dot, view, take, argmax, copy, astype = (
-    _plain_call(getattr(np.ndarray, name))
-    for name in ("dot", "view", "take", "argmax", "copy", "astype")
+dot, view, take, argmax, astype = (
+    _plain_call(getattr(np.ndarray, name)) for name in ("dot", "view", "take", "argmax", "astype")
 )
-# With out=x they copy nothing, so a loop that fills a table takes linear time.
-CHANGES_A_COPY = assign_call, add_pieces_call = _plain_call(assign), _plain_call(add_pieces)
 BARE_REDUCTIONS = {
     known.sum: _plain_call(np.add.reduce),
     known.prod: _plain_call(np.multiply.reduce),
@@ -60,33 +39,8 @@ BARE_REDUCTIONS = {
 
 def choose_calls(program: Program) -> Program:
     choices = [product_as_dot, sum_as_dot, row_maximum, bare_reduction, keep_by_bits, square]
-    choices += [typed_number, one_hot_from_table, pick_by_index, change_a_copy, checked_result]
-    choices += [remembered_check]
+    choices += [typed_number, one_hot_from_table, pick_by_index, checked_result, remembered_check]
     return program.rewrite(lambda step: next(filter(None, (c(step) for c in choices)), None))
-
-
-def change_a_copy(step: Step) -> Step | None:
-    if step.op is known.assign and step.shape and isinstance(step.args[0], Step):
-        return replace(step, op=assign_call)
-    for whole, added in (step.args, step.args[::-1]) if step.op is known.add else ():
-        is_pieces = isinstance(added, Step) and added.op is known.scatter_add
-        if is_pieces and step.shape and step.same_form(whole) and step.same_form(added):
-            options = {"lengths": added.options["lengths"]}
-            return replace(step, op=add_pieces_call, args=(whole, *added.args), options=options)
-    return None
-
-
-def copy_small_views(program: Program) -> Program:
-    """A view of one row would keep the whole table from being changed in place."""
-    changed = {step.args[0] for step in program.steps if step.op in CHANGES_A_COPY}
-    originals = iter(program.steps)
-
-    def copy_view(step: Step) -> Step | None:
-        original = next(originals)
-        is_view = step.op is known.index and original.args[0] in changed and step.shape
-        return call(copy, step) if is_view and 2 * step.size <= step.args[0].size else None
-
-    return program.rewrite(copy_view)
 
 
 def remembered_check(step: Step) -> Step | None:

@@ -39,11 +39,12 @@ def _scatter_rule(wanted: Any, g: Value, out: Value, *parts: Any, shape: Any, le
 @operation(_scatter_rule, kind="routing", joint=True)
 def scatter_add(*parts: Any, shape: tuple[int, ...], lengths: tuple[int, ...]) -> Array:
     """Zeros, with each piece added at its place. `lengths` says how `parts` divides into groups."""
-    return _add_pieces(np.zeros(shape, parts[0].dtype), groups(parts, lengths))
+    return add_pieces(np.zeros(shape, parts[0].dtype), *parts, lengths=lengths)
 
 
-def _add_pieces(array: Array, pieces: Iterable[Sequence[Any]]) -> Array:
-    for piece, *key in pieces:
+def add_pieces(array: Array, *parts: Any, lengths: Sequence[int]) -> Array:
+    """Add each piece at its place in this very array."""
+    for piece, *key in groups(parts, lengths):
         if may_repeat(key):
             np.add.at(array, tuple(key), piece)
         else:
@@ -79,7 +80,7 @@ class Pieces(Partial):
             return self.whole
         parts = [part for piece in self.pieces for part in piece]
         if self.is_own and _are_plain(parts):
-            _add_pieces(self.whole, self.pieces)
+            add_pieces(self.whole, *parts, lengths=[*map(len, self.pieces)])
         else:
             added = scatter_add(*parts, shape=self.shape, lengths=tuple(map(len, self.pieces)))
             self.whole = added if self.whole is None else self.whole + added

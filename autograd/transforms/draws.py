@@ -62,7 +62,7 @@ def _use_seed(step: Any, seed: Step) -> None:
     op, names = step.op, [name for name, x in step.options.items() if isinstance(x, Generator)]
 
     def forward(*inputs: Any, **options: Any) -> Any:
-        rng = np.random.default_rng(inputs[-1])
+        rng = np.random.default_rng(int(inputs[-1]))
         return op.forward(*inputs[:-1], **options | dict.fromkeys(names, rng))
 
     def without_seed(rule: Any) -> Any:

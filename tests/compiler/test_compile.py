@@ -15,6 +15,7 @@ from autograd import CompileError, Tensor, no_grad, primitive
 from autograd.compiler import buffers, calls
 from autograd.compiler.compiled import MOST_RECORDINGS
 from autograd.program import rewrites
+from autograd.program.overwriting import WRITES, write_in_place
 from autograd.program.source import function_of
 from autograd.program.tracer import Tracer
 from tests.cases.operations import CASES, assert_all_close, programs, scalar
@@ -390,11 +391,9 @@ def fill(x):
 )
 def test_a_loop_over_rows_copies_the_whole_table_only_a_few_times(f, x):
     program = record(ag.grad(f), x)
-    program = calls.copy_small_views(rewrites.tidy(calls.choose_calls(rewrites.tidy(program))))
-    places = buffers.reuse_buffers(program, {})
-    tables = [step for step in program.steps if step.op and step.shape == (30, 4)]
-    in_place = [x for x in tables if x in places and places[x] is places.get(x.args[0])]
-    assert len(tables) - len(in_place) <= 5
+    program = write_in_place(rewrites.tidy(program), {})
+    tables = [s for s in program.steps if s.op and s.op not in WRITES and s.size >= 120]
+    assert len(tables) < 10
     assert_compiled_equals_eager(f, [x], np.float64)
 
 

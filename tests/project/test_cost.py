@@ -36,9 +36,9 @@ def test_slices_are_added_up_once(name, way, monkeypatch):
     def f(z):
         return sum(np.sum(part**3) for part in SLICINGS[name](z))
 
-    whole_arrays, add_pieces = [], indexing._add_pieces
+    whole_arrays, add_pieces = [], indexing.add_pieces
     monkeypatch.setattr(
-        indexing, "_add_pieces", lambda *a: whole_arrays.append(1) or add_pieces(*a)
+        indexing, "add_pieces", lambda *a, **k: whole_arrays.append(1) or add_pieces(*a, **k)
     )
     assert way(f)(np.ones((100, 4)))[1, 0] in (3, 6, 12)
     assert 0 < len(whole_arrays) <= 6

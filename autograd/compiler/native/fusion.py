@@ -50,14 +50,12 @@ def _move_loops_down(statements: Sequence[Statement], kinds: set[str]) -> list[S
     for position, statement in reversed(list(enumerate(statements))):
         own = set(accesses(statement))
         conflicts = [
-            (i, mine, theirs)
+            (mine, later[mine.view.buffer, writes])
             for mine in own
             for writes in ((True, False) if mine.writes else (True,))
-            for i, others in later[mine.view.buffer, writes].items()
-            for theirs in others
         ]
-        first = min((i for i, _, _ in conflicts), default=position)
-        pairs = [(mine, theirs) for i, mine, theirs in conflicts if i == first]
+        first = min((min(others) for _, others in conflicts if others), default=position)
+        pairs = [(mine, theirs) for mine, others in conflicts for theirs in others.get(first, ())]
         host = kept.get(first)
         if (
             isinstance(statement, Loop)

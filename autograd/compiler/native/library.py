@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd.compiler.buffers import inputs_to_overwrite
 from autograd.compiler.float_errors import ERROR_SETTINGS, QUIET
 from autograd.compiler.native import toolchain
 from autograd.compiler.native.fusion import ALIGNMENT, fuse, lay_out, shared_buffers
@@ -45,7 +46,7 @@ class Translation:
         self.written = [program.inputs.index(step) for step in program.writes]
 
         lowering = Lowering()
-        results = lowering.program(program, self.inputs)
+        results = lowering.program(program, self.inputs, inputs_to_overwrite(program))
         for output, result in zip(self.outputs, results):
             lowering.copy(output, result)
         lowering.replace([self.inputs[i] for i in self.written], results[len(self.outputs) :])
@@ -164,7 +165,7 @@ def as_function(
         finally:
             spare.append(workspace)
         for i in numbers:
-            outputs[i] = outputs[i][()]
+            outputs[i] = type(examples[i])(outputs[i][()])
         for i, value in translation.plain_outputs:
             outputs.insert(i, value)
         return outputs

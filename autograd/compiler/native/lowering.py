@@ -1,7 +1,7 @@
 """From a Program to statements. Each step becomes loops of its own; fusion merges them later."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -20,6 +20,7 @@ from autograd.compiler.native.statements import (
 from autograd.compiler.native.writer import C_TYPES, suffix
 from autograd.graph import Operation
 from autograd.ops import known
+from autograd.program.overwriting import WRITES, write_in_place
 from autograd.program.program import Program, Step, example_of
 from autograd.program.rewrites import checked_result, tidy
 from autograd.program.tracer import Tracer
@@ -95,8 +96,14 @@ class Lowering:
     def __init__(self) -> None:
         self.statements: list[Statement] = []
 
-    def program(self, program: Program, inputs: Sequence[View]) -> list[View]:
-        """Add a program's statements, and return the Views of its results."""
+    def program(
+        self, program: Program, inputs: Sequence[View], own: Mapping[Step, int]
+    ) -> list[View]:
+        """Add a program's statements, and return the Views of its results.
+
+        `own` has the inputs that may be changed in place, as for `write_in_place`.
+        """
+        program = write_in_place(program, own)
         views: dict[Step, Any] = dict(zip(program.inputs, inputs))
 
         def view(step: Step) -> Any:
@@ -113,8 +120,11 @@ class Lowering:
 
     def _step(self, step: Step, args: list[Any]) -> Any:
         start = len(self.statements)
+        values = [*args, *_results(step)]
+        # A Python int has no fixed size, and NumPy checks that it fits the array that it meets.
+        has_int = any(type(x.example) is int for x in (step, *step.operands))
         try:
-            if step.op is known.output or all(map(_suits_c, [*args, *_results(step)])):
+            if step.op is known.output or all(map(_suits_c, values)) and not has_int:
                 lower = FORMS.get(step.op) or FORMS.get(type(step.op), _by_its_forward)
                 return lower(self, step, *args, **step.options)
         except NoForm:
@@ -123,6 +133,7 @@ class Lowering:
 
     def in_numpy(self, step: Step, args: Sequence[Any]) -> Any:
         results = [new_array(np.shape(x), np.asarray(x).dtype) for x in _results(step)]
+        results = [args[0]] if step.op in WRITES else results
         self.statements.append(NumpyCall(checked_result(step) or step, list(args), results))
         return tuple(results) if isinstance(step.example, tuple) else next(iter(results), None)
 
@@ -144,7 +155,7 @@ class Lowering:
             raise NoForm from None
         if program.writes or tracer.closed_over or any(x.op is step.op for x in program.steps):
             raise NoForm
-        return self.program(program, [x for x in args if isinstance(x, View)])[0]
+        return self.program(program, [x for x in args if isinstance(x, View)], {})[0]
 
     def assign(self, target: View, formula: str, *operands: View, combine: Any = None) -> View:
         """Add the loop `target = formula(operands)`. The operands are broadcast to the target."""
@@ -163,7 +174,11 @@ class Lowering:
     def replace(self, targets: Sequence[View], values: Sequence[View]) -> None:
         """Write new values, which may be views of the old ones, as when two arrays are swapped."""
         old = {target.buffer for target in targets}
-        values = [self.filled(x.shape, x.dtype, x) if x.buffer in old else x for x in values]
+        changes = {
+            target: self.filled(x.shape, x.dtype, x) if x.buffer in old else x
+            for target, x in zip(targets, values)
+            if x != target
+        }
         # In the order in which the values were made, so that each loop can join the next one.
         made = {
             access.view.buffer: i
@@ -171,7 +186,7 @@ class Lowering:
             for access in accesses(statement)
             if access.writes
         }
-        for target, value in sorted(zip(targets, values), key=lambda x: made.get(x[1].buffer, 0)):
+        for target, value in sorted(changes.items(), key=lambda x: made.get(x[1].buffer, 0)):
             self.copy(target, value)
 
     def filled(self, shape: Sequence[int], dtype: Any, value: Any) -> View:

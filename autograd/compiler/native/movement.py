@@ -11,6 +11,7 @@ from autograd.compiler.native.statements import Repeat, View, new_array, new_arr
 from autograd.ops import known
 from autograd.ops.indexing import groups
 from autograd.ops.shape import along
+from autograd.program.overwriting import add_op, copy_op, write_op
 from autograd.program.program import Program, Step
 from autograd.transforms.loops import Loop as Scan
 from autograd.transforms.scan import scan
@@ -138,20 +139,28 @@ def _index(code: Lowering, step: Step, x: View, *key: Any) -> View:
 
 @form(known.scatter_add)
 def _scatter_add(code: Lowering, step: Step, *parts: Any, shape: Any, lengths: Any) -> View:
-    result = code.filled(step.shape, step.dtype, 0)
+    return _add_pieces(code, step, code.filled(step.shape, step.dtype, 0), *parts, lengths=lengths)
+
+
+@form(add_op)
+def _add_pieces(code: Lowering, step: Step, x: View, *parts: Any, lengths: Any) -> View:
+    args = [x, *parts] if step.op is add_op else parts
     for piece, *key in groups(parts, lengths):
-        code.copy(_select(code, result, key, step, parts), piece, "add")
-    return result
+        code.copy(_select(code, x, key, step, args), piece, "add")
+    return x
 
 
-@form(known.assign)
-def _assign(code: Lowering, step: Step, x: View, value: Any, *key: Any) -> View:
-    result = code.filled(step.shape, step.dtype, x)
-    target, source = _select(code, result, key, step, [x, value, *key]), as_view(value, step.dtype)
-    code.copy(
-        target, source.reshaped(source.shape[max(len(source.shape) - len(target.shape), 0) :])
-    )
-    return result
+@form(write_op)
+def _write(code: Lowering, step: Step, x: View, value: Any, *key: Any) -> View:
+    target, source = _select(code, x, key, step, [x, value, *key]), as_view(value, step.dtype)
+    extra_axes = max(len(source.shape) - len(target.shape), 0)
+    code.copy(target, source.reshaped(source.shape[extra_axes:]))
+    return x
+
+
+@form(copy_op)
+def _copy(code: Lowering, step: Step, x: View) -> View:
+    return code.map("{0}", [x], [step.dtype], step.dtype)
 
 
 @form(known.pick)
@@ -192,7 +201,8 @@ def _scan(code: Lowering, step: Step, *args: Any, body: Program, **layout: Any) 
         return replace(x.part([0]), turns=(*x.turns, (turn, x.strides[0])))
 
     xs = [this_turn(x) for x in views[carries:][:sliced]]
-    results = inner.program(body, [*state, *xs, *views[carries + sliced :]])
+    own = dict(zip(body.inputs, range(carries)))
+    results = inner.program(body, [*state, *xs, *views[carries + sliced :]], own)
     for stack, y in zip(stacks, results[carries:]):
         inner.copy(this_turn(stack), y)
     inner.replace(state, results[:carries])

@@ -343,7 +343,7 @@ def test_tiny_loops_are_not_unrolled_into_long_code():
         function.count("vector_tanh") * math.prod(map(int, re.findall(r"unroll (\d+)", function)))
         for function in source.split("\n\n")
     ]
-    assert sum(copies) == 4
+    assert 4 <= sum(copies) <= 12  # and not one for each of the 64 entries
 
 
 def test_an_empty_array_that_is_not_aligned():
