@@ -14,9 +14,10 @@ import numpy as np
 
 from autograd.engine import backprop as engine
 from autograd.graph import Node, Value, mode, tensor_of
-from autograd.support import errors, masks, rules, writes
+from autograd.support import errors, masks, overflow, rules, writes
 from autograd.support.arrays import blank, owns_its_memory, real_array
 from autograd.support.partial import Partial, total
+from autograd.support.registry import known
 
 Gradients: TypeAlias = dict[Node, Value]
 # From a node and its gradient to what it adds to the gradients of the inputs at some positions.
@@ -51,7 +52,7 @@ def sweep(
         return through_step(node, g)
 
     def through_step(node: Node, g: Value) -> Iterator[tuple[Node, Value]]:
-        if has_float16 and not isinstance(g, Partial):
+        if has_float16 and (node.op is known.output or not node.op.built_in):
             g = finished(node, g)
         positions = [i for i, x in enumerate(node.inputs) if type(x) is Node and x in wanted]
         for i, contribution in step(node, g, positions):
@@ -118,6 +119,8 @@ def backpropagate(
             found = sweep(order, seeds, targets, step)
             if not masks.has_nan(found):
                 return found
+        if overflow.may_matter(order):
+            step = overflow.absorbed(step, order, on_tensors)
         step = masks.Masks(step, fit_to_input, seeds, on_tensors)
     return sweep(order, seeds, targets, wrap(step) if wrap else step)
 

@@ -35,6 +35,7 @@ class Mode(threading.local):
     recording = True
     nesting = 0  # how many calls of grad and its relatives are in progress
     hook: Any = None  # a tool that observes the operations: see support/hooks.py
+    as_number: Any = None  # inside grad, what `item` calls: see transforms/numbers.py
 
 
 mode = Mode()
@@ -69,6 +70,7 @@ class Node(engine.graph.Node):
 
     name: str | None = None
     retains_grad = False  # whether backward fills in .grad although this is not a leaf
+    layout: Array | None = None  # the array that it stands for, if that lies differently in memory
     handle: Any = None  # a weak reference to its Tensor, so that there is no cycle
 
 
@@ -86,6 +88,7 @@ class Handle(engine.Tensor):
     _node: Node
     _link: Any = None  # set on a view and on an array being filled: see support/views.py
     _is_variable = False  # whether the user made it, and did not compute it
+    _is_weight = False  # whether it belongs to a model, as an nn.Parameter does
     _version = 0  # how many times it was written
 
     @property

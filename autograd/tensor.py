@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
@@ -18,6 +19,7 @@ from autograd.support import assignment, errors, labels, pickling, writes
 from autograd.support.arrays import Array, real_array
 from autograd.support.dispatch import call_function, on_plain_arrays
 from autograd.support.filling import Flat
+from autograd.support.hooks import is_ours
 from autograd.support.labels import LABELS
 from autograd.support.operands import is_tracked
 from autograd.support.protocols import Protocols, operate
@@ -115,8 +117,6 @@ class Tensor(Protocols):
     array([2., 4.])
     """
 
-    _is_weight = False  # whether it belongs to a model, as an nn.Parameter does
-
     def __init__(
         self,
         data: Any,
@@ -183,12 +183,18 @@ class Tensor(Protocols):
         self._node.grad = value
 
     def item(self, *position: Any) -> Any:
-        """One entry, as a Python number."""
-        return self._numbers().item(*position)
+        """One entry, as a Python number. Inside `grad`, that number keeps its gradient."""
+        number = self._numbers().item(*position)
+        if mode.as_number is None or not is_tracked(self):
+            return number
+        key = position[0] if len(position) == 1 else position or 0
+        return mode.as_number(self[key] if isinstance(key, tuple) else self.flat[key])
 
     def tolist(self) -> Any:
-        """The entries, as nested lists of Python numbers."""
-        return self._numbers().tolist()
+        """The entries, as nested lists of Python numbers like those of `item`."""
+        if mode.as_number is None or not is_tracked(self):
+            return self._numbers().tolist()
+        return [row.tolist() for row in self] if self.ndim else self.item()
 
     # The graph
 
@@ -276,7 +282,13 @@ class Tensor(Protocols):
     __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(
         _comparison, (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
     )
-    __hash__ = object.__hash__  # == is elementwise, but each Tensor is its own dictionary key
+
+    def __hash__(self) -> int:
+        """== is elementwise, but each Tensor is its own dictionary key."""
+        is_users_call = mode.nesting and not is_ours(sys._getframe(1))
+        if is_users_call and not self._is_variable and not self.ndim:  # it stands for a number
+            raise TypeError(errors.NUMBER_AS_KEY)
+        return object.__hash__(self)
 
     def __rdivmod__(self, other: Value) -> Value:
         return np.divmod(other, self)

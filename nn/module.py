@@ -20,6 +20,8 @@ Found = TypeVar("Found")
 class Parameter(Tensor):
     """A Tensor that is trained and saved with its Module."""
 
+    _is_weight = True
+
     def __init__(
         self,
         data: Any,

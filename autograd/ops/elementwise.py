@@ -17,6 +17,7 @@ from autograd.ops.rare.kinks import with_curvature
 from autograd.support.arrays import Array
 from autograd.support.refusals import ONLY_REAL, Unsupported
 from autograd.support.registry import REGISTRY
+from autograd.support.views import as_array, is_array
 
 # The rules of + - * /, exp and log are in engine/rules.py.
 for basic in rules.add, rules.subtract, rules.multiply, rules.divide, rules.negative, rules.log:
@@ -96,7 +97,7 @@ reordered_copy = built_in("reordered_copy", np.copy, lambda g, out, x, order: g,
 def _copy(a: Value, order: str = "K") -> Value:
     if order in ("C", "F") and not a.flags[order]:  # the order decides which reshapes are views
         return reordered_copy(a, order=order)
-    return cast(a, dtype=a.dtype)
+    return as_array(cast(a, dtype=a.dtype)) if is_array(a) else cast(a, dtype=a.dtype)
 
 
 # The careful pieces that the rules above are made of

@@ -12,11 +12,20 @@ from typing import Any
 import numpy as np
 
 from autograd.graph import Handle, Node, Value, mode, new_tensor, switched, tensor_of
-from autograd.support import writes
+from autograd.support import errors, writes
 from autograd.support.arrays import Array, blank, real_array
 from autograd.support.registry import known
 from autograd.support.trees import map_leaves
-from autograd.support.views import Key, Unshared, View, is_place, key_in_base, point
+from autograd.support.views import (
+    Key,
+    Unshared,
+    View,
+    as_array,
+    is_array,
+    is_place,
+    key_in_base,
+    point,
+)
 
 
 class Overwritten(np.ndarray[Any, Any]):
@@ -110,14 +119,14 @@ def update(tensor: Any, operator: Callable[[Any, Any], Value], operand: Value) -
     is_tracked = isinstance(result, Handle) and result.node.tracked
     if getattr(result, "shape", None) != tensor.shape:
         return result
-    if not tensor.ndim and (is_tracked or tensor.op or not tensor._is_variable):
-        return result  # a single number, which NumPy also replaces
+    is_number = not tensor.ndim and not is_array(tensor)
+    if _is_users_leaf(base) and base._is_weight and mode.recording:
+        raise RuntimeError(errors.WEIGHT_UPDATE)
+    if is_number and (is_tracked or tensor.op or not tensor._is_variable):
+        return result  # NumPy also replaces a single number
     if _is_users_leaf(base) and mode.recording and tensor.size >= base.size:
         if tensor._node.grad is not None and not getattr(operand, "requires_grad", False):
-            raise RuntimeError(
-                "this update would turn a parameter into a computed value. Put it under "
-                "`with no_grad():`, or write `w.data -= ...`."
-            )
+            raise RuntimeError(errors.WEIGHT_UPDATE)
         return result
     fits = np.can_cast(result.dtype, tensor.dtype, "same_kind")
     if _is_users_leaf(tensor) or (tensor._is_variable and not fits and not is_tracked):
@@ -166,7 +175,7 @@ def fillable(array: Array) -> Value:
         return array
     tensor = new_tensor(Node(array))
     tensor._is_variable = True
-    return tensor
+    return as_array(tensor)
 
 
 def inputs_of(tensor: Any) -> tuple[Value, ...]:

@@ -9,6 +9,15 @@ NO_GRAPH = (
     "this result has no graph to go back through: make an input with requires_grad=True, and "
     "compute the result outside no_grad()"
 )
+NUMBER_AS_KEY = (
+    "a set or a dict cannot match a Tensor by its value, as it matches a number. Use np.unique(x) "
+    "for the different values, or float(t.detach()) as the key."
+)
+WEIGHT_UPDATE = (
+    "this update would turn a parameter into a computed value. Put it under `with no_grad():`, or "
+    "write `w.data -= ...`. To differentiate through the update, write `new = w - step` and call "
+    "nn.functional_call(model, new_weights, x)."
+)
 WEIGHT_FROM_ARGUMENT = (
     "this changes a weight, and no gradient can flow through that change. To use other values as "
     "a model's weights, call nn.functional_call(model, weights, x). To only store the numbers, "

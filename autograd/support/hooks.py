@@ -75,14 +75,15 @@ def setting(owner: object, name: str) -> Any:
     return getattr(owner, name)
 
 
+def is_ours(frame: FrameType) -> bool:
+    """Whether a call in progress is in this library or in NumPy, and not in the user's code."""
+    package = frame.f_globals.get("__name__", "").partition(".")[0]
+    return package in ("autograd", "nn", "numpy", "contextlib")
+
+
 def user_frames() -> list[FrameType]:
-    """The calls in progress outside this library and NumPy, innermost first."""
-    return [
-        frame
-        for frame, _ in walk_stack(sys._getframe())
-        if frame.f_globals.get("__name__", "").partition(".")[0]
-        not in ("autograd", "nn", "numpy", "contextlib")
-    ]
+    """The user's calls that are in progress, innermost first."""
+    return [frame for frame, _ in walk_stack(sys._getframe()) if not is_ours(frame)]
 
 
 def user_line() -> FrameSummary:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from autograd.graph import Handle, Node, Value, mode, no_grad, tensor_of
+from autograd.support import overflow
 from autograd.support.outputs import OutputGradients
 from autograd.support.partial import Partial, add, total
 from autograd.support.registry import known
@@ -21,11 +22,11 @@ EVERY_ENTRY = "every entry"
 
 
 def may_matter(order: Sequence[Node]) -> bool:
-    """Whether some operation leaves out entries of a computed value."""
+    """Whether some operation leaves out entries of a computed value, or hides an overflow."""
     for node in order:
         if node.op is not None and node.op.drops and any(map(_uses_a_mask, node.inputs)):
             return True
-    return False
+    return overflow.may_matter(order)
 
 
 def _uses_a_mask(x: Any) -> bool:

@@ -15,6 +15,8 @@ from autograd.support.registry import known
 
 Key = tuple[Any, ...]
 
+DEEP = 8  # a view of more views than this is read straight from the base
+
 
 @dataclass(slots=True)
 class View:
@@ -28,19 +30,20 @@ class View:
     version: int  # how many writes the base had had
     recording: bool
     array: Array  # the view that NumPy makes. The node may hold a copy of it: see _look
+    depth: int  # how many views lead from the base to this one
+    coordinates: Key | None = None  # see coordinates_in_base
 
     def node_of(self, tensor: Any) -> Node:
-        outdated = []
-        while type(view := tensor._link) is View and view.version != view.base._version:
-            outdated.append(tensor)
-            tensor = view.parent
-        for tensor in reversed(outdated):
-            view = tensor._link
-            with switched(recording=view.recording):
-                result, array = _look(view.op, view.parent, view.key, view.options)
+        """The view's node, made again if the base has been written since."""
+        if self.version != self.base._version:
+            with switched(recording=self.recording):
+                if self.depth > DEEP:  # making each view on the way would take too long
+                    result = known.index.apply((self.base, *coordinates_in_base(tensor)), {})
+                else:
+                    result, array = _look(self.op, self.parent, self.key, self.options)
+                    self.array = self.array if array is None else array
             point(tensor, result._node)
-            view.array = view.array if array is None else array
-            view.version = view.base._version
+            self.version = self.base._version
         return tensor._node  # type: ignore[no-any-return]
 
 
@@ -62,10 +65,11 @@ class MayMakeView(Operation):
             return self.apply(inputs, options)
         result, array = _look(self, parent, inputs[1:], options)
         if array is not None:
-            link = parent._link
-            base: Any = link.base if type(link) is View else parent
+            base, depth, recording = parent, 1, mode.recording
+            if type(link := parent._link) is View:
+                base, depth, recording = link.base, link.depth + 1, recording and link.recording
             result._link = View(
-                self, parent, inputs[1:], options, base, base._version, mode.recording, array
+                self, parent, inputs[1:], options, base, base._version, recording, array, depth
             )
         return result
 
@@ -94,7 +98,22 @@ def _look(op: Operation, parent: Any, key: Key, options: dict[str, Any]) -> tupl
 
 def in_memory(tensor: Any) -> Any:
     """An array that lies in memory as the Tensor would in NumPy. Use its flags, not its numbers."""
-    return tensor._link.array if type(tensor._link) is View else tensor._node.value
+    if type(tensor._link) is View:
+        return tensor._link.array
+    return tensor._node.value if tensor._node.layout is None else tensor._node.layout
+
+
+def is_array(tensor: Any) -> bool:
+    """Whether a Tensor with no axes stands for an array, which `+=` changes, or for a number."""
+    is_slice = type(tensor._link) is View and tensor._link.op is known.index
+    return is_slice or tensor._node.layout is not None
+
+
+def as_array(tensor: Any) -> Any:
+    """Mark a new Tensor as one that stands for an array, even if it has no axes."""
+    if mode.nesting and not tensor.ndim:
+        tensor._node.layout = np.empty((), tensor.dtype)
+    return tensor
 
 
 def in_c_order(result: Value) -> Value:
@@ -106,6 +125,7 @@ def in_c_order(result: Value) -> Value:
 
 def point(tensor: Any, node: Node) -> None:
     node.name, node.retains_grad = tensor._node.name, tensor._node.retains_grad and node.tracked
+    node.layout = tensor._node.layout
     tensor._node, node.handle = node, weakref.ref(tensor)
 
 
@@ -122,14 +142,22 @@ def is_place(value: Value, tensor: Any, key: Key) -> bool:
 
 
 def key_in_base(tensor: Any, key: Key) -> Key:
-    """Where `tensor[key]` is in the base. The same views of the base's coordinates show that."""
+    """Where `tensor[key]` is in the base."""
+    view = tensor._link
+    if view.depth == 1 and view.op is known.index and len(key) == 1 and key[0] is ...:
+        return view.key  # type: ignore[no-any-return]
+    return tuple(known.index.apply((c, *key), {}) for c in coordinates_in_base(tensor))
+
+
+def coordinates_in_base(tensor: Any) -> Key:
+    """For each axis of the base, where each entry of a view lies along it."""
     views = []
-    while type(view := tensor._link) is View:
+    while type(view := tensor._link) is View and view.coordinates is None:
         views.append(view)
         tensor = view.parent
-    if len(views) == 1 and views[0].op is known.index and len(key) == 1 and key[0] is ...:
-        return views[0].key
-    coordinates = [np.broadcast_to(c, tensor.shape) for c in np.indices(tensor.shape, sparse=True)]
-    for view in reversed(views):
-        coordinates = [view.op.apply((c, *view.key), view.options) for c in coordinates]
-    return tuple(known.index.apply((c, *key), {}) for c in coordinates)
+    found = view.coordinates if type(view) is View else None
+    if found is None:
+        found = np.broadcast_arrays(*np.indices(tensor.shape, sparse=True))
+    for view in reversed(views):  # the same views of the base's coordinates
+        found = view.coordinates = tuple(view.op.apply((c, *view.key), view.options) for c in found)
+    return found

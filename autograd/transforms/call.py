@@ -19,7 +19,12 @@ from autograd.ops.elementwise import identity
 from autograd.support.hooks import is_tracing
 from autograd.support.trees import leaves, map_leaves
 from autograd.tensor import Tensor
+from autograd.transforms.numbers import keeping_gradients
 from autograd.transforms.transformed import Function, starts_with_self
+
+WEIGHTS_AS_ARGUMENT = (
+    "Write f(weights) with nn.functional_call(model, weights, x), and pass model.state_dict()."
+)
 
 Argnums: TypeAlias = int | Sequence[int]
 Seeds: TypeAlias = Iterable[tuple[Tensor, Value]]  # outputs, each with its upstream gradient
@@ -84,7 +89,7 @@ class Call:
         is_nested = mode.nesting > 0
         self.results = Results(is_nested or is_tracing(), is_nested).given((argument, others))
         start = next(clock)
-        with switched(recording=True, nesting=mode.nesting + 1):
+        with switched(recording=True, nesting=mode.nesting + 1), keeping_gradients():
             self.argument = map_leaves(variable, argument)
             output = f(map_leaves(own_handle, self.argument))
             output, aux = _pair(output) if has_aux else (output, None)
@@ -92,6 +97,7 @@ class Call:
         self._aux: Any = aux
         self.variables: list[Tensor] = leaves(self.argument)
         self.outputs: list[Tensor] = leaves(self.output)
+        _check_arguments_are_used(leaves(argument), self, start)
 
         if mode.recording and not self.results.are_tracked and uses_older(self.outputs, start):
             self.results.are_tracked = self.results.are_tensors
@@ -127,11 +133,26 @@ def call_with(f: Function, args: Any, kwargs: Any, argnums: Argnums, has_aux: bo
 def variable(value: Value) -> Tensor:
     """A new node for each argument, so that nested derivatives cannot mistake each other's."""
     if not isinstance(value, Tensor):
-        return Tensor(value, requires_grad=True)
-    new: Tensor = identity(value) if value.dtype.kind == "f" else value.astype(float)
-    new.requires_grad = True
-    new.name = value.name
+        if hasattr(value, "parameters"):
+            raise TypeError(
+                f"a model cannot be differentiated as an argument. {WEIGHTS_AS_ARGUMENT}"
+            )
+        new = Tensor(value, requires_grad=True)
+        is_writable = type(value) is np.ndarray and value.flags.writeable
+        if is_writable and not (value.ndim and value.flags.forc):
+            new.node.layout = value  # it decides what a write in f reaches
+        return new
+    new = identity(value) if value.dtype.kind == "f" else value.astype(float)
+    new.requires_grad, new.name, new.node.layout = True, value.name, value.node.layout
     return new
+
+
+def _check_arguments_are_used(given: list[Value], call: Call, start: int) -> None:
+    """Refuse an f that takes a model's weights as its argument, and then uses the model's own."""
+    pairs = [(x, new) for x, new in zip(given, call.variables) if getattr(x, "_is_weight", False)]
+    used = set(history((out.node for out in call.outputs), since=start)) if pairs else set()
+    if any(x.node in used and new.node not in used for x, new in pairs):
+        raise ValueError(f"f uses the model's weights, and not its argument. {WEIGHTS_AS_ARGUMENT}")
 
 
 def own_handle(value: Value) -> Value:

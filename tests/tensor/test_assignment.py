@@ -10,6 +10,7 @@ import pytest
 
 import autograd as ag
 from autograd import Tensor, grad, no_grad, value_and_grad
+from autograd.graph import Operation
 
 
 def leaf(data):
@@ -277,3 +278,22 @@ def test_adding_to_a_reshaped_leaf_makes_a_new_value():
     h += 1
     (h * h).sum().backward()
     assert (w.tolist(), w.grad.tolist()) == ([[1, 2]], [[4, 6]])
+
+
+def test_writes_through_views_of_views_take_work_in_step_with_their_number(monkeypatch):
+    def f(x):
+        view = x
+        for _ in range(len(x) - 1):
+            view = view[1:][::-1]
+            view[0] += 0.5 * view[-1]
+        return (x * np.arange(len(x))).sum()
+
+    calls, apply = [], Operation.apply
+    monkeypatch.setattr(Operation, "apply", lambda *args: calls.append(1) or apply(*args))
+    counts = []
+    for depth in 30, 300:
+        x = np.linspace(1, 2, depth)
+        value, slope = ag.value_and_grad(f)(x)
+        counts.append(len(calls) - sum(counts))
+        np.testing.assert_allclose([value, slope @ x], f(x.copy()))  # f is linear
+    assert counts[1] < 12 * counts[0]

@@ -9,6 +9,7 @@ from autograd.graph import Value
 from autograd.ops.declare import implements
 from autograd.support.operands import holds_tensor, with_shape
 from autograd.support.registry import REGISTRY
+from autograd.support.views import as_array
 from autograd.tensor import Tensor
 
 CREATING = (np.zeros, np.ones, np.empty, np.eye, np.identity, np.arange, np.tri)
@@ -29,7 +30,9 @@ def _converting(function: Any, always_copies: bool = False, least_axes: int = 0)
         if order in ("C", "F") and not tensor.flags[order]:
             tensor = tensor.copy(order)
         missing = options.get("ndmin", least_axes) - tensor.ndim
-        return tensor[(None,) * missing] if missing > 0 else tensor
+        if missing > 0:
+            return tensor[(None,) * missing]
+        return tensor if tensor is a else as_array(tensor)
 
     return convert
 
