@@ -28,6 +28,7 @@ from autograd.support.arrays import Array
 from autograd.support.errors import graph_was_freed
 from autograd.support.masks import NeedsMasks
 from autograd.support.trees import leaves
+from autograd.support.views import Unshared
 from autograd.tensor import Tensor
 from autograd.transforms.anomaly import detect_anomaly
 
@@ -48,6 +49,7 @@ def is_foreign_array(value: Any) -> bool:
 class Recorder(Tracer):
     def __init__(self, state: State, with_masks: bool) -> None:
         super().__init__(fixed_shapes=True)
+        self.unshared = Unshared()
         self.state, self.reach = state, Reach(state)
         self.captured = Captured(self.reach)
         self.can_trace_again = not with_masks

@@ -12,10 +12,10 @@ from autograd.ops.declare import implements, operation
 from autograd.ops.selection import keep
 from autograd.ops.shape import along
 from autograd.support.arrays import Array
-from autograd.support.assignment import may_repeat, set_item, write_into
+from autograd.support.assignment import assigned, may_repeat, set_item, write_into
 from autograd.support.operands import holds_tensor, with_shape
 from autograd.support.partial import Partial
-from autograd.support.views import in_c_order
+from autograd.support.views import in_c_order, unshared
 from autograd.tensor import Tensor
 
 
@@ -60,7 +60,7 @@ class Pieces(Partial):
         self.whole: Value = g if key is None else None
         self.pieces = [] if key is None else [(g, *key)]
         self.entries = 0 if key is None else g.size
-        self.is_own = False  # whether `whole` is a plain array that nothing else has seen
+        self.is_own = False  # whether `whole` is an array that nothing else has seen
 
     def add(self, other: Value) -> Self:
         if isinstance(other, Pieces):
@@ -79,10 +79,15 @@ class Pieces(Partial):
         if not self.pieces:
             return self.whole
         parts = [part for piece in self.pieces for part in piece]
-        if self.is_own and _are_plain(parts):
-            add_pieces(self.whole, *parts, lengths=[*map(len, self.pieces)])
+        lengths = tuple(map(len, self.pieces))
+        if self.is_own and isinstance(self.whole, Handle):
+            for piece, *key in self.pieces:
+                new = _entries(self.whole, key) + _with_repeats_summed(piece, key, self.shape)
+                self.whole = assigned(self.whole, key, new, is_unshared=True)
+        elif self.is_own and _are_plain(parts):
+            add_pieces(self.whole, *parts, lengths=lengths)
         else:
-            added = scatter_add(*parts, shape=self.shape, lengths=tuple(map(len, self.pieces)))
+            added = scatter_add(*parts, shape=self.shape, lengths=lengths)
             self.whole = added if self.whole is None else self.whole + added
             self.is_own = type(self.whole) is np.ndarray
         self.pieces, self.entries = [], 0
@@ -93,23 +98,35 @@ def _are_plain(parts: Iterable[Any]) -> bool:
     return not any(map(isinstance, parts, itertools.repeat(Handle)))
 
 
+def _entries(x: Value, key: Sequence[Any]) -> Value:
+    """A copy of x[key], which a later write to x cannot change."""
+    return index.apply((x, *key), {}).copy()
+
+
+def _with_repeats_summed(piece: Value, key: Sequence[Any], shape: tuple[int, ...]) -> Value:
+    """Where the key names one place several times, each of those entries gets their sum."""
+    if not may_repeat(key):
+        return piece
+    last = last_write(*key, shape=shape)
+    return index(scatter_add(piece, last, shape=(piece.size,), lengths=(2,)), last)
+
+
 def _assign_rule(wanted: Any, g: Value, out: Value, x: Value, value: Value, *key: Any) -> Any:
     """The written places send their gradient to the value, and all other places to the old x."""
     rest = g if isinstance(g, Pieces) else Pieces(x.shape, g, None)
     g, for_value = rest.total(), None
-    is_own = rest.is_own and _are_plain(key)
     if wanted[1]:
-        for_value = g[key] if is_own else index(g, *key)
+        for_value = _entries(g, key) if rest.is_own else index(g, *key)
         if may_repeat(key):
-            for_value = keep(for_value, is_last_write(*key, shape=x.shape))
+            order = np.arange(for_value.size).reshape(for_value.shape)
+            for_value = keep(for_value, last_write(*key, shape=x.shape) == order)
         if (extra := value.ndim - for_value.ndim) > 0:
             for_value = for_value.reshape((1,) * extra + for_value.shape)
-    if wanted[0] and is_own:
-        for_value = None if for_value is None else for_value.copy()
+    if wanted[0] and rest.is_own and _are_plain((g, *key)):
         g[key] = 0  # with no copy, filling a table takes linear time in the backward pass too
     elif wanted[0]:
-        rest.whole = assign(g, 0, *key)
-        rest.is_own = type(rest.whole) is np.ndarray
+        rest.whole = assigned(g, key, 0, rest.is_own)
+        rest.is_own = type(rest.whole) is np.ndarray or unshared() is not None
     return rest, for_value, *[None] * len(key)
 
 
@@ -123,12 +140,12 @@ def assign(x: Array, value: Any, *key: Any) -> Any:
 
 
 @operation(None)
-def is_last_write(*key: Any, shape: tuple[int, ...]) -> Any:
-    """Where a key names one place several times, only the last write stays."""
+def last_write(*key: Any, shape: tuple[int, ...]) -> Any:
+    """For each entry that the key names, the number of the last one that has the same place."""
     written = np.empty(shape, np.intp)
     selected = written[key].shape
-    order = written[key] = np.arange(math.prod(selected)).reshape(selected)
-    return written[key] == order
+    written[key] = np.arange(math.prod(selected)).reshape(selected)
+    return written[key]
 
 
 def _as_index(part: Any) -> Any:

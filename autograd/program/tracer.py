@@ -26,6 +26,7 @@ from autograd.program.numbers import PYTHON_NUMBERS, Number, PythonOperator
 from autograd.program.program import Program, Step, constant, draws, form_of
 from autograd.support import writes
 from autograd.support.arrays import copied, is_array_like, real_array
+from autograd.support.assignment import assign_in_place
 from autograd.support.hooks import Hook, show_line, user_line
 from autograd.support.trees import leaves, map_leaves, rebuild
 
@@ -79,6 +80,8 @@ class Tracer(Hook):
         if type(example) is float:
             tensor.__class__ = Number
         tensor._is_variable = isinstance(example, np.ndarray)  # `+=` changes an array
+        if isinstance(example, np.ndarray) and not example.flags.forc:
+            tensor.node.layout = example  # a write makes a new array, but must not close the gaps
         self._add_input(tensor, example)
         return tensor
 
@@ -118,6 +121,9 @@ class Tracer(Hook):
     def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
         if not any(isinstance(x, Handle) for x in inputs) and not draws(options):
             return op.apply(inputs, options, hooks=False)
+        is_write = op is known.assign or op is assign_in_place()
+        if (is_write or op is known.index) and all(map(self._is_fixed, inputs)):
+            return op.apply(inputs, options, hooks=False)  # or each state of a table would be kept
         step, value = self._expanded(op, inputs, options) or self._called(op, inputs, options)
         if value is None:
             return None
@@ -130,6 +136,10 @@ class Tracer(Hook):
             result.node.op = op if op.built_in else replace(op, rules=done.rules)
         self.step_at[result.node.time] = step
         return result
+
+    def _is_fixed(self, x: Value) -> bool:
+        time = x.node.time if isinstance(x, Handle) else None
+        return time is None or time > self.start and not varies(self.step_at.get(time))
 
     def _expanded(self, op: Operation, inputs: tuple[Value, ...], options: Any) -> Any:
         if not self.expands(op):
@@ -167,6 +177,7 @@ class Tracer(Hook):
             value = tuple(value)
         elif type(value) in PYTHON_NUMBERS and type(op) is not PythonOperator:
             op, value = _returning_array(op), np.asarray(value)
+        op = known.assign if op is assign_in_place() else op
         step = Step(op, tuple(args), form_of(value), {k: copied(v) for k, v in options.items()})
         if not step.has_effect and not any(map(varies, args)):
             step = constant(value)
@@ -199,8 +210,8 @@ class Tracer(Hook):
         del self.step_at[tensor.node.time]  # the reader may write to it, so look again next time
 
     def move(self, tensor: Any) -> None:
-        node, step = tensor.node, self.step_of(tensor)
-        if self.inputs.get(step) is tensor or tensor._is_variable:
+        node, step = tensor.node, self.step_at.get(tensor.node.time)
+        if step and self.inputs.get(step) is tensor or tensor._is_variable:
             self._before.setdefault(tensor, (node, node.value))
 
     def write(self, tensor: Any, value: Value) -> bool:

@@ -18,13 +18,13 @@ from autograd.support.registry import known
 from autograd.support.trees import map_leaves
 from autograd.support.views import (
     Key,
-    Unshared,
     View,
     as_array,
     is_array,
     is_place,
     key_in_base,
     point,
+    unshared,
 )
 
 
@@ -58,7 +58,7 @@ def _overwritten(shape: tuple[int, ...], dtype: Any) -> Overwritten:
 
 
 @cache
-def _assign_in_place() -> Any:
+def assign_in_place() -> Any:
     return replace(known.assign, forward=write_into)
 
 
@@ -70,7 +70,6 @@ def set_item(tensor: Any, key: Key, value: Value) -> None:
         if not view.array.flags.writeable:
             raise ValueError("this view is read-only, as it is in NumPy: write to a .copy() of it")
         tensor, key = view.base, key_in_base(tensor, key)
-    old = tensor._node
     if _is_users_leaf(tensor):
         if mode.recording:
             raise TypeError(
@@ -86,15 +85,21 @@ def set_item(tensor: Any, key: Key, value: Value) -> None:
         with switched(recording=True):  # the other entries keep their gradients
             return set_item(tensor, key, value)
 
-    tracked = (isinstance(value, Handle) and value.node.tracked) or old.tracked
-    in_place = tensor._link is Unshared and mode.hook is None and tracked == old.tracked
-    result = (_assign_in_place() if in_place else known.assign).apply((tensor, value, *key), {})
-    if in_place and tracked:
+    move(tensor, assigned(tensor, key, value, is_unshared=tensor._link is unshared()))
+    tensor._link = unshared()
+
+
+def assigned(x: Value, key: Sequence[Any], value: Value, is_unshared: bool) -> Value:
+    """`assign(x, value, *key)`. If nothing else has seen x's array, the result takes it over."""
+    old = x._node if isinstance(x, Handle) else None
+    tracked = isinstance(value, Handle) and value.node.tracked
+    if not (old and is_unshared and unshared()) or tracked and not old.tracked:
+        return known.assign.apply((x, value, *key), {})
+    result = assign_in_place().apply((x, value, *key), {})
+    if result._node.tracked:
         result._node.op = known.assign
         old.value = _overwritten(old.value.shape, old.value.dtype)
-    move(tensor, result)
-    if mode.hook is None:
-        tensor._link = Unshared
+    return result
 
 
 def _is_users_leaf(tensor: Any) -> bool:

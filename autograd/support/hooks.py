@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from autograd.backprop import Gradients, backpropagate
 from autograd.graph import Handle, Node, Operation, Value, mode, switched
+from autograd.support.views import Unshared
 
 
 class Hook:
@@ -19,6 +20,7 @@ class Hook:
 
     outer: "Hook | None" = None
     can_trace_again = False  # whether its owner will catch masks.NeedsMasks
+    unshared: Unshared | None = None  # a hook that keeps no values sets it: see views.py
 
     @contextmanager
     def installed(self) -> Iterator[Self]:

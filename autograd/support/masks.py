@@ -99,7 +99,9 @@ class Masks:
         self.reach: dict[Node, Value] = dict.fromkeys(roots, EVERY_ENTRY)
 
     def __call__(self, node: Node, g: Value, positions: list[int]) -> Iterator[tuple[int, Value]]:
-        kind, mask = node.op.kind, self.mask_of(node)
+        # While a table is filled, its reach stays in parts, so that each write costs one row.
+        in_parts = node.op is known.assign and isinstance(self.reach.get(node), Partial)
+        kind, mask = node.op.kind, self.reach[node] if in_parts else self.mask_of(node)
         self.reach.pop(node, None)
         if kind == "nested":
             g = WithMasks(g, mask or [None] * len(g), {})
@@ -147,9 +149,10 @@ class Masks:
         needed = [i for i in positions if self._needs_reach(node.inputs[i])]
         if not needed:
             return {}
-        ones = np.ones(node.value.shape, np.float32)
+        if not isinstance(mask, Partial):
+            mask = np.ones(node.value.shape, np.float32) * (True if mask is None else mask)
         with no_grad():
-            return dict(self.step(node, ones if mask is None else mask * ones, needed))
+            return dict(self.step(node, mask, needed))
 
     def _through_product(self, node: Node, mask: Value) -> dict[int, Value]:
         """With ones for the factors, the rules count how many selected entries each entry is in."""

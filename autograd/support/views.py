@@ -50,10 +50,17 @@ class View:
 class Unshared:
     """Marks a Tensor whose array nothing else has seen, so that the next write need not copy it."""
 
-    @staticmethod
-    def node_of(tensor: Any) -> Node:
+    def node_of(self, tensor: Any) -> Node:
         tensor._link = None  # the caller may keep the array
         return tensor._node  # type: ignore[no-any-return]
+
+
+_UNSHARED = Unshared()
+
+
+def unshared() -> Unshared | None:
+    """The mark that counts now. A hook has its own, or None if it keeps the values that it sees."""
+    return _UNSHARED if mode.hook is None else mode.hook.unshared
 
 
 class MayMakeView(Operation):
@@ -76,7 +83,7 @@ class MayMakeView(Operation):
 
 def _look(op: Operation, parent: Any, key: Key, options: dict[str, Any]) -> tuple[Any, Any]:
     """Apply the operation. Return its result, and NumPy's view, or None if NumPy makes a copy."""
-    stays_unshared = parent._link is Unshared and op is known.index and mode.hook is None
+    stays_unshared = op is known.index and parent._link and parent._link is unshared()
     result = op.apply((parent, *key), options)
     if not isinstance(result, Handle):
         return result, None
@@ -92,7 +99,7 @@ def _look(op: Operation, parent: Any, key: Key, options: dict[str, Any]) -> tupl
         or (base is not None and np.may_share_memory(array, source))
     )
     if stays_unshared:  # copying a row now saves copying the whole table at the next write
-        parent._link, result._node.value = Unshared, np.array(array) if is_view else array
+        parent._link, result._node.value = unshared(), np.array(array) if is_view else array
     return result, array if is_view else None
 
 

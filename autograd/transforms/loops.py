@@ -6,12 +6,14 @@ another loop, which runs the other way.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from autograd.graph import Value, mode, switched
+from autograd.program.overwriting import write_in_place
 from autograd.program.program import Program, Step
 from autograd.program.rewrites import checked_result, tidy
 from autograd.program.source import Writer, function_source
@@ -31,11 +33,15 @@ class Loop(SeveralOutputs):
     """There is one of these for each number of outputs."""
 
 
+@dataclass
 class Body(Program):
+    carries: int = 0
+
     @cached_property
     def function(self) -> Callable[..., Any]:
         """The steps as a Python function on arrays, which is faster than a replay."""
-        program = self.rewrite(checked_result)
+        own = dict(zip(self.inputs, range(self.carries)))
+        program = write_in_place(self.rewrite(checked_result), own)
         if sum(step.size for step in self.steps) > MANY_ENTRIES:  # a replay frees what is dead
             return lambda *inputs: program.run(inputs)
         writer = Writer(program, reserved=["body"])
@@ -49,6 +55,7 @@ class Body(Program):
 @np.errstate(all="ignore")  # the steps may be those of a backward pass
 def _forward(*args: Any, body: Body, carries: int, sliced: int, length: int, reverse: bool) -> Any:
     carry, xs, shared = args[:carries], args[carries : carries + sliced], args[carries + sliced :]
+    carry = tuple(map(np.array, carry))  # the body may write into them
     ys = [np.empty((length, *y.shape), y.dtype) for y in body.outputs[carries:]]
     for t in reversed(range(length)) if reverse else range(length):
         results = body.function(*carry, *[x[t] for x in xs], *shared)
@@ -79,7 +86,7 @@ def run_loop(
         outputs += [c for c in program.inputs[: len(carry)] if c not in outputs[len(carry) :]]
     if not outputs:
         return []
-    body = Body(program.inputs, program.steps, outputs)
+    body = Body(program.inputs, program.steps, outputs, carries=len(carry))
     with switched(recording=is_tracked):
         results = with_body(Loop, "scan", _forward, _backward, len(outputs))(
             *args, body=body, carries=len(carry), sliced=len(xs), length=length, reverse=reverse
