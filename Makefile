@@ -1,21 +1,25 @@
 PYTHON ?= python3
 BIN = .venv/bin
+PARALLEL ?= -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-slow lint benchmark figures
+.PHONY: demo test test-slow lint docs benchmark figures
 
 demo: .venv/installed
 	$(BIN)/python -m nn train --explain --check
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q $(PARALLEL)
 
 test-slow: .venv/installed-test
-	$(BIN)/python -m pytest -q -m slow
+	$(BIN)/python -m pytest -q $(PARALLEL) -m slow
 
 lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/installed-docs
+	$(BIN)/python -m mkdocs build --strict
 
 benchmark: .venv/installed-plot
 	$(BIN)/python -m benchmarks $(ARGS)

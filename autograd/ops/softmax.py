@@ -13,7 +13,7 @@ from autograd.support.arrays import Array
 from autograd.support.refusals import refuse_keywords
 from autograd.tensor import Tensor
 
-Scores = TypeVar("Scores", Tensor, Any)  # a Tensor gives a Tensor, and an array gives an array
+Scores = TypeVar("Scores", Any, Tensor)  # a Tensor gives a Tensor, and an array gives an array
 
 
 def _softmax_rule(g: Value, out: Value, x: Value, axis: Axis) -> Value:

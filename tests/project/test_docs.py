@@ -112,3 +112,11 @@ def test_the_policy_at_kinks_is_true(function, at, gradient):
 def test_every_public_name_is_documented():
     words = set(re.findall(r"\w+", " ".join(TEXTS.values())))
     assert {*autograd.__all__, *nn.__all__} - words == set()
+
+
+@pytest.mark.slow
+def test_the_readmes_plain_loop_learns_mnist(mnist_folder):
+    code = re.search(r"```python\n(.*?)```", TEXTS[ROOT / "README.md"], re.DOTALL)[1]
+    names = {}
+    exec(code.replace('"digits"', repr(str(mnist_folder))), names)
+    assert nn.accuracy(names["model"], names["data"].x_test, names["data"].y_test) >= 0.975
