@@ -40,7 +40,7 @@ def sweep(
 ) -> Gradients:
     """Return the gradients of the leaves, of the targets, and of nodes that retain theirs."""
     wanted, found = set(order), {}
-    has_float16 = any(map(_is_float16, order))
+    has_float16 = 2 in [getattr(node.value, "itemsize", 0) for node in order]
     is_plain = step is chain_rule and not targets and not has_float16
 
     def send_back(node: Node, g: Value) -> Iterable[tuple[Any, Value]]:

@@ -177,15 +177,15 @@ class Operation(engine.graph.Operation):
             return mode.hook.operation(self, inputs, options)
 
         sources: list[Any] = []  # nodes and constants
-        any_tensor = any_array = False
+        any_tensor = any_array = False  # any_array: one that the caller can write to later
         recording = mode.recording and any(self.rules)
         for x in inputs:
             if isinstance(x, Handle):
                 any_tensor, x = True, x._node if x._link is None else x.node
                 if not recording:
                     x = x.value
-                elif writes.shown:
-                    writes.forget_if_unused(x)
+                elif writes.shown and writes.may_change(x):
+                    any_array = True
             elif type(x) is ndarray:
                 any_array = True
             elif type(x) is not float and is_array_like(x):
@@ -204,17 +204,8 @@ class Operation(engine.graph.Operation):
             node.value = real_result(value, self.name, self.outputs)
             if self.outputs is None and node.value.dtype.kind != "f":
                 node = Node(node.value)  # whole numbers have no gradient
-        if node.tracked and (any_array or options or writes.shown):
-            _keep_copies(node)
+        if any_array and node.tracked:
+            writes.keep_copies(node)
+        if options and node.tracked:
+            node.options = {key: copied(value) for key, value in options.items()}
         return new_tensor(node)
-
-
-def _keep_copies(node: Any) -> None:
-    """The caller may write to arrays and lists before backward, so keep copies for the rules."""
-    for i, x in enumerate(node.inputs):
-        if type(x) is ndarray:
-            node.inputs[i] = node.values[i] = copied(x)
-        elif writes.shown and type(x) is Node and writes.needs_copy(node, x.value):
-            node.values[i] = copied(x.value)
-    if node.options:
-        node.options = {key: copied(value) for key, value in node.options.items()}

@@ -39,12 +39,12 @@ Operator: TypeAlias = Callable[[Any, Value], "Tensor"]
 
 def _left(ufunc: np.ufunc) -> Operator:
     """The method behind `t ** x`."""
-    return lambda self, other: operate(ufunc, self, other)
+    return lambda self, other: operate(ufunc, (self, other))
 
 
 def _right(ufunc: np.ufunc) -> Operator:
     """The method behind `x ** t`."""
-    return lambda self, other: operate(ufunc, other, self)
+    return lambda self, other: operate(ufunc, (other, self))
 
 
 def _in_place(function: Callable[[Any, Any], Any]) -> Callable[[Any, Value], Value]:
@@ -59,7 +59,7 @@ def _comparison(ufunc: np.ufunc) -> Callable[[Any, Value], Value]:
         if getattr(other, "__array_ufunc__", True) is None and ufunc in (np.equal, np.not_equal):
             numbers = self._numbers()[()]  # for pytest.approx; a comparison has no gradient
             return numbers == other if ufunc is np.equal else numbers != other
-        return operate(ufunc, self, other)
+        return operate(ufunc, (self, other))
 
     return compare
 
@@ -138,9 +138,9 @@ class Tensor(Protocols):
 
     def _apply(self, op: engine.graph.Operation, *inputs: Value, **options: Any) -> Tensor:
         """The engine's operators call this. It uses the full version of the same operation."""
-        if ufunc := getattr(np, op.name, None):
-            return operate(ufunc, *inputs)  # type: ignore[no-any-return]
-        return getattr(known, op.name)(*inputs)  # type: ignore[no-any-return]
+        if op is engine.rules.relu:  # NumPy has the others
+            return self.relu()
+        return operate(getattr(np, op.name), inputs)  # type: ignore[no-any-return]
 
     # The numbers and the gradient
 

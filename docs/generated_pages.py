@@ -14,12 +14,13 @@ ROOT = Path(__file__).parents[1]
 
 
 def on_config(config):
+    config.extra_css.append("api.css")
     lessons = sorted((ROOT / "docs" / "lessons").glob("*.md"))
     config.nav.insert(1, {"Lessons": [f"lessons/{path.name}" for path in lessons]})
 
 
 def on_files(files, config):
-    pages = {"api.md": reference()}
+    pages = {"api.md": reference(), "api.css": ".doc-class > .doc-contents {margin-left: 2em}"}
     for name, source in ("index.md", "README.md"), ("changelog.md", "CHANGELOG.md"):
         text = (ROOT / source).read_text("utf-8")
         pages[name] = re.sub(r"\]\(docs/", "](", text).replace("](CHANGELOG.md", "](changelog.md")

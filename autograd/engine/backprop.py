@@ -1,6 +1,7 @@
 """The backward pass. It applies the chain rule at each node, from the loss back to the leaves."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def history(results: Iterable[Node], since: int = -1) -> list[Node]:
                 if isinstance(x, Node) and x.tracked and x not in seen:
                     seen.add(x)
                     found.append(x)
-    return sorted(found, key=lambda node: node.time)
+    return sorted(found, key=attrgetter("time"))
 
 
 def sweep(order: Sequence[Node], start: dict[Node, Value], step: Step) -> dict[Node, Value]:

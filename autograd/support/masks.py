@@ -23,10 +23,13 @@ EVERY_ENTRY = "every entry"
 
 def may_matter(order: Sequence[Node]) -> bool:
     """Whether some operation leaves out entries of a computed value, or hides an overflow."""
+    can_overflow = False
     for node in order:
-        if node.op is not None and node.op.drops and any(map(_uses_a_mask, node.inputs)):
-            return True
-    return overflow.may_matter(order)
+        if (op := node.op) is not None:
+            if op.drops and any(map(_uses_a_mask, node.inputs)):
+                return True
+            can_overflow = can_overflow or op.overflows
+    return can_overflow and overflow.may_matter(order)
 
 
 def _uses_a_mask(x: Any) -> bool:

@@ -5,28 +5,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd import engine
 from autograd.graph import Handle, Value
 from autograd.support.arrays import Array
 from autograd.support.dispatch import are_ordinary, call_function, call_ufunc
 from autograd.support.labels import LABELS, any_labelled, is_pandas
-from autograd.support.operands import is_tracked
+from autograd.support.operands import ORDINARY, check, is_tracked
 from autograd.support.refusals import would_cut_the_graph
 from autograd.support.registry import REGISTRY
 
 
-def operate(ufunc: np.ufunc, *inputs: Value) -> Any:
+def operate(ufunc: np.ufunc, inputs: tuple[Value, ...]) -> Any:
     """An operator such as `a + b`, where at least one side is a Tensor."""
-    if are_ordinary(inputs) and not (LABELS and any_labelled(*inputs)):
+    other = inputs[-1] if isinstance(inputs[0], Handle) else inputs[0]
+    is_ordinary = type(other) in ORDINARY or isinstance(other, Handle)
+    if is_ordinary and not (LABELS and any_labelled(*inputs)):
         try:
             return REGISTRY[ufunc].apply(inputs, {})
         except TypeError:
             pass  # such as a complex array: the slower way below deals with it
-    for x in inputs:
-        if getattr(x, "__array_ufunc__", True) is None and not isinstance(x, engine.Tensor):
-            return NotImplemented  # it asks to handle operators itself
-        if getattr(x, "__array_ufunc__", None) and not hasattr(x, "__array__"):
-            return ufunc(*inputs)
+    if getattr(other, "__array_ufunc__", True) is None:
+        check(other)
+        return NotImplemented  # it asks to handle operators itself
+    if hasattr(other, "__array_ufunc__") and not hasattr(other, "__array__"):
+        return ufunc(*inputs)
     return call_ufunc(ufunc, "__call__", inputs, {})
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from autograd.engine.graph import Node, Value, clock
-from autograd.support.arrays import Array
+from autograd.support.arrays import Array, copied
 from autograd.support.errors import describe
 from autograd.support.registry import known
 
@@ -89,21 +89,27 @@ def show(node: Node) -> None:
             latest = event.time = next(clock)
 
 
-def forget_if_unused(node: Node) -> None:
-    """If the user has not kept the array, it cannot change again, and needs no more copies."""
-    if (event := shown.get(id(node.value))) and not _is_shared(node):
-        if event.before is not None and _differs_from_before(event, node.value):
-            note(node.value)
-        shown.pop(event.key, None)
+def may_change(node: Node) -> bool:
+    """Whether the user still has the node's array. If not, we stop watching it."""
+    event = shown.get(id(owner_of(node.value)))
+    if event is None or _is_shared(node):
+        return event is not None
+    if event.before is not None and _differs_from_before(event, node.value):
+        note(node.value)
+    shown.pop(event.key, None)
+    return False
 
 
-def needs_copy(user: Node, value: Value) -> bool:
-    """Whether a new node needs its own copy of an input's value."""
+def keep_copies(node: Node) -> None:
+    """The user may write to their arrays before backward, so keep copies for the rules."""
     global latest
-    if id(owner_of(value)) not in shown or _is_only_indexed(user, value):
-        return False
-    latest = next(clock)
-    return True
+    inputs, values = list(node.inputs), list(node.values)
+    for i, (x, value) in enumerate(zip(node.inputs, node.values)):
+        if type(x) is np.ndarray:
+            inputs[i] = values[i] = copied(x)
+        elif shown and id(owner_of(value)) in shown and not _is_only_indexed(node, value):
+            values[i], latest = copied(value), next(clock)
+    node.inputs, node.values = inputs, values
 
 
 def _is_only_indexed(node: Node, value: Value) -> bool:
