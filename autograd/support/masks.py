@@ -41,16 +41,18 @@ def can_wait(order: Sequence[Node], on_tensors: bool) -> bool:
     if _is_tracing() and not mode.hook.can_trace_again:
         return False
     # A recorded sweep is differentiated later, when it is too late to add masks to it.
-    return not (on_tensors and mode.recording) or all(map(_is_smooth, order))
+    return not (on_tensors and mode.recording) or all(_is_smooth(x, x.inputs) for x in order)
 
 
-def _is_smooth(node: Node) -> bool:
+def _is_smooth(node: Any, inputs: Sequence[Any]) -> bool:
     """Whether a finite first derivative implies finite higher ones. For x**1.5 at 0 it does not."""
     if node.op is known.power:
-        return type(p := node.inputs[1]) in (int, float) and p % 1 == 0
+        return type(p := inputs[1]) in (int, float) and p % 1 == 0
     if node.op is None or node.op.built_in and node.op.kind in ("selection", "routing", "product"):
         return True
-    return bool(node.op.smooth)
+    if node.op.built_in and node.op.kind == "nested":  # a loop is as smooth as its steps
+        return all(_is_smooth(step, step.args) for step in node.options["body"].steps)
+    return node.op.smooth or not any(node.op.rules)
 
 
 class NeedsMasks(Exception):

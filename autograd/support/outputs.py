@@ -29,7 +29,12 @@ def _output_rule(g: Value, out: Value, whole: Any, index: int) -> OutputGradient
 
 
 output = _Output(
-    "output", lambda whole, index: whole[index], (_output_rule,), built_in=True, drops=True
+    "output",
+    lambda whole, index: whole[index],
+    (_output_rule,),
+    built_in=True,
+    drops=True,
+    smooth=True,
 )
 
 

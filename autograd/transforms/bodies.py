@@ -12,7 +12,7 @@ import numpy as np
 
 from autograd.graph import Node, Value, new_tensor, switched
 from autograd.ops.elementwise import identity
-from autograd.program.program import Program
+from autograd.program.program import Program, apply_step
 from autograd.program.rewrites import drop_dead_code
 from autograd.support.masks import Masks, WithMasks
 from autograd.tensor import Tensor
@@ -46,14 +46,18 @@ def leaving(g: Any, found: dict[int, Gradient], inputs: Sequence[Value]) -> list
 
 
 def run_again(
-    body: Program, inputs: Sequence[Value], targets: Sequence[int], outputs: Sequence[int]
+    body: Program,
+    inputs: Sequence[Value],
+    targets: Sequence[int],
+    outputs: Sequence[int],
+    apply: Function = apply_step,
 ) -> tuple[dict[int, Tensor], dict[int, Value]]:
     """Record the steps that lead to some outputs. Return the variables, and those outputs."""
     steps = [step for step in body.steps if step.example is not None]  # the checks have been made
     needed = drop_dead_code(replace(body, steps=steps, outputs=[body.outputs[i] for i in outputs]))
     with switched(recording=True):
         variables = {i: identity(variable(_without_copy(inputs[i]))) for i in targets}
-        results = needed.run(variables.get(i, x) for i, x in enumerate(inputs))
+        results = needed.run([variables.get(i, x) for i, x in enumerate(inputs)], apply)
     return variables, dict(zip(outputs, results))
 
 

@@ -14,15 +14,17 @@ import numpy as np
 
 from autograd.graph import Value, mode, switched
 from autograd.program.overwriting import write_in_place
-from autograd.program.program import Program, Step
+from autograd.program.program import Program, Step, apply_step
 from autograd.program.rewrites import checked_result, tidy
 from autograd.program.source import Writer, function_source
+from autograd.support.arrays import blank
 from autograd.support.masks import WithMasks
 from autograd.support.outputs import SeveralOutputs
 from autograd.support.trees import leaves, rebuild
 from autograd.transforms.batching import Batch, rule_of, run_batched, stacked
 from autograd.transforms.bodies import Gradient, arriving, leaving, run_again, sweep_back, with_body
 from autograd.transforms.call import numbers_of, requires_grad
+from autograd.transforms.saving import recall, steps_to_save
 from autograd.transforms.tracing import Trace, example_in, trace
 from autograd.transforms.transformed import Function
 
@@ -65,14 +67,16 @@ def _forward(*args: Any, body: Body, carries: int, sliced: int, length: int, rev
     return *map(np.array, carry), *ys
 
 
-def trace_step(step: Function, carry: Any, xs: Any, reverse: bool) -> Trace:
+def trace_step(step: Function, carry: Any, xs: Any, reverse: bool, masks: bool = True) -> Trace:
     """Trace `step(carry, x)`. A carry that needs no gradient now may need one a step later."""
     examples = [numbers_of(c) for c in leaves(carry)]
     tracked = [mode.recording and c.dtype.kind == "f" for c in examples]
     for x in leaves(xs):
         examples.append(example_in(x, -1 if reverse else 0))
         tracked.append(requires_grad(x))
-    return trace("scan", lambda *values: step(*rebuild((carry, xs), values)), examples, tracked)
+    return trace(
+        "scan", lambda *values: step(*rebuild((carry, xs), values)), examples, tracked, masks
+    )
 
 
 def run_loop(
@@ -82,8 +86,8 @@ def run_loop(
     program, args = tidy(traced.program), (*carry, *xs, *traced.shared)
     outputs = list(program.outputs)
     is_tracked = traced.is_tracked and any(map(requires_grad, args))
-    if is_tracked:  # the backward pass needs the carries that each step started from
-        outputs += [c for c in program.inputs[: len(carry)] if c not in outputs[len(carry) :]]
+    if is_tracked:
+        outputs += [x for x in steps_to_save(program, len(carry)) if x not in outputs[len(carry) :]]
     if not outputs:
         return []
     body = Body(program.inputs, program.steps, outputs, carries=len(carry))
@@ -94,15 +98,18 @@ def run_loop(
     return list(results[: len(program.outputs)])
 
 
-def _loop(step: Function, carry: Any, xs: Any, length: int, reverse: bool) -> Any:
+def _loop(
+    step: Function, carry: Any, xs: Any, length: int, reverse: bool, masks: bool = True
+) -> Any:
     """`scan` for our own steps, which need none of its checks."""
-    traced = trace_step(step, carry, xs, reverse)
+    traced = trace_step(step, carry, xs, reverse, masks)
+    traced.program = traced.program.rewrite(lambda x: x.args[1] if x.op is recall else None)
     return rebuild(traced.nesting, run_loop(traced, leaves(carry), leaves(xs), length, reverse))
 
 
 def _backward(wanted: Any, g: Any, out: Any, *args: Value, body: Body, **layout: Any) -> Any:
     """Each step computes one step of the body again, and sweeps back through it."""
-    carries, length = layout["carries"], layout["length"]
+    carries, length, reverse = layout["carries"], layout["length"], layout["reverse"]
     first_shared = carries + layout["sliced"]
     seeds, with_masks = arriving(g), isinstance(g, WithMasks)
     if not length:
@@ -125,9 +132,16 @@ def _backward(wanted: Any, g: Any, out: Any, *args: Value, body: Body, **layout:
         return Gradient(value, mask)
 
     def step_back(carry: Any, x: Any) -> Any:
-        (g_carry, sums), (inputs, g_y) = carry, x
-        upstream = g_carry | g_y
-        again = run_again(body, [*inputs, *args[first_shared:]], flowing + others, list(upstream))
+        (g_carry, sums), (numbers, rows, g_y) = carry, x
+        upstream, recalled = g_carry | g_y, dict(zip(saved, numbers))
+        carried = [recalled.get(c, blank(c.shape, c.dtype)) for c in body.inputs[:carries]]
+        inputs = [*carried, *rows, *args[first_shared:]]
+
+        def apply(step: Step, args: list[Value]) -> Value:
+            result = apply_step(step, args)
+            return recall(result, recalled[step]) if step in recalled else result
+
+        again = run_again(body, inputs, flowing + others, list(upstream), apply)
         with switched(recording=is_tracked):
             found = sweep_back(*again, upstream, is_tracked, with_masks)
         g_carry = {i: completed(found, i) for i in flowing}
@@ -135,11 +149,12 @@ def _backward(wanted: Any, g: Any, out: Any, *args: Value, body: Body, **layout:
         return (g_carry, sums), {i: completed(found, i) for i in per_step}
 
     start = {i: completed(seeds, i) for i in flowing}, {i: completed({}, i) for i in summed}
-    saved = [out[body.outputs.index(c, carries)] for c in body.inputs[:carries]]
+    saved = steps_to_save(body, carries)
     g_ys = {i: seed for i, seed in seeds.items() if i >= carries}
-    xs = [*saved, *args[carries:first_shared]], g_ys
+    xs = [out[body.outputs.index(x, carries)] for x in saved], args[carries:first_shared], g_ys
+    # With no masks, the sweep that called us looks for NaN, and tries again with masks if need be.
     with switched(recording=is_tracked):
-        (g_init, sums), g_xs = _loop(step_back, start, xs, length, not layout["reverse"])
+        (g_init, sums), g_xs = _loop(step_back, start, xs, length, not reverse, with_masks)
     return leaving(g, g_init | g_xs | sums, args)
 
 

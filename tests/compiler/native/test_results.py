@@ -358,6 +358,7 @@ def test_rows_of_a_scan_are_used_where_they_are():
             return total, (ys, rows[0])
 
         total, (ys, first) = ag.scan(outer, np.zeros(3), xs.swapaxes(0, 1)[::-1])
-        return total, ys, first, ag.scan(lambda c, i: (c, table[i]), 0.0, np.array([2, 0, 1]))[1]
+        rows = ag.scan(lambda c, i: (c, ag.Tensor(table)[i]), 0.0, np.array([2, 0, 1]))[1]
+        return total, ys, first, rows
 
     assert_same_as_eager([(f, [np.cos(np.arange(24.0)).reshape(2, 4, 3), np.eye(3)])])
