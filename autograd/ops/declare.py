@@ -35,13 +35,21 @@ def primitive(
     engine sums over broadcast axes, casts, and adds up fan-out. A rule of `None` says that no
     gradient flows to that input; with nothing but `None`, the result is a plain array.
 
-    kind: lets the mask of selected entries pass through (see docs/operations.md).
-    variadic: one rule serves all inputs, as `rule(position, g, out, *inputs, **options)`.
-    inline: `forward` is a short formula, which `explain` and `compile` may write out.
-    joint: one `rule(wanted, g, out, *inputs, **options)` returns a gradient for each input.
-        It may return None for input i if `wanted[i]` is False.
-    outputs: `forward` returns a tuple of so many arrays. Then `out` and `g` are tuples too, and
-        `g` has None for an output that was not used.
+    Args:
+        name: what errors, pictures and derivations call it.
+        forward: a function of plain arrays.
+        *rules: a rule for each input.
+        kind: lets the mask of selected entries pass through (see docs/operations.md).
+        variadic: one rule serves all inputs, as `rule(position, g, out, *inputs, **options)`.
+        inline: `forward` is a short formula, which `explain` and `compile` may write out.
+        joint: one `rule(wanted, g, out, *inputs, **options)` returns a gradient for each input.
+            It may return None for input i if `wanted[i]` is False.
+        outputs: `forward` returns a tuple of so many arrays. Then `out` and `g` are tuples too,
+            and `g` has None for an output that was not used.
+
+    >>> cube = primitive("cube", lambda x: x**3, lambda g, out, x: g * 3 * x**2)
+    >>> grad(cube)(2.0)
+    np.float64(12.0)
     """
     if callable(name) and forward is None:  # HIPS autograd's decorator
         return importlib.import_module("autograd.extend").primitive(name)  # type: ignore[no-any-return]
@@ -57,11 +65,8 @@ def primitive(
         raise TypeError("with joint=True, give exactly one rule, and leave out variadic=True")
     if outputs is not None and (kind or type(outputs) is not int or outputs < 1):
         raise ValueError("outputs must be a whole number from 1 up, and cannot be used with kind")
-    if kind is None and isinstance(forward, np.ufunc) and not (forward.signature or outputs):
-        kind = "elementwise"
-    make = Operation if outputs is None else SeveralOutputs
-    drops = kind == "selection"
-    return make(name, forward, rules, kind, variadic, inline, False, joint, outputs, drops)
+    traits = {"variadic": variadic, "inline": inline, "joint": joint, "outputs": outputs}
+    return _new(Operation, name, forward, rules, kind=kind, **traits)
 
 
 def built_in(
@@ -72,19 +77,21 @@ def built_in(
     It is found as `known.<key>`, or else as `known.<name>`. With `view`, or with kind "routing",
     a result that shares memory with the first input is a view of it.
     """
-    if isinstance(forward, np.ufunc) and not (forward.signature or traits.get("outputs")):
-        traits.setdefault("kind", "elementwise")
-    traits.setdefault("drops", traits.get("kind") == "selection")
-    make: type[Operation] = Operation
-    if traits.get("outputs"):
-        make = SeveralOutputs
-    elif view or traits.get("kind") == "routing":
-        make = MayMakeView
     if (key or name) in vars(known):
         raise ValueError(f"there is already a built-in operation named {key or name}")
-    op = vars(known)[key or name] = make(name, forward, rules, built_in=True, **traits)
+    make = MayMakeView if view or traits.get("kind") == "routing" else Operation
+    op = vars(known)[key or name] = _new(make, name, forward, rules, built_in=True, **traits)
     vars(op)["__doc__"] = forward.__doc__  # for help(op)
     return op
+
+
+def _new(make: type[Operation], name: str, forward: Any, rules: Any, **traits: Any) -> Operation:
+    if traits.get("outputs"):
+        make = SeveralOutputs
+    elif isinstance(forward, np.ufunc) and not forward.signature:
+        traits["kind"] = traits.get("kind") or "elementwise"
+    traits.setdefault("drops", traits.get("kind") == "selection")
+    return make(name, forward, rules, **traits)
 
 
 known.output = output
