@@ -1,0 +1,47 @@
+"""Model-written. There is a slip in three of the backward functions."""
+
+import numpy as np
+
+
+def affine_forward(x, w, b):
+    return x @ w + b, (x, w)
+
+
+def affine_backward(dout, cache):
+    x, w = cache
+    return dout @ w.T, x.T @ dout, dout.mean(axis=0)
+
+
+def relu_forward(x):
+    return np.maximum(0, x), x
+
+
+def relu_backward(dout, x):
+    return dout * (x > 0)
+
+
+def softmax(scores):
+    e = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return e / e.sum(axis=1, keepdims=True)
+
+
+def cross_entropy_forward(scores, labels):
+    p = softmax(scores)
+    return -np.log(p[np.arange(len(p)), labels]).mean(), (p, labels)
+
+
+def cross_entropy_backward(dout, cache):
+    p, labels = cache
+    return dout * (p - np.eye(p.shape[1])[labels])
+
+
+def batch_norm_forward(x, gamma, beta):
+    std = np.sqrt(x.var(axis=0) + 1e-5)
+    xhat = (x - x.mean(axis=0)) / std
+    return gamma * xhat + beta, (xhat, gamma, std)
+
+
+def batch_norm_backward(dout, cache):
+    xhat, gamma, std = cache
+    dx = gamma / std * (dout - dout.mean(axis=0))
+    return dx, (dout * xhat).sum(axis=0), dout.sum(axis=0)
