@@ -36,6 +36,7 @@ nav:
       - images.md
   - Courses:
       - checking.md
+      - grading.md
       - explain.md
       - exercises.md
   - Speed:
