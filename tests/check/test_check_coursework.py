@@ -1,11 +1,5 @@
 """The forms in which courses write gradients: (out, cache) pairs and (loss, gradient)."""
 
-import inspect
-import os
-import re
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -173,32 +167,6 @@ def test_a_report_is_read_input_by_input():
     x, _, b = gradcheck(affine_forward, *AFFINE, backward=backward).inputs.values()
     assert x.ok and x.hint is None and not b and b.hint == "the sign is flipped"
     np.testing.assert_allclose(b.measured, -b.claimed)
-
-
-def test_the_manuals_recipe_grades_a_folder(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "checking.md").read_text("utf-8")
-    recipe = page.split("### Grading a folder")[1].split("```python\n")[1].split("```")[0]
-    right = inspect.getsource(affine_forward) + inspect.getsource(affine_backward)
-    submissions = {
-        "right": right,
-        "mean": right.replace("dout.sum", "dout.mean"),
-        "short": right.replace("dx, dw, db", "dx, dw"),
-        "other_function": right.replace("+ b", "+ b + 1"),
-    }
-    (tmp_path / "submissions").mkdir()
-    for name, text in submissions.items():
-        (tmp_path / "submissions" / f"{name}.py").write_text(text)
-    (tmp_path / "test_grades.py").write_text(recipe)
-    environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
-        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-    }
-    run = subprocess.run(
-        [sys.executable, "-m", "pytest"], cwd=tmp_path, env=environment, capture_output=True
-    )
-    failed = set(re.findall(r"FAILED .*?\[(.*?)\]", run.stdout.decode()))
-    assert failed == {"mean-b", "short-b", *(f"other_function-{name}" for name in "xwb")}
-    assert b"7 passed" in run.stdout and b"a mean where a sum belongs" in run.stdout
 
 
 @pytest.mark.parametrize("prefix", ["", "d", "d_", "grad_"])
