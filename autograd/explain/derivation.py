@@ -21,7 +21,7 @@ from autograd.explain.recording.lines import Working
 from autograd.explain.recording.names import choose_names
 from autograd.explain.recording.values import MOST_KEPT, Recording, record
 from autograd.explain.recording.variables import Variables, with_named_arrays, with_named_numbers
-from autograd.explain.simplifying.formulas import BLANK, program_of
+from autograd.explain.simplifying.formulas import BLANK, added, program_of
 from autograd.explain.simplifying.indices import Indexer
 from autograd.explain.simplifying.recognise import with_functions_recognised, without_repeats
 from autograd.graph import switched
@@ -104,19 +104,10 @@ class Derivation:
         return Working(self._recording, self._counts, False, MOST_KEPT)
 
     def _working_with(self, names: Iterable[str]) -> Working:
-        """The first working that has a backward line for each of the names."""
-        wanted = set(names)
-        shown = [line.name for line in self._sheet.backward]
-        if wanted <= set(shown):
-            return self._working
-        for choice in ("_whole", "_raw"):
-            working: Working = getattr(self, choice)
-            if not (unknown := wanted - {line.name for line in working.sheet.backward}):
-                return working
-        raise ValueError(
-            f"nothing with a gradient is named {min(unknown - set(shown) or unknown)!r}; "
-            f"the names are: {', '.join(shown[:40])}"
-        )
+        """The first working that has a backward line for each name, or else the sheet's own."""
+        choices = (getattr(self, x) for x in ("_working", "_whole", "_raw"))
+        fitting = (x for x in choices if set(names) <= {line.name for line in x.sheet.backward})
+        return next(fitting, self._working)
 
     def _own_name(self, name: str) -> str:
         """The name in the code. The name as it is printed works too, and so do dW and ∂L/∂W."""
@@ -149,9 +140,17 @@ class Derivation:
         """Source that defines `value_and_grad(**leaves) -> (value, {name: gradient})`."""
         return code.numpy_source(self._recording, self._hidden)
 
-    def html(self, path: str | os.PathLike[str] | None = None) -> str:
-        """A page that steps through the derivation. It is saved too, if a path is given."""
-        source = page.page(self._sheet, self._text, self._latex)
+    def html(self, path: str | os.PathLike[str] | None = None, self_check: bool = False) -> str:
+        """The source of one offline page that steps through the derivation.
+
+        Args:
+            path: A file to save the page in.
+            self_check: Make the page an exercise that marks the numbers that are typed into it.
+                Its source then holds the right numbers.
+        """
+        shown = self.exercise() if self_check and not self._hidden else self
+        answers = {x.name: x.value for x in self._working.sheet.backward if self_check}
+        source = page.page(shown._sheet, self._text, self._latex, answers)
         if path is not None:
             with written_whole(Path(path)) as file:
                 file.write(source.encode())
@@ -169,6 +168,8 @@ class Derivation:
         """The gradient of a named value as one formula, with no other gradient in it."""
         name = self._own_name(name)
         working = self._working_with([name])
+        if name not in (known := [line.name for line in working.sheet.backward]):
+            raise ValueError(f"no gradient is named {name!r}; use one of: {', '.join(known[:40])}")
         if working is self._working and not self._recording.left_out:
             working = self._whole
         own = working.gradient_symbols[working.steps[name]]
@@ -181,7 +182,11 @@ class Derivation:
         return self._styled(line, working, {}).equation(self._text)
 
     def exercise(self, hide: str | Iterable[str] | None = None) -> "Derivation":
-        """The same sheet, with blanks for the gradients of these names, or for all gradients."""
+        """The same sheet with blanks, in every form. The original is its answer key.
+
+        Args:
+            hide: The names whose gradients are blank. By default, all of them are.
+        """
         shown = [line.name for line in self._sheet.backward]
         names = shown if hide is None else [hide] if isinstance(hide, str) else hide
         hidden = {*map(self._own_name, names), *self._hidden}
@@ -190,16 +195,32 @@ class Derivation:
             raise ValueError(f"{problem}hide one or more of these names: {', '.join(shown)}")
         exercise = copy.copy(self)
         exercise._hidden = [name for name in shown if name in hidden]
-        exercise._sheet = self._sheet.with_blanks(hidden)
+        exercise._sheet = self._sheet.with_blanks(hidden, self._by_chain_rule)
         return exercise
+
+    def _by_chain_rule(self, line: Line) -> Line:
+        """The line as one step back from the gradients of the value's users."""
+        terms = [formula for _, formula in self._working.paths[self._working.steps[line.name]]]
+        line = replace(line, left=line.symbol, right=self._working.shortest(added(terms)), notes=[])
+        return self._styled(line, self._working, {})
 
     @undisturbed
     def check(
         self, answers: Mapping[str, Any] | None = None, /, **your_gradients: Any
     ) -> marking.Marking:
-        """Mark your own gradients of named values, as in `check(h=..., W0=...)`.
+        """Mark gradients that were worked out by hand. A bad answer gets a mark, not an error.
 
-        With `reveal=False`, and by default in an exercise, the feedback does not give the answers.
+        Args:
+            answers: The answers by name, in a dict.
+            your_gradients: The same as keywords. An answer is numbers, or a formula as text.
+                With `reveal=False`, and by default in an exercise, the feedback does not give
+                the right answers.
+
+        >>> from autograd import Tensor, explain
+        >>> x = Tensor(3.0, requires_grad=True)
+        >>> h = x**2
+        >>> explain(np.sin(h)).exercise().check(h="cos(h)", x="2 x ∂L/∂h").credit
+        1.0
         """
         is_option = "reveal" not in self._working.steps
         reveal = your_gradients.pop("reveal", None) if is_option else None
@@ -213,9 +234,11 @@ class Derivation:
         reveal = not self._hidden if reveal is None else reveal
         styled = partial(self._styled, working=working, explained={})
         marks = marking.Marker(working, self._text, styled, reveal).mark(given)
-        missing = [name for name in dict.fromkeys([*asked, *given]) if name not in marks]
-        is_finished = len(marks) == len(given) and not (self._hidden and missing)
-        return marking.Marking(marks, missing, is_finished)
+        asked = self._hidden or list(dict.fromkeys([*asked, *marks]))
+        for name in sorted(given.keys() - {line.name for line in working.sheet.backward}):
+            text = f"  No gradient is named {name[:30]!r}. Use: {', '.join(asked[:40])}"
+            marks[name] = marking.Mark("wrong", text)
+        return marking.Marking(marks, asked, marks.keys() >= {*given, *self._hidden})
 
 
 def _named_recording(result: Tensor, upstream: Any, variables: Variables) -> Recording:

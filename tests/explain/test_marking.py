@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from autograd import Derivation, explain
+from autograd import Derivation, explain, sigmoid
 from tests.explain.helpers import formulas, leaf, network, run
 
 
@@ -52,14 +52,13 @@ def test_missing_answers_are_named_and_scored(d, right):
 
 
 def test_bad_answers(d):
-    with pytest.raises(ValueError, match="named 'z'.*s, W1, b1"):
-        d.check(z=1)
+    mistyped = d.check(z=1)
+    assert re.search("named 'z'.*s, W1, b1", mistyped.marks["z"].text)
+    assert not mistyped and mistyped.credit == 0
     with pytest.raises(ValueError, match="by name"):
         d.check()
     with pytest.raises(TypeError, match="by name"):
         d.check([1, 2, 3])
-    with pytest.raises(TypeError, match="gradient of h"):
-        d.check(h="p - y")
     assert "(3,)" in str(d.check(h=[1, 2]))
     assert not d.check(h=[np.nan, np.inf, 0])
 
@@ -81,7 +80,7 @@ def test_rounding_to_the_digits_given(gradient, right, wrong):
 
 def test_feedback_shows_enough_digits_to_tell_the_answers_apart():
     z = leaf(5.0)
-    assert "Yours is 148.2; the right one is 148.4" in str(
+    assert "Yours is 148.2; the right one is 148.413" in str(
         explain(np.exp(z), digits=3).check(z=148.2)
     )
 
@@ -91,8 +90,8 @@ def test_a_missing_path_is_named():
     h = 2 * x
     d = explain(h * h + h)
     for answers in ({"h": 1}, {"x": 2}):
-        assert "left out the path from h to L, which adds 2 h" in str(d.check(answers))
-    assert "which adds 1" in str(d.check(h=12)) and "constant factor" not in str(d.check(h=1))
+        assert "left out the path from h to L" in str(d.check(answers))
+    assert "left out the path" in str(d.check(h=12)) and "constant factor" not in str(d.check(h=1))
 
 
 def test_marking_is_fair_to_zeros_kinks_and_uniform_gradients():
@@ -159,3 +158,30 @@ def test_credit_counts_a_step_after_a_slip_and_nothing_for_zeros(d, right):
     assert sheet.check(right).credit == 1
     assert sheet.check({name: -g for name, g in right.items()}).credit == 6 / 7
     assert sheet.check({name: 0 * g for name, g in right.items()}).credit == 0
+    assert sheet.check({name: 1e-30 + 0 * g for name, g in right.items()}).credit == 0
+    assert sheet.check(dict.fromkeys(right, "0 * h")).credit == 0
+
+
+def test_only_the_blanks_of_an_exercise_count(d, right):
+    assert d.exercise(["h", "a"]).check(right | {"h": -right["h"]}).credit == 0.5
+
+
+@pytest.mark.parametrize("hide", ["s", "b1", "a", "b0", ["s", "a"]])
+def test_no_other_line_shows_the_numbers_of_a_blank(d, right, hide, program):
+    program("dot")
+    sheet = d.exercise(hide)
+    assert len([row for row in formulas(sheet) if "____" in row]) == len(sheet.check().missing)
+    for form in (str, Derivation.latex, Derivation.markdown, Derivation.html):
+        for name in sheet.check().missing:
+            digits = f"{abs(right[name][1]):.6g}"[:-1]
+            assert digits in form(d) and digits not in form(sheet)
+
+
+def test_no_other_line_shows_the_formula_of_a_blank():
+    X, y, w = np.array([[1.0, 2], [3, 5], [-1, 2]]), np.array([1.0, 0, 0]), leaf([0.5, -1])
+    z = X @ w
+    p = sigmoid(z)
+    d = explain(-np.sum(y * np.log(p) + (1 - y) * np.log(1 - p)))
+    assert "p − y" in str(d) and "p − y" not in str(d.exercise("z"))
+    assert "∂L/∂w = Xᵀ ∂L/∂z" in formulas(d.exercise("z"))
+    assert "∂L/∂z = ∂L/∂p ⊙ p ⊙ (1 − p)" in formulas(d.exercise("p"))

@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 
+import numpy as np
 import pytest
 
 from autograd import explain
@@ -34,11 +35,16 @@ FIND_FAULTS = """() => {
       if (parseFloat(getComputedStyle(element).fontSize) < 12) fault("small text");
       if (box(element).right > box(pane).left + pane.clientWidth) fault("cut off");
     }
-    if (parseFloat(getComputedStyle(step.querySelector("math")).fontSize) < 20) fault("not large");
+    const least = isExercise ? 18 : 20;
+    if (parseFloat(getComputedStyle(step.querySelector("math")).fontSize) < least) fault("small");
     const node = box(nodeOf(step)), view = box(graph);
     if (node.left < view.left || node.right > view.right || node.top < view.top
         || node.bottom > view.bottom) fault("the node is out of sight");
-    if (12 * box(svg).width / svg.viewBox.baseVal.width < 12) fault("small text in the graph");
+    if (i && box(svg).width < svg.viewBox.baseVal.width) fault("small text in the graph");
+    for (const button of all("button").map(box)) {
+      if (Math.min(button.width, button.height) < 44) fault("a small button");
+      if (button.right > view.left && button.bottom > view.top) fault("a button covers the graph");
+    }
     if (box(step).top < box(pane).top - 1 || box(step).top > innerHeight) fault("out of sight");
     if (box(byId("next")).top !== box(byId("previous")).top) fault("the buttons are apart");
   });
@@ -67,9 +73,10 @@ def visit(chromium, tmp_path):
     for kind in ("pageerror", "dialog"):
         page.on(kind, lambda event: events.append(event))
 
-    def open_page(derivation):
+    def open_page(derivation, size=SIZES[0], **options):
         path = tmp_path / f"{len(list(tmp_path.iterdir()))}.html"
-        derivation.html(path)
+        derivation.html(path, **options)
+        page.set_viewport_size({"width": size[0], "height": size[1]})
         page.goto(path.as_uri())
         return page
 
@@ -78,16 +85,20 @@ def visit(chromium, tmp_path):
     assert events == []
 
 
-def test_values_are_whole_or_visibly_cut(program):
-    program("dot")
-    for shape, cells, dots in [
-        ((3, 3), 9, ""),
-        ((4, 2), 8, ""),
-        ((9, 2), 12, "⋮"),
-        ((2, 9), 8, "⋯"),
+@pytest.mark.slow
+def test_values_are_whole_or_visibly_cut(visit):
+    for shape, size, numbers, dots in [
+        ((3, 5), SIZES[0], 15, ""),
+        ((9, 2), SIZES[0], 18, ""),
+        ((2, 2, 3), SIZES[0], 12, ""),
+        ((100, 2), SIZES[0], 10, "⋮"),
+        ((2, 12), SIZES[1], None, "⋯"),
     ]:
-        table = re.search("<table>.*?</table>", explain(leaf(normal(*shape)).sum()).html())[0]
-        assert table.count("<td>") == cells and set(re.findall("[⋮⋯]", table)) == set(dots)
+        text = visit(explain(leaf(normal(*shape)).sum()), size).inner_text("li.given .numbers")
+        assert set(re.findall("[⋮⋯]", text)) == set(dots) and numbers in (None, text.count("."))
+    for size in SIZES:
+        sheet = explain(leaf(normal(3, 8)).sum()).exercise()
+        assert visit(sheet, size).inner_text("li.given .numbers").count(".") == 24
 
 
 @pytest.mark.slow
@@ -131,13 +142,90 @@ def test_the_graph_leads_to_the_steps(visit):
     assert node.locator("a").get_attribute("xlink:title") == "h"
     assert page.locator("svg title").count() == 0
     node.click()
-    assert page.inner_text("#status") == "Forward 2 of 4"
-    for expected in ("Backward 4 of 7", "Forward 2 of 4"):
+    assert page.inner_text("#status") == "Backward 4 of 7"
+    for expected in ("Forward 2 of 4", "Backward 4 of 7"):
         page.click("li.current .link")
         page.wait_for_selector(f"#status:text-is('{expected}')")
     before = page.locator("svg").bounding_box()["width"]
     page.click("#zoom-in")
     assert page.locator("svg").bounding_box()["width"] > 1.2 * before
+    page.click("#fit")
+    assert page.evaluate("graph.scrollWidth + graph.scrollHeight") == page.evaluate(
+        "graph.clientWidth + graph.clientHeight"
+    )
+
+
+@pytest.mark.slow
+def test_a_drag_and_a_double_click_do_not_lose_the_step(visit):
+    page = visit(examples.mlp(6))
+    page.click("#next")
+    box = page.locator(".node.current").bounding_box()
+    page.mouse.move(box["x"] + 30, box["y"] + 20)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 30, box["y"] - 40, steps=5)
+    page.mouse.up()
+    assert page.locator(".node.current").bounding_box()["y"] < box["y"] - 50
+    assert page.url.endswith("#2")
+    for line in (6, 3, 9):
+        page.locator("li.forward").nth(line).dblclick(delay=30)
+        assert page.url.endswith(f"#{line + 1}")
+
+
+@pytest.mark.slow
+def test_a_long_formula_breaks_outside_its_short_brackets(visit):
+    page = visit(examples.mlp(2, style="index"), SIZES[1])
+    broken = """() => steps.flatMap((step, i) => {
+      show(i);
+      return all(".right .term", step).filter(term => {
+        const boxes = all("math", term).map(boxOf);
+        return boxes.some(a => boxes.some(b => a.top >= b.bottom));
+      }).map(term => term.textContent);
+    })"""
+    found = page.evaluate(broken)
+    assert found and min(map(len, found)) > 20
+    assert all(text.count("[") == text.count("]") for text in found)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", SIZES)
+def test_a_page_that_marks_numbers(visit, size):
+    w, x = leaf([0.5, -1.0, 2.0]), np.array([1.0, 0.001, 1.0])
+    z = w @ x
+    page = visit(explain(z**3 / 3).exercise(), size, self_check=True)
+    assert "6.24" not in page.inner_text("body") + page.text_content("#graph")
+    z_line, w_line = page.locator("li.backward").all()
+
+    def verdict(line, *numbers):
+        for box, number in zip(line.locator("input").all(), numbers, strict=True):
+            box.fill(number)
+            box.press("Enter")
+        return line.locator("output").inner_text()
+
+    for right in ("6.245", " 6.2", "6,25", "62.45e-1", "6245 / 1000"):
+        assert verdict(z_line, right) == "✓ Right"
+    for wrong in ("6", "6.3", "−6.245", "0", "0.0", "6.245x", "1/0", "<b>"):
+        assert verdict(z_line, wrong).startswith("✗ Wrong")
+    assert verdict(z_line, "") == ""
+    assert verdict(w_line, "6.2", "0", "6.2") == "✓ Right"
+    assert verdict(w_line, "6.245", "0", "6.245") == "✗ Wrong in 1 of 3 entries"
+    before = page.url
+    for key in ("ArrowLeft", "Home", "Space"):
+        page.keyboard.press(key)
+    assert page.url == before and page.evaluate(FIND_FAULTS) == []
+    assert visit(explain(z**3).exercise()).locator("td input").count() == 0
+    assert visit(explain(z**3), self_check=True).locator("td input").count() == 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", SIZES)
+def test_the_first_view_shows_the_inputs(visit, size):
+    in_sight = """sourcesOf(steps[0]).map(boxOf).every(box => {
+      const view = boxOf(graph);
+      return box.left >= view.left && box.right <= view.right
+          && box.top >= view.top && box.bottom <= view.bottom;
+    })"""
+    for d in (explain(network()), examples.mlp(6)):
+        assert visit(d, size).evaluate(in_sight)
 
 
 @pytest.mark.slow

@@ -1,145 +1,198 @@
 """Mark a student's own gradients. Which is the first wrong one, and which only follow from it?"""
 
 import itertools
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from autograd.check.gradcheck import gradcheck
 from autograd.check.hints import slip_in_numbers
+from autograd.explain.marking.evaluating import BadAnswer, limited, reason_for
+from autograd.explain.marking.points import random_points
+from autograd.explain.marking.reading import numbers_at, read, spellings
 from autograd.explain.printing.notation import Notation
 from autograd.explain.printing.sheet import Line
 from autograd.explain.recording.lines import Working
-from autograd.explain.simplifying.formulas import added, evaluate, program_of
+from autograd.explain.simplifying.formulas import REST, evaluate, program_of, symbols_in
 from autograd.program.program import Step
-from autograd.support.arrays import Array, real_array
-from autograd.tensor import Tensor
+from autograd.support.arrays import Array
 
-TOLERANCE = 1e-4  # of the gradient's largest entry
+# Shares of the gradient's largest entry. A numeral in a printed formula has 7 digits.
+NUMBERS_TOLERANCE, FORMULA_TOLERANCE = 1e-4, 2e-6
 MOST_GUESSES = 60  # at a missing path
+LUCKY = "It fits the numbers on this sheet only by chance."
+VERDICTS = ("right", "inherited", "wrong")
 
 
 class Mark(NamedTuple):
+    """One answer's verdict and feedback. An inherited mistake comes from an earlier step."""
+
     verdict: Literal["right", "wrong", "inherited"]
     text: str
 
 
 @dataclass(repr=False)
 class Marking:
-    """`marks` has an entry for each gradient that was given, in the order of the backward pass."""
+    """What `check` returns. It is true if every answer is right and none is left out."""
 
-    marks: dict[str, Mark]
-    missing: list[str] = field(default_factory=list)  # the names that have no answer
-    is_finished: bool = True  # False if an answer is None, or a blank of an exercise has none
+    marks: dict[str, Mark]  # for each answer, in the order of the backward pass
+    asked: list[str]  # the names that count for the score
+    is_finished: bool  # False if an answer is None, or a blank of an exercise has none
 
     @property
     def first_wrong(self) -> str | None:
+        """The name of the first answer that is not right."""
         return next((name for name, mark in self.marks.items() if mark.verdict != "right"), None)
+
+    @property
+    def missing(self) -> list[str]:
+        """The names that have no answer."""
+        return [name for name in self.asked if name not in self.marks]
 
     @property
     def score(self) -> float:
         """The share of the gradients that are right, from 0 to 1. A missing one is not right."""
-        return self._right / (len(self.marks) + len(self.missing))
+        return self._count("right") / len(self.asked)
 
     @property
     def credit(self) -> float:
         """As `score`, but a step that follows rightly from an earlier mistake counts too."""
-        earned = sum(mark.verdict != "wrong" for mark in self.marks.values())
-        return earned / (len(self.marks) + len(self.missing))
+        return self._count("right", "inherited") / len(self.asked)
 
-    @property
-    def _right(self) -> int:
-        return sum(mark.verdict == "right" for mark in self.marks.values())
-
-    @property
-    def ok(self) -> bool:
-        return self.first_wrong is None and self.is_finished
+    def _count(self, *verdicts: str) -> int:
+        return sum(mark.verdict in verdicts for x, mark in self.marks.items() if x in self.asked)
 
     def __bool__(self) -> bool:
-        return self.ok
+        """Whether every answer is right, and none is left out."""
+        return self.first_wrong is None and self.is_finished
+
+    ok = property(__bool__)
 
     def __repr__(self) -> str:
         rows = [f"First wrong step: {self.first_wrong}"] if self.first_wrong else []
-        rows += ["All right."] if self.score == 1 else []
+        rows += ["All right."] if self.ok and not self.missing else []
         rows += [mark.text for mark in self.marks.values()]
         rows += [f"Missing: {', '.join(self.missing)}"] if self.missing else []
-        return "\n".join([*rows, f"Score: {self._right} of {len(self.marks) + len(self.missing)}"])
+        credit = f". Credit: {self.credit:.0%}" if self.credit > self.score else ""
+        return "\n".join([*rows, f"Score: {self._count('right')} of {len(self.asked)}{credit}"])
+
+    def _repr_markdown_(self) -> str:
+        return f"`````text\n{self!r}\n`````"
 
 
 class Marker:
+    """Marks numbers at the sheet's own data, and formulas at random points too."""
+
     def __init__(
         self, working: Working, write: Notation, styled: Callable[[Line], Line], reveal: bool
     ) -> None:
         self.working, self.write, self.styled, self.reveal = working, write, styled, reveal
         self.lines = {working.steps[line.name]: line for line in working.sheet.backward}
-        self.values = working.values
-        # Where contributions cancel, what is left is the rounding in the largest of them.
-        self.noise = max(
-            100 * np.finfo(g.dtype).eps * np.abs(g[np.isfinite(g)]).max(initial=0)
-            for g in working.recording.gradients.values()
-        )
+        self.formulas: dict[str, bool] = {}  # for each formula: does it use an earlier gradient?
 
+    @np.errstate(all="ignore")
     def mark(self, answers: dict[str, Any]) -> dict[str, Mark]:
-        marks: dict[str, Mark] = {}
-        errors: dict[Step, Array] = {}  # the student's gradient minus the right one
+        """A mark for each answer. A formula gets the worst of its marks at the random points."""
+        has_text = any(isinstance(x, str) for x in answers.values())
+        points = [self.working.values, *(random_points(self.working) if has_text else ())]
+        lines, marks = [x for x in self.lines.values() if answers.get(x.name) is not None], {}
+        numbers: list[dict[str, Array]] = [{} for _ in points]
+        for line in lines:
+            try:
+                for at, value in zip(numbers, self._numbers(answers[line.name], line, points)):
+                    at[line.name] = value
+            except Exception as error:  # whatever an answer holds, it gets a mark
+                marks[line.name] = Mark("wrong", f"cannot be marked: {reason_for(error)}.")
+        runs = list(map(self._marks_at, points, numbers))
+        for name, at_data in runs[0].items():
+            others = [run[name] for run in runs[1:] if name in run]
+            marks[name] = max(others, key=lambda x: VERDICTS.index(x.verdict), default=at_data)
+            if at_data.verdict == "right" != marks[name].verdict:
+                marks[name] = Mark("wrong", f"{marks[name].text}\n    {LUCKY}")
+        found = ((x.name, self.write(x.symbol), *marks[x.name]) for x in lines)
+        return {name: Mark(verdict, f"  {left} {text}") for name, left, verdict, text in found}
+
+    def _numbers(self, answer: Any, line: Line, points: list[dict[Step, Array]]) -> list[Array]:
+        """The answer's value at each point where it has one."""
+        if not isinstance(answer, str):
+            return [_as_numbers(answer, points[0][line.symbol])]
+        names, left = spellings(points[0], self.write), self.write(self.styled(line).left)
+        _, used, _ = formula = read(answer, names, left)
+        order = [x.symbol for x in self.lines.values()]
+        if later := [x for x in order[order.index(line.symbol) :] if x in used.values()]:
+            raise BadAnswer(f"it uses {self.write(later[0])}, which is not known at this step")
+        if used and (len(points) == 1 or REST in symbols_in(line.right or REST)):
+            raise BadAnswer("this line cannot be worked out for other numbers, so give numbers")
+        has_mask = any(x.symbol.dtype == bool for x in self.working.sheet.given)
+        if has_mask and re.search("[<>≤≥|]|relu|sign|abs|clip|max|min", answer):
+            points = points[:2]  # the code made the mask from its data, so it holds only near that
+        values = numbers_at(points, formula, line.symbol, self.working.recording.program.steps)
+        if not used:  # such as "1/3"
+            return self._numbers(values[0], line, points)
+        self.formulas[line.name] = any(x in order for x in used.values())
+        return values
+
+    def _marks_at(self, values: dict[Step, Array], answers: dict[str, Array]) -> dict[str, Mark]:
+        """Go through the backward pass at one point, and carry each mistake on."""
+        self.values, marks = values, {}
+        gradients = [np.asarray(values[x.symbol]) for x in self.lines.values()]
+        # Where contributions cancel, what is left is the rounding in the largest of them.
+        self.noise = max((100 * np.finfo(g.dtype).eps * _largest(g) for g in gradients), default=0)
+        own = dict(values)  # with the student's gradients
         causes: dict[Step, list[str]] = {}  # the wrong answers that each gradient depends on
-        for step, line in self.lines.items():
-            right, paths = self.values[line.symbol], self.working.paths[step]
+        for (step, line), right in zip(self.lines.items(), gradients):
+            paths = self.working.paths[step]
             causes[step] = list(dict.fromkeys(x for user, _ in paths for x in causes.get(user, [])))
-            errors[step] = self._error_from_users(step, errors)
-            if answers.get(line.name) is None:
+            own[line.symbol] = follows = self._follows(step, own)
+            if (given := answers.get(line.name)) is None:
                 continue
-            given = _as_numbers(answers[line.name], right, line.name)
-            follows, left = right + errors[step], f"  {self.write(line.symbol)}"
-            is_consistent = self._agrees(given, follows)
-            if self._agrees(given, right) or (is_consistent and not causes[step]):
-                is_rounded = not self._agrees(given, right, may_be_rounded=False)
-                mark = Mark("right", f"{left} is right{', to the digits given' * is_rounded}.")
-            elif self._is_subgradient(step, given):
-                mark = Mark("right", f"{left} is right: at this kink, it is one valid choice.")
-            elif is_consistent and given.any():
+            self.is_numbers = line.name not in self.formulas  # these may be rounded
+            is_consistent = self._agrees(given, follows) and not self._agrees(given, 0 * right)
+            if self._agrees(given, right) or is_consistent and not causes[step]:
+                marks[line.name] = Mark("right", "is right.")
+            elif self.is_numbers and self._is_subgradient(step, given):
+                marks[line.name] = Mark("right", "is right: at this kink, it is one valid choice.")
+            elif is_consistent and not self.formulas.get(line.name):
                 earlier = ", ".join(map(self.write.name, causes[step]))
-                text = (
-                    f"{left} is wrong only because of the mistake in {earlier}. This step is right."
-                )
-                mark = Mark("inherited", text)
+                text = f"is wrong only because of the mistake in {earlier}. This step is right."
+                marks[line.name] = Mark("inherited", text)
             else:
-                missing = self._missing_path(step, given, errors, answers)
-                mark = Mark("wrong", self._advice(line, given, follows, missing, causes[step]))
-                causes[step] = [*causes[step], line.name]
-            marks[line.name] = mark
-            if given.size == right.size:
+                even = ", even after allowing for the earlier mistake" if causes[step] else ""
+                unanswered = [x for x in causes if x is step or self.lines[x].name not in answers]
+                missing = self._missing_path(given, own, unanswered)
+                rows = [f"is wrong{even}.", *self._advice(line, given, follows, missing)]
+                marks[line.name] = Mark("wrong", "\n    ".join(rows))
+                causes[step].append(line.name)
+            passes_on = self.formulas.get(line.name) and marks[line.name].verdict == "right"
+            if given.size == right.size and not passes_on:
                 turned = given.T if given.shape == right.shape[::-1] != right.shape else given
-                errors[step] = turned.reshape(right.shape) - right
+                own[line.symbol] = turned.reshape(right.shape)
         return marks
 
-    def _along(self, user: Step, formula: Step, g: Array) -> Array:
-        """What one path sends back, if the user's gradient is g."""
-        values = self.values | {self.working.gradient_symbols[user]: g}
-        return np.nan_to_num(evaluate(formula, values), posinf=0, neginf=0)
+    def _follows(self, step: Step, own: dict[Step, Array], gone: tuple[Any, ...] = ()) -> Array:
+        """The gradient that follows from the student's earlier ones, if some paths are gone."""
+        total, both = self.values[self.lines[step].symbol], (own, self.values)
+        for path in self.working.paths[step]:
+            yours, right = (np.nan_to_num(evaluate(path[1], x), posinf=0, neginf=0) for x in both)
+            total = total + ((0 if path in gone else yours) - right)
+        return np.asarray(total)
 
-    def _error_from_users(self, step: Step, errors: dict[Step, Array]) -> Array:
-        """The rules are linear, so an error goes back along the same paths as a gradient."""
-        paths = [(x, f) for x, f in self.working.paths[step] if x in errors and errors[x].any()]
-        return sum((self._along(x, f, errors[x]) for x, f in paths), np.zeros(step.shape))
-
-    def _agrees(self, given: Array, right: Array, may_be_rounded: bool = True) -> bool:
-        if given.shape != right.shape:
-            return False
-        scale = np.abs(right[np.isfinite(right)]).max(initial=0)
-        allowed = [max(TOLERANCE * scale, self.noise * (scale <= self.noise))]
-        allowed += list(_roundings(given, self.write.digits)) if may_be_rounded else []
-        return any(np.isclose(given, right, 0, error, equal_nan=True).all() for error in allowed)
+    def _agrees(self, given: Array, right: Array) -> bool:
+        error = _largest(right) * (NUMBERS_TOLERANCE if self.is_numbers else FORMULA_TOLERANCE)
+        error += self.noise if _largest(right) <= self.noise or not self.is_numbers else 0
+        allowed = [error, *(_roundings(given, self.write.digits) if self.is_numbers else ())]
+        is_close = (np.allclose(given, right, 0, x, equal_nan=True) for x in allowed)
+        return given.shape == right.shape and any(is_close)
 
     def _is_subgradient(self, step: Step, given: Array) -> bool:
         """Whether the result has a kink in this value, and the answer lies between the slopes."""
         recording = self.working.recording
         program = program_of([recording.result], {step})
-        if given.shape != step.shape or given.size * len(program.steps) > 2000:
-            return False
-        if any(x.has_effect for x in program.steps):
+        is_small = given.shape == step.shape and given.size * len(program.steps) <= 2000
+        if not is_small or any(x.has_effect for x in program.steps):
             return False
 
         def loss(value: Array) -> Any:
@@ -148,90 +201,57 @@ class Marker:
 
         return gradcheck(loss, recording.value(step), grad=lambda _: given).status == "kink"
 
-    def _missing_path(
-        self, step: Step, given: Array, errors: dict[Step, Array], answers: dict[str, Any]
-    ) -> str | None:
-        """Would leaving out some uses of this value, or of a later one, give this answer?"""
-        order = [x for x in errors if x is step or answers.get(self.lines[x].name) is None][-20:]
-        guesses = ((x, gone) for x in order[::-1] for gone in _some_of(self.working.paths[x]))
+    def _missing_path(self, given: Array, own: dict[Step, Array], steps: list[Step]) -> str | None:
+        """Would leaving out some uses of one of these steps give this answer for the last?"""
+        paths, names, order = self.working.paths, self.working.names, steps[-20:]
+        counts = ((x, n) for x in order[::-1] for n in (1, len(paths[x]) - 1) if paths[x][1:])
+        guesses = ((x, gone) for x, n in counts for gone in itertools.combinations(paths[x], n))
         for start, gone in itertools.islice(guesses, MOST_GUESSES if given.any() else 0):
-            trial = dict(errors)
-            for user, formula in gone:
-                g = self.values.get(self.working.gradient_symbols[user], 1) + errors.get(user, 0)
-                trial[start] = trial[start] - self._along(user, formula, np.asarray(g))
-            for x in order[order.index(start) + 1 :]:
-                trial[x] = self._error_from_users(x, trial)
-            if self._agrees(given, self.values[self.lines[step].symbol] + trial[step]):
-                return self._name_the_paths(start, gone)
+            trial = dict(own)
+            for x in order[order.index(start) :]:
+                trial[self.lines[x].symbol] = self._follows(x, trial, gone if x is start else ())
+            if self._agrees(given, trial[self.lines[order[-1]].symbol]):
+                users = " and ".join({self.write.name(names[x]): 0 for x, _ in gone})
+                return f"you left out the path from {self.write.name(names[start])} to {users}"
         return None
 
-    def _name_the_paths(self, step: Step, gone: tuple[tuple[Step, Step], ...]) -> str:
-        name, uses = self.write.name(self.lines[step].name), len(self.working.paths[step])
-        users = " and ".join({self.write.name(self.working.names[x]): 0 for x, _ in gone})
-        term = self.working.shortest(added([formula for _, formula in gone]))
-        line = self.styled(replace(self.lines[step], right=term, notes=[]))
-        adds = f", which adds {line.right_side(self.write).removeprefix(' = ')}" * self.reveal
-        which = f"the path from {name} to {users}{adds}"
-        return f"a missing path. {name} is used {uses} times, and you left out {which}"
-
-    def _advice(
-        self, line: Line, given: Array, follows: Array, hint: str | None, causes: list[str]
-    ) -> str:
-        write = self.write
-        even = ", even after allowing for the earlier mistake" * bool(causes)
-        rows = [f"  {write(line.symbol)} is wrong{even}."]
+    def _advice(self, line: Line, given: Array, follows: Array, hint: str | None) -> list[str]:
         sizes = [n for x in self.working.names for n in (*x.shape, x.size)]
-        hint = hint or slip_in_numbers(given.astype(float), follows, sizes, tolerance=2e-3)
+        hint = hint or slip_in_numbers(given, follows, sizes, tolerance=2e-3)
         if given.shape != follows.shape:
             hint = hint or f"a gradient has the shape of its value, {follows.shape}"
         elif hint and not self.reveal:  # a factor would give the answer away
             hint = hint.partition(":")[0]
-        rows += [f"Likely slip: {hint}."] if hint else []
+        rows = [f"Likely slip: {hint}."] if hint else []
         if self.reveal:
-            rows.append(f"The rule: {self.styled(line).equation(write)}")
-        if self.reveal and line.is_small and given.size <= 12:
-            digits = next(
-                (n for n in range(write.digits, 17) if _look_different(write, given, line, n)), None
-            )
-            yours, right = (write.numbers(x, digits) for x in (given, line.value))
+            rows.append(f"The rule: {self.styled(line).equation(self.write)}")
+        if self.reveal and self.is_numbers and line.is_small and given.size <= 12:
+            yours, right = (self.write.numbers(x, 6) for x in (given, line.value))
             rows.append(f"Yours is {yours}; the right one is {right}.")
-        return "\n    ".join(rows)
+        return rows
 
 
-def _look_different(write: Notation, given: Array, line: Line, digits: int) -> bool:
-    return write.numbers(given, digits) != write.numbers(line.value, digits)
+def _largest(array: Array) -> float:
+    return float(np.max(np.abs(array), initial=0, where=np.isfinite(array)))
 
 
-def _as_numbers(answer: Any, right: Array, name: str) -> Array:
+def _as_numbers(answer: Any, right: Array) -> Array:
     """One number may stand for a gradient whose entries are all equal."""
-    given = real_array(
-        answer.data if isinstance(answer, Tensor) else answer, f"your gradient of {name}"
-    )
-    given = given.astype(str).astype(float) if given.dtype == np.float32 else given.astype(float)
-    if given.size == 1 and right.size and (right == right.flat[0]).all():
-        return np.full(right.shape, given.item())
-    return given
+    row, size = answer, 1
+    while isinstance(row, list | tuple | range) and row:  # a list may repeat one row many times
+        size, row = limited(size * len(row) + 1, most=10**5 + 4 * right.size)[0], row[0]
+    given = np.asarray(answer.data if hasattr(answer, "requires_grad") else answer)
+    limited(given.size, most=10**6 + 1000 * right.size)
+    given = (given.astype(str) if given.dtype in (np.float32, complex) else given).astype(float)
+    is_uniform = given.size == 1 and right.size and (right == right.flat[0]).all()
+    return np.full(right.shape, given.item()) if is_uniform else given
 
 
-def _roundings(given: Array, digits: int) -> Iterator[Any]:
+def _roundings(given: Array, digits: int) -> list[Any]:
     """Half of the last digit, if the answer was rounded to some decimals or to some digits."""
-    if not given.any() or not np.isfinite(given).all():
-        return
-    for decimals in range(9):
-        if np.array_equal(np.round(given, decimals), given):
-            if decimals or np.abs(given).max() >= 10:  # an answer of 3 does not look rounded
-                yield 0.501 * 10.0**-decimals
-            break
     first = np.floor(np.log10(np.abs(np.where(given == 0, 1e-300, given))))
-    for kept in range(min(digits, 2), 9):
-        last = 10.0 ** (first + 1 - kept)
-        if np.allclose(np.round(given / last) * last, given, rtol=1e-12, atol=0):
-            yield 0.501 * last
-            break
-
-
-def _some_of(paths: list[Any]) -> Iterator[tuple[Any, ...]]:
-    """The likely ways to forget some paths: one of them, all but one, or two."""
-    for count in dict.fromkeys((1, len(paths) - 1, 2)):
-        if 0 < count < len(paths):
-            yield from itertools.combinations(paths, count)
+    # An answer of 3 does not look rounded, but 148 does.
+    units = [10.0**-n for n in range(0 if _largest(given) >= 10 else 1, 9)]
+    units += [10.0 ** (first + 1 - n) for n in range(min(digits, 2), 9)]
+    fitting = (x for x in units if np.allclose(np.round(given / x) * x, given, 1e-12, 0))
+    return [0.501 * x for x in fitting] if given.any() and np.isfinite(given).all() else []

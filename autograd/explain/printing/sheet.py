@@ -4,8 +4,10 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
+import numpy as np
+
 from autograd.explain.printing.notation import Notation
-from autograd.explain.simplifying.formulas import BLANK, is_gradient
+from autograd.explain.simplifying.formulas import BLANK, is_gradient, symbols_in
 from autograd.program.program import Step
 from autograd.support.arrays import Array
 
@@ -67,11 +69,27 @@ class Sheet:
         forward, backward, closed = (list(map(change, lines)) for lines in parts)
         return replace(self, forward=forward, backward=backward, closed=closed)
 
-    def with_blanks(self, hidden: Collection[str]) -> "Sheet":
-        def blank(line: Line) -> Line:
-            meanings = [x for x in line.notes if "count" in getattr(x[0], "options", ())]  # of n
-            return replace(line, right=BLANK, value=None, notes=meanings)
+    def with_blanks(self, hidden: Collection[str], one_step: Callable[[Line], Line]) -> "Sheet":
+        """Hide these gradients, and whatever in the other lines would give them away.
 
-        backward = [blank(line) if line.name in hidden else line for line in self.backward]
+        `one_step` writes a line in terms of the gradients just before it.
+        """
+        secrets = {_magnitudes(line) for line in self.backward if line.name in hidden}
+        backward, spoiled = [], set(hidden)  # the blanks, and all that is computed from them
+        for line in self.backward:
+            if line.name in hidden:
+                meanings = [x for x in line.notes if "count" in getattr(x[0], "options", ())]
+                line = replace(line, right=BLANK, value=None, notes=meanings)
+            elif (follows := spoiled.intersection(line.sources)) or _magnitudes(line) in secrets:
+                used = {x.name for x in symbols_in(line.right or BLANK) if is_gradient(x)}
+                has_their_formulas = follows and spoiled.isdisjoint(used)
+                line = replace(one_step(line) if has_their_formulas else line, value=np.empty(0))
+                spoiled.add(line.name)
+            backward.append(line)
         given = [replace(x, largest_shown=LARGEST_GIVEN_IN_AN_EXERCISE) for x in self.given]
         return replace(self, given=given, backward=backward, closed=[])
+
+
+def _magnitudes(line: Line) -> bytes:
+    """Equal for two gradients that differ only in their shapes and signs."""
+    return np.unique(np.abs(np.asarray(line.value, np.float32))).tobytes()

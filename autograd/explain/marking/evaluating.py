@@ -1,0 +1,140 @@
+"""Work out the value of a student's formula. Only the forms and functions named here are read."""
+
+import ast
+import math
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from autograd.explain.simplifying.formulas import Shape, squeezed
+from autograd.graph import Value
+from autograd.ops import known, softmax
+
+LARGEST, WORK_OF_A_NODE, SPARE_WORK = 20_000_000, 5, 1_000_000  # all in entries of arrays
+
+
+class BadAnswer(Exception):
+    """Its message tells the student why the answer has no value."""
+
+
+def reason_for(error: Exception) -> str:
+    """Why an answer has no value, in plain words."""
+    if isinstance(error, KeyError):
+        return f"{str(error)[:30]} is not a name on the sheet, or a function that is read"
+    if isinstance(error, SyntaxError | RecursionError | MemoryError):
+        return "it is not a whole formula. Look at its brackets and signs"
+    return str(error) if isinstance(error, BadAnswer) else "its shapes or its types do not fit"
+
+
+def limited(*shape: int, most: int = LARGEST) -> Shape:
+    """The shape of an array that is about to be made, unless that is too large."""
+    if math.prod(map(int, shape)) > most:
+        raise BadAnswer("it is too large to compute")
+    return tuple(map(int, shape))
+
+
+def _entrywise(function: Any, *arrays: Value) -> Value:
+    limited(*np.broadcast_shapes(*map(np.shape, arrays)))
+    return function(*arrays) + 0  # a truth value becomes 0 or 1
+
+
+def _product(a: Value, b: Value, is_side_by_side: bool = False) -> Value:
+    """A matrix product. But a number scales, and so does a vector that stands beside another."""
+    a, b = np.asarray(a), np.asarray(b)
+    a = a[:, None] if a.ndim == 1 and b.shape[:-1] == (1,) else a  # a column times a row
+    is_scaling = 1 in (a.size, b.size) and a.shape[-1:] != b.shape[-2:][:1]
+    if is_scaling or is_side_by_side and a.ndim + b.ndim <= 2:
+        return _entrywise(np.multiply, a, b)
+    limited(*np.broadcast_shapes(a[..., :1].shape, b[..., :1, :].shape if b.ndim > 1 else ()))
+    return a @ b
+
+
+# An operator has the name that `ast` gives it. reading.py says what Mod and Invert stand for.
+OPERATORS = {"Add": "add", "Sub": "subtract", "Mult": "multiply", "Div": "divide", "Eq": "equal"}
+OPERATORS |= {"Pow": "float_power", "USub": "negative", "UAdd": "positive", "Invert": "sqrt"}
+OPERATORS |= {"Gt": "greater", "GtE": "greater_equal", "Lt": "less", "LtE": "less_equal"}
+OPERATORS |= {"NotEq": "not_equal", "MatMult": "matmul", "Mod": "side_by_side"}
+ENTRYWISE = "exp log square power abs sign sin cos tanh cosh maximum minimum where clip ones_like"
+NO_LARGER = "sum mean max min prod var std transpose swapaxes reshape trace array"
+ARITHMETIC = [x for x in [*ENTRYWISE.split(), *OPERATORS.values()] if hasattr(np, x)]
+FUNCTIONS: dict[str, Any] = {x: partial(_entrywise, getattr(np, x)) for x in ARITHMETIC}
+FUNCTIONS |= {x: getattr(np, x) for x in NO_LARGER.split()} | {"len": len, "tr": np.trace}
+FUNCTIONS |= {x: getattr(np.linalg, x) for x in ("inv", "det", "norm")}
+FUNCTIONS |= {x: getattr(softmax, x) for x in ("softmax", "log_softmax", "logsumexp")}
+FUNCTIONS |= {"relu": known.relu, "sigmoid": known.sigmoid, "dot": _product, "matmul": _product}
+FUNCTIONS |= {
+    "side_by_side": partial(_product, is_side_by_side=True),
+    "t": lambda x: np.c_[x].mT,  # a vector is a column, so xᵀ is a row
+    "outer": lambda a, b: _product(np.reshape(a, (-1, 1)), np.reshape(b, (1, -1))),
+    "diag": lambda x: np.diag(x) if x.ndim > 1 else FUNCTIONS["eye"](len(x)) * x,
+    "eye": lambda n: np.eye(limited(n, n)[0]),
+    "ones": lambda shape: np.ones(limited(*np.ravel(shape))),
+    "arange": lambda n: np.arange(*limited(n)),
+    "onehot": lambda y, n: _entrywise(np.equal, np.expand_dims(y, -1), np.arange(*limited(n))),
+}
+
+
+class Evaluator:
+    """Evaluates one answer, many times. All that it computes counts toward one limit."""
+
+    def __init__(self, entries: int) -> None:
+        self.work, self.most_work = 0, SPARE_WORK + 300 * entries
+        # What printed notation leaves to its reader: the shape of `ones`, `I` and `onehot(y)`,
+        # and whether `Σ_columns(A)` keeps its axis.
+        self.reading: tuple[Shape, bool] = (), True
+
+    def __call__(self, names: dict[str, Value], node: ast.expr | None) -> Value:
+        value = self._value(names, node) if node else None
+        self.work += getattr(value, "size", 0) + WORK_OF_A_NODE
+        limited(self.work, most=self.most_work)
+        return value
+
+    def _value(self, names: dict[str, Value], node: ast.expr) -> Value:
+        value, (shape, keepdims) = partial(self, names), self.reading
+        match node:
+            case ast.Constant(int() | float() | None as number):
+                return float(number) if number and number > 2**53 else number  # no huge integers
+            case ast.Name("ones" | "I" as name):
+                return np.ones(shape) if name == "ones" else FUNCTIONS["eye"](shape[-1])
+            case ast.Name(name):
+                return names[name]
+            case ast.List(items) | ast.Tuple(items):
+                is_test = [type(x) for x in items] == [ast.Compare]  # [z > 0]
+                return value(items[0]) if is_test else tuple(map(value, items))
+            case ast.Slice(start, stop, step):
+                return slice(value(start), value(stop), value(step))
+            case ast.BinOp(a, op, b) | ast.Compare(a, [op], [b]):
+                return FUNCTIONS[OPERATORS[type(op).__name__]](value(a), value(b))
+            case ast.UnaryOp(op, a):
+                return FUNCTIONS[OPERATORS[type(op).__name__]](value(a))
+            case ast.Attribute(a, "T" | "mT" | "shape" | "size" as name):
+                return getattr(np.asarray(value(a)), name)
+            case ast.Subscript(a, key):
+                return _entry(np.asarray(value(a)), np.index_exp[value(key)], "letters" in names)
+            case ast.Call(ast.Name("over"), [ast.Name(i), term]):
+                terms: list[Value] = []
+                with suppress(IndexError):  # a sum runs until its letter leaves an array
+                    while True:
+                        terms.append(self(names | {i: len(terms), "letters": True}, term))
+                return sum(terms[1:], terms[0])
+            case ast.Call(ast.Attribute(a, name), args, options):
+                args = [ast.Tuple(args)] if name in ("reshape", "transpose") and args[1:] else args
+                return value(ast.Call(ast.Name(name), [a, *args], options))
+            case ast.Call(ast.Name("onehot"), [y]):
+                return FUNCTIONS["onehot"](value(y), shape[-1])
+            case ast.Call(ast.Name(name), [a]) if name[:-1].endswith("_axis"):
+                return FUNCTIONS[name[:-6]](value(a), axis=int(name[-1]), keepdims=keepdims)
+            case ast.Call(ast.Name(name), args, options) if len(args) <= 3:
+                by_name = {str(x.arg): value(x.value) for x in options}
+                return FUNCTIONS[name](*map(value, args), **by_name)
+        raise BadAnswer("it has a part that is not a number, a name, a sign or a function")
+
+
+def _entry(array: Value, key: tuple[Any, ...], has_letters: bool) -> Value:
+    """In index notation an axis of length 1 has no index, and x[i − k] is 0 outside x."""
+    array = array.squeeze() if has_letters and len(key) <= len(squeezed(array.shape)) else array
+    limited(*np.broadcast_shapes(*map(np.shape, key)), array.size // min(array.shape))
+    is_outside = (isinstance(i, np.integer) and not 0 <= i < n for i, n in zip(key, array.shape))
+    return 0 if has_letters and any(is_outside) else array[key]
