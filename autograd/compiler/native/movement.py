@@ -37,7 +37,7 @@ def _reshape(code: Lowering, step: Step, x: Any, **options: Any) -> View:
     return code.reshaped(as_view(x), step.shape)
 
 
-@form(known.tile, known.repeat, known.pad, known.tril, known.triu, known.diag)
+@form(known.tile, known.repeat, known.pad, known.diag)
 def _copies(code: Lowering, step: Step, x: Any, **options: Any) -> View:
     """Applied to the numbers 1, 2, 3, ..., the operation says where each entry comes from."""
     assert step.op
@@ -47,6 +47,12 @@ def _copies(code: Lowering, step: Step, x: Any, **options: Any) -> View:
     first = flat.part([0]).broadcast(step.shape)
     source = replace(first, shift=as_view(shift * flat.strides[0]))
     return code.map("{1} ? {0} : 0", [source, numbers > 0], [x.dtype, bool], x.dtype)
+
+
+@form(known.tril, known.triu)
+def _triangle(code: Lowering, step: Any, x: Any, **options: Any) -> View:
+    kept = step.op.forward(np.ones(step.shape[-2:], bool), **options)
+    return code.map("{1} ? {0} : 0", [x, kept], [step.dtype, bool], step.dtype)
 
 
 @written_as(known.roll)

@@ -47,7 +47,9 @@ static double seconds(void) {
     return now.tv_sec + 1e-9 * now.tv_nsec;
 }
 
-static void pause_briefly(void) {
+/* Now and then give way, as the other thread, or one of NumPy's, may be waiting for this core. */
+static void pause_briefly(long turn) {
+    if (turn % 256 == 0) sched_yield();
 #ifdef __x86_64__
     __builtin_ia32_pause();
 #endif
@@ -68,7 +70,7 @@ static void wait_for_parts(void) {
     double deadline = seconds() + SPIN_SECONDS;
     for (long turn = 1; turn % 64 || seconds() < deadline; turn++) {
         if (has_parts_left()) return;
-        pause_briefly();
+        pause_briefly(turn);
     }
     pthread_mutex_lock(&helper.mutex);
     helper.is_asleep = 1;
@@ -117,8 +119,6 @@ static void share(Work *work, const void *job, long parts, int is_large, char *s
         pthread_mutex_unlock(&helper.mutex);
     }
     for (long part; (part = take_part(0)) >= 0; parts--) work(job, part, scratch);
-    for (long turn = 1; helper.parts_helped < parts; turn++)
-        if (turn % 4096) pause_briefly();
-        else sched_yield(); /* the helper may be waiting for this very core */
+    for (long turn = 1; helper.parts_helped < parts; turn++) pause_briefly(turn);
     helper.is_taken = 0;
 }

@@ -11,6 +11,8 @@ from autograd.support.arrays import Array
 from autograd.support.registry import REGISTRY
 from autograd.support.views import in_c_order
 
+LARGEST_WHOLE_FACTOR = 128  # rows; the gradient of a larger Cholesky factor is found in blocks
+
 
 def _solve_rule(wanted: list[bool], g: Value, out: Value, a: Value, b: Value) -> Value:
     """One solve gives the gradient of b, and that of a is made from it."""
@@ -79,10 +81,22 @@ def lower_half(m: Value) -> Value:
 
 
 def _cholesky_rule(g: Value, out: Value, a: Value) -> Value:
-    """NumPy reads only the lower triangle of a, so only that has a gradient."""
-    inverse = np.linalg.inv(out)
-    both_halves = inverse.mT @ lower_half(out.mT @ g) @ inverse
-    return lower_half(both_halves + both_halves.mT)
+    """NumPy reads only the lower triangle of a, so only that has a gradient.
+
+    `solve` swaps no rows of an upper triangle, so each solve here is a back substitution.
+    """
+    if (n := out.shape[-1]) <= LARGEST_WHOLE_FACTOR:
+        one_side = solve(out.mT, lower_half(out.mT @ g))
+        both_sides = solve(out.mT, one_side.mT)
+        return lower_half(both_sides + both_sides.mT)
+    # In blocks, L11 = cholesky(A11), L21 = A21 L11⁻ᵀ and L22 = cholesky(A22 - L21 L21ᵀ). Going back
+    # through these three lines skips the zeros, which saves most of the work.
+    top, bottom = slice(n // 2), slice(n // 2, n)
+    l11, l21, l22 = out[..., top, top], out[..., bottom, top], out[..., bottom, bottom]
+    g22 = _cholesky_rule(g[..., bottom, bottom], l22, None)
+    g21 = solve(l11.mT, (g[..., bottom, top] - (g22 + g22.mT) @ l21).mT).mT
+    g11 = _cholesky_rule(g[..., top, top] - g21.mT @ l21, l11, None)
+    return np.block([[g11, np.zeros(l21.mT.shape, g11.dtype)], [g21, g22]])
 
 
 cholesky = built_in("cholesky", np.linalg.cholesky, _cholesky_rule)
