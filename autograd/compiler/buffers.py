@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.calls import argmax, astype, dot, is_elementwise, take, view
+from autograd.compiler.calls import argmax, dot, is_elementwise, keep_bits, take
 from autograd.ops import known
 from autograd.program.overwriting import WRITES, copy_op
 from autograd.program.program import Program, Step
@@ -14,16 +14,15 @@ from autograd.program.source import function_of
 
 def takes_out(step: Step) -> bool:
     """Whether the step can be given the array to put its result in."""
-    function = getattr(function_of(step), "__self__", function_of(step))  # np.add.reduce -> np.add
-    is_ufunc = isinstance(function, np.ufunc) and function.nout == 1
-    return is_ufunc or step.op in (dot, known.concatenate)
+    is_ufunc = isinstance(function := function_of(step), np.ufunc) and function.nout == 1
+    return is_ufunc or step.op in (dot, keep_bits, known.concatenate)
 
 
 def has_own_memory(step: Step) -> bool:
     """Whether the result is sure to share no memory with an argument."""
-    others = (take, argmax, copy_op, astype, known.where, known.keep, known.cast, known.scatter_add)
+    others = (take, argmax, copy_op, known.where, known.keep, known.cast, known.scatter_add)
     is_entry = step.op is known.index and isinstance(step.example, np.generic)
-    return takes_out(step) or step.op in others or is_entry
+    return takes_out(step) or step.op in (*others, known.sum, known.max) or is_entry
 
 
 class Lifetimes:
@@ -36,12 +35,10 @@ class Lifetimes:
         for i, step in reversed(list(enumerate(program.steps))):
             end = self.last_use.setdefault(step, i)
             is_own = has_own_memory(step)
-            # `view` shows each entry in its own place, so it is as safe as the array itself.
-            view_end = self.last_use_of_view.get(step, -1) if step.op is view else end
             for x in step.operands:
                 self.last_use[x] = max(self.last_use.get(x, -1), i if is_own else end)
                 if not is_own:
-                    self.last_use_of_view[x] = max(self.last_use_of_view.get(x, -1), view_end)
+                    self.last_use_of_view[x] = max(self.last_use_of_view.get(x, -1), end)
 
     def may_overwrite(self, step: Step, old: Step) -> bool:
         """Whether step can put its result into the memory of old."""
@@ -91,21 +88,8 @@ def _may_fail(step: Step) -> bool:
     if step.op in (known.index, known.assign, *WRITES):  # an index that varies may be out of range
         varying = [x for x in step.operands[1:] if not x.is_constant]
         return any(np.asarray(x.example).dtype.kind != "f" for x in varying)
-    harmless = (known.cast, known.identity, known.reshape, known.transpose, view, copy_op, astype)
+    harmless = (known.cast, known.identity, known.reshape, known.transpose, known.sum, copy_op)
     return not takes_out(step) and step.op not in (None, *harmless)
-
-
-def memory_orders(program: Program) -> dict[Step, tuple[int, ...]]:
-    """The axes of each result, from the slowest in memory to the fastest, as NumPy lays it out."""
-    orders = {step: tuple(range(len(step.shape))) for step in (*program.inputs, *program.steps)}
-    for step in program.steps:
-        if step.op is known.transpose:
-            axes = [axis % len(step.shape) for axis in step.options["axes"]]
-            orders[step] = tuple(map(axes.index, orders[step.args[0]]))
-        elif is_elementwise(step) or step.op is view:
-            found = {orders[x] for x in step.operands if x.shape == step.shape}
-            orders[step] = found.pop() if len(found) == 1 else orders[step]
-    return orders
 
 
 def reuse_buffers(program: Program, in_place: dict[Step, Step]) -> dict[Step, Step]:
@@ -113,14 +97,14 @@ def reuse_buffers(program: Program, in_place: dict[Step, Step]) -> dict[Step, St
 
     A buffer is a Step that belongs to no program. Outputs get none: the caller keeps them.
     """
-    lives, orders = Lifetimes(program), memory_orders(program)
+    lives = Lifetimes(program)
     places: dict[Step, Step] = {}
     free: defaultdict[Any, list[Step]] = defaultdict(list)
     expiring: defaultdict[int, list[Step]] = defaultdict(list)
     outputs = set(program.outputs)
 
     def form(step: Step) -> Any:
-        return step.shape, step.dtype, orders[step]
+        return step.shape, step.dtype, step.order
 
     for i, step in enumerate(program.steps):
         dying = expiring.pop(i, [])
@@ -132,7 +116,7 @@ def reuse_buffers(program: Program, in_place: dict[Step, Step]) -> dict[Step, St
             elif pool := free[form(step)]:
                 places[step] = pool.pop()
             else:
-                places[step] = Step(None, (), step.example, {"order": orders[step]})
+                places[step] = Step(None, (), step.example, order=step.order)
             expiring[lives.last_use[step]].append(step)
         for x in dying:
             free[form(x)].append(places[x])

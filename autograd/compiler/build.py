@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,23 +12,17 @@ from autograd.compiler.buffers import (
     reuse_buffers,
     update_in_place,
 )
-from autograd.compiler.calls import choose_calls, view
+from autograd.compiler.calls import choose_calls
 from autograd.compiler.float_errors import end_of_warnings, with_warnings
 from autograd.ops import known
 from autograd.program.overwriting import owner_of, write_in_place
 from autograd.program.program import Program, Step
 from autograd.program.rewrites import drop_dead_code, share_repeats, tidy
-from autograd.program.source import ATOM, Writer, function_source, identifier
-from autograd.support.arrays import Array
+from autograd.program.source import Writer, function_source, identifier
 
 LONGEST_LITERAL = 16  # entries; a larger constant is handed to the code by name
-CACHE_LINE = 64  # bytes
 QUIET = "# From here on, overflow and NaN give no warning."
 LARGE = 2**14  # entries; a temporary array of this size is freed as soon as it is dead
-
-# NumPy without its module __getattr__, which stops Python from caching look-ups such as np.add.
-QUICK_NUMPY = ModuleType("numpy")
-vars(QUICK_NUMPY).update({name: x for name, x in vars(np).items() if name != "__getattr__"})
 
 
 def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
@@ -39,11 +32,11 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
     places = reuse_buffers(program, update_in_place(program))
 
     name = identifier(name)
-    writer = _BufferWriter(program, name, places)
-    body = writer.lines(places, may_nest=lambda step: step.op in (known.transpose, view))
+    writer = Writer(program, reserved=[name])
+    body = writer.lines(places, may_nest=lambda step: step.op is known.transpose)
     body += _ending(program, places, writer)
     large = [x for x in program.steps if x.op and x.size >= LARGE and x not in places]
-    body = _freeing({writer.operand(step) for step in large} - writer.views.keys(), body)
+    body = _freeing({writer.operand(step) for step in large}, body)
 
     if any(step.op is end_of_warnings for step in program.steps):
         marker = writer.refer_to(end_of_warnings.forward, end_of_warnings.name)
@@ -59,17 +52,11 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
             header.append(f"{key} = {writer.array(thing)}")
         else:
             namespace[key] = thing
-    header += writer.views.values()
     if namespace:
         header.append(f"# Given by name: {', '.join(namespace)}")
     source = "\n".join([*header, "", "", function_source(name, writer.parameters, body)])
     namespace["__name__"] = __name__  # so that guards and messages do not take it for user code
     exec(compile(source, f"<compiled {name}>", "exec"), namespace)
-    namespace["np"] = QUICK_NUMPY
-    for key, thing in writer.outside.items():
-        if isinstance(thing, Step):
-            namespace[key] = _aligned(namespace[key])
-    exec("\n".join(writer.views.values()), namespace)  # again, for the aligned buffers
     first_quiet_line = source.partition(QUIET)[0].count("\n") + 1
     return with_warnings(namespace[name], first_quiet_line), source
 
@@ -81,35 +68,11 @@ def _has_a_short_literal(thing: Any) -> bool:
     return bool(thing.size <= LONGEST_LITERAL or thing.min() == thing.max())
 
 
-class _BufferWriter(Writer):
-    """A buffer seen as another dtype is the same at every call, so that view is made only once."""
-
-    def __init__(self, program: Program, name: str, places: dict[Step, Step]) -> None:
-        super().__init__(program, reserved=[name])
-        self.places = places
-        self.views: dict[str, str] = {}  # each name, with the line that makes it
-
-    def expression(self, step: Step, place: Step | None = None) -> tuple[str, int]:
-        buffer = self.places.get(step.args[0]) if step.op is view else None
-        if buffer is None or buffer in self.program.writes:
-            return super().expression(step, place)
-        name = self.fresh(f"{self.operand(buffer)}_as_{step.dtype}")
-        self.views[name] = f"{name} = {self.operand(buffer)}.view({self.literal(step.dtype)})"
-        return name, ATOM
-
-
 def _empty(buffer: Step, writer: Writer) -> str:
-    order = buffer.options["order"]
-    text = f"np.empty({tuple(buffer.shape[i] for i in order)}, {writer.literal(buffer.dtype)})"
-    back = tuple(np.argsort(order).tolist())
-    return text if list(order) == sorted(order) else f"{text}.transpose({back})"
-
-
-def _aligned(buffer: Array) -> Array:
-    """Vector instructions are quicker on memory that starts at a cache line."""
-    memory = np.empty(buffer.nbytes + CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % CACHE_LINE
-    return np.ndarray(buffer.shape, buffer.dtype, memory, start, buffer.strides)
+    shape = tuple(buffer.shape[axis] for axis in buffer.order) or buffer.shape
+    back = tuple(np.argsort(buffer.order).tolist())
+    text = f"np.empty({shape}, {writer.literal(buffer.dtype)})"
+    return f"{text}.transpose({back})" if back else text
 
 
 def _freeing(names: set[str], lines: list[str]) -> list[str]:

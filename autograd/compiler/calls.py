@@ -15,10 +15,8 @@ from autograd.program.tracer import Tracer
 from autograd.support.arrays import Array
 
 SMALL_PRODUCT = 2**20  # multiplications; above it, dot loses by clearing its output first
-LARGE_OUTER = 2**15  # entries; from here on, an outer product loses by that too
 SHORT_SUM = 1024  # terms; above it, keep the accuracy of NumPy's pairwise sum
 FEW_LABELS = 128
-SMALL_MASK = 4096  # entries
 FITS_IN_CACHE = 2**18  # entries
 
 
@@ -26,20 +24,20 @@ def _plain_call(function: Any) -> Operation:
     return Operation(function.__name__, function, (None,), built_in=True)
 
 
-dot, view, take, argmax, astype = (
-    _plain_call(getattr(np.ndarray, name)) for name in ("dot", "view", "take", "argmax", "astype")
+def keep_where(x: Array, mask: Array, bits: Any, out: Array | None = None) -> Array:
+    out = np.empty_like(x) if out is None else out
+    np.multiply(x.view(bits), mask, out.view(bits))
+    return out
+
+
+dot, take, argmax, keep_bits = map(
+    _plain_call, (np.ndarray.dot, np.ndarray.take, np.ndarray.argmax, keep_where)
 )
-BARE_REDUCTIONS = {
-    known.sum: _plain_call(np.add.reduce),
-    known.prod: _plain_call(np.multiply.reduce),
-    known.max: _plain_call(np.maximum.reduce),
-    known.min: _plain_call(np.minimum.reduce),
-}
 
 
 def choose_calls(program: Program) -> Program:
-    choices = [product_as_dot, sum_as_dot, row_maximum, bare_reduction, keep_by_bits, square]
-    choices += [typed_number, one_hot_from_table, pick_by_index, checked_result, remembered_check]
+    choices = [product_as_dot, sum_as_dot, row_maximum, keep_by_bits, typed_number]
+    choices += [one_hot_from_table, pick_by_index, checked_result, remembered_check]
     return program.rewrite(lambda step: next(filter(None, (c(step) for c in choices)), None))
 
 
@@ -77,7 +75,8 @@ def _is_entry_by_entry(function: Any, example: Array) -> bool:
 
 
 def is_elementwise(step: Step) -> bool:
-    return isinstance(function := function_of(step), np.ufunc) and function.signature is None
+    function = function_of(step)
+    return step.op is keep_bits or isinstance(function, np.ufunc) and function.signature is None
 
 
 def _suits_blas(step: Step) -> bool:
@@ -99,19 +98,9 @@ def product_as_dot(step: Step) -> Step | None:
         a, b = _reshaped(a, (a.size, 1)), _reshaped(b, (1, b.size))
     if 1 in (a.size, b.size):  # dot would skip a factor of 0, and lose a NaN
         return None
-    inner = a.shape[-1]
-    if inner == 1 and len(step.shape) == 2 and min(step.shape) > 1 and step.size >= LARGE_OUTER:
-        return call(known.matmul, _with_zeros(a, axis=1), _with_zeros(b, axis=0))
-    if inner > 1 and step.size * inner > SMALL_PRODUCT:
+    if a.shape[-1] > 1 and step.size * a.shape[-1] > SMALL_PRODUCT:
         return None
-    return replace(step, op=dot, args=(a, b))
-
-
-def _with_zeros(x: Step, axis: int) -> Step:
-    """With one more term, of 0 * 0, matmul is quick too, and it does not clear its output first."""
-    return call(
-        known.concatenate, x, constant(np.zeros(x.shape, x.dtype)), axis=axis, edges=(0, 1, 2)
-    )
+    return replace(step, op=dot, args=(a, b), order=())
 
 
 def sum_as_dot(step: Step) -> Step | None:
@@ -132,24 +121,13 @@ def sum_as_dot(step: Step) -> Step | None:
     return call(dot, constant(weights[None] if keepdims else weights), x)
 
 
-def bare_reduction(step: Step) -> Step | None:
-    """np.sum and its like spend microseconds in Python before they reach the ufunc."""
-    if step.op not in BARE_REDUCTIONS or not step.args[0].shape:
-        return None
-    return replace(step, op=BARE_REDUCTIONS[step.op])
-
-
 def keep_by_bits(step: Step) -> Step | None:
-    """Write out the integer trick in `keep`, so that its result can have a buffer."""
-    if step.op is not known.keep or len(step.operands) != 2 or not step.args[0].shape:
+    """The integer trick in `keep`, in a form whose result can have a buffer."""
+    if step.op is not known.keep or len(step.operands) != 2 or not step.same_form(step.args[0]):
         return None
-    x, mask = step.args
-    if mask.dtype != np.bool_ or x.dtype != step.dtype or step.dtype.itemsize > 8:
+    if step.args[1].dtype != np.bool_ or not step.shape or step.dtype.itemsize > 8:
         return None
-    bits = call(view, x, np.dtype(f"i{step.dtype.itemsize}"))
-    if mask.shape and mask.size <= SMALL_MASK:  # multiply is slow to set up a cast of its own
-        mask = call(astype, mask, bits.dtype)
-    return call(view, call(known.multiply, bits, mask), step.dtype)
+    return replace(step, op=keep_bits, args=(*step.args, np.dtype(f"i{step.dtype.itemsize}")))
 
 
 def one_hot_from_table(step: Step) -> Step | None:
@@ -177,12 +155,6 @@ def row_maximum(step: Step) -> Step | None:
     starts = constant(np.arange(0, x.size, x.shape[1]).reshape(step.shape))
     columns = call(argmax, x, 1, keepdims=True) if len(step.shape) == 2 else call(argmax, x, 1)
     return call(take, x, call(known.add, columns, starts))
-
-
-def square(step: Step) -> Step | None:
-    if step.op is known.power and step.args[1] == 2 and step.same_form(step.args[0]):
-        return replace(step, op=known.multiply, args=(step.args[0], step.args[0]))
-    return None
 
 
 def typed_number(step: Step) -> Step | None:

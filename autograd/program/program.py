@@ -22,6 +22,7 @@ class Step:
     options: dict[str, Any] = field(default_factory=dict)
     name: str | None = None
     is_constant: bool = False
+    order: tuple[int, ...] = ()  # its axes in memory, the slowest first, unless that is C's order
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -61,6 +62,14 @@ def form_of(value: Any) -> Any:
         return tuple(map(form_of, value))
     is_numbers = isinstance(value, np.ndarray) and value.dtype != object
     return blank(value.shape, value.dtype) if is_numbers else value
+
+
+def order_of(value: Any) -> tuple[int, ...]:
+    """`Step.order` for this value."""
+    if not isinstance(value, np.ndarray) or value.flags.c_contiguous or 0 in value.strides:
+        return ()
+    order = sorted(range(value.ndim), key=lambda axis: -abs(value.strides[axis]))
+    return () if order == sorted(order) else tuple(order)
 
 
 def constant(value: Any, name: str | None = None) -> Step:

@@ -30,15 +30,6 @@ INFIX: dict[Any, tuple[str, int]] = {
     known.matmul: ("@", PRODUCT),
     known.power: ("**", POWER),
 }
-# The forward functions of these are Python's operators, which cannot take out=.
-UFUNC_OF_OPERATOR = {
-    known.add: np.add,
-    known.subtract: np.subtract,
-    known.multiply: np.multiply,
-    known.divide: np.divide,
-    known.power: np.power,
-    known.negative: np.negative,
-}
 LONGEST_NESTED = 50  # characters; a longer expression gets a line of its own
 
 
@@ -54,12 +45,14 @@ def identifier(text: str) -> str:
 
 def function_of(step: Step) -> Any:
     """The function to call for a step, with its arguments and options."""
-    return step.op and UFUNC_OF_OPERATOR.get(step.op, step.op.forward)
+    if step.op and (
+        step.op in INFIX or step.op is known.negative
+    ):  # Python's operators cannot take out=
+        return getattr(np, step.op.name)
+    return step.op and step.op.forward
 
 
 def numpy_name(function: Any) -> str | None:
-    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
-        return f"{numpy_name(owner)}.{function.__name__}"
     name = getattr(function, "__name__", "")
     for module, prefix in ((np, "np"), (np.linalg, "np.linalg")):
         if vars(module).get(name) is function:

@@ -23,7 +23,7 @@ from autograd.graph import (
 )
 from autograd.ops import known
 from autograd.program.numbers import PYTHON_NUMBERS, Number, PythonOperator
-from autograd.program.program import Program, Step, constant, draws, form_of
+from autograd.program.program import Program, Step, constant, draws, form_of, order_of
 from autograd.support import writes
 from autograd.support.arrays import copied, is_array_like, real_array
 from autograd.support.assignment import assign_in_place
@@ -87,7 +87,7 @@ class Tracer(Hook):
 
     def _add_input(self, tensor: Any, example: Any) -> None:
         step = self.step_at[tensor.node.time] = Step(None, (), form_of(example), name=tensor.name)
-        self.inputs[step] = tensor
+        self.inputs[step], step.order = tensor, order_of(example)
 
     def program(self, outputs: Sequence[Value]) -> Program:
         results = [self.step_of(x) for x in outputs]
@@ -179,6 +179,7 @@ class Tracer(Hook):
             op, value = _returning_array(op), np.asarray(value)
         op = known.assign if op is assign_in_place() else op
         step = Step(op, tuple(args), form_of(value), {k: copied(v) for k, v in options.items()})
+        step.order = order_of(value)
         if not step.has_effect and not any(map(varies, args)):
             step = constant(value)
         return self._add(step), value

@@ -34,7 +34,10 @@ def steps_to_save(body: Program, carries: int) -> list[Step]:
             saved.append(step)
         elif missing.intersection(step.operands):
             missing.add(step)
-        elif step.op in (known.matmul, known.linear) and step.size <= largest:
-            if step.args[0].shape[-1] >= SHORTEST_SAVED_PRODUCT:
-                saved.append(step)
+        elif _terms_of_product(step) >= SHORTEST_SAVED_PRODUCT and step.size <= largest:
+            saved.append(step)
     return saved
+
+
+def _terms_of_product(step: Step) -> int:
+    return step.args[0].shape[-1] if step.op in (known.matmul, known.linear) else 0

@@ -1,6 +1,5 @@
 """The forms in which courses write gradients: (out, cache) pairs and (loss, gradient)."""
 
-
 import numpy as np
 import pytest
 

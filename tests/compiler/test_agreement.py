@@ -173,3 +173,13 @@ def test_a_primitive_that_draws_inside_scan(compile):
     fast, f = compile(walk(np.random.default_rng(0))), walk(np.random.default_rng(0))
     for _ in range(2):
         np.testing.assert_allclose(fast(np.ones(3)), f(np.ones(3)))
+
+
+def test_results_lie_in_memory_as_numpys_do(compile):
+    def f(x, y):
+        return x * 2, np.tanh(y.transpose(1, 2, 0)), x.T, x.copy(), (x.T @ x).T + 1, y.copy("F")
+
+    x, y = np.asfortranarray(np.arange(12.0).reshape(3, 4)), np.arange(24.0).reshape(2, 3, 4)
+    for ours, right in zip(compile(f)(x, y), f(x, y), strict=True):
+        np.testing.assert_allclose(ours, right)
+        assert ours.strides == right.strides

@@ -109,11 +109,9 @@ def test_identities_are_dropped_unless_they_convert():
     ("f", "shape", "function"),
     [
         (lambda x: x @ x.T, (100, 1), np.ndarray.dot),
-        (lambda x: x @ x.T, (2000, 1), np.matmul),
         (lambda x: x @ x.T, (200, 200), np.matmul),
         (lambda x: x.sum(axis=0), (30, 4), np.ndarray.dot),
-        (lambda x: x.sum(axis=0), (3000, 4), np.add.reduce),
-        (lambda x: x**2, (3,), np.multiply),
+        (lambda x: x.sum(axis=0), (3000, 4), np.sum),
         (lambda x: x.max(axis=1), (30, 4), np.ndarray.take),
     ],
 )

@@ -1,6 +1,11 @@
 /* exp, log and their relatives, written without branches or calls so that the compiler can turn a
    loop over them into vector instructions. program.h includes this for float and for double. */
 
+#define FRACTION_BITS (sizeof(REAL) == 4 ? 23 : 52)
+#define EXPONENT_BIAS (sizeof(REAL) == 4 ? 127 : 1023)
+#define EXP_TERMS (sizeof(REAL) == 4 ? 7 : 13)
+#define LOG_TERMS (sizeof(REAL) == 4 ? 4 : 10)
+
 static inline BITS NAME(to_bits)(REAL x) { return (union { REAL x; BITS bits; }){x}.bits; }
 static inline REAL NAME(from_bits)(BITS bits) { return (union { BITS bits; REAL x; }){bits}.x; }
 
@@ -102,7 +107,3 @@ static inline REAL NAME(vector_logaddexp)(REAL a, REAL b) {
 #undef BITS
 #undef INTEGER
 #undef NAME
-#undef FRACTION_BITS
-#undef EXPONENT_BIAS
-#undef EXP_TERMS
-#undef LOG_TERMS

@@ -1,9 +1,8 @@
 """From a Program to a Python function that calls C."""
 
 import ctypes
-import functools
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import starmap
 from typing import Any
@@ -14,23 +13,19 @@ from autograd.compiler.buffers import inputs_to_overwrite
 from autograd.compiler.float_errors import ERROR_SETTINGS, QUIET
 from autograd.compiler.native import toolchain
 from autograd.compiler.native.fusion import ALIGNMENT, fuse, lay_out, shared_buffers
-from autograd.compiler.native.lowering import Lowering, NotForC, array_for
-from autograd.compiler.native.statements import View, new_array
+from autograd.compiler.native.lowering import Lowering, NotForC, array_for, dtype_of
+from autograd.compiler.native.statements import View
 from autograd.compiler.native.writer import C_TYPES, ProgramWriter
 from autograd.program.program import Program, example_of
 
 SCRATCH_BYTES = toolchain.defined("SCRATCH_BYTES")
 MOST_STEPS, MOST_LINES = 6000, 12_000  # the compiler needs about five seconds for these
-SMALLEST_TRANSPOSED = 4096  # entries; it is quicker to copy a smaller array than to compile again
 
 
 class Translation:
-    """A program as C, with all that is needed to call it.
+    """A program as C, with all that is needed to call it."""
 
-    The inputs at the positions in `transposed` will be given as their transposes.
-    """
-
-    def __init__(self, program: Program, name: str, transposed: Collection[int] = ()) -> None:
+    def __init__(self, program: Program, name: str) -> None:
         if len(program.steps) + len(program.inputs) > MOST_STEPS:
             raise _too_long(f"{len(program.steps):,} steps")
         # A constant like 3 or "text" is returned as it is.
@@ -38,11 +33,8 @@ class Translation:
         self.plain_outputs = [(i, step.example) for i, step in plain.items()]
         outputs = [step for i, step in enumerate(program.outputs) if i not in plain]
         self.program = program = replace(program, outputs=outputs)
-        self.inputs = [array_for(step.example) for step in program.inputs]
-        for i in transposed:
-            shape, dtype = self.inputs[i].shape, self.inputs[i].dtype
-            self.inputs[i] = new_array(shape[::-1], dtype).moved(np.transpose)
-        self.outputs = [array_for(step.example) for step in program.outputs]
+        self.inputs = [array_for(step.example, step.order) for step in program.inputs]
+        self.outputs = [array_for(step.example, step.order) for step in program.outputs]
         self.written = [program.inputs.index(step) for step in program.writes]
 
         lowering = Lowering()
@@ -134,19 +126,22 @@ def _too_long(length: str) -> NotForC:
     )
 
 
-def as_function(
-    program: Program, name: str, transposed: Collection[int] = ()
-) -> tuple[Callable[..., list[Any]], str]:
-    translation = Translation(program, name, transposed)
+def as_function(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
+    translation = Translation(program, name)
     library = toolchain.load_program(translation.source)
     for kind in translation.product_types:
         toolchain.load_product(kind)
     address = ctypes.addressof(ctypes.c_char.in_dll(library, "program"))
     prototype = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_object)
     call_program = prototype(("call_program", toolchain.load_runtime()))
-    forms = [(view.shape, view.dtype) for view in translation.outputs]
-    examples = [step.example for step in translation.program.outputs]
-    numbers = [i for i, example in enumerate(examples) if not isinstance(example, np.ndarray)]
+    # C sees each array with its axes in the order that they have in memory.
+    turned = [(i, step.order) for i, step in enumerate(program.inputs) if step.order]
+    results = translation.program.outputs
+    forms = [([x.shape[i] for i in x.order] or x.shape, dtype_of(x.example)) for x in results]
+    turned_back = [(i, np.argsort(x.order).tolist()) for i, x in enumerate(results) if x.order]
+    numbers = [
+        (i, type(x.example)) for i, x in enumerate(results) if not isinstance(x.example, np.ndarray)
+    ]
     spare: list[Workspace] = []  # each call that is under way has a workspace of its own
 
     def function(*inputs: Any) -> list[Any]:
@@ -154,25 +149,22 @@ def as_function(
             workspace = spare.pop()
         except IndexError:
             workspace = Workspace(translation)
+        for i, order in turned:
+            inputs = (*inputs[:i], inputs[i].transpose(order), *inputs[i + 1 :])
         outputs = [*starmap(np.empty, forms)]
         rest = (*outputs, workspace.memory, workspace.run_in_numpy)
         try:
             if call_program(address, inputs + rest):
-                if not transposed and (flipped := tuple(_large_and_transposed(inputs))):
-                    turned = [x.T if i in flipped else x for i, x in enumerate(inputs)]
-                    return variant(flipped)(*turned)
                 on_copies(inputs, rest)
         finally:
             spare.append(workspace)
-        for i in numbers:
-            outputs[i] = type(examples[i])(outputs[i][()])
+        for i, order in turned_back:
+            outputs[i] = outputs[i].transpose(order)
+        for i, kind in numbers:
+            outputs[i] = kind(outputs[i][()])
         for i, value in translation.plain_outputs:
             outputs.insert(i, value)
         return outputs
-
-    @functools.cache
-    def variant(flipped: tuple[int, ...]) -> Callable[..., list[Any]]:
-        return as_function(program, name, flipped)[0]
 
     def on_copies(inputs: Sequence[Any], rest: tuple[Any, ...]) -> None:
         """C needs each array as one aligned block."""
@@ -186,10 +178,3 @@ def as_function(
             inputs[i][...] = copies[i]
 
     return function, translation.source
-
-
-def _large_and_transposed(inputs: Sequence[Any]) -> Iterator[int]:
-    """A pandas table, for one, keeps its numbers column by column."""
-    for i, x in enumerate(inputs):
-        if np.size(x) >= SMALLEST_TRANSPOSED and np.isfortran(x):
-            yield i

@@ -62,8 +62,9 @@ def dtype_of(example: Any) -> np.dtype[Any]:
     return dtype
 
 
-def array_for(example: Any) -> View:
-    return new_array(np.shape(example), dtype_of(example))
+def array_for(example: Any, order: Sequence[int] = ()) -> View:
+    shape, axes = np.shape(example), order or range(np.ndim(example))
+    return new_array([shape[axis] for axis in axes], dtype_of(example)).along(shape, axes)
 
 
 def as_view(value: Any, dtype: Any = None) -> View:

@@ -6,12 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.native.lowering import (
-    Lowering,
-    NoForm,
-    as_view,
-    form,
-)
+from autograd.compiler.native.lowering import Lowering, NoForm, as_view, form
 from autograd.compiler.native.statements import Assignment, Loop, Product, Routine, View, new_array
 from autograd.compiler.native.toolchain import core_count, defined
 from autograd.ops import known

@@ -8,20 +8,12 @@
 #define BITS uint32_t
 #define INTEGER int32_t
 #define NAME(name) name##f
-#define FRACTION_BITS 23
-#define EXPONENT_BIAS 127
-#define EXP_TERMS 7
-#define LOG_TERMS 4
 #include "functions.h"
 
 #define REAL double
 #define BITS uint64_t
 #define INTEGER int64_t
 #define NAME(name) name
-#define FRACTION_BITS 52
-#define EXPONENT_BIAS 1023
-#define EXP_TERMS 13
-#define LOG_TERMS 10
 #include "functions.h"
 
 /* A loop long enough for vector instructions. Everything that it calls is inlined into it. */
