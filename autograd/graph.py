@@ -71,6 +71,7 @@ class Node(engine.graph.Node):
     name: str | None = None
     retains_grad = False  # whether backward fills in .grad although this is not a leaf
     layout: Array | None = None  # the array that it stands for, if that lies differently in memory
+    used_grad: Any = None  # the .grad that an optimiser stepped with, until .grad is assigned
     handle: Any = None  # a weak reference to its Tensor, so that there is no cycle
 
 

@@ -180,7 +180,7 @@ class Tensor(Protocols):
             value = np.require(value, self.dtype, "W")
             if value.shape != self.shape:
                 raise ValueError(f".grad must have shape {self.shape}, not {value.shape}")
-        self._node.grad = value
+        self._node.grad, self._node.used_grad = value, None
 
     def item(self, *position: Any) -> Any:
         """One entry, as a Python number. Inside `grad`, that number keeps its gradient."""

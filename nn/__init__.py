@@ -5,27 +5,29 @@ from nn.convolution import Conv2d, MaxPool2d
 from nn.datasets import Dataset, load_dataset
 from nn.evaluation import accuracy, predict, predict_proba
 from nn.files.checkpoint import load, load_model, save
-from nn.fitting.diagnosis import DivergenceError
 from nn.fitting.loop import fit
 from nn.fitting.steps import compile_step
 from nn.history import History
 from nn.layers import (
+    GELU,
     MLP,
     Dropout,
     Embedding,
     Flatten,
+    LeakyReLU,
     Linear,
     ReLU,
     Sequential,
     Sigmoid,
+    SiLU,
     Softmax,
     Softplus,
     Tanh,
 )
 from nn.losses import binary_cross_entropy_with_logits, cross_entropy, log_loss, mse_loss
-from nn.module import Buffer, Module, Parameter
+from nn.module import Buffer, Module, Parameter, functional_call
 from nn.normalization import BatchNorm1d, LayerNorm, Standardize
-from nn.optim import SGD, Adam, AdamW, Optimizer, clip_grad_norm
+from nn.optim import SGD, Adam, AdamW, DivergenceError, Optimizer, clip_grad_norm
 
 __all__ = [
     "Adam",
@@ -38,8 +40,10 @@ __all__ = [
     "Dropout",
     "Embedding",
     "Flatten",
+    "GELU",
     "History",
     "LayerNorm",
+    "LeakyReLU",
     "Linear",
     "MLP",
     "MaxPool2d",
@@ -49,6 +53,7 @@ __all__ = [
     "ReLU",
     "SGD",
     "Sequential",
+    "SiLU",
     "Sigmoid",
     "Softmax",
     "Softplus",
@@ -60,6 +65,7 @@ __all__ = [
     "compile_step",
     "cross_entropy",
     "fit",
+    "functional_call",
     "load",
     "load_dataset",
     "load_model",

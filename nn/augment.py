@@ -129,4 +129,4 @@ def _has_channels_last(x: Array, given: bool | None) -> bool:
             f"in images of shape {x.shape}, the channels could be first or last: pass "
             "channels_last=False or channels_last=True"
         )
-    return is_last
+    return bool(is_last)

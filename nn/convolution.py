@@ -13,8 +13,8 @@ from numpy.typing import DTypeLike
 
 from autograd import Value
 from nn.inputs import as_floats, check_count, in_dtype
-from nn.layers import Layer, Seed
-from nn.module import Parameter
+from nn.layers import Seed
+from nn.module import Layer, Parameter
 
 Size: TypeAlias = int | tuple[int, int]  # one number for both axes, or (height, width)
 
@@ -141,7 +141,12 @@ class MaxPool2d(Sliding):
         """With ceil_mode, a last window that starts inside the image may reach past its edge."""
         padding, stride = self.padding[axis], self.stride[axis]
         extra = (span - length - 2 * padding) % stride
-        return padding, padding + extra * (self.ceil_mode and padding + extra < span)
+        after = padding + extra if self.ceil_mode and padding + extra < span else padding
+        starts = np.arange(-padding, length + after - span + 1, stride)
+        places = starts[:, None] + np.arange(0, span, self.dilation[axis])
+        if not ((places >= 0) & (places < length)).any(axis=1).all():
+            raise ValueError(f"a window of {self!r} meets only padding: use less dilation")
+        return padding, after
 
     def forward(self, x: Value) -> Value:
         x = as_floats(x, "the input")

@@ -1,16 +1,18 @@
 """Use a model on data: in eval mode, in chunks, and without recording a graph."""
 
-import copy
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from autograd import Array, no_grad, sigmoid, softmax
+from autograd import Array, Tensor, linear, no_grad, sigmoid, softmax
+from autograd.backprop import history
+from autograd.graph import switched
 from nn.fitting.labels import encode
 from nn.inputs import as_examples, is_one_hot, is_yes_or_no, with_columns
-from nn.layers import Embedding, Linear, Sequential
+from nn.layers import Embedding, Linear, Sequential, known_columns
 from nn.losses import TargetError, class_target
 from nn.module import Module, Task
 from nn.normalization import Standardize
@@ -19,7 +21,13 @@ ROWS_AT_ONCE = 1024  # bounds the memory that the hidden layers take
 
 
 def predict(model: Module, x: Any) -> Array:
-    """For each row of x, its label as `fit` was given them or, for a regression, its values."""
+    """For each row of x, its label as `fit` was given them or, for a regression, its values.
+
+    A model that you trained in a loop of your own may need `model.task_` to be set first.
+
+    >>> predict(nn.Sequential(nn.Softmax()), [[0.0, 5.0], [2.0, 1.0]])
+    array([1, 0])
+    """
     numbers: Array = predict_numbers(model, as_inputs(model, x))
     is_labelled = model.classes_ is not None and model.task_ != "regression"
     return np.asarray(model.classes_)[numbers] if is_labelled else numbers
@@ -27,7 +35,7 @@ def predict(model: Module, x: Any) -> Array:
 
 def predict_numbers(model: Module, x: Array) -> Any:
     outputs = outputs_of(model, x)
-    task = _task(model, x, outputs)
+    task = model.task_ or _task_shown(model, x, outputs)
     if task == "regression":
         shape = () if model.target_shape_ is None else model.target_shape_.tolist()
         return outputs.reshape(-1, *shape) if outputs[0].size == np.prod(shape) else outputs
@@ -45,7 +53,7 @@ def predict_proba(model: Module, x: Any) -> Array:
         raise ValueError("this model was trained as a regression, so use nn.predict for its values")
     x = as_inputs(model, x)
     p = outputs_of(model, x)
-    is_ready = _gives_probabilities(model, x, p)
+    is_ready = gives_probabilities(model, x, p)
     with np.errstate(under="ignore"):
         if model.task_ != "binary" and p.size > len(p):
             is_ready = is_ready and (model.task_ is None or np.allclose(p.sum(-1), 1, atol=1e-3))
@@ -84,42 +92,50 @@ def _has_several_labels(model: Module, y: Array) -> bool:
     return is_yes_or_no(y) and (model.task_ == "binary" or not is_one_hot(y))
 
 
-def _task(model: Module, x: Array, outputs: Array) -> Task:
-    """What `fit` found, or else a guess."""
-    if model.task_ is not None:
-        return model.task_
-    if outputs.size > len(x):
-        return "multiclass"
-    return "binary" if _gives_probabilities(model, x, outputs) else "regression"
+def _task_shown(model: Module, x: Array, outputs: Array) -> Task:
+    """The task of a model that `fit` did not train. One plain number is returned as it is."""
+    is_probability = gives_probabilities(model, x, outputs)
+    if outputs.size == len(x):
+        return "binary" if is_probability or model.classes_ is not None else "regression"
+    if model.classes_ is None and not (is_probability and np.allclose(outputs.sum(-1), 1, 0, 1e-3)):
+        raise ValueError(
+            "this model was not trained by fit, so say what its outputs mean: set model.task_ to "
+            '"multiclass" for class scores, "binary" for a yes or no each, or "regression"'
+        )
+    return "multiclass"
 
 
 def _says_yes(model: Module, x: Array, outputs: Array) -> Array:
-    aims_at_0_and_1 = model.task_ == "regression" or _gives_probabilities(model, x, outputs)
+    aims_at_0_and_1 = model.task_ == "regression" or gives_probabilities(model, x, outputs)
     return outputs > (0.5 if aims_at_0_and_1 else 0)
 
 
-def _gives_probabilities(model: Module, x: Array, outputs: Array) -> bool:
-    """Whether the outputs are from 0 to 1 by construction, as after a sigmoid in any spelling.
+def gives_probabilities(model: Module, x: Array, outputs: Array) -> bool:
+    """Whether the model ends in a sigmoid or a softmax, in any spelling.
 
-    Scores may lie in that range by chance. They leave it when a copy is given huge weights.
+    Scores may lie between 0 and 1 by chance. So the end of the graph, after the last linear
+    layers, is computed again from numbers far above and below 0.
     """
-
-    def in_range(values: Array) -> bool:
-        return not ((values < 0) | (values > 1)).any()
-
-    if not in_range(outputs):
+    if ((outputs < 0) | (outputs > 1)).any():
         return False
-    twin = model
-    with suppress(TypeError):  # it may hold something that cannot be copied
-        twin = copy.deepcopy(model)
-    originals = set(model.parameters())  # the copy shares any that a function holds
-    weights = [(p, p.data) for p in twin.parameters() if p not in originals]
-    rng, x = np.random.default_rng(0), x[:8]
-    with np.errstate(all="ignore"):
-        for _ in range(16):
-            for p, values in weights:
-                p.data = ((values + rng.normal()) * rng.normal(0, 1000)).astype(p.dtype)
-            if not in_range(outputs_of(twin, x if weights else x * rng.normal(0, 1000))):
+    is_frozen = not any(p.requires_grad for p in model.parameters())
+    with evaluating(model), switched(recording=True), np.errstate(all="ignore"):
+        end = model(Tensor(x[:8], requires_grad=True) if is_frozen else x[:8])
+        if not getattr(end, "requires_grad", False):
+            raise ValueError(
+                "this model's output has no graph, which would show if it is a probability. Use "
+                "model(x) itself, or give the weights of its last layer requires_grad=True."
+            )
+        for size in -30, 30:
+            values: dict[int, Any] = {}
+            for i, node in enumerate(history([end.node])):
+                if node.op in (None, linear):
+                    far = size * np.cos(i + np.arange(node.value.size))
+                    values[id(node)] = far.reshape(node.value.shape)
+                else:
+                    inputs = map(values.get, map(id, node.inputs), node.values)
+                    values[id(node)] = node.op.forward(*inputs, **node.options)
+            if ((values[id(end.node)] < 0) | (values[id(end.node)] > 1)).any():
                 return False
     return True
 
@@ -127,8 +143,13 @@ def _gives_probabilities(model: Module, x: Array, outputs: Array) -> bool:
 def outputs_of(model: Module, x: Array) -> Array:
     """The model's own output for every row of x."""
     with evaluating(model):
-        parts = [np.atleast_1d(np.asarray(model(x[chunk]))) for chunk in chunks(len(x))]
-    outputs = np.concatenate(parts)
+        parts = [model(x[chunk]) for chunk in chunks(len(x))]
+    if isinstance(parts[0], tuple | list | dict):
+        raise ValueError(
+            "this model returns several outputs. Choose one, as in "
+            "nn.Sequential(model, lambda outputs: outputs[0])."
+        )
+    outputs = np.concatenate([np.atleast_1d(np.asarray(part)) for part in parts])
     if len(outputs) != len(x):
         raise ValueError(
             f"x of shape {x.shape} gave an output of shape {outputs.shape}: the model must "
@@ -153,22 +174,28 @@ def evaluating(model: Module) -> Iterator[None]:
         yield
 
 
+# For each module that is in use, the modes to put back. Threads share these stacks, so the mode
+# from before the first thread comes back only when the last thread is done.
+_earlier_modes: dict[int, list[bool]] = {}
+_lock = threading.RLock()
+
+
 @contextmanager
 def in_mode(model: Module, training: bool) -> Iterator[None]:
-    before = [(module, module.training) for module in model.modules()]
-    model.train(training)
+    """Put the model in training or eval mode inside a `with` block."""
+    modules = model.modules()
+    with _lock:
+        for module in modules:
+            _earlier_modes.setdefault(id(module), []).append(module.training)
+        model.train(training)
     try:
         yield
     finally:
-        for module, was_training in before:
-            module.training = was_training
-
-
-def known_columns(model: Any) -> Array | None:
-    """The names of the columns that the model, or else its first layer, was made for."""
-    while getattr(model, "columns_", None) is None and isinstance(model, Sequential) and len(model):
-        model = model[0]
-    return getattr(model, "columns_", None)
+        with _lock:
+            for module in modules:
+                module.training = _earlier_modes[id(module)].pop()
+                if not _earlier_modes[id(module)]:
+                    del _earlier_modes[id(module)]
 
 
 def as_inputs(model: Module, x: Any, what: str = "x") -> Array:

@@ -25,8 +25,10 @@ def as_numbers(data: Any, what: str) -> Value:
         raise ValueError(f"{what} is ragged: give every row the same length") from error
     if array.dtype.kind in "fiub":
         return array
+    if array.dtype.kind in "mM":
+        raise ValueError(f"{what} holds dates or times: turn them into numbers, such as days")
     entries = np.asarray(data, object)
-    if not all_numbers(entries):
+    if not all(issubclass(kind, NUMBER) for kind in set(map(type, entries.flat))):
         position, entry = next(x for x in np.ndenumerate(entries) if not isinstance(x[1], NUMBER))
         raise ValueError(
             f"{what} has {reprlib.repr(entry)}{place(data, position)}, which is not a real "
@@ -47,10 +49,6 @@ def _cure(entry: Any, position: tuple[int, ...]) -> str:
 
 def is_missing(entry: Any) -> bool:
     return not isinstance(entry, str) and str(entry) in ("None", "nan", "<NA>", "NaT")
-
-
-def all_numbers(entries: Array) -> bool:
-    return all(issubclass(kind, NUMBER) for kind in set(map(type, entries.flat)))
 
 
 def refuse_masked(data: Any, what: str) -> None:

@@ -1,6 +1,5 @@
 """The layers of a multilayer perceptron, and two that prepare its input."""
 
-import inspect
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,30 +10,26 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 import autograd
-from autograd import Value, primitive
-from nn.inputs import as_indices, as_numbers, check_count, in_dtype, with_columns
-from nn.module import Module, Parameter
+from autograd import Array, Value, primitive
+from nn.inputs import as_floats, as_indices, as_numbers, check_count, in_dtype, with_columns
+from nn.module import Layer, Module, Parameter
 
 Seed: TypeAlias = int | np.random.Generator | None
 
 
-class Layer(Module):
-    """A built-in layer. It keeps each argument of its constructor as an attribute."""
-
-    def arguments(self) -> dict[str, Any]:
-        """The arguments that would build this layer again, apart from its weights."""
-        ours = next(c for c in type(self).__mro__ if c.__module__.startswith("nn."))
-        names = inspect.signature(ours).parameters.keys() - {"x", "dim", "dtype", "rng"}
-        values = {name: value for name, value in vars(self).items() if name in names}
-        return values | ({"bias": values["bias"] is not None} if "bias" in values else {})
-
-    def __repr__(self) -> str:
-        arguments = ", ".join(f"{name}={value}" for name, value in self.arguments().items())
-        return f"{type(self).__name__}({arguments})"
-
-
 class Linear(Layer):
-    """W x + b, for one example or a batch. The weight has shape (out_features, in_features)."""
+    """W x + b, for one example or a batch. The weight has shape (out_features, in_features).
+
+    Args:
+        in_features: the length of x.
+        out_features: the length of the result.
+        bias: False leaves out b.
+        dtype: of the weights. An input that needs no gradient is cast to it.
+        rng: a seed or a NumPy Generator, for the starting weights.
+
+    >>> Linear(3, 2, rng=0)(np.ones((5, 3))).shape
+    (5, 2)
+    """
 
     def __init__(
         self,
@@ -66,26 +61,85 @@ class Linear(Layer):
 
 
 class ReLU(Layer):
+    """max(x, 0)."""
+
     def forward(self, x: Value) -> Value:
         return autograd.relu(x)
 
 
 class Sigmoid(Layer):
+    """1 / (1 + exp(-x))."""
+
     def forward(self, x: Value) -> Value:
         return autograd.sigmoid(x)
 
 
 class Tanh(Layer):
+    """tanh(x)."""
+
     def forward(self, x: Value) -> Value:
         return np.tanh(x)
 
 
 class Softplus(Layer):
+    """log(1 + exp(beta x)) / beta, or x itself where beta x is above a given threshold."""
+
+    beta, threshold = 1.0, math.inf
+
+    def __init__(self, beta: float = 1.0, threshold: float = math.inf) -> None:
+        if (beta, threshold) != (self.beta, self.threshold):  # saved files leave out the defaults
+            self.beta, self.threshold = float(beta), float(threshold)
+
     def forward(self, x: Value) -> Value:
-        return autograd.softplus(x)
+        x, beta = as_numbers(x, "the input"), self.beta
+        out = autograd.softplus(x) if beta == 1 else autograd.softplus(beta * x) / beta
+        return out if self.threshold == math.inf else np.where(beta * x > self.threshold, x, out)
+
+
+class LeakyReLU(Layer):
+    """x where it is positive, and negative_slope * x elsewhere."""
+
+    def __init__(self, negative_slope: float = 0.01) -> None:
+        self.negative_slope = float(negative_slope)
+
+    def forward(self, x: Value) -> Value:
+        x = as_numbers(x, "the input")
+        return np.where(x > 0, x, self.negative_slope * x)
+
+
+class SiLU(Layer):
+    """x * sigmoid(x)."""
+
+    def forward(self, x: Value) -> Value:
+        return x * autograd.sigmoid(x)
+
+
+class GELU(Layer):
+    """x times the chance that a normal draw is below x. approximate="tanh" is quicker."""
+
+    def __init__(self, approximate: str = "none") -> None:
+        if approximate not in ("none", "tanh"):
+            raise ValueError(f'approximate must be "none" or "tanh", not {approximate!r}')
+        self.approximate = approximate
+
+    def forward(self, x: Value) -> Value:
+        x = as_floats(x, "the input")
+        if self.approximate == "none":
+            return x * normal_cdf(x)
+        return x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))) / 2
+
+
+normal_cdf = primitive(
+    "normal_cdf",
+    lambda x: np.asarray(np.frompyfunc(math.erfc, 1, 1)(x / -math.sqrt(2)), x.dtype) / 2,
+    lambda g, out, x: g * np.exp(-x * x / 2) / math.sqrt(2 * math.pi),
+    kind="elementwise",
+)
 
 
 class Softmax(Layer):
+    """Turns scores into probabilities that add up to 1 along an axis."""
+
     def __init__(self, axis: int = -1, *, dim: int | None = None) -> None:
         self.axis = axis if dim is None else dim  # dim is PyTorch's name for it
 
@@ -153,6 +207,8 @@ class Dropout(Layer):
     def __init__(self, p: float = 0.5, rng: Seed = None) -> None:
         if not 0 <= p <= 1:
             raise ValueError(f"dropout is a probability, from 0 to 1, not {p}")
+        if isinstance(rng, bool):
+            raise TypeError("Dropout's second argument is a seed, not inplace: write Dropout(p)")
         self.p, self.rng = p, np.random.default_rng(rng)
 
     def forward(self, x: Value) -> Value:
@@ -161,9 +217,6 @@ class Dropout(Layer):
             return x
         kept = uniform(shape=x.shape, rng=self.rng) >= p
         return x * (kept * np.result_type(x.dtype, 1.0).type(1 / (1 - p) if p < 1 else 0))
-
-    def __repr__(self) -> str:
-        return f"Dropout({self.p})"
 
 
 class Sequential(Module):
@@ -198,13 +251,13 @@ class Sequential(Module):
     def __len__(self) -> int:
         return len(self.layers)
 
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(map(repr, self.layers))})"
-
 
 # Each activation with the variance, times the number of inputs, that keeps signals their size.
 ACTIVATIONS: dict[str, tuple[type[Module], float]] = {
     "relu": (ReLU, 2.0),  # passes half of its input
+    "leaky_relu": (LeakyReLU, 2.0),
+    "gelu": (GELU, 2.0),
+    "silu": (SiLU, 2.0),
     "softplus": (Softplus, 2.0),
     "tanh": (Tanh, 1.0),  # has slope 1 at 0
     "sigmoid": (Sigmoid, 16.0),  # has slope 1/4
@@ -212,31 +265,55 @@ ACTIVATIONS: dict[str, tuple[type[Module], float]] = {
 
 
 class MLP(Sequential):
-    """Linear layers of the given sizes with an activation between them. It returns scores."""
+    """Linear layers of the given sizes with an activation between them. It returns scores.
+
+    Args:
+        sizes: from the input to the output. Two sizes give logistic or linear regression.
+        activation: "relu", "leaky_relu", "gelu", "silu", "softplus", "tanh" or "sigmoid", or one
+            of those layers, such as `LeakyReLU(0.2)`.
+        dropout: the share of hidden units that is dropped in training.
+        dtype: of the weights.
+        rng: a seed or a NumPy Generator, for the starting weights and for dropout.
+
+    >>> MLP([4, 8, 3], "gelu")
+    MLP
+      0: Linear(4, 8)
+      1: GELU(approximate=none)
+      2: Linear(8, 3)
+    """
 
     def __init__(
         self,
         sizes: Sequence[int],
-        activation: str = "relu",
+        activation: str | Module = "relu",
         dropout: float = 0.0,
         dtype: DTypeLike = np.float32,
         rng: Seed = None,
     ) -> None:
-        if activation not in ACTIVATIONS:
+        names = [name for name, (kind, _) in ACTIVATIONS.items() if type(activation) is kind]
+        if (name := names[0] if names else str(activation)) not in ACTIVATIONS:
             raise ValueError(f"activation must be one of {list(ACTIVATIONS)}, not {activation!r}")
         if np.ndim(sizes) != 1 or len(sizes) < 2:
             raise ValueError(
                 f"sizes must go from input to output, like [784, 300, 10], not {sizes}"
             )
-        make_activation, variance = ACTIVATIONS[activation]
+        kind, variance = ACTIVATIONS[name]
         rng = np.random.default_rng(rng)
         *hidden, last = (Linear(m, n, dtype=dtype, rng=rng) for m, n in itertools.pairwise(sizes))
         layers: list[Module] = []
         for layer in hidden:
             layer.weight.data *= math.sqrt(3 * variance)  # Linear's own variance is a third
-            layers += [layer, make_activation()]
-            layers += [Dropout(dropout, rng)] if dropout else []
-        if activation == "sigmoid":  # its outputs centre on 1/2, which would saturate the next
+            layers += [layer, kind() if isinstance(activation, str) else activation]
+            if dropout:
+                layers.append(Dropout(dropout, rng))
+        if kind is Sigmoid:  # its outputs centre on 1/2, which would saturate the next
             for layer in [*hidden, last][1:]:
                 layer.bias = Parameter(-layer.weight.data.sum(axis=1) / 2, name="b")
         super().__init__(*layers, last)
+
+
+def known_columns(model: Any) -> Array | None:
+    """The names of the columns that the model, or else its first layer, was made for."""
+    while getattr(model, "columns_", None) is None and isinstance(model, Sequential) and len(model):
+        model = model[0]
+    return getattr(model, "columns_", None)

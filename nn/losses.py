@@ -1,47 +1,89 @@
 """Losses. Each takes predictions and targets, and returns their mean over the examples."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
 
-from autograd import (
-    Array,
-    Value,
-    log_softmax,
-    one_hot,
-    pick,
-    primitive,
-    require,
-    sigmoid,
-    softmax,
-    softplus,
-    weigh,
-    xlogy,
-)
+import autograd
+from autograd import Array, Tensor, Value, log_softmax, one_hot, pick, primitive, softmax, weigh
 from nn.inputs import as_floats, as_indices, as_numbers, in_dtype
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
 
 
-class TargetError(ValueError):
-    """The targets or predictions are not what this loss is defined for."""
+def cross_entropy(
+    scores: Value,
+    target: Value,
+    reduction: Reduction = "mean",
+    label_smoothing: float = 0.0,
+    weight: Any = None,
+    ignore_index: int | None = None,
+) -> Tensor:
+    """-sum(y log softmax(scores)): the loss for choosing one of several classes.
+
+    Args:
+        scores: the model's output, with the classes on the last axis and no softmax applied.
+        target: class numbers, or distributions in the shape of the scores.
+        reduction: "mean" or "sum" over the examples, or "none" for a loss for each.
+        label_smoothing: the share of each target that is spread evenly over all classes.
+        weight: a factor for each class.
+        ignore_index: examples with this label do not count.
+
+    >>> round(cross_entropy(Tensor([[0.0, 0.0]]), [1]).item(), 3)
+    0.693
+    """
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
+    s = _as_scores(scores)
+    if weight is not None or ignore_index is not None:
+        return _weighted(s, target, reduction, label_smoothing, weight, ignore_index)
+    target = class_target(target, s)
+    if label_smoothing:
+        target = _smoothed(target, s, label_smoothing)
+    if target.shape == s.shape:
+        return _cross_entropy_of_distributions(s, target, reduction=reduction)
+    return _cross_entropy_of_labels(s, target, reduction=reduction)
 
 
-def _reduce(losses: Value, reduction: Reduction) -> Value:
+def mse_loss(prediction: Value, target: Value, reduction: Reduction = "mean") -> Tensor:
+    """The square loss, (prediction - target)**2, for a regression.
+
+    >>> mse_loss(Tensor([1.0, 2.0]), [1.0, 4.0]).item()
+    2.0
+    """
+    prediction = as_floats(prediction, "the prediction")
+    return _reduce((prediction - _matched(target, prediction)) ** 2, reduction)
+
+
+def binary_cross_entropy_with_logits(
+    scores: Value, target: Value, reduction: Reduction = "mean"
+) -> Tensor:
+    """-y log p - (1 - y) log(1 - p), where p = sigmoid(scores) and y is from 0 to 1."""
+    s = _as_scores(scores)
+    y = _matched(target, s)
+    if not getattr(y, "requires_grad", False):
+        _require(y, lambda y: (y >= 0) & (y <= 1), "binary targets must be from 0 to 1, not {:g}")
+    return _reduce(_binary(s, y), reduction)
+
+
+def log_loss(probabilities: Value, target: Value, reduction: Reduction = "mean") -> Tensor:
+    """-sum(y log p), for a model that ends in Softmax. The target is as for cross_entropy."""
+    p = as_floats(probabilities, "the probabilities")
+    y = class_target(target, p)
+    message = "log_loss takes probabilities, not {:g}: for scores, use cross_entropy"
+    _require(p, lambda p: ~((p < 0) | (p > 1.001)), message)
+    if y.shape != p.shape:
+        return _reduce(-np.log(pick(p, y)), reduction)
+    return _reduce(-autograd.xlogy(y, p).sum(axis=-1), reduction)
+
+
+def _reduce(losses: Tensor, reduction: Reduction) -> Tensor:
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}')
     if reduction == "none" or losses.ndim == 0:
         return losses
-    if reduction == "sum":
-        return losses.sum()
-    # On a small array, NumPy's mean takes three times as long as its sum.
-    return (
-        losses.sum() / losses.size
-        if type(losses) is np.ndarray and losses.itemsize > 2
-        else losses.mean()
-    )
+    return losses.sum() if reduction == "sum" else losses.mean()
 
 
 def _per_example(g: Value, scores: Value, reduction: Reduction) -> Value:
@@ -51,16 +93,35 @@ def _per_example(g: Value, scores: Value, reduction: Reduction) -> Value:
     return g / (scores.size // scores.shape[-1]) if reduction == "mean" else g
 
 
+@np.errstate(under="ignore")  # a probability may round to 0
+def _loss_of_labels(s: Value, y: Value, reduction: Reduction) -> Value:
+    is_usual = type(s) is type(y) is np.ndarray and s.ndim == 2 and s.size and s.itemsize > 2
+    if not is_usual or reduction != "mean":
+        return -_reduce(pick(log_softmax(s), y), reduction)
+    # The same formula in fewer calls. It keeps the softmax, which the gradient needs too.
+    shifted, places = s - s.max(axis=1, keepdims=True), (np.arange(len(y)), y)
+    powers = np.exp(shifted)
+    totals = np.add.reduce(powers, axis=1)
+    loss = np.add.reduce(np.log(totals) - shifted[places]) / len(y)
+    _latest[:] = loss, powers, totals, places
+    return loss
+
+
+def _gradient_of_labels(g: Value, out: Value, s: Value, y: Value, reduction: Reduction) -> Value:
+    loss, powers, totals, places = _latest
+    if out is loss:
+        difference = powers / totals[:, None]
+        difference[places] -= 1
+    else:
+        difference = softmax(s) - one_hot(y, classes=s.shape[-1], dtype=s.dtype)
+    return difference * _per_example(g, s, reduction)
+
+
+_latest: list[Any] = [None] * 4  # the latest loss of labels, and the parts of its softmax
+
 # Softmax and the logarithm in one operation, because their rules cancel to p - y.
 _cross_entropy_of_labels = primitive(
-    "cross_entropy",
-    lambda s, y, reduction: -_reduce(pick(log_softmax(s), y), reduction),
-    lambda g, out, s, y, reduction: (
-        (softmax(s) - one_hot(y, classes=s.shape[-1], dtype=s.dtype))
-        * _per_example(g, s, reduction)
-    ),
-    None,
-    inline=True,
+    "cross_entropy", _loss_of_labels, _gradient_of_labels, None, inline=True
 )
 _cross_entropy_of_distributions = primitive(
     "cross_entropy",
@@ -71,42 +132,33 @@ _cross_entropy_of_distributions = primitive(
     lambda g, out, s, y, reduction: -log_softmax(s) * _per_example(g, s, reduction),
     inline=True,
 )
+_binary = primitive(
+    "binary_cross_entropy",
+    lambda s, y: weigh(y, autograd.softplus(-s)) + weigh(1 - y, autograd.softplus(s)),
+    lambda g, out, s, y: g * (autograd.sigmoid(s) - y),
+    lambda g, out, s, y: -g * s,
+    kind="elementwise",
+    inline=True,
+)
 
 
-def cross_entropy(
-    scores: Value,
-    target: Value,
-    reduction: Reduction = "mean",
-    label_smoothing: float = 0.0,
-    weight: Any = None,
-    ignore_index: int | None = None,
-) -> Value:
-    """-sum(y log softmax(scores)). The target is class numbers, or distributions like the scores.
-
-    label_smoothing moves that share of each target to the uniform distribution. weight has a
-    factor for each class. Examples whose label is ignore_index do not count.
-    """
-    if not 0 <= label_smoothing <= 1:
-        raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
-    _warn_if_after("softmax", scores, "cross_entropy", "Softmax, or use log_loss")
-    scores = as_floats(scores, "the scores")
-    if weight is not None or ignore_index is not None:
-        return _weighted(scores, target, reduction, label_smoothing, weight, ignore_index)
-    target = class_target(target, scores)
-    if label_smoothing:
-        target = _smoothed(target, scores, label_smoothing)
-    if target.shape == scores.shape:
-        return _cross_entropy_of_distributions(scores, target, reduction=reduction)
-    return _cross_entropy_of_labels(scores, target, reduction=reduction)
+class TargetError(ValueError):
+    """The targets or predictions are not what this loss is defined for."""
 
 
-def _warn_if_after(function: str, scores: Value, loss: str, layer: str) -> None:
-    if getattr(getattr(scores, "op", None), "name", None) == function:
-        warnings.warn(
-            f"{loss} applies {function} itself, and these scores have been through one already. "
-            f"Remove the model's {layer}.",
-            stacklevel=3,
-        )
+NOT_SCORES = (
+    "this loss takes scores, and applies softmax or sigmoid itself, but the model's output has "
+    "been through one already. Remove the model's last Softmax or Sigmoid, or use log_loss."
+)
+
+
+def _as_scores(scores: Value) -> Tensor:
+    node = scores.node if isinstance(scores, Tensor) else None
+    while node and node.inputs and node.op.kind == "routing" and not node.op.variadic:
+        node = node.inputs[0] if type(node.inputs[0]) is type(node) else None  # as in a reshape
+    if node and node.op and node.op.name in ("softmax", "sigmoid"):
+        raise ValueError(NOT_SCORES)
+    return as_floats(scores, "the scores")  # type: ignore[no-any-return]
 
 
 def _smoothed(target: Value, scores: Value, share: float) -> Value:
@@ -117,8 +169,8 @@ def _smoothed(target: Value, scores: Value, share: float) -> Value:
 
 
 def _weighted(
-    scores: Value, target: Value, reduction: Reduction, smoothing: float, weight: Any, ignored: Any
-) -> Value:
+    scores: Any, target: Value, reduction: Reduction, smoothing: float, weight: Any, ignored: Any
+) -> Tensor:
     """As in PyTorch, the mean over labels divides by the sum of their weights."""
     weight = np.ones(scores.shape[-1:]) if weight is None else weight
     weight = in_dtype(weight, scores.dtype, "weight")
@@ -126,60 +178,20 @@ def _weighted(
         raise ValueError(
             f"weight needs a number for each class: shape {scores.shape[-1:]}, not {weight.shape}"
         )
-    target = as_numbers(target, "the target")
+    target, total = as_numbers(target, "the target"), None
     if target.shape == scores.shape and scores.shape[-1:] != (1,):
-        target = _smoothed(class_target(target, scores), scores, smoothing) * weight
-        return _cross_entropy_of_distributions(scores, target, reduction=reduction)
-    counts = np.full(target.shape, True) if ignored is None else target != ignored
-    labels = class_target(np.where(counts, target, 0), scores)
-    counts = counts.reshape(*labels.shape, 1)
-    scores = np.where(counts, scores, 0)  # an ignored row may hold anything, even NaN
-    target = _smoothed(labels, scores, smoothing) * weight * counts
-    if reduction != "mean":
-        return _cross_entropy_of_distributions(scores, target, reduction=reduction)
-    total = (_smoothed(labels, scores, 0) * weight * counts).sum()
-    return _cross_entropy_of_distributions(scores, target, reduction="sum") / (total + (total == 0))
-
-
-def log_loss(probabilities: Value, target: Value, reduction: Reduction = "mean") -> Value:
-    """-sum(y log p), for a model that ends in Softmax. The target is as for cross_entropy."""
-    p = as_floats(probabilities, "the probabilities")
-    y = class_target(target, p)
-    message = "log_loss takes probabilities, not {:g}: for scores, use cross_entropy"
-    _require(p, lambda p: ~((p < 0) | (p > 1.001)), message)
-    if y.shape != p.shape:
-        return _reduce(-np.log(pick(p, y)), reduction)
-    return _reduce(-xlogy(y, p).sum(axis=-1), reduction)
-
-
-def mse_loss(prediction: Value, target: Value, reduction: Reduction = "mean") -> Value:
-    """The square loss, (prediction - target)**2."""
-    prediction = as_floats(prediction, "the prediction")
-    return _reduce((prediction - _matched(target, prediction)) ** 2, reduction)
-
-
-_binary = primitive(
-    "binary_cross_entropy",
-    lambda s, y: weigh(y, softplus(-s)) + weigh(1 - y, softplus(s)),
-    lambda g, out, s, y: g * (sigmoid(s) - y),
-    lambda g, out, s, y: -g * s,
-    kind="elementwise",
-    inline=True,
-)
-
-
-def binary_cross_entropy_with_logits(
-    scores: Value, target: Value, reduction: Reduction = "mean"
-) -> Value:
-    """-y log p - (1 - y) log(1 - p), where p = sigmoid(scores) and y is from 0 to 1."""
-    _warn_if_after("sigmoid", scores, "binary_cross_entropy_with_logits", "Sigmoid")
-    scores = as_floats(scores, "the scores")
-    target = _matched(target, scores)
-    if not getattr(target, "requires_grad", False):
-        _require(
-            target, lambda y: (y >= 0) & (y <= 1), "binary targets must be from 0 to 1, not {:g}"
-        )
-    return _reduce(_binary(scores, target), reduction)
+        target = class_target(target, scores)
+    else:
+        counts = np.full(target.shape, True) if ignored is None else target != ignored
+        target = class_target(np.where(counts, target, 0), scores)
+        counts = counts.reshape(*target.shape, 1)
+        scores = np.where(counts, scores, 0)  # an ignored row may hold anything, even NaN
+        weight = weight * counts
+        if reduction == "mean":
+            reduction, total = "sum", (_smoothed(target, scores, 0) * weight).sum()
+    target = _smoothed(target, scores, smoothing) * weight
+    loss: Tensor = _cross_entropy_of_distributions(scores, target, reduction=reduction)
+    return loss if total is None else loss / (total + (total == 0))
 
 
 def _matched(target: Any, prediction: Value) -> Value:
@@ -197,25 +209,38 @@ def _matched(target: Any, prediction: Value) -> Value:
 
 def class_target(target: Any, scores: Value) -> Value:
     """Distributions in the scores' shape and dtype, or checked class numbers, one for each row."""
-    shape = scores.shape
-    if not shape or not shape[-1]:
+    if not (shape := scores.shape) or not shape[-1]:
         raise TargetError(f"there must be a score for each class, but the shape is {scores.shape}")
     rows, classes = shape[:-1], shape[-1]
     try:
         target = as_numbers(target, "the target")
     except ValueError as error:
         raise TargetError(f"{error}. {_label_advice(classes)}") from None
-    if target.shape == scores.shape and classes > 1:
+    if target.shape == shape and classes > 1:
+        if len(shape) > 2:
+            _require(target, _has_classes_last, CLASSES_FIRST)
         return in_dtype(target, scores.dtype, "the target")
     if target.shape == (*rows, 1):
         target = target.reshape(rows)
     if target.shape != rows:
         raise TargetError(
-            f"scores of shape {scores.shape} need {int(np.prod(rows))} labels "
-            f"from 0 to {classes - 1} "
-            f"or distributions of shape {scores.shape}, but the target has shape {target.shape}"
+            f"scores of shape {shape} need {int(np.prod(rows))} labels from 0 to {classes - 1} "
+            f"or distributions of shape {shape}, but the target has shape {target.shape}"
         )
     return as_indices(target, classes, _refuse_label)
+
+
+CLASSES_FIRST = (
+    "the target adds up to 1 along axis 1, but the classes must be on the last axis. Use "
+    "np.moveaxis(x, 1, -1) on the scores and on the target."
+)
+
+
+def _has_classes_last(y: Value) -> Value:
+    """False if y is distributions along axis 1, and not along the last. Rows of 0 are padding."""
+    last, second = y.sum(axis=-1), y.sum(axis=1)
+    misses = [((abs(total - 1) > 0.01) & (total != 0)).sum() for total in (last, second)]
+    return (misses[0] == 0) | (misses[1] > 0)
 
 
 def _label_advice(classes: int) -> str:
@@ -237,4 +262,4 @@ def _require(values: Value, valid: Callable[[Value], Value], message: str) -> No
     def complain(x: Array) -> NoReturn:
         raise TargetError(message.format(x[~valid(x)].flat[0]))
 
-    require(values, valid=valid, complain=complain)
+    autograd.require(values, valid=valid, complain=complain)

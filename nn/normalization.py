@@ -8,8 +8,7 @@ from numpy.typing import DTypeLike
 
 from autograd import Value, no_grad
 from nn.inputs import as_examples, as_floats, check_count, column_names, in_dtype, with_columns
-from nn.layers import Layer
-from nn.module import Buffer, Parameter
+from nn.module import Buffer, Layer, Parameter
 
 
 class Standardize(Layer):
@@ -20,9 +19,12 @@ class Standardize(Layer):
         x = x[:, None] if x.ndim == 1 else x
         # Not the model's float32, which cannot tell large numbers such as dates apart.
         dtype = np.float32 if x.dtype == np.float32 else np.float64
-        std = np.where(x.min(axis=0) == x.max(axis=0), 1, x.std(axis=0, dtype=np.float64))
-        self.mean = Buffer(x.mean(axis=0, dtype=np.float64), dtype=dtype)
-        self.std = Buffer(std, dtype=dtype)
+        mean, std = x.mean(axis=0, dtype=np.float64), x.std(axis=0, dtype=np.float64)
+        # A column is constant if its entries differ only by rounding, as 0.3 and 0.1 + 0.2 do.
+        rounding = max(2 * float(np.finfo(dtype).eps), 1e-14) * abs(mean)
+        is_constant = x.max(axis=0).astype(float) - x.min(axis=0) <= rounding
+        self.mean = Buffer(mean, dtype=dtype)
+        self.std = Buffer(np.where(is_constant, 1, std), dtype=dtype)
 
     def forward(self, x: Value) -> Value:
         x = as_floats(with_columns(x, self.columns_, "x"), "the input")

@@ -1,30 +1,38 @@
 """Optimisers, with PyTorch's update rules. Like a backward rule, each runs on arrays or Tensors."""
 
 import math
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
-from operator import attrgetter
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from autograd import Array, Tensor, Value, no_grad
+from autograd import Array, Tensor, Value
+from autograd.support.writes import updating
 
-STEPS_BETWEEN_FLUSHES = 32
-BLOCK = 2**15  # so many entries of several arrays fit in the processor's cache together
-
-_data = attrgetter("data")
+Params: TypeAlias = Iterable[Tensor] | Iterable[Mapping[str, Any]]
 
 
 class Optimizer:
-    """Holds the parameters and what is remembered about each. Subclasses write `change`."""
+    """Changes parameters by their gradients. A subclass writes `change`, and maybe `new_state`.
 
-    _settings: tuple[str, ...] = ()  # what `change` reads; a resumed run must have the same
+    Args:
+        params: `model.parameters()`, or groups of them with settings of their own, as in
+            `[{"params": body, "lr": 0.01}, {"params": head, "weight_decay": 0}]`.
+        lr: the learning rate. When it is assigned later, each group's changes in proportion.
+    """
 
-    def __init__(self, params: Iterable[Tensor], lr: float) -> None:
+    _settings: tuple[str, ...] = ()  # what `change` reads; a group may have its own
+    _groups: dict[Tensor, dict[str, Any]] = {}  # the settings that each parameter's group gave
+    _idle_steps, _has_warned = 0, False
+
+    def __init__(self, params: Params, lr: float) -> None:
         if isinstance(params, Tensor) or callable(params):
             raise TypeError("an optimiser takes a list of parameters, such as model.parameters()")
-        given = list(params)
+        self.lr, self._groups, self._steps = lr, {}, 0
+        self.state: dict[Tensor, list[Tensor]] = {}
+        given = [p for x in params for p in (self._add_group(x) if isinstance(x, Mapping) else [x])]
         if not given:
             raise ValueError("the optimiser was given no parameters: pass model.parameters()")
         for p in given:
@@ -34,76 +42,46 @@ class Optimizer:
                     f"an optimiser updates leaf Tensors, such as model.parameters(), not {found}"
                 )
         self.params = list(dict.fromkeys(given))
-        self.lr = lr
-        self.state: dict[Tensor, list[Tensor]] = {}
-        self._steps = 0
 
-    @property
-    def lr(self) -> float:
-        return self._lr
+    def step(self) -> None:
+        """Update every parameter that has a gradient."""
+        self.begin_step()
+        params = [p for p in self.params if p._node.grad is not None]
+        self._warn_of_mistakes(params)
+        for p, data in zip(params, updating(params)):
+            state = updating(self.state[p]) if self._uses_state else ()
+            data -= self._change_of(p, data, p._node.grad, self._lr, *state)
 
-    @lr.setter
-    def lr(self, value: float) -> None:
-        self._lr = _at_least_zero("lr", value)
-
-    def new_state(self, p: Tensor) -> list[Tensor]:
-        """What to remember about a parameter between steps."""
-        return []
+    def zero_grad(self) -> None:
+        """Forget the gradients. Without this, `backward` adds the next ones to them."""
+        for p in self.params:
+            p.grad = None
 
     def change(self, p: Value, grad: Value, lr: Value, *state: Value) -> Value:
         """What to subtract from p. It updates the state in place."""
         raise NotImplementedError(f"{type(self).__name__} needs a change method")
 
-    def zero_grad(self) -> None:
-        for p in self.params:
-            p.grad = None
+    def new_state(self, p: Tensor) -> list[Tensor]:
+        """What to remember about a parameter between steps."""
+        return []
 
-    def step(self) -> None:
-        """Update every parameter that has a gradient."""
-        self.begin_step()
-        is_sgd = type(self) is SGD  # another `change` may need a whole parameter at once
-        for p in self.params:
-            if (grad := p.grad) is None:
-                continue
-            data, state = p.data, map(_data, self.state[p])
-            if is_sgd and data.size > 2 * BLOCK:
-                for rows, their_grad, velocity in _in_blocks(data, grad, *state):
-                    rows -= self.change(rows, their_grad, self._lr, velocity)
-            else:
-                data -= self.change(data, grad, self._lr, *state)
-            p.data = data  # tells any graph that still holds the old values
+    @property
+    def lr(self) -> float:
+        """The learning rate. You can assign it."""
+        return self._lr
 
-    def step_on_tensors(self, grads: Sequence[Value], lr: Value) -> None:
-        """The same update as operations on Tensors, for the compiler to record."""
-        uses_state = getattr(self, "momentum", True)
-        with no_grad():
-            for p, grad in zip(self.params, grads):
-                if grad is not None:
-                    p -= self.change(p, grad, lr, *(self._state_of(p) if uses_state else ()))
-
-    def _state_of(self, p: Tensor) -> list[Tensor]:
-        """A method of its own, so that compiled code checks the state only if it is used."""
-        return self.state[p]
-
-    def snapshot(self) -> dict[Tensor, list[Tensor]]:
-        """A copy of the state, for `restore`."""
-        return {p: [s.detach() for s in state] for p, state in self.state.items()}
-
-    def restore(self, snapshot: dict[Tensor, list[Tensor]]) -> None:
-        """Put the values back into the same Tensors, which compiled steps have hold of."""
-        self._make_missing_state()
-        for p, state in self.state.items():
-            for memory, value in zip(state, snapshot.get(p) or self.new_state(p)):
-                memory.data = value
+    @lr.setter
+    def lr(self, value: float) -> None:
+        self._lr: float = _checked("lr", value)
 
     def state_dict(self) -> dict[str, Array]:
-        """Copies of the state, and of lr and every other attribute that is a number or a pair."""
-        numbers = {name: np.array(value) for name, value in self._numbers().items()}
-        return numbers | {key: memory.data.copy() for key, memory in self._memories().items()}
+        """Copies of the state, the groups' settings, and every attribute that is numbers."""
+        values = self._numbers() | {key: s.data for key, s in self.memories().items()}
+        return {key: np.array(value) for key, value in values.items()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Set all that `state_dict` saved or, if anything does not fit, nothing."""
-        numbers, memories = self._numbers(), self._memories()
+        numbers, memories = self._numbers(), self.memories()
         shapes = {key: np.shape(value) for key, value in (numbers | memories).items()}
         arrays = {key: np.asarray(state[key]) for key in state}
         given = {key: a.shape for key, a in arrays.items() if a.dtype.kind in "fiub"}
@@ -112,31 +90,27 @@ class Optimizer:
                 f"this state is for another optimiser or other parameters: {different[:6]} do "
                 f"not fit this {type(self).__name__}"
             )
-        self.lr = arrays["lr"].item()
-        for name in numbers:
-            value = arrays[name].tolist()
-            setattr(self, name, tuple(value) if isinstance(value, list) else value)
+        for key in numbers:
+            value = tuple(arrays[key].tolist()) if arrays[key].ndim else arrays[key].item()
+            position, _, name = key.rpartition(".")
+            if position:
+                self._groups[self.params[int(position)]][name] = value
+            else:
+                setattr(self, name, value)
         for key, memory in memories.items():
             memory.data = arrays[key].astype(memory.dtype)
 
-    def _numbers(self) -> dict[str, Any]:
-        attributes = {**vars(type(self)), **vars(self), "lr": self.lr}
-        left_out = ("_lr", "_state_version")  # pickles of version 0.1.0 have the second
-        return {
-            name: value
-            for name, value in attributes.items()
-            if _is_numbers(value) and not name.startswith("__") and name not in left_out
-        }
+    def __repr__(self) -> str:
+        settings = [f"{name}={getattr(self, name)}" for name in ("lr", *self._settings)]
+        if self._groups:
+            settings.append(f"groups=[{', '.join(dict.fromkeys(map(str, self._groups.values())))}]")
+        return f"{type(self).__name__}({', '.join(settings)})"
 
-    def _memories(self) -> dict[str, Tensor]:
+    def memories(self) -> dict[str, Tensor]:
+        """The Tensors of `state` themselves, under their keys in the state_dict."""
         self._make_missing_state()
         states = (self.state[p] for p in self.params)
         return {f"{i}.{j}": s for i, state in enumerate(states) for j, s in enumerate(state)}
-
-    def _make_missing_state(self) -> None:
-        if len(self.state) != len(self.params) or self.state.keys() != set(self.params):
-            self.params[:] = dict.fromkeys(self.params)
-            self.state = {p: self.state.get(p) or self.new_state(p) for p in self.params}
 
     def begin_step(self) -> None:
         """Make any state that is missing, and now and then flush what has decayed to nothing.
@@ -145,59 +119,107 @@ class Optimizer:
         """
         self._make_missing_state()
         self._steps += 1
-        if self._steps % STEPS_BETWEEN_FLUSHES == 0 and getattr(self, "momentum", True):
-            for memory in (s.data for state in self.state.values() for s in state):
-                if memory.itemsize > 2:
+        if self._steps % STEPS_BETWEEN_FLUSHES == 0 and self._uses_state:
+            for memory in updating(s for state in self.state.values() for s in state):
+                if memory.itemsize > 2 and memory.dtype.kind == "f":
                     limits = np.finfo(memory.dtype)
                     memory *= np.abs(memory) >= limits.tiny / limits.eps
 
+    def step_on_tensors(self, grads: Sequence[Value], lr: Value) -> None:
+        """The same update as operations on Tensors, for the compiler to record under no_grad."""
+        for p, grad in zip(self.params, grads):
+            if grad is not None:
+                p -= self._change_of(p, p, grad, lr, *(self.state[p] if self._uses_state else ()))
 
-def _in_blocks(*arrays: Array) -> list[list[Array]]:
-    """Views of the same rows of each array, with about BLOCK entries in a view."""
-    count = len(arrays[0])
-    rows = math.ceil(count * BLOCK / arrays[0].size)
-    return [[array[i : i + rows] for array in arrays] for i in range(0, count, rows)]
+    @property
+    def _uses_state(self) -> bool:
+        return type(self) is not SGD or bool(self.momentum or self._groups)
 
+    def _change_of(self, p: Tensor, data: Value, grad: Value, lr: Value, *state: Value) -> Value:
+        """`change`, with the settings of p's group."""
+        if not (group := self._groups.get(p)):
+            return self.change(data, grad, lr, *state)
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self) | group)
+        return twin.change(data, grad, lr * group.get("lr_factor", 1.0), *state)
 
-def _is_numbers(value: Any) -> bool:
-    parts = value if isinstance(value, tuple) and value else [value]
-    return all(isinstance(part, Real | np.bool_) for part in parts)
+    def _add_group(self, group: Mapping[str, Any]) -> list[Tensor]:
+        keys = ["params", "lr", *self._settings]
+        if "params" not in group or not group.keys() <= set(keys):
+            raise ValueError(f'a group has "params" and any of {keys[1:]}, not {list(group)}')
+        settings = {key: _checked(key, group[key]) for key in keys[1:] if key in group}
+        if "lr" in settings:
+            if not self.lr:
+                raise ValueError("a group's lr follows the optimiser's, so that must be above 0")
+            settings["lr_factor"] = settings.pop("lr") / self.lr
+        params = [group["params"]] if isinstance(group["params"], Tensor) else list(group["params"])
+        if not self._groups.keys().isdisjoint(params):
+            raise ValueError("a parameter is in two groups: take it out of one")
+        self._groups |= {p: dict(settings) for p in params}
+        return params
 
+    def _warn_of_mistakes(self, params: list[Tensor]) -> None:
+        """params are those that have a gradient. One step without any may be on purpose."""
+        self._idle_steps = 0 if params else self._idle_steps + 1
+        is_idle = self._idle_steps in (self._steps, 100)
+        mistake = NO_GRADIENT if is_idle and any(p.requires_grad for p in self.params) else None
+        for p in params:
+            node = p._node
+            used, node.used_grad = node.used_grad, node.grad
+            if used is not None and used is not node.grad and used.any():
+                mistake = NO_ZERO_GRAD
+        if mistake and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(mistake, stacklevel=3)
 
-def _at_least_zero(name: str, value: Any) -> float:
-    if not 0 <= value < math.inf:
-        raise ValueError(f"{name} must be a finite number from 0 up, not {value}")
-    return float(value)
+    def _numbers(self) -> dict[str, Any]:
+        values = {**vars(type(self)), **vars(self), "lr": self.lr}
+        for i, p in enumerate(self.params):
+            values |= {f"{i}.{name}": x for name, x in self._groups.get(p, {}).items()}
+        names = [name for name in values if not name.startswith("__") and name not in NOT_SAVED]
+        return {name: values[name] for name in names if _is_numbers(values[name])}
 
-
-def _zeros_like(p: Tensor, name: str) -> Tensor:
-    return Tensor(np.zeros(p.shape, p.dtype), name=name)
+    def _make_missing_state(self) -> None:
+        if len(self.state) != len(self.params) or self.state.keys() != set(self.params):
+            self.params[:] = dict.fromkeys(self.params)
+            self.state = {p: self.state.get(p) or self.new_state(p) for p in self.params}
 
 
 class SGD(Optimizer):
-    """Gradient descent, with momentum and weight decay if asked for."""
+    """Gradient descent, with momentum and weight decay if asked for.
+
+    Args:
+        params: `model.parameters()`, or groups as for `Optimizer`.
+        lr: the learning rate.
+        momentum: the share of the last step that carries on.
+        nesterov: whether to look one step ahead, as Nesterov's momentum does.
+        weight_decay: this times the parameter is added to its gradient.
+
+    >>> w = nn.Parameter(3.0)
+    >>> optimizer = SGD([w], lr=0.25)
+    >>> optimizer.zero_grad()
+    >>> (w * w).backward()
+    >>> optimizer.step()
+    >>> w.item()
+    1.5
+    """
 
     _settings = ("momentum", "nesterov", "weight_decay")
 
     def __init__(
         self,
-        params: Iterable[Tensor],
+        params: Params,
         lr: float,
         momentum: float = 0.0,
         nesterov: bool = False,
         weight_decay: float = 0.0,
     ) -> None:
         super().__init__(params, lr)
-        if nesterov not in (True, False, None):
-            raise ValueError(
-                f"nesterov must be True or False, not {nesterov!r}. PyTorch has dampening in this "
-                "position, and this SGD has none: name the arguments that follow momentum."
-            )
         if nesterov and not momentum:
             raise ValueError("nesterov needs a momentum above 0, such as momentum=0.9")
-        self.momentum = _at_least_zero("momentum", momentum)
-        self.nesterov = bool(nesterov)
-        self.weight_decay = _at_least_zero("weight_decay", weight_decay)
+        self.momentum = _checked("momentum", momentum)
+        self.nesterov = _checked("nesterov", nesterov)
+        self.weight_decay = _checked("weight_decay", weight_decay)
 
     def new_state(self, p: Tensor) -> list[Tensor]:
         return [_zeros_like(p, "velocity")]
@@ -214,24 +236,30 @@ class SGD(Optimizer):
 
 
 class Adam(Optimizer):
-    """Steps along the average gradient, divided by the root of the average squared gradient."""
+    """Steps along the average gradient, divided by the root of the average squared gradient.
+
+    Args:
+        params: `model.parameters()`, or groups as for `Optimizer`.
+        lr: the learning rate.
+        betas: the share of each of the two averages that is kept at each step.
+        eps: added to the root, so that it is never 0.
+        weight_decay: this times the parameter is added to its gradient.
+    """
 
     _settings = ("betas", "eps", "weight_decay")
 
     def __init__(
         self,
-        params: Iterable[Tensor],
+        params: Params,
         lr: float = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0.0,
     ) -> None:
         super().__init__(params, lr)
-        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
-            raise ValueError(f"betas must be two numbers from 0 to just under 1, not {betas}")
-        self.betas = float(betas[0]), float(betas[1])
-        self.eps = _at_least_zero("eps", eps)
-        self.weight_decay = _at_least_zero("weight_decay", weight_decay)
+        self.betas = _checked("betas", betas)
+        self.eps = _checked("eps", eps)
+        self.weight_decay = _checked("weight_decay", weight_decay)
 
     def new_state(self, p: Tensor) -> list[Tensor]:
         return [_zeros_like(p, "mean"), _zeros_like(p, "mean_square"), Tensor(0.0, name="count")]
@@ -260,7 +288,7 @@ class AdamW(Adam):
 
     def __init__(
         self,
-        params: Iterable[Tensor],
+        params: Params,
         lr: float = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
@@ -276,11 +304,12 @@ def clip_grad_norm(
     parameters: Iterable[Tensor] | Tensor,
     max_norm: float,
     norm_type: float = 2.0,
-    error_if_nonfinite: bool = False,
+    error_if_nonfinite: bool = True,
 ) -> float:
     """Scale all gradients by one factor, so that their norm is at most max_norm.
 
-    It returns the norm that they had before.
+    It returns the norm that they had before. If that is NaN or infinite, nothing is changed: it
+    raises DivergenceError or, with error_if_nonfinite=False, leaves the check to you.
     """
     if not (max_norm >= 0 and float(norm_type) > 0):
         raise ValueError(f"max_norm and norm_type must be positive, not {max_norm} and {norm_type}")
@@ -289,8 +318,49 @@ def clip_grad_norm(
     norms = [np.linalg.norm(p.grad.ravel().astype(float), float(norm_type)) for p in params]
     total = float(np.linalg.norm([0.0, *map(float, norms)], float(norm_type)))
     if error_if_nonfinite and not math.isfinite(total):
-        raise RuntimeError(f"the gradients have norm {total}, so they cannot be clipped")
-    if (factor := max_norm / (total + 1e-6)) < 1:
-        for p in params:
-            p.grad = p.grad * factor
+        raise DivergenceError(f"the gradients have norm {total}: lower the learning rate")
+    if max_norm < total + 1e-6 < math.inf:
+        for p in params:  # through the node, so that `step` can still notice a missing zero_grad
+            p.node.grad = np.asarray(p.grad * (max_norm / (total + 1e-6)), p.dtype)
     return total
+
+
+class DivergenceError(FloatingPointError, RuntimeError):
+    """The loss or its gradient blew up. `fit` puts the model and the optimiser back first."""
+
+
+STEPS_BETWEEN_FLUSHES = 32
+NOT_SAVED = ("_lr", "_idle_steps", "_has_warned", "_state_version")  # some pickles have the last
+NO_GRADIENT = (
+    "step() changed nothing, because no parameter has a gradient. Call zero_grad(), then "
+    "loss.backward(), then step(). If you do, the optimiser holds the parameters of another "
+    "model: make a new one from model.parameters()."
+)
+NO_ZERO_GRAD = (
+    "backward() added to gradients that an earlier step() has used already, so the steps grow "
+    "and grow. Call optimizer.zero_grad() after each step, before the next backward()."
+)
+
+
+def _checked(name: str, value: Any) -> Any:
+    """A setting, in the form in which an optimiser keeps it."""
+    if name == "betas":
+        if len(value) != 2 or not all(0 <= beta < 1 for beta in value):
+            raise ValueError(f"betas must be two numbers from 0 to just under 1, not {value}")
+        return float(value[0]), float(value[1])
+    if name == "nesterov":
+        if value not in (True, False, None):  # PyTorch has dampening in this position
+            raise ValueError(f"nesterov must be True or False, not {value}. SGD has no dampening.")
+        return bool(value)
+    if not 0 <= value < math.inf:
+        raise ValueError(f"{name} must be a finite number from 0 up, not {value}")
+    return float(value)
+
+
+def _is_numbers(value: Any) -> bool:
+    parts = value if isinstance(value, tuple) and value else [value]
+    return all(isinstance(part, Real | np.bool_) for part in parts)
+
+
+def _zeros_like(p: Tensor, name: str) -> Tensor:
+    return Tensor(np.zeros(p.shape, p.dtype), name=name)

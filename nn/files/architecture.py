@@ -8,7 +8,7 @@ import numpy as np
 from autograd import Array
 from nn import layers
 from nn.convolution import Conv2d, MaxPool2d
-from nn.module import Module, find
+from nn.module import Layer, Module, find
 from nn.normalization import BatchNorm1d, LayerNorm, Standardize
 
 # For each layer's dotted name, its "type" and, if it is built in, its arguments.
@@ -24,14 +24,15 @@ SHAPES: dict[type[Module], Callable[[Any], Any]] = {
     BatchNorm1d: lambda a: (a["affine"] or a["track_running_stats"]) and [a["num_features"]],
 }
 CONTAINERS = (layers.Sequential, layers.MLP)
-ACTIVATIONS = (layers.ReLU, layers.Sigmoid, layers.Tanh, layers.Softplus, layers.Softmax)
-OTHERS = (layers.Dropout, layers.Flatten, MaxPool2d, Standardize)
+ACTIVATIONS = [kind for kind, _ in layers.ACTIVATIONS.values()]
+OTHERS = (layers.Dropout, layers.Flatten, layers.Softmax, MaxPool2d, Standardize)
 BUILT_IN: dict[str, Any] = {c.__name__: c for c in (*SHAPES, *CONTAINERS, *ACTIVATIONS, *OTHERS)}
+SAME_AS_FUNCTION = {f"your own {name.lower()}": name for name in ("ReLU", "Sigmoid", "Tanh")}
 
 
 def describe(model: Module) -> Description:
     description: Description = {}
-    for name, module in find(model, Module).items():
+    for name, module in find(model, Module, every_path=True).items():
         description.setdefault(name, _describe_one(module))
         if isinstance(module, layers.Sequential):  # it may hold functions, or wrapped layers
             description |= {_join(name, i): _describe_one(x) for i, x in enumerate(module)}
@@ -42,7 +43,7 @@ def _describe_one(layer: Any) -> dict[str, Any]:
     name = getattr(layer, "__name__", type(layer).__name__)
     if BUILT_IN.get(name) is not type(layer):
         return {"type": f"your own {name}"}
-    arguments = layer.arguments() if isinstance(layer, layers.Layer) else {}
+    arguments = layer.arguments() if isinstance(layer, Layer) else {}
     return {"type": name} | {key: np.asarray(value).tolist() for key, value in arguments.items()}
 
 
@@ -60,15 +61,13 @@ def difference(saved: Description, present: Description) -> str | None:
 
 
 def _summary(entry: dict[str, Any] | None) -> str:
-    # Dropout changes no prediction, and users are free to rename their own classes.
-    if (
-        not entry
-        or entry["type"] in ("Dropout", "Sequential", "MLP")
-        or entry["type"] not in BUILT_IN
-    ):
+    kind = entry["type"] if entry else ""
+    kind = SAME_AS_FUNCTION.get(kind, kind)
+    # Dropout and momentum change no prediction, and users are free to rename their own classes.
+    if not entry or kind in ("Dropout", "Sequential", "MLP") or kind not in BUILT_IN:
         return "no built-in layer"
-    arguments = ", ".join(f"{key}={entry[key]}" for key in sorted(entry.keys() - {"type"}))
-    return f"{entry['type']}({arguments})"
+    names = sorted(entry.keys() - {"type", "momentum"})
+    return f"{kind}({', '.join(f'{name}={entry[name]}' for name in names)})"
 
 
 def build(description: Description, state: Mapping[str, Array], name: str = "") -> Module:

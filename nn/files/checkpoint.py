@@ -2,7 +2,6 @@
 
 import json
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,10 +12,12 @@ import numpy as np
 
 from autograd import Array, Tensor
 from autograd.support.files import as_path
-from nn.evaluation import known_columns
+from autograd.support.trees import leaves, map_leaves
 from nn.files.architecture import BUILT_IN, build, describe, difference
 from nn.files.arrays import read_npz, write_npz
-from nn.module import REMEMBERED, Module, find, remembered
+from nn.inputs import show
+from nn.layers import known_columns
+from nn.module import REMEMBERED, Module, find, is_weight, tensors_by_key, walk
 
 VERSION_KEY = "__chalkgrad_format__"
 VERSION = 2
@@ -33,19 +34,22 @@ class Checkpoint:
 
     @classmethod
     def of(cls, model: Module) -> "Checkpoint":
-        tensors = find(model, Tensor)
+        tensors, plain = tensors_by_key(model), plain_arrays(model)
         first_names = {tensor: name for name, tensor in reversed(tensors.items())}
+        known = {name: getattr(model, name) for name in REMEMBERED}
+        known["columns_"] = known_columns(model)
+        extras = {name: _storable(x) for name, x in known.items() if x is not None}
         description = {
             "layers": describe(model),
             "frozen": [name for name, tensor in tensors.items() if not tensor.requires_grad],
-            "shared": {
-                name: first_names[t] for name, t in tensors.items() if first_names[t] != name
-            },
+            "shared": {k: first_names[t] for k, t in tensors.items() if first_names[t] != k},
+            "plain tensors": [name for name, x in plain.items() if isinstance(x, Tensor)],
+            "text for labels": _loses_labels(model),
         }
-        known = remembered(model) | {"columns_": known_columns(model)}
-        extras = {k: np.asarray(v) for k, v in known.items() if v is not None}
-        extras = {k: v.astype(str) if v.dtype.hasobject else v for k, v in extras.items()}
-        return cls(model.state_dict(), extras | {"model": np.array(json.dumps(description))})
+        if len(text := json.dumps(description)) > LONGEST_DESCRIPTION:
+            raise ValueError("this model has too many layers to save: use its state_dict")
+        extras |= {"model": np.array(text), **with_prefix(plain, "plain/")}
+        return cls(model.state_dict(), extras)
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
@@ -69,24 +73,76 @@ class Checkpoint:
         write_npz(path, {VERSION_KEY: np.array(VERSION), **self.weights, **extras})
 
     def description(self, path: Path) -> Any:
-        text = str(self.extras["model"])
-        if len(text) > LONGEST_DESCRIPTION:
-            raise ValueError(
-                f"{path} describes its model in over {LONGEST_DESCRIPTION:,} characters"
-            )
+        if len(text := str(self.extras["model"])) > LONGEST_DESCRIPTION:
+            raise ValueError(f"{path} has a description of over {LONGEST_DESCRIPTION:,} characters")
         with reported_as_damage(path):
             description = json.loads(text)
             difference(description["layers"], {})  # reads every entry that `load` will read
         return description
 
     def put_into(self, model: Module, path: Path) -> None:
+        """Set the weights, the plain arrays and what `fit` learned or, on an error, nothing."""
+        description = self.description(path) if "model" in self.extras else {}
+        known = {name: self.extras.get(name) for name in REMEMBERED} if self.extras else {}
+        if description.get("text for labels") and not np.array_equal(
+            _storable(model.classes_),
+            known.pop("classes_"),  # type: ignore[arg-type]
+        ):
+            raise ValueError(
+                f"{path} has its labels only as text. Build the model, set model.classes_ to the "
+                f"labels {show(self.extras['classes_'])}, then call nn.load(model, path)."
+            )
+        # A plain Tensor is a weight while it needs a gradient, so it may have changed sides.
+        plain, own = take_prefixed(dict(self.extras), "plain/"), tensors_by_key(model)
+        weights = self.weights | {key: plain.pop(key) for key in plain.keys() & own.keys()}
+        plain |= {key: weights.pop(key) for key in weights.keys() & plain_arrays(model).keys()}
         try:
-            model.load_state_dict(self.weights)
+            model.load_state_dict(weights)
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
-        for name in REMEMBERED if self.extras else ():
-            value = self.extras.get(name)
+        _set_plain_arrays(model, plain, description.get("plain tensors", ()))
+        for name, value in known.items():
             setattr(model, name, value if value is None or value.ndim else value.item())
+
+
+def _storable(values: Any) -> Array:
+    """Objects become numbers if they all are, and otherwise text."""
+    array = np.asarray(values)
+    plain = np.array(array.tolist()) if array.dtype.hasobject else array
+    return plain.astype(str) if plain.dtype.hasobject else plain
+
+
+def _loses_labels(model: Module) -> bool:
+    labels = model.classes_
+    return labels is not None and _storable(labels).tolist() != np.asarray(labels).tolist()
+
+
+def plain_arrays(model: Module) -> dict[str, Any]:
+    """The arrays of numbers and the frozen plain Tensors that the model holds, by name."""
+    return {
+        name: x
+        for name, x in walk(model)
+        if (type(x) is np.ndarray or (isinstance(x, Tensor) and not is_weight(x) and x.op is None))
+        and x.dtype.kind in "fiubc"
+        and name.rpartition(".")[2] not in REMEMBERED
+    }
+
+
+def _set_plain_arrays(model: Module, arrays: dict[str, Array], tensors: list[str]) -> None:
+    """An array is replaced and never written to, since it may be a part of the user's data."""
+    own, modules, new = plain_arrays(model), find(model, Module), {}
+    for name, array in arrays.items():
+        owner, _, attribute = name.rpartition(".")
+        if isinstance(old := own.get(name), Tensor):
+            old.data = array
+        elif old is not None:
+            new[id(old)] = array
+        elif owner in modules and not callable(getattr(modules[owner], attribute, None)):
+            setattr(modules[owner], attribute, Tensor(array) if name in tensors else array)
+    for module in modules.values() if new else ():
+        for attribute, held in vars(module).items():
+            if any(id(x) in new for x in leaves(held)):
+                vars(module)[attribute] = map_leaves(lambda x: new.get(id(x), x), held)
 
 
 @contextmanager
@@ -108,9 +164,18 @@ def take_prefixed(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
 
 
 def save(model: Module, path: str | os.PathLike[str]) -> None:
-    """Write the model to exactly this path. A failure leaves any older file as it was."""
+    """Write the model to exactly this path. A failure leaves any older file as it was.
+
+    The file is an .npz with the weights, the model's other arrays, its layers, and what `fit`
+    learned about labels and columns. Open it with `load_model` or `load`.
+    """
     if not isinstance(model, Module):
         raise TypeError(f"save(model, path) takes the model itself, not a {type(model).__name__}")
+    if _loses_labels(model):
+        raise ValueError(
+            "labels can be saved only if they are numbers, text or datetime64. To save them as "
+            "text, first set model.classes_ = model.classes_.astype(str)."
+        )
     Checkpoint.of(model).write(as_path(path))
 
 
@@ -118,12 +183,12 @@ def load(model: Module, path: str | os.PathLike[str]) -> Module:
     """Set the model's weights, classes and columns or, if anything is wrong, nothing."""
     saved = Checkpoint.read(path := as_path(path))
     layers = saved.description(path)["layers"] if "model" in saved.extras else None
-    saved.put_into(model, path)
     if layers and (change := difference(layers, describe(model))):
-        warnings.warn(
-            f"{path} was saved from another model: {change}. nn.load_model builds the saved one.",
-            stacklevel=2,
+        raise ValueError(
+            f"{path} was saved from another model: {change}. nn.load_model builds the saved one. "
+            "To take only the weights, use model.load_state_dict(np.load(path))."
         )
+    saved.put_into(model, path)
     return model
 
 
@@ -132,16 +197,14 @@ def load_model(path: str | os.PathLike[str]) -> Module:
     saved = Checkpoint.read(path := as_path(path))
     advice = "Build the model yourself, then call nn.load(model, path)."
     if "model" not in saved.extras:
-        raise ValueError(
-            f"{path} has weights but no description of the layers (format 1). {advice}"
-        )
+        raise ValueError(f"{path} has only weights, and no layers (format 1). {advice}")
     description = saved.description(path)
     for layer in description["layers"].values():
         if layer["type"] not in BUILT_IN:
             raise ValueError(f"{path} needs {layer['type']}, which is not built in. {advice}")
     with reported_as_damage(path):
         model = build(description["layers"], saved.weights)
-    tensors, modules = find(model, Tensor), find(model, Module)
+    tensors, modules = tensors_by_key(model), find(model, Module)
     if added := sorted(saved.weights.keys() - tensors.keys()):
         raise ValueError(f"{path} has {added[0]}, which no built-in layer has. {advice}")
     with reported_as_damage(path):

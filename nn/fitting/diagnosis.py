@@ -1,23 +1,52 @@
-"""Notice a training run that has gone wrong, and say what is likely to cure it."""
+"""Notice a training run that cannot work or has gone wrong, and say what is likely to cure it."""
 
+import math
 import warnings
 
 import numpy as np
 
-from autograd import Array
-from nn.evaluation import ROWS_AT_ONCE, predict_numbers
-from nn.fitting.batches import Examples
+from autograd import Array, Tensor
+from autograd.backprop import history as nodes_behind
+from autograd.support.trees import leaves
+from nn.evaluation import ROWS_AT_ONCE, chunks, gives_probabilities, in_mode, predict_numbers
+from nn.fitting.data import Examples
 from nn.fitting.run import Run
+from nn.fitting.steps import Loss
+from nn.fitting.validation import loss_of
 from nn.history import History
 from nn.layers import Embedding
+from nn.losses import NOT_SCORES, binary_cross_entropy_with_logits, cross_entropy
 from nn.module import Module
 from nn.normalization import Standardize
+from nn.optim import DivergenceError
 
 LARGE = 20  # numbers beyond it are far from the size of about 1 that starting weights suit
 
 
-class DivergenceError(FloatingPointError, RuntimeError):
-    """The loss blew up. The model and the optimiser are as they were before `fit`."""
+def untrained_loss(model: Module, loss: Loss, parts: list[Examples]) -> float:
+    """The loss on the first part. Every part is measured, since that finds any bad label."""
+    values = [[loss_of(model, loss, part, rows) for rows in chunks(len(part.x))] for part in parts]
+    if not math.isfinite(value := sum(values[0]) / len(values[0])):
+        advice = scale_advice(model, parts[0]) or " Check the weights."
+        raise ValueError(f"the loss is {value} before any training.{advice}")
+    return value
+
+
+def check_graph(model: Module, x: Array, loss: Loss, params: list[Tensor]) -> None:
+    """Refuse a model whose output does not suit the loss, or that hides some of its weights."""
+    with in_mode(model, training=False), np.errstate(all="ignore"):
+        ends = [end for end in leaves(model(x)) if getattr(end, "requires_grad", False)]
+    takes_scores = getattr(loss, "func", loss) in (cross_entropy, binary_cross_entropy_with_logits)
+    if takes_scores and ends and gives_probabilities(model, x, ends[0].data):
+        raise ValueError(NOT_SCORES)
+    known = {p.node for p in [*model.parameters(), *params]}
+    for node in nodes_behind(end.node for end in ends):
+        if node not in known and node.op is None and node.handle and node.handle() is not None:
+            raise ValueError(
+                f"the model uses a weight of shape {node.value.shape} that is not among its "
+                "parameters(), as in a layer inside a lambda, so it would never be trained. Make "
+                "that layer an attribute of the model, or freeze it with requires_grad = False."
+            )
 
 
 def scale_advice(model: Module, data: Examples) -> str:

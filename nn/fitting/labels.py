@@ -5,24 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Array, Tensor
+from autograd import Array
 from nn.inputs import as_examples, is_missing, place, refuse_masked, show
 
 
 def text_labels(y: Any, what: str) -> Array | None:
     """y as an array, if it holds text or other objects. None if it holds numbers."""
-    if isinstance(y, Tensor) or getattr(getattr(y, "dtype", None), "kind", "O") in "fiubc":
+    if (kind := getattr(getattr(y, "dtype", None), "kind", "O")) in "fiubc":
         return None
     refuse_masked(y, what)
-    labels = np.asarray(y, object)
+    labels = np.asarray(y, None if kind in "mM" else object)
     try:
         distinct = set(labels.flat)
     except TypeError:  # ragged rows, which as_examples reports
         return None
     is_number = [isinstance(x, Number | np.bool_) for x in distinct if not is_missing(x)]
-    if all(is_number) or not labels.ndim:
+    if (all(is_number) and kind != "m") or not labels.ndim:
         return None
-    if any(is_number):
+    if any(is_number) and not all(is_number):
         first = next(at for at, x in np.ndenumerate(labels) if not isinstance(x, Number))
         raise ValueError(
             f"{what} mixes numbers with {labels[first]!r}{place(y, first)}: use only numbers or "
@@ -34,11 +34,6 @@ def text_labels(y: Any, what: str) -> Array | None:
     return labels.astype(str) if all(isinstance(x, str) for x in distinct) else labels
 
 
-def are_class_numbers(classes: Array | None) -> bool:
-    """Whether each label is its own class number, so that nothing needs translating."""
-    return classes is None or np.ravel(classes).tolist() == list(range(len(classes)))
-
-
 def find_classes(y: Any, count: int, renumber: bool) -> Array | None:
     """The sorted labels, for a model with this many classes. None if y has no labels to translate.
 
@@ -48,7 +43,7 @@ def find_classes(y: Any, count: int, renumber: bool) -> Array | None:
     categories = getattr(getattr(y, "dtype", None), "categories", None)  # of pandas
     if labels is None:
         numbers = as_examples(y, "y")
-        if numbers.dtype == bool and count == 2:
+        if numbers.dtype == bool and count == 2 and numbers.size == len(numbers):
             return np.array([False, True])
         if not renumber or numbers.size != len(numbers):
             return None
@@ -72,21 +67,25 @@ def find_classes(y: Any, count: int, renumber: bool) -> Array | None:
 
 def encode(y: Any, classes: Array | None, what: str) -> Array:
     """y as numbers. Labels become class numbers; class numbers and distributions stay."""
-    if classes is None or are_class_numbers(classes):
+    if classes is None:
         return as_examples(y, what)
     labels, known = text_labels(y, what), classes
     if labels is None:
         labels = as_examples(y, what)
-        if classes.dtype.kind not in "fiu" or labels.size != len(labels):
+        are_numbers = classes.dtype.kind in "fiu" and labels.size == len(labels)
+        if not are_numbers or classes.tolist() == list(range(len(classes))):
             return labels
+    elif labels.dtype.kind == classes.dtype.kind in "mM":  # the two may have other units
+        known = classes.astype(np.result_type(classes, labels))
+        labels = labels.astype(known.dtype)
     else:
         labels, known = labels.astype(str), classes.astype(str)
-    numbers = {label: i for i, label in enumerate(known.tolist())}
+    numbers = {label: i for i, label in enumerate(known)}
     distinct, positions = np.unique(labels, return_inverse=True)
-    for label in distinct.tolist():
+    for label in distinct:
         if label not in numbers:
             raise ValueError(
-                f"{what} has the label {label!r}, but the model's classes are {show(classes)}. To "
-                "train it on other classes, first set model.classes_ = None."
+                f"{what} has the label {label.item()!r}, but the model's classes are "
+                f"{show(classes)}. To train it on other classes, first set model.classes_ = None."
             )
-    return np.array([numbers[label] for label in distinct.tolist()])[positions]
+    return np.array([numbers[label] for label in distinct])[positions]

@@ -1,33 +1,31 @@
 """The training loop."""
 
-import functools
 import math
 import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 from tqdm.auto import tqdm
 
-from autograd import Array
+from autograd import Array, Tensor
 from autograd.support.files import as_path, check_writable
 from nn.augment import Augment
-from nn.evaluation import in_mode, row_slices
-from nn.fitting.batches import Examples, ignored_label, prepare, weighted
-from nn.fitting.diagnosis import DivergenceError, diverged, warn_if_stuck
-from nn.fitting.run import Run, digest
-from nn.fitting.steps import Loss, compile_step, eager_step
-from nn.fitting.validation import count_held_out, untrained_loss, validate
+from nn.evaluation import as_dataset, row_slices
+from nn.fitting import diagnosis
+from nn.fitting.data import Examples, ignored_label, learn_meaning, weighted, with_weights
+from nn.fitting.run import START_AGAIN, Run, digest
+from nn.fitting.steps import Loss, check_optimizer, compile_step, eager_step, params_of, training
+from nn.fitting.validation import count_held_out, shuffled_rows, validate
 from nn.history import History
 from nn.inputs import check_count
 from nn.layers import Seed
 from nn.losses import cross_entropy
-from nn.module import Module, remembered
+from nn.module import Module, find
 from nn.normalization import BatchNorm1d
-from nn.optim import SGD, Optimizer
+from nn.optim import SGD, DivergenceError, Optimizer
 
 Schedule: TypeAlias = Callable[[float], float]  # share of the run done -> factor on the lr
 
@@ -66,63 +64,113 @@ def fit(
 ) -> History:
     """Train the model on the rows of x and their targets y.
 
-    optimizer: by default SGD with lr 0.05 and momentum 0.9.
-    batch_size: None for total gradient descent, 1 for one example at a time.
-    validation: a pair (x, y), or the share of the rows to hold out.
-    schedule: "cosine", "linear", or a function from the share of the run done to a factor on lr.
-    tol: stop once five epochs in a row fail to lower the training loss by this much.
-    patience: stop after this many epochs with no lower validation loss, and keep the best weights.
-    class_weight: "balanced", a dict by label, or a list. sample_weight: a number for each row.
-    augment: `augment(x, rng)` returns a changed batch to train on.
-    callback: `callback(history)` runs after each epoch, and may return True to stop.
-    checkpoint: a file that is written after each epoch. If it exists the run goes on from it,
-        unless resume is False.
-    compile: True for a step compiled to NumPy, "native" for one compiled to C.
+    Args:
+        model: any Module.
+        x: an array, a list or a DataFrame, with a row for each example.
+        y: labels of any kind, or numbers for a regression.
+        loss: `loss(model(x), y)` gives one number. For a regression, pass `nn.mse_loss`.
+        optimizer: by default SGD with lr 0.05 and momentum 0.9.
+        epochs: passes over the data.
+        batch_size: None for total gradient descent, 1 for one example at a time.
+        validation: a pair (x, y), or the share of the rows of each class to hold out.
+        schedule: "cosine", "linear", or a function from the share done to a factor on lr.
+        tol: stop once five epochs in a row fail to lower the training loss by this much.
+        patience: stop after this many epochs with no lower validation loss, and keep the best.
+        class_weight: "balanced", a dict by label, or a list.
+        sample_weight: a number for each row.
+        augment: `augment(x, rng)` returns a changed batch to train on.
+        callback: `callback(history)` runs after each epoch, and may return True to stop.
+        checkpoint: a file that is written after each epoch. If it exists, the run goes on from it.
+        resume: False starts again, and replaces the checkpoint.
+        rng: a seed or a NumPy Generator, for the order of the rows and for `augment`.
+        progress: whether to show a progress bar.
+        compile: True for a step compiled to NumPy, "native" for one compiled to C.
+
+    >>> model, x = nn.MLP([1, 2], rng=0), [[-2.0], [3.0]]
+    >>> history = fit(model, x, ["cold", "warm"], progress=False)
+    >>> nn.predict(model, x).tolist()
+    ['cold', 'warm']
     """
-    _check_options(epochs, batch_size, schedule, patience, validation)
-    _check_functions(loss=loss, augment=augment, callback=callback)
-    optimizer = _checked_optimizer(model, optimizer, must_save=checkpoint is not None)
-    path = None if checkpoint is None else as_path(checkpoint)
-    if path:
+    check_count("epochs", epochs)
+    check_count("batch_size", 1 if batch_size is None else batch_size)
+    if patience is not None and check_count("patience", patience) and validation is None:
+        raise ValueError("patience watches the validation loss: add validation=0.1, or a pair")
+    if not callable(factor := schedule if callable(schedule) else SCHEDULES.get(schedule)):
+        raise ValueError(f'schedule must be "cosine", "linear" or a function, not {schedule!r}')
+    for name, function in ("loss", loss), ("augment", augment), ("callback", callback):
+        if not callable(function) and (function is not None or name == "loss"):
+            raise TypeError(f"{name} must be a function, not {function!r}")
+    optimizer = optimizer or SGD(model.parameters(), lr=0.05, momentum=0.9)
+    check_optimizer(model, optimizer)
+    if path := None if checkpoint is None else as_path(checkpoint):
         check_writable(path)
-    factor = schedule if callable(schedule) else SCHEDULES[schedule]
-    rng = np.random.default_rng(rng)
-    undo, lr = _undoing(model, optimizer), optimizer.lr
+        if not hasattr(optimizer, "state_dict"):
+            raise TypeError("for a checkpoint, the optimiser needs state_dict and load_state_dict")
+    rng, undo, is_stranger = np.random.default_rng(rng), _undoing(model, optimizer), False
 
     with _on(BaseException, undo):  # what can be refused is refused here, before any training
-        data, held_out = prepare(model, x, y, loss, validation, class_weight, sample_weight)
-        count = 0 if held_out else count_held_out(validation, len(data.x))
+        parts = [Examples(*learn_meaning(model, x, y, loss), ignored_label(loss))]
+        if isinstance(validation, tuple | list) and len(validation) == 2:
+            parts.append(Examples(*as_dataset(model, *validation, "validation "), parts[0].ignored))
+        data, *given = parts = with_weights(model, parts, class_weight, sample_weight)
+        count = 0 if given else count_held_out(validation, len(data.x))
         objective = loss if data.weights is None else weighted(loss)
-        backend = compile if isinstance(compile, str) else "numpy"
-        make_step = functools.partial(compile_step, backend=backend) if compile else eager_step
-        step = make_step(model, objective, optimizer)
-        ceiling = BLOW_UP * max(abs(untrained_loss(model, objective, data, held_out)), 1)
-        rows = rng.permutation(len(data.x)) if count else np.arange(len(data.x))
-        run = Run(model, optimizer, rng, rows, lr, ceiling)
+        ceiling = BLOW_UP * max(abs(diagnosis.untrained_loss(model, objective, parts)), 1)
+        sample = data.batch(slice(0, None, len(data.x) // max(batch_size or len(data.x), 32) or 1))
+        diagnosis.check_graph(model, sample[0], loss, params_of(optimizer))
+        step = eager_step(model, objective, optimizer)
+        if compile:
+            step = compile_step(
+                model, objective, optimizer, "numpy" if compile is True else compile
+            )
+        rows = shuffled_rows(model, data.y, rng) if count else np.arange(len(data.x))
+        run = Run(model, optimizer, objective, sample, rng, rows, lr := optimizer.lr, ceiling)
         if path:
             run.write_to(
-                path, [data, held_out], loss=loss, batch_size=batch_size, held_out=count, tol=tol,
-                patience=patience, augment=augment, **_schedule_settings(factor, epochs),
+                path, [a for part in parts for a in (part.x, part.y, part.weights)], loss=loss,
+                batch_size=batch_size, held_out=count, tol=tol, patience=patience, augment=augment,
+                **_schedule_settings(factor, epochs),
             )  # fmt: skip
-            if resume and path.exists():
-                run.resume(path, epochs)
-        held_out = data.subset(run.rows[:count]) if count else held_out
-
-    batches = _batches(model, len(data.x) - count, batch_size)
-    history, steps = run.history, epochs * len(batches)
-    done = len(history.loss) * len(batches)
-    bar = tqdm(total=steps, initial=done, unit="step", disable=not progress)
-    loop = Loop(step, data, run.rows[count:], batches, augment, lambda n: factor(n / steps), bar)
-    with bar, _on(DivergenceError, undo), run.saved_if_interrupted(), ExitStack() as afterwards:
-        afterwards.callback(setattr, optimizer, "lr", lr)
+            is_stranger = resume and path.exists() and run.resume(path, epochs)
+        held_out = given or ([data.subset(run.rows[:count])] if count else [])
         if run.waits_for_callback:  # an earlier call was stopped by it, or while it ran
             run.ask(callback)
-        while len(history.loss) < epochs and not run.should_stop(patience):
-            with in_mode(model, training=True), np.errstate(all="ignore"):
-                loop.train_one_epoch(run)
-                status = f"epoch {len(history.loss)}, loss {history.loss[-1]:.4g}"
-                if held_out:
-                    status += validate(model, objective, ignored_label(loss), held_out, history)
+        if is_stranger and run.is_over(epochs, patience):
+            raise ValueError(f"{path} is a finished run from other starting weights. {START_AGAIN}")
+
+    has_batch_norm = any(isinstance(layer, BatchNorm1d) for layer in model.modules())
+    size = batch_size or len(data.x)
+    batches = row_slices(len(data.x) - count, size, avoid_single=has_batch_norm and size != 1)
+    history, steps = run.history, epochs * len(batches)
+    bar = tqdm(total=steps, initial=len(history.loss) * len(batches), disable=not progress)
+
+    def train_one_epoch() -> None:
+        began, total, first = time.perf_counter(), 0.0, len(history.loss) * len(batches)
+        order = rng.permutation(run.rows[count:]) if len(batches) > 1 else run.rows[count:]
+        needs_copy = len(batches) > 1 or count or augment
+        for done, batch in enumerate(batches, start=first):
+            x, target = data.batch(order[batch] if needs_copy else batch)
+            optimizer.lr = run.lr * factor(done / steps)
+            value = step(_augmented(x, augment, rng) if augment else x, target)
+            if not -math.inf < value <= run.ceiling:
+                raise diagnosis.diverged(f"the loss reached {value:.3g}", done + 1, run, data)
+            total += value * len(x)
+            bar.update()
+        if not all(np.isfinite(p.data).all() for p in model.parameters()):
+            raise diagnosis.diverged("a weight is no longer finite", done + 1, run, data)
+        history.loss.append(total / len(order))
+        history.lr.append(run.lr * factor(first / steps))
+        history.seconds.append(time.perf_counter() - began)
+
+    with bar, _on(DivergenceError, undo), run.saved_if_interrupted(), ExitStack() as afterwards:
+        afterwards.callback(setattr, optimizer, "lr", lr)
+        afterwards.callback(model.zero_grad)  # a gradient can give away the rows of its batch
+        while not run.is_over(epochs, patience):
+            with training(model, optimizer), np.errstate(all="ignore"):
+                train_one_epoch()
+            status = f"epoch {len(history.loss)}, loss {history.loss[-1]:.4g}"
+            for part in held_out:
+                status += validate(model, objective, part, history)
             bar.set_postfix_str(status, refresh=False)
             history.converged = tol is not None and _has_converged(history.loss, tol)
             if patience:
@@ -130,81 +178,11 @@ def fit(
             run.waits_for_callback = callback is not None
             run.save()
             run.ask(callback)
+        run.save(is_last=True)
     if run.best_weights is not None:
         model.load_state_dict(run.best_weights)
-    warn_if_stuck(model, data, history, untrained=run.ceiling / BLOW_UP)
+    diagnosis.warn_if_stuck(model, data, history, untrained=run.ceiling / BLOW_UP)
     return history
-
-
-@dataclass
-class Loop:
-    """What stays the same from one epoch to the next."""
-
-    step: Callable[[Any, Any], float]
-    data: Examples
-    rows: Array  # those to train on
-    batches: list[slice]
-    augment: Augment | None
-    lr_factor: Callable[[int], float]  # of the number of steps done
-    bar: Any
-
-    def train_one_epoch(self, run: Run) -> None:
-        began, total, history = time.perf_counter(), 0.0, run.history
-        first = len(history.loss) * len(self.batches)
-        order = run.rng.permutation(self.rows) if len(self.batches) > 1 else self.rows
-        needs_copy = len(self.batches) > 1 or len(order) < len(self.data.x) or self.augment
-        for done, batch in enumerate(self.batches, start=first):
-            x, target = self.data.batch(order[batch] if needs_copy else batch)
-            run.optimizer.lr = run.lr * self.lr_factor(done)
-            loss = self.step(_augmented(x, self.augment, run.rng) if self.augment else x, target)
-            if not -math.inf < loss <= run.ceiling:
-                raise diverged(f"the loss reached {loss:.3g}", done + 1, run, self.data)
-            total += loss * len(x)
-            self.bar.update()
-        if not all(np.isfinite(p.data).all() for p in run.model.parameters()):
-            raise diverged("a weight is no longer finite", done + 1, run, self.data)
-        history.loss.append(total / len(order))
-        history.lr.append(run.lr * self.lr_factor(first))
-        history.seconds.append(time.perf_counter() - began)
-
-
-def _batches(model: Module, count: int, batch_size: int | None) -> list[slice]:
-    has_batch_norm = any(isinstance(layer, BatchNorm1d) for layer in model.modules())
-    return row_slices(count, batch_size or count, avoid_single=has_batch_norm and batch_size != 1)
-
-
-def _check_options(
-    epochs: Any, batch_size: Any, schedule: Any, patience: Any, validation: Any
-) -> None:
-    check_count("epochs", epochs)
-    check_count("batch_size", 1 if batch_size is None else batch_size)
-    check_count("patience", 1 if patience is None else patience)
-    if patience and validation is None:
-        raise ValueError("patience watches the validation loss: add validation=0.1, or a pair")
-    if not callable(schedule) and schedule not in SCHEDULES:
-        raise ValueError(f'schedule must be "cosine", "linear" or a function, not {schedule!r}')
-
-
-def _check_functions(**functions: Any) -> None:
-    examples = {"loss": "nn.mse_loss", "augment": "nn.random_shift", "callback": "print"}
-    for name, function in functions.items():
-        if not callable(function) and (function is not None or name == "loss"):
-            raise TypeError(
-                f"{name} must be a function, such as {examples[name]}, not {function!r}"
-            )
-
-
-def _checked_optimizer(model: Module, optimizer: Optimizer | None, must_save: bool) -> Optimizer:
-    optimizer = optimizer or SGD(model.parameters(), lr=0.05, momentum=0.9)
-    if isinstance(optimizer, type | str):
-        raise TypeError(f"optimizer must be like nn.Adam(model.parameters()), not {optimizer!r}")
-    if not set(model.parameters()) & set(getattr(optimizer, "params", model.parameters())):
-        raise ValueError(
-            "the optimiser holds none of this model's parameters: make a new one for it"
-        )
-    if must_save and not hasattr(optimizer, "state_dict"):
-        raise TypeError("for a checkpoint, the optimiser needs state_dict and load_state_dict")
-    return optimizer
 
 
 def _schedule_settings(factor: Schedule, epochs: int) -> dict[str, Any]:
@@ -230,14 +208,16 @@ def _has_converged(losses: list[float], tol: float) -> bool:
 
 def _undoing(model: Module, optimizer: Optimizer) -> Callable[[], None]:
     """A function that puts the model and the optimiser back as they are now."""
-    weights, attributes = model.state_dict(), remembered(model)
-    state = optimizer.snapshot() if isinstance(optimizer, Optimizer) else None
+    memories = optimizer.memories() if isinstance(optimizer, Optimizer) else {}
+    tensors = [*find(model, Tensor).values(), *memories.values()]
+    values = [(tensor, tensor.data.copy(), tensor.requires_grad) for tensor in tensors]
+    attributes = [(owner, dict(vars(owner))) for owner in [*model.modules(), optimizer]]
 
     def undo() -> None:
-        model.load_state_dict(weights)
-        vars(model).update(attributes)
-        if state is not None:
-            optimizer.restore(state)
+        for tensor, data, requires_grad in values:
+            tensor.data, tensor.requires_grad = data, requires_grad
+        for owner, before in attributes:
+            owner.__dict__ = before
 
     return undo
 

@@ -1,10 +1,10 @@
 """All that a training run must remember between epochs, and the checkpoint that holds it."""
 
-import dataclasses
 import functools
 import hashlib
 import json
 import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,23 +13,34 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Array, Tensor
+from autograd import Array, gradients
 from autograd.support.files import remove_partial_files
 from nn.files.architecture import describe
 from nn.files.checkpoint import Checkpoint, reported_as_damage, take_prefixed, with_prefix
-from nn.fitting.batches import Examples
+from nn.fitting.steps import Loss, params_of, training
 from nn.history import History
-from nn.module import Module, find
+from nn.layers import Dropout
+from nn.module import Module, find, functional_call, tensors_by_key
 from nn.optim import Optimizer
 
 # Settings that are kept only as a digest, and how to say that they differ.
-DIGESTED = {"model": "another model", "data": "other data", "schedule": "another schedule"}
+DIGESTED = {
+    "model": "another model",
+    "data": "other data",
+    "schedule": "another schedule",
+    "trained": "an optimiser over other parameters or groups",
+}
+START_AGAIN = "To start again, delete it or choose another file."
 
 
 @dataclass
 class Run:
+    """The state of one call of `fit`."""
+
     model: Module
     optimizer: Optimizer
+    loss: Loss
+    sample: tuple[Array, Any]  # one batch, on which an edit of the model or the loss shows
     rng: np.random.Generator
     rows: Array  # the held-out rows, then those to train on
     lr: float  # before the schedule's factor
@@ -39,6 +50,8 @@ class Run:
     waits_for_callback: bool = False  # which has not yet let the run go past the last epoch
     path: Path | None = None
     settings: dict[str, str] = field(default_factory=dict)  # a checkpoint must have the same
+    start: str = ""  # a digest of the weights that the run began with
+    saved_at: float = 0.0
 
     def keep_if_best(self) -> None:
         losses, best = self.history.validation_loss, self.history.best_epoch
@@ -55,34 +68,38 @@ class Run:
             self.waits_for_callback = answer is True or answer is np.True_
             self.save()
 
-    def should_stop(self, patience: int | None) -> bool:
-        best = self.history.best_epoch
-        has_waited = bool(patience and best and len(self.history.loss) - best >= patience)
-        return has_waited or self.history.converged or self.waits_for_callback
+    def is_over(self, epochs: int, patience: int | None) -> bool:
+        done, best = len(self.history.loss), self.history.best_epoch
+        has_waited = bool(patience and best and done - best >= patience)
+        return done >= epochs or has_waited or self.history.converged or self.waits_for_callback
 
-    def write_to(self, path: Path, data: list[Examples | None], **settings: Any) -> None:
+    def write_to(self, path: Path, arrays: list[Array | None], **settings: Any) -> None:
         """Choose the checkpoint, and note what makes this run the one that it is."""
-        model, optimizer = self.model, self.optimizer
-        tensors = [(k, t.shape, t.dtype, t.requires_grad) for k, t in find(model, Tensor).items()]
-        arrays = [array for part in data if part for array in (part.x, part.y, part.weights)]
+        model, optimizer, tensors = self.model, self.optimizer, tensors_by_key(self.model)
+        kinds = [(key, t.shape, t.dtype, t.requires_grad) for key, t in tensors.items()]
+        keys, groups = {t: key for key, t in tensors.items()}, getattr(optimizer, "_groups", {})
         own = {key: getattr(optimizer, key) for key in ("lr", *getattr(optimizer, "_settings", ()))}
-        self.path = path
+        self.path, self.start = path, digest(*model.state_dict().values())
         remove_partial_files(path)
         self.settings = {
-            "model": digest(describe(model), str(tensors)),
+            "model": digest(describe(model), str(kinds)),
+            "trained": digest(str([(keys.get(p), groups.get(p)) for p in params_of(optimizer)])),
             "data": digest(*arrays, model.classes_, model.columns_),
             "seed": name_of(_chosen_seed(self.rng)),
             **{key: name_of(x) for key, x in ({"optimizer": optimizer} | own | settings).items()},
         }
 
-    def save(self) -> None:
-        if self.path:
+    def save(self, is_last: bool = False) -> None:
+        """The history grows, so a long run of very quick epochs is saved after only some."""
+        is_due = len(self.history.loss) % (len(self.history.loss) // 100 or 1) == 0
+        if self.path and (is_last or is_due or time.monotonic() > self.saved_at + 1):
             self._checkpoint().write(self.path)
+            self.saved_at = time.monotonic()
 
     @contextmanager
     def saved_if_interrupted(self) -> Iterator[None]:
         """Ctrl-C in the first epoch saves the start, since the model in memory has left it."""
-        start = self._checkpoint() if self.path and not self.path.exists() else None
+        start = self._checkpoint() if self.path else None  # refuses a model that cannot be saved
         try:
             yield
         except KeyboardInterrupt:
@@ -91,14 +108,30 @@ class Run:
             raise
 
     def _generators(self) -> list[np.random.Generator]:
-        return [self.rng, *find(self.model, np.random.Generator).values()]
+        return [self.rng, *find(self.model, np.random.Generator, every_path=True).values()]
+
+    def _fingerprint(self) -> list[float]:
+        """The loss on the sample, and two numbers from each gradient. It leaves no trace."""
+        states = [(rng, rng.bit_generator.state) for rng in self._generators()]
+        attributes = [(module, dict(vars(module))) for module in self.model.modules()]
+        with training(self.model, self.optimizer), np.errstate(all="ignore"):
+            params = {key: p for key, p in self.model.named_parameters() if p.requires_grad}
+            value = self.loss(functional_call(self.model, params, self.sample[0]), self.sample[1])
+            grads = [np.ravel(0.0 if g is None else g) for g in gradients(value, params.values())]
+        for rng, state in states:
+            rng.bit_generator.state = state
+        for module, before in attributes:
+            module.__dict__ = before
+        return [value.item(), *(float(n) for g in grads for n in (abs(g).sum(), g.sum()))]
 
     def _checkpoint(self) -> Checkpoint:
         """It is also an ordinary saved model, with the weights that `fit` would end with now."""
         saved = Checkpoint.of(self.model)
         progress = {
             "settings": self.settings,
-            "history": dataclasses.asdict(self.history),
+            "history": vars(self.history),
+            "start": self.start,
+            "fingerprint": self._fingerprint(),
             "numbers": [self.lr, self.ceiling, self.waits_for_callback],
             "random": [rng.bit_generator.state for rng in self._generators()],
         }
@@ -110,31 +143,47 @@ class Run:
             saved.weights = self.best_weights
         return saved
 
-    def resume(self, path: Path, epochs: int) -> None:
-        """Go on from a checkpoint, unless it is from another run."""
+    def resume(self, path: Path, epochs: int) -> bool:
+        """Go on from a checkpoint of this run. Return whether the model was a stranger to it."""
         saved = Checkpoint.read(path)
-        advice = "To start again, delete it or choose another file."
         if "run" not in saved.extras:
-            raise ValueError(f"{path} is a saved model, not a run that can be resumed. {advice}")
+            raise ValueError(f"{path} is a saved model, not a run to resume. {START_AGAIN}")
         with reported_as_damage(path):
             progress = json.loads(str(saved.extras["run"]))
-            theirs, history = dict(progress["settings"]), History(**progress["history"])
-            numbers, states, rows = progress["numbers"], progress["random"], saved.extras["rows"]
+            theirs, self.history = dict(progress["settings"]), History(**progress["history"])
         for name, ours in self.settings.items():
-            if theirs.get(name) != ours:
+            if theirs.get(name, ours) != ours:
                 change = DIGESTED.get(name, f"{name}={theirs.get(name)}, not {ours}")
-                raise ValueError(f"{path} is from a run with {change}. {advice}")
-        if len(history.loss) > epochs:
-            raise ValueError(f"{path} has {len(history.loss)} epochs, more than {epochs}. {advice}")
-        latest = take_prefixed(saved.extras, "latest/")
-        with reported_as_damage(path):
-            self.optimizer.load_state_dict(take_prefixed(saved.extras, "optimizer/"))
-            self.model.load_state_dict(latest or saved.weights)
-            for rng, state in zip(self._generators(), states, strict=True):
-                rng.bit_generator.state = state
-            self.lr, self.ceiling, self.waits_for_callback = numbers
-        self.rows, self.history = rows, history
+                raise ValueError(f"{path} is from a run with {change}. {START_AGAIN}")
+        if (done := len(self.history.loss)) > epochs:
+            raise ValueError(f"{path} has {done} epochs, more than {epochs}. {START_AGAIN}")
+
+        self.optimizer.load_state_dict(take_prefixed(saved.extras, "optimizer/"))
+        latest, description = take_prefixed(saved.extras, "latest/"), saved.description(path)
+        given, self.start = self.start, progress.get("start", self.start)
         self.best_weights = saved.weights if latest else None
+        Checkpoint(latest or saved.weights, saved.extras).put_into(self.model, path)
+        with reported_as_damage(path):
+            for key, tensor in tensors_by_key(self.model).items():  # a callback may change these
+                tensor.requires_grad = key not in description["frozen"]
+            for name, layer in find(self.model, Dropout).items():
+                layer.p = description["layers"][name].get("p", layer.p)
+            for rng, state in zip(self._generators(), progress["random"], strict=True):
+                rng.bit_generator.state = state
+            self.lr, self.ceiling, self.waits_for_callback = progress["numbers"]
+            self.rows = saved.extras["rows"]
+        now = self._fingerprint()  # it tells nothing if it has random numbers from elsewhere
+        if _differ(now, progress.get("fingerprint", now)) and not _differ(now, self._fingerprint()):
+            raise ValueError(
+                f"{path} is from a run with another loss or gradient: the loss or the model was "
+                f"edited, or a callback changed it. {START_AGAIN}"
+            )
+        return given not in (self.start, digest(*saved.weights.values()), digest(*latest.values()))
+
+
+def _differ(a: list[float], b: list[float]) -> bool:
+    """By more than rounding, which may be different on another computer."""
+    return len(a) != len(b) or not np.allclose(a, b, 1e-5, 1e-6 * max(a), equal_nan=True)
 
 
 def _chosen_seed(rng: np.random.Generator) -> int | None:
@@ -160,8 +209,6 @@ def name_of(value: Any) -> str:
     if isinstance(value, functools.partial):
         keywords = [f"{key}={name_of(x)}" for key, x in sorted(value.keywords.items())]
         return f"{name_of(value.func)}({', '.join([*map(name_of, value.args), *keywords])})"
-    if value is None or isinstance(
-        value, str | int | float | list | tuple | np.generic | np.ndarray
-    ):
+    if isinstance(value, str | int | float | list | tuple | np.generic | np.ndarray | None):
         return str(np.asarray(value, object).tolist())
     return str(getattr(value, "__name__", type(value).__name__))

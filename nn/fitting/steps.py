@@ -1,14 +1,16 @@
 """One training step: forward, backward and update, either eager or compiled."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
 
 import autograd
 from autograd import Tensor, Value
+from nn.evaluation import in_mode
 from nn.inputs import refuse_masked
-from nn.module import Module
+from nn.module import Module, find
 from nn.optim import SGD, Adam, AdamW, Optimizer
 
 Loss: TypeAlias = Callable[[Value, Value], Value]
@@ -35,7 +37,9 @@ class CompiledStep:
 
         def step(x: Value, y: Value, lr: Value) -> Value:
             value = loss(model(x), y)
-            optimizer.step_on_tensors(autograd.gradients(value, optimizer.params), lr)
+            grads = autograd.gradients(value, optimizer.params)
+            with autograd.no_grad():
+                optimizer.step_on_tensors(grads, lr)
             return value.detach()
 
         def loss_and_gradients(x: Value, y: Value) -> Any:
@@ -66,7 +70,12 @@ class CompiledStep:
 
 
 def _all_parameters(model: Module, optimizer: Any) -> list[Tensor]:
-    return list(dict.fromkeys([*model.parameters(), *getattr(optimizer, "params", ())]))
+    return list(dict.fromkeys([*model.parameters(), *params_of(optimizer)]))
+
+
+def params_of(optimizer: Any) -> list[Tensor]:
+    """An optimiser that is not one of ours may not list its parameters."""
+    return list(getattr(optimizer, "params", ()))
 
 
 def _as_batch(data: Any) -> Any:
@@ -77,5 +86,36 @@ def _as_batch(data: Any) -> Any:
 def compile_step(
     model: Module, loss: Loss, optimizer: Optimizer, backend: str = "numpy"
 ) -> CompiledStep:
-    """Record the forward pass, the backward pass and the update, as NumPy or as "native" C."""
+    """Record the forward pass, the backward pass and the update, as NumPy or as "native" C.
+
+    >>> model = nn.MLP([2, 2], rng=0)
+    >>> step = compile_step(model, nn.cross_entropy, SGD(model.parameters(), 0.5))
+    >>> step(np.eye(2), [0, 1]) > step(np.eye(2), [0, 1])
+    True
+    """
+    check_optimizer(model, optimizer)
     return CompiledStep(model, loss, optimizer, backend)
+
+
+def check_optimizer(model: Module, optimizer: Optimizer) -> None:
+    """Refuse an optimiser that could never train this model."""
+    if isinstance(optimizer, type | str):
+        raise TypeError(f"optimizer must be like nn.Adam(model.parameters()), not {optimizer!r}")
+    own = model.parameters() if isinstance(model, Module) else []
+    if own and set(own).isdisjoint(params_of(optimizer) or own):
+        raise ValueError("the optimiser has none of this model's parameters: make a new one for it")
+
+
+@contextmanager
+def training(model: Module, optimizer: Optimizer) -> Iterator[None]:
+    """Training mode, apart from the parts that the user has frozen and put in eval mode."""
+    trained = {p for p in params_of(optimizer) or model.parameters() if p.requires_grad}
+    frozen: list[Module] = []
+    for module in model.modules():
+        tensors = set() if module.training else set(find(module, Tensor).values())
+        if tensors and not tensors & trained and (model.training or module.parameters()):
+            frozen += [part for part in module.modules() if not part.training]
+    with in_mode(model, training=True):
+        for module in frozen:
+            module.training = False
+        yield

@@ -1,17 +1,16 @@
-"""What `fit` measures without training: the loss at the start, and results on held-out rows."""
+"""Hold out rows for `fit`, and measure the model on them."""
 
-import math
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from nn.evaluation import chunks, evaluating, is_correct
-from nn.fitting.batches import Examples
-from nn.fitting.diagnosis import scale_advice
+from autograd import Array
+from nn.evaluation import ROWS_AT_ONCE, chunks, evaluating, is_correct
+from nn.fitting.data import Examples
 from nn.fitting.steps import Loss
 from nn.history import History
-from nn.inputs import is_yes_or_no
+from nn.inputs import is_one_hot, is_yes_or_no
 from nn.module import Module
 
 
@@ -27,45 +26,46 @@ def count_held_out(share: Any, rows: int) -> int:
     return count
 
 
-def untrained_loss(model: Module, loss: Loss, data: Examples, held_out: Examples | None) -> float:
-    """Measuring it also finds any bad label."""
-    with np.errstate(all="ignore"):
-        value = _mean_loss(model, loss, data)
-        if held_out:
-            _mean_loss(model, loss, held_out)
-    if not math.isfinite(value):
-        advice = scale_advice(model, data) or " Check the weights."
-        raise ValueError(f"the loss is {value} before any training.{advice}")
-    return value
+def shuffled_rows(model: Module, y: Array, rng: np.random.Generator) -> Array:
+    """A random order in which each class is spread evenly, so the first rows have its share."""
+    rows = rng.permutation(len(y))
+    if model.classes_ is None or not (y.size == len(y) or (y.ndim == 2 and is_one_hot(y))):
+        return rows
+    labels = (y.ravel() if y.size == len(y) else y.argmax(axis=1))[rows]
+    by_class, counts = labels.argsort(kind="stable"), np.unique(labels, return_counts=True)[1]
+    places = np.empty(len(y))  # from 0 to 1, among the rows of the same class
+    places[by_class] = np.concatenate([(np.arange(n) + 0.5) / n for n in counts])
+    return rows[places.argsort(kind="stable")]
 
 
-def validate(model: Module, loss: Loss, ignored: Any, data: Examples, history: History) -> str:
+def validate(model: Module, loss: Loss, data: Examples, history: History) -> str:
     """Add this epoch's results to the history, and return them as text for the progress bar."""
-    history.validation_loss.append(_mean_loss(model, loss, data))
-    if (share := _share_correct(model, data, ignored)) is None:
+    history.validation_loss.append(loss_of(model, loss, data, slice(None)))
+    if (share := _share_correct(model, data)) is None:
         return f", validation {history.validation_loss[-1]:.4g}"
     history.validation_accuracy.append(share)
     return f", validation {share:.2%}"
 
 
-def _mean_loss(model: Module, loss: Loss, data: Examples) -> float:
-    total = 0.0
-    with evaluating(model):
-        for x, target in map(data.batch, chunks(len(data.x))):
-            value = loss(model(x), target)
-            if np.size(value) != 1:
-                raise ValueError(
-                    f"the loss must be one number, not of shape {np.shape(value)}: take its mean"
-                )
-            total += float(value.item()) * len(x)
-    return total / len(data.x)
+def loss_of(model: Module, loss: Loss, data: Examples, rows: slice) -> float:
+    """One loss over all these rows. A mean of the losses of chunks would be wrong for many."""
+    x, target = data.batch(rows)
+    with evaluating(model), np.errstate(all="ignore"):
+        parts: list[Any] = [model(x[chunk]) for chunk in chunks(len(x))]
+        if len(parts) > 1:
+            has_rows = getattr(parts[0], "shape", ())[:1] == (ROWS_AT_ONCE,)
+            parts = [np.concatenate(parts) if has_rows else model(x)]
+        value = loss(parts[0], target)
+    if np.size(value) != 1:
+        raise ValueError(f"the loss must be one number, not shape {np.shape(value)}: take its mean")
+    return float(value.item())
 
 
-def _share_correct(model: Module, data: Examples, ignored: Any) -> float | None:
+def _share_correct(model: Module, data: Examples) -> float | None:
     """The accuracy, if there is one, over the labels that the loss counts."""
     if model.task_ != "multiclass" and not (model.task_ == "binary" and is_yes_or_no(data.y)):
         return None
-    counts = (data.y >= 0) & (data.y < np.asarray(model.classes_).size) & (data.y != ignored)
+    counts = (data.y >= 0) & (data.y < np.asarray(model.classes_).size) & (data.y != data.ignored)
     correct = is_correct(model, data.x, np.where(counts, data.y, 0))
     if counts.size == correct.size:
         correct = correct[counts.reshape(correct.shape)]

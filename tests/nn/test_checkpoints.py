@@ -4,11 +4,14 @@ import functools
 import json
 import pickle
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import nn
+from autograd import Tensor
 from autograd.support.files import written_whole
 from tests.cases.operations import assert_all_close
 
@@ -32,6 +35,7 @@ def test_what_the_release_saved_opens_predicts_and_trains_on(tmp_path):
         model, optimizer, history = pickle.loads(run["pickled"])
         type(optimizer)(model.parameters(), 1).load_state_dict(optimizer.state_dict())
         assert (history.loss, history.best_epoch) == (run["loss"], None)
+        model.task_ = "multiclass"
         assert (nn.predict(model, x) == np.argmax(run["output"], axis=1)).all()
         nn.save(model, tmp_path / "again.npz")
         np.testing.assert_allclose(
@@ -99,10 +103,70 @@ def test_a_wrong_description_builds_nothing(change, cause, tmp_path):
         nn.load_model(path)
 
 
-def test_another_activation_is_a_warning(tmp_path):
-    nn.save(nn.MLP([3, 4, 2], "tanh"), tmp_path / "model.npz")
-    with pytest.warns(UserWarning, match=r"layer 1 was Tanh\(\), and is now ReLU"):
-        nn.load(nn.MLP([3, 4, 2], "relu"), tmp_path / "model.npz")
+def test_another_activation_is_refused_unless_only_the_weights_are_asked_for(tmp_path):
+    nn.save(saved := nn.MLP([3, 4, 2], "tanh"), path := tmp_path / "model.npz")
+    before = (model := nn.MLP([3, 4, 2], "relu")).state_dict()
+    with pytest.raises(ValueError, match=r"layer 1 was Tanh\(\), and is now ReLU.*np.load"):
+        nn.load(model, path)
+    assert_all_close(model.state_dict().values(), before.values(), 0)
+    model.load_state_dict(np.load(path))
+    assert_same_state(model, saved)
+    assert_same_state(
+        nn.load(nn.Sequential(nn.Linear(3, 4), np.tanh, nn.Linear(4, 2)), path), saved
+    )
+
+
+def test_two_weights_do_not_go_into_one_tied_weight(tmp_path):
+    nn.save(two := nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2)), tmp_path / "model.npz")
+    tied = nn.Sequential(*[nn.Linear(2, 2)] * 2)
+    with pytest.raises(ValueError, match="one tied weight"):
+        nn.load(tied, tmp_path / "model.npz")
+    with pytest.raises(ValueError, match="one tied weight"):
+        tied.load_state_dict(two.state_dict())
+
+
+class Projection(nn.Module):
+    def __init__(self, seed):
+        rng = np.random.default_rng(seed)
+        self.matrix, self.pair = rng.normal(size=(3, 3)), (rng.normal(size=3), rng.permutation(3))
+        self.scale, self.late = Tensor(rng.normal(size=3)), None
+        self.head = nn.Linear(3, 2, rng=rng)
+
+    def forward(self, x):
+        return self.head(((x @ self.matrix + self.pair[0]) * self.scale)[:, self.pair[1]])
+
+
+def test_plain_arrays_and_frozen_tensors_are_saved_and_not_trained(tmp_path):
+    model, other, path = Projection(0), Projection(1), tmp_path / "model.npz"
+    nn.fit(model, X, Y, epochs=1, progress=False)
+    assert (model.scale == Projection(0).scale).all() and len(model.parameters()) == 2
+    model.late, users_own, other.scale.requires_grad = Tensor([7.0]), other.matrix, True
+    nn.save(model, path)
+    assert (nn.load(other, path).scale == model.scale).all() and other.late.detach().item() == 7
+    assert (users_own == Projection(1).matrix).all()
+    nn.save(other, path)  # now the scale is a parameter
+    assert (nn.load(Projection(2), path)(X) == model(X)).all()
+    np.savez(path, __chalkgrad_format__=1, **model.state_dict())
+    assert (nn.load(Projection(0), path)(X) == model(X)).all()
+
+
+def test_labels_never_come_back_as_text(tmp_path):
+    y, model, path = pd.cut(X[:, 0], 2), nn.MLP([3, 2]), tmp_path / "run.npz"
+    for epochs in 1, 2:
+        nn.fit(model, X, y, epochs=epochs, checkpoint=path, progress=False)
+    with pytest.raises(ValueError, match=r"astype\(str\)"):
+        nn.save(model, tmp_path / "model.npz")
+    with pytest.raises(ValueError, match="only as text.*set model.classes_"):
+        nn.load_model(path)
+    (again := nn.MLP([3, 2])).classes_ = model.classes_
+    assert nn.predict(nn.load(again, path), X).tolist() == nn.predict(model, X).tolist()
+
+
+def test_a_model_that_load_would_refuse_is_not_trained(tmp_path, monkeypatch):
+    monkeypatch.setattr("nn.files.checkpoint.LONGEST_DESCRIPTION", 100)
+    with pytest.raises(ValueError, match="too many layers"):
+        (job := Job(tmp_path / "run.npz"))()
+    assert job.steps == 0 and not list(tmp_path.iterdir())
 
 
 class Job:
@@ -217,3 +281,94 @@ def test_a_callback_that_was_interrupted_runs_again(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         job(tmp_path / "run.npz", interrupt_at=2)
     job(tmp_path / "run.npz").assert_ends_like(job(None))
+
+
+class Editable(nn.Module):
+    def __init__(self, seed=0, ending=lambda self, scores: scores):
+        self.body, self.ending = nn.MLP([3, 4, 2], dropout=0.1, rng=seed), ending
+
+    def forward(self, x):
+        return self.ending(self, self.body(x))
+
+
+def train(model, path, epochs=3, **options):
+    return nn.fit(model, X, Y, epochs=epochs, checkpoint=path, rng=0, progress=False, **options)
+
+
+@pytest.mark.parametrize("epochs", [3, 4])
+@pytest.mark.parametrize(
+    ("ending", "factor"),
+    [
+        (lambda self, scores: scores, 1.001),
+        (lambda self, scores: np.tanh(scores), 1),
+        (lambda self, scores: scores * 2 if self.training else scores, 1),
+        (lambda self, scores: 2 * scores - scores.detach(), 1),
+    ],
+    ids=["loss", "forward", "only in training", "only the gradient"],
+)
+def test_an_edit_inside_the_loss_or_the_model_is_refused(ending, factor, epochs, tmp_path):
+    train(Editable(), path := tmp_path / "run.npz", loss=lambda s, y: nn.cross_entropy(s, y))
+    model = Editable(ending=ending)
+    with pytest.raises(ValueError, match="another loss or gradient"):
+        train(model, path, epochs, loss=lambda s, y: factor * nn.cross_entropy(s, y))
+    assert_same_state(model, Editable())
+
+
+def test_an_optimiser_over_other_layers_is_refused(tmp_path):
+    def run(layer):
+        model = nn.MLP([3, 3, 3, 2], rng=0)
+        train(model, tmp_path / "run.npz", optimizer=nn.SGD(model[layer].parameters(), 0.1))
+
+    run(0)
+    with pytest.raises(ValueError, match="optimiser over other parameters"):
+        run(2)
+
+
+def test_a_finished_run_does_not_replace_other_starting_weights(tmp_path):
+    history = train(trained := Editable(), path := tmp_path / "run.npz")
+    with pytest.raises(ValueError, match="finished run from other starting weights"):
+        train(stranger := Editable(1), path)
+    assert_same_state(stranger, Editable(1))
+    assert train(trained, path).loss == train(Editable(), path).loss == history.loss
+    assert train(stranger, path, 4).loss == train(Editable(), None, 4).loss
+
+
+def test_what_a_callback_changes_in_the_model_is_resumed(tmp_path):
+    def run(path, epochs):
+        model = Editable()
+        model.body[0].weight.requires_grad = False
+
+        def callback(history):
+            if len(history.loss) == 1:
+                model.body[0].weight.requires_grad, model.body[2].p = True, 0.5
+
+        train(model, path, epochs, callback=callback)
+        return model
+
+    run(tmp_path / "run.npz", 2)
+    assert_same_state(run(tmp_path / "run.npz", 4), run(None, 4))
+
+
+def test_groups_are_saved_and_compared(tmp_path):
+    def run(path, epochs, lr=0.01):
+        model = nn.MLP([3, 4, 2], rng=0)
+        groups = [{"params": model[0].parameters(), "lr": lr}, {"params": model[2].parameters()}]
+        return train(model, path, epochs, optimizer=nn.AdamW(groups, 0.1)).loss
+
+    run(path := tmp_path / "run.npz", 2)
+    assert run(path, 4) == run(None, 4)
+    with pytest.raises(ValueError, match="other parameters or groups"):
+        run(path, 5, lr=0.02)
+
+
+def test_what_is_written_grows_in_proportion_to_the_epochs(tmp_path, monkeypatch):
+    lengths = []
+
+    def note_length(run):
+        return SimpleNamespace(write=lambda path: lengths.append(len(run.history.loss)))
+
+    monkeypatch.setattr("nn.fitting.run.Run._checkpoint", note_length)
+    monkeypatch.setattr("nn.fitting.run.time", SimpleNamespace(monotonic=lambda: 0))
+    train(nn.Linear(3, 2), tmp_path / "run.npz", 1001)
+    assert lengths[:199] == list(range(1, 200)) and lengths[-1] == 1001
+    assert sum(lengths) < 130 * 1001  # all epochs would be 500 times 1001

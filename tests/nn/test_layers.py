@@ -1,6 +1,7 @@
 """The layers that follow an MLP, against PyTorch and against finite differences."""
 
 import itertools
+import re
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,12 @@ LAYERS = [
     ("MaxPool2d", ((3, 2), None, 1), IMAGES[0]),
     ("MaxPool2d", (3, 2, 1), IMAGES),
     ("MaxPool2d", (2, 1, 0, 2), IMAGES),
+    ("GELU", (), 3 * IMAGES[0]),
+    ("GELU", ("tanh",), 3 * IMAGES[0]),
+    ("SiLU", (), IMAGES[0]),
+    ("LeakyReLU", (0.2,), IMAGES[0].round()),
+    ("Softplus", (2,), IMAGES[0]),
+    ("Softplus", (0.5, 0.3), IMAGES[0]),
     ("Flatten", (), IMAGES),
     ("Flatten", (0, 2), IMAGES),
     ("Embedding", (5, 3), IDS),
@@ -44,7 +51,7 @@ every_layer = pytest.mark.parametrize(
 
 
 def make(name, args):
-    options = {} if name in ("MaxPool2d", "Flatten") else {"dtype": np.float64, "rng": 0}
+    options = {"dtype": np.float64, "rng": 0} if re.search("Conv|Embedding|Norm", name) else {}
     layer = getattr(nn, name)(*args, **options)
     for p in layer.parameters():
         p.data += rng.normal(size=p.shape)
@@ -146,6 +153,16 @@ def test_tied_maxima_share_the_gradient():
     assert x.grad.tolist() == [[[0.5, 0.5], [0, 0]]]
 
 
+def test_dropouts_second_argument_is_not_inplace():
+    with pytest.raises(TypeError, match="not inplace"):
+        nn.Dropout(0.5, True)
+
+
+def test_standardize_takes_rounding_for_a_constant():
+    assert nn.Standardize([0.3, 0.1 + 0.2, 0.3])([0.31]).item() == pytest.approx(0.01)
+    assert nn.Standardize([1e-20, 3e-20])([3e-20]).item() == pytest.approx(1)
+
+
 def test_batch_norm_trains_when_one_row_is_left_over():
     model = nn.Sequential(nn.BatchNorm1d(6), nn.Linear(6, 2))
     nn.fit(model, IMAGES[0, 0], np.arange(7) % 2, batch_size=3, epochs=1, progress=False)
@@ -170,6 +187,9 @@ def test_standardize_keeps_large_numbers_apart_and_constants_finite():
         (lambda: nn.Conv2d(4, 3, 3, 2, "same"), "stride of 1"),
         (lambda: nn.Conv2d(4, 3, 0), "kernel_size"),
         (lambda: nn.MaxPool2d(2, padding=2), "at most half"),
+        (lambda: nn.MaxPool2d(2, 1, 1, 3)(np.ones((1, 2, 2))), "meets only padding"),
+        (lambda: nn.GELU("fast"), "tanh"),
+        (lambda: nn.Linear(1, 1)(np.array([0], "datetime64[ns]")), "dates"),
         (lambda: nn.Embedding(3, 2)([3]), "from 0 to 2, not 3"),
         (lambda: nn.Embedding(3, 2)([0.5]), "not 0.5"),
         (lambda: nn.LayerNorm(3)(np.ones((2, 1))), r"shape \(3,\)"),

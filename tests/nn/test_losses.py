@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nn
-from autograd import Tensor, assert_gradients, explain, softmax
+from autograd import Tensor, assert_gradients, compile, explain, softmax
 from autograd.strategies import arrays, shapes
 
 reductions = st.sampled_from(["mean", "sum", "none"])
@@ -79,8 +79,6 @@ def test_other_mistakes():
         nn.log_loss([[-1.0, 2.0]], [1])
     with pytest.raises(ValueError, match="from 0 to 1, not -1"):
         nn.binary_cross_entropy_with_logits([0.0], [-1])
-    with pytest.warns(UserWarning, match="log_loss"):
-        nn.cross_entropy(nn.Sequential(nn.Linear(2, 3), nn.Softmax())(np.ones(2)), 0)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +132,25 @@ def test_a_masked_target_is_refused_unless_nothing_is_masked(loss):
     assert loss(np.ones((1, 2)), np.ma.array([[1.0, 0]])) == loss(np.ones((1, 2)), [[1.0, 0]])
 
 
-def test_a_sigmoid_before_the_binary_loss_is_a_warning():
-    with pytest.warns(UserWarning, match="Remove the model's Sigmoid") as caught:
-        nn.binary_cross_entropy_with_logits(nn.Sigmoid()(nn.Parameter([1.0])), [1])
-    assert caught[0].filename == __file__
+@pytest.mark.parametrize("loss", [nn.cross_entropy, nn.binary_cross_entropy_with_logits])
+@pytest.mark.parametrize("ending", [nn.Sigmoid(), nn.Softmax(), lambda s: softmax(s[None])[0].T])
+def test_probabilities_are_refused_where_scores_are_due(loss, ending):
+    with pytest.raises(ValueError, match="Remove the model's last Softmax or Sigmoid"):
+        loss(ending(nn.Parameter([1.0, 2.0])), [1, 0])
+
+
+@pytest.mark.parametrize("loss", [nn.cross_entropy, compile(nn.cross_entropy), nn.log_loss])
+def test_one_hot_targets_need_their_classes_last(loss):
+    y = np.eye(3)[np.random.default_rng(0).integers(3, size=(2, 4, 4))]
+    assert loss(np.full(y.shape, 1 / 3), y) == pytest.approx(np.log(3))
+    with pytest.raises(ValueError, match="last axis.*moveaxis"):
+        loss(np.full((2, 3, 4, 4), 0.25), np.moveaxis(y, -1, 1))
+
+
+def test_each_loss_gets_its_own_softmax_back():
+    a, b = (Tensor(np.sin(np.arange(6.0) * n).reshape(2, 3), True) for n in (1, 2))
+    first, second = nn.cross_entropy(a, [0, 2]), nn.cross_entropy(b, [0, 2])
+    for loss in second, second, first, first:
+        loss.backward(retain_graph=True)
+    for s in a, b:
+        np.testing.assert_allclose(s.grad, softmax(s.data) - np.eye(3)[[0, 2]])

@@ -1,5 +1,7 @@
 import copy
+import importlib.util
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import autograd
 import nn
 from autograd import Tensor, assert_gradients
+from tests.conftest import need
 
 X = np.random.default_rng(0).normal(size=(5, 4))
 
@@ -30,7 +33,9 @@ def test_parameters_are_found_anywhere_once_and_every_time():
     assert not any(module.training for module in model.eval().modules())
 
 
-@pytest.mark.parametrize("activation", ["relu", "sigmoid", "tanh", "softplus"])
+@pytest.mark.parametrize(
+    "activation", ["relu", "sigmoid", "tanh", "softplus", "gelu", "silu", nn.LeakyReLU(0.2)]
+)
 def test_mlp_gradients(activation):
     model = nn.MLP([4, 3, 3, 2], activation, rng=0)
     assert_gradients(
@@ -107,3 +112,74 @@ def test_a_wrapped_layer_keeps_its_weights_and_its_mode(wrap, tmp_path):
     nn.save(model[:], tmp_path / "model.npz")
     with pytest.raises(ValueError, match="not built in"):
         nn.load_model(tmp_path / "model.npz")
+
+
+def test_blocks_that_list_the_blocks_before_them_are_opened_once():
+    opened = []
+
+    class Block(nn.Module):
+        def _members(self):
+            opened.append(self)
+            return vars(self)
+
+    blocks = []
+    for _ in range(14):
+        block = Block()
+        block.earlier, block.weight = list(blocks), nn.Parameter(1.0)
+        blocks.append(block)
+    assert len(blocks[-1].parameters()) == len(opened) == 14
+
+
+def test_repr_shows_the_layers_of_any_module():
+    assert repr(nn.Sequential(Custom(), np.tanh, nn.Dropout(0.1))).splitlines() == [
+        "Sequential",
+        "  0: Custom",
+        "  0.blocks.0: Linear(4, 4)",
+        "  0.blocks.1.inner: Linear(4, 2)",
+        "  1: tanh",
+        "  2: Dropout(p=0.1)",
+    ]
+
+
+TYPED = """
+from typing import assert_type
+import nn
+from autograd import Tensor
+
+class Untyped(nn.Module):
+    def forward(self, x):  # type: ignore[no-untyped-def]
+        return x
+
+class Typed(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x
+
+class Pair(nn.Module):
+    def forward(self, x: Tensor) -> tuple[Tensor, int]:
+        return x, 1
+
+def use(model: nn.Module, x: Tensor) -> None:
+    assert_type(model(x), Tensor)
+    assert_type(nn.MLP([1, 1])([1.0]), Tensor)
+    assert_type(nn.ReLU()(x), Tensor)
+    assert_type(Untyped()(x), Tensor)
+    assert_type(Typed()(x), Tensor)
+    assert_type(Pair()(x), tuple[Tensor, int])
+    assert_type(nn.cross_entropy(x, [0]), Tensor)
+    assert_type(nn.mse_loss(x, x), Tensor)
+    assert_type(nn.log_loss(x, x), Tensor)
+    assert_type(nn.binary_cross_entropy_with_logits(x, x), Tensor)
+"""
+
+
+@pytest.mark.slow
+def test_models_and_losses_give_tensors_under_mypy(tmp_path, monkeypatch):
+    need(importlib.util.find_spec("mypy"), "mypy")
+    from mypy import api
+
+    (path := tmp_path / "typed.py").write_text(TYPED)
+    monkeypatch.chdir(Path(__file__).parents[2])
+    report, _, status = api.run(
+        [str(path), "--follow-imports=silent", "--cache-dir", str(tmp_path)]
+    )
+    assert status == 0, report

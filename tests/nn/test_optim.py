@@ -1,5 +1,7 @@
 """The optimisers, eager and compiled."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -199,15 +201,12 @@ def test_dampening_in_pytorchs_position_is_refused():
         nn.SGD([nn.Parameter(1.0)], 0.1, 0.9, 0.5)
 
 
-@pytest.mark.parametrize(
-    ("save", "load"), [("snapshot", "restore"), ("state_dict", "load_state_dict")]
-)
-def test_a_new_optimiser_takes_over_the_momentum(save, load):
+def test_a_new_optimiser_takes_over_the_momentum():
     w = nn.Parameter(0.0)
     w.grad = np.array(1.0)
     first, second = (nn.SGD([w], lr=1, momentum=0.5) for _ in range(2))
     first.step()
-    getattr(second, load)(getattr(first, save)())
+    second.load_state_dict(first.state_dict())
     second.step()
     assert w.item() == -2.5
 
@@ -235,15 +234,121 @@ def test_clipping_equals_pytorchs(torch, limit, norm):
     assert_all_close([p.grad for p in ours[:2]], [q.grad.numpy() for q in theirs[:2]])
 
 
-@pytest.mark.parametrize("shape", [(70_001,), (301, 300), (1, 70_000)])
-def test_a_large_parameter_is_updated_in_blocks_with_the_same_result(shape):
-    class Whole(nn.SGD):
-        pass
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_gradients_that_are_not_finite_are_not_clipped(bad):
+    w = nn.Parameter([1.0, 1.0])
+    w.grad = np.array([bad, 5.0])
+    with pytest.raises(nn.DivergenceError, match=f"norm {bad}"):
+        nn.clip_grad_norm(w, 1.0)
+    assert not np.isfinite(nn.clip_grad_norm(w, 1.0, error_if_nonfinite=False)) and w.grad[1] == 5
 
-    start, gradient = np.random.default_rng(0).normal(size=(2, *shape))
-    params = nn.Parameter(start), nn.Parameter(start)
-    for p, kind in zip(params, (nn.SGD, Whole)):
-        optimizer, p.grad = kind([p], 0.1, 0.9, True, 0.01), gradient
+
+def groups_of(first, second, name):
+    own = {"momentum": 0.5} if name == "SGD" else {"betas": (0.5, 0.9), "eps": 1e-3}
+    return [{"params": first, "lr": 0.03, **own}, {"params": second, "weight_decay": 0.2}]
+
+
+@pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW"])
+def test_groups_match_pytorch_under_a_schedule(torch, name):
+    ours = [nn.Parameter(x) for x in XS[:2]]
+    theirs = [torch.tensor(x, requires_grad=True) for x in XS[:2]]
+    optimizer = getattr(nn, name)(groups_of(*ours, name), 0.1)
+    reference = getattr(torch.optim, name)(groups_of(*theirs, name), 0.1)
+    for grads in XS[:20].reshape(10, 2, 8, 5):
+        for p, q, grad in zip(ours, theirs, grads):
+            p.grad, q.grad = grad, torch.tensor(grad)
         optimizer.step()
-        optimizer.step()
-    np.testing.assert_array_equal(params[0].data, params[1].data)
+        reference.step()
+        optimizer.lr *= 0.9
+        for group in reference.param_groups:
+            group["lr"] *= 0.9
+    assert_all_close([p.data for p in ours], [q.detach().numpy() for q in theirs], 1e-12)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["SGD", "AdamW"])
+@pytest.mark.parametrize("backend", ["numpy", "native"])
+def test_groups_and_new_activations_compile(name, backend, program):
+    if backend == "native":
+        program("cc")
+    runs = []
+    for make in eager_step, lambda *parts: nn.compile_step(*parts, backend):
+        first, second = (
+            nn.MLP([5, 4, 4], "gelu", 0, float, 0),
+            nn.MLP([4, 4, 3], "silu", 0, float, 0),
+        )
+        model = nn.Sequential(first, nn.GELU("tanh"), nn.LeakyReLU(), second)
+        optimizer = getattr(nn, name)(groups_of(first.parameters(), second.parameters(), name), 0.1)
+        step = make(model, nn.cross_entropy, optimizer)
+        for x, y in zip(XS[:40], YS):
+            step(x, y)
+            optimizer.lr *= 0.9
+        runs.append(weights(model))
+    assert_all_close(*runs, 1e-9)
+
+
+def test_groups_are_checked_shown_and_saved():
+    w, v = nn.Parameter(1.0), nn.Parameter(1.0)
+    for groups, cause in [
+        ([{"params": [w], "decay": 1}], "weight_decay.*decay"),
+        ([{"params": [w], "lr": -1}], "lr must be"),
+        ([{"params": [w]}, {"params": [v, w]}], "two groups"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            nn.Adam(groups)
+    first, second = (nn.SGD([{"params": w, "momentum": m}, {"params": v}], 0.1) for m in (0.5, 0))
+    second.load_state_dict(first.state_dict())
+    assert repr(first) == repr(second) and "'momentum': 0.5" in repr(second)
+    assert repr(nn.SGD([w], 0.1)) == "SGD(lr=0.1, momentum=0.0, nesterov=False, weight_decay=0.0)"
+
+
+def run_loop(calls):
+    model = nn.MLP([5, 3], rng=0)
+    optimizer, other = nn.SGD(model.parameters(), 0.1), nn.SGD(nn.Linear(1, 1).parameters(), 0.1)
+    actions = {
+        "zero": optimizer.zero_grad,
+        "model.zero": model.zero_grad,
+        "fill": lambda: [p.grad.fill(0) for p in model.parameters()],
+        "assign": lambda: [setattr(p, "grad", np.ones(p.shape)) for p in model.parameters()],
+        "backward": lambda: nn.cross_entropy(model(XS[0]), YS[0]).backward(),
+        "clip": lambda: nn.clip_grad_norm(model.parameters(), 0.01),
+        "step": optimizer.step,
+        "other.step": other.step,
+    }
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for call in calls.split() * 4:
+            actions[call]()
+    return caught
+
+
+@pytest.mark.parametrize(
+    ("calls", "cure"),
+    [
+        ("backward step", "Call optimizer.zero_grad()"),
+        ("backward clip step", "Call optimizer.zero_grad()"),
+        ("zero step", "loss.backward()"),
+        ("backward zero step", "zero_grad(), then loss.backward(), then step()"),
+        ("zero backward other.step", "another model"),
+    ],
+)
+def test_a_wrong_loop_gets_one_warning(calls, cure):
+    (warning,) = run_loop(calls)
+    assert cure in str(warning.message) and warning.filename == __file__
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        *("zero backward clip step", "backward step zero", "backward step model.zero"),
+        *("backward backward step zero", "backward step fill", "assign step"),
+        "backward step zero step",
+    ],
+)
+def test_a_right_loop_gets_no_warning(calls):
+    assert not run_loop(calls)
+
+
+def test_compile_step_refuses_another_models_optimiser():
+    with pytest.raises(ValueError, match="none of this model's parameters"):
+        nn.compile_step(nn.Linear(1, 1), nn.mse_loss, nn.Adam(nn.Linear(1, 1).parameters()))

@@ -33,9 +33,11 @@ def fitted(outputs, y, x=X, **options):
         *(NUMBERS, NUMBERS + 1, NUMBERS * 10.0 + 5, pd.Categorical(NUMBERS * 7)),
         *(WORDS, WORDS.tolist(), WORDS.astype(object), pd.DataFrame({"kind": WORDS})),
         *(pd.Series(WORDS, dtype="string"), pd.Categorical(WORDS, ["owl", "cat", "unused", "dög"])),
-        pd.cut(NUMBERS, 3),
+        np.datetime64("2020-01-01", "ns") + NUMBERS * 10**15,
+        np.datetime64("2020-01-01") + NUMBERS,
+        NUMBERS.astype("timedelta64[D]"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_predictions_are_the_users_own_labels(y, tmp_path):
     model, labels = fitted(3, y, validation=(X, y)), np.ravel(y).tolist()
@@ -97,10 +99,9 @@ def test_the_columns_of_a_one_hot_table_are_the_labels(count, tmp_path):
 
 
 @pytest.mark.parametrize("y", [X, abs(X), 1 - np.eye(3)[NUMBERS, :2]], ids=range(3))
-def test_the_default_loss_on_another_kind_of_target_is_a_warning(y):
-    with pytest.warns(UserWarning, match="mse_loss.*binary_cross_entropy") as caught:
+def test_the_default_loss_on_another_kind_of_target_is_an_error(y):
+    with pytest.raises(ValueError, match="mse_loss.*binary_cross_entropy"):
         fitted(2, y, epochs=1)
-    assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize(
@@ -152,8 +153,9 @@ def test_a_model_that_ends_in_a_sigmoid_splits_at_one_half(ending, frozen):
         assert nn.accuracy(model, [-1.0, 1.0], [0, 1]) == 1
     assert nn.predict(model, [-1.0]).tolist() == [0]
     assert nn.predict_proba(model, [0.0]).tolist() == [[0.5, 0.5]]
-    model.lock = threading.Lock()  # now it cannot be copied
-    assert nn.accuracy(model, [-1.0, 1.0], [0, 1]) == 1 and model[0].weight.item() == 2
+    if not frozen:
+        with pytest.raises(ValueError, match="takes scores"):
+            nn.fit(model, [-1.0, 1.0], [0, 1], loss=BINARY)
 
 
 def test_a_decorated_layer_is_not_changed_by_predicting():
@@ -182,6 +184,7 @@ def test_softmax_is_not_applied_twice():
 def test_predict_runs_in_eval_mode_and_in_chunks():
     sizes = []
     model = nn.Sequential(lambda x: sizes.append(len(x)) or x, nn.Dropout(0.9))
+    model.task_ = "multiclass"
     assert (nn.predict(model, np.tile([1.0, 2.0], (2500, 1))) == 1).all()
     assert sizes == [1024, 1024, 452] and model.training
 
@@ -224,3 +227,66 @@ def test_bad_labels_are_named_and_leave_no_trace(y, options, cause):
 def test_one_example_needs_its_own_row():
     with pytest.raises(ValueError, match=r"Pass one example as \[x\]"):
         nn.predict(nn.MLP([2, 2]), X[0])
+
+
+def test_the_task_of_a_model_from_the_users_own_loop_is_asked_for():
+    model = nn.MLP([2, 2], rng=0)
+    with pytest.raises(ValueError, match="set model.task_"):
+        nn.predict(model, X)
+    assert nn.predict(nn.Sequential(model, nn.Softmax()), X).shape == (30,)
+    model.task_ = "regression"
+    assert (nn.predict(model, X) == model(X)).all()
+
+
+def test_several_outputs_get_a_cure():
+    model = nn.Sequential(nn.Linear(2, 2), lambda h: (h, h))
+    with pytest.raises(ValueError, match=r"several outputs.*outputs\[0\]"):
+        nn.predict(model, X)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (NUMBERS, NUMBERS + 1),
+        (NUMBERS, WORDS),
+        (WORDS, np.where(NUMBERS, WORDS, "ant")),
+        (pd.get_dummies(WORDS), pd.get_dummies(np.where(NUMBERS, WORDS, "ant"))),
+    ],
+    ids=range(4),
+)
+def test_a_second_fit_cannot_bring_a_new_label(first, second):
+    model = fitted(3, first, epochs=1)
+    classes = model.classes_.tolist()
+    with pytest.raises(ValueError, match="label|lacks the columns"):
+        nn.fit(model, X, second, progress=False)
+    assert model.classes_.tolist() == classes
+    model.classes_ = None
+    nn.fit(model, X, second, epochs=1, progress=False)
+    assert model.classes_.tolist() != classes
+
+
+def test_a_one_hot_table_follows_the_labels_of_an_earlier_fit():
+    model = fitted(3, WORDS)
+    nn.fit(model, X, pd.get_dummies(WORDS).iloc[:, ::-1], epochs=1, progress=False)
+    assert (nn.predict(model, X) == WORDS).all()
+
+
+def test_eval_mode_lasts_until_the_last_thread_is_done():
+    entered, first_is_done, modes = threading.Event(), threading.Event(), []
+
+    def meet(x):
+        if threading.current_thread() is second:
+            entered.set()
+            first_is_done.wait(10)
+        else:
+            second.start()
+            entered.wait(10)
+        modes.append(model.training)
+        return x
+
+    model = nn.Sequential(meet)
+    model.task_, second = "regression", threading.Thread(target=nn.predict, args=(model, X))
+    nn.predict(model, X)
+    first_is_done.set()
+    second.join()
+    assert modes == [False, False] and model.training

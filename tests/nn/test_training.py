@@ -1,4 +1,5 @@
 import functools
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,8 @@ import pytest
 
 import nn
 from nn.evaluation import as_inputs
+from nn.fitting.data import class_weights
+from nn.fitting.validation import shuffled_rows
 from tests.cases.operations import assert_all_close
 
 rng = np.random.default_rng(0)
@@ -252,3 +255,66 @@ def test_batches_are_cut_from_contiguous_rows():
 def test_mistakes(options, cause):
     with pytest.raises(ValueError, match=cause):
         fit([2, 2], **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"class_weight": "balanced"}, {"sample_weight": [1] * 60}])
+@pytest.mark.parametrize("count", [60, 2048])
+def test_ignored_rows_do_not_lower_the_validation_loss(options, count):
+    held = np.zeros((count, 2)), np.where(np.arange(count) < count / 2, -100, np.arange(count) % 2)
+    loss = functools.partial(nn.cross_entropy, ignore_index=-100)
+    history = fit([2, 2], lr=0, loss=loss, validation=held, epochs=1, **options)[1]
+    assert history.validation_loss == pytest.approx([np.log(2)])
+
+
+def test_validation_is_one_loss_over_all_rows():
+    held = np.zeros((2048, 2)), np.repeat([0.0, 10.0], 1024)
+    options = {"loss": lambda p, y: nn.mse_loss(p, y) ** 0.5, "validation": held, "epochs": 1}
+    assert fit([2, 1], y=TARGETS, lr=0, **options)[1].validation_loss == pytest.approx([50**0.5])
+
+
+@pytest.mark.parametrize("spell", [np.array, lambda y: np.eye(2)[y]])
+def test_each_class_is_held_out_in_proportion(spell):
+    y, model = spell((np.arange(100) < 10) * 1), nn.MLP([2, 2])
+    model.classes_ = np.arange(2)
+    held = [shuffled_rows(model, y, np.random.default_rng(seed))[:10] for seed in range(20)]
+    assert all((rows < 10).sum() == 1 for rows in held) and len(np.unique(held)) > 70
+
+
+def test_balanced_classes_count_the_sample_weights():
+    x, y, weights = np.zeros((4, 2)), [0, 0, 1, 1], [1, 1, 5, 20]
+    model = fit([2, 2], x, y, class_weight="balanced", sample_weight=weights)[0]
+    assert nn.predict_proba(model, x)[0] == pytest.approx([0.5, 0.5])
+
+
+def test_balancing_many_classes_takes_little_memory():
+    model, y = nn.Module(), np.arange(5000)
+    model.classes_, model.task_ = y, "multiclass"
+    tracemalloc.start()
+    class_weights(model, y, "balanced", np.ones(5000))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100 * y.nbytes
+
+
+@pytest.mark.parametrize("compile", [False, True])
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_frozen_batch_norm_in_eval_mode_keeps_its_statistics(frozen, compile):
+    model = nn.Sequential(nn.BatchNorm1d(2).eval(), nn.Linear(2, 2))
+    for p in model[0].parameters():
+        p.requires_grad = not frozen
+    nn.fit(model, X + 1, LABELS, epochs=1, progress=False, compile=compile)
+    assert (model[0].running_mean == 0).all() == frozen and not model[0].training
+
+
+def test_a_layer_inside_a_lambda_is_trained_or_refused():
+    hidden = nn.Linear(2, 2, rng=0)
+    model, before = nn.Sequential(lambda x: hidden(x), nn.Linear(2, 2)), hidden.weight.tolist()
+    with pytest.raises(ValueError, match=r"shape \(2, 2\).*inside a lambda"):
+        nn.fit(model, X, LABELS)
+    optimizer = nn.SGD(model.parameters() + hidden.parameters(), 0.1)
+    nn.fit(model, X, LABELS, optimizer=optimizer, epochs=1, progress=False)
+    assert hidden.weight.tolist() != before
+
+
+def test_fit_leaves_no_gradients():
+    assert all(p.grad is None for p in fit([2, 2], X[:33], LABELS[:33])[0].parameters())

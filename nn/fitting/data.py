@@ -1,35 +1,42 @@
 """Get the user's data ready for `fit`: learn what it means, weigh it, and cut batches from it."""
 
 import inspect
-import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from autograd import Array, Tensor, Value, weigh
-from nn.evaluation import as_dataset, as_inputs, chunks, evaluating, known_columns
-from nn.fitting.labels import are_class_numbers, find_classes
+from nn.evaluation import as_dataset, as_inputs, chunks, evaluating
+from nn.fitting.labels import find_classes
 from nn.fitting.steps import Loss
-from nn.inputs import (
-    as_examples,
-    column_names,
-    in_dtype,
-    is_one_hot,
-    is_yes_or_no,
-    show,
-    with_columns,
-)
+from nn.inputs import as_examples, column_names, in_dtype, is_one_hot, is_yes_or_no, show
+from nn.layers import known_columns
 from nn.losses import binary_cross_entropy_with_logits, cross_entropy, log_loss, mse_loss
 from nn.module import Module, Task
 
 
 @dataclass
 class Examples:
+    """Rows to train or to validate on."""
+
     x: Array
     y: Array
-    weights: Array | None = None  # one for each row, with a mean of 1
+    ignored: Any  # the label that the loss does not count
+    weights: Array | None = None  # one for each row
+
+    def __post_init__(self) -> None:
+        """Scale the weights over all rows, so that a batch of light examples takes a small step."""
+        if self.weights is not None:
+            if not (mean := (self.weights * self.shares_counted()).mean()):
+                raise ValueError("all training or all validation examples have weight 0")
+            self.weights = self.weights / mean
+
+    def shares_counted(self) -> Any:
+        """For each row, the share of its labels that the loss counts."""
+        rows = self.y.reshape(len(self.y), -1)
+        return 1 if self.ignored is None else (rows != self.ignored).mean(axis=1)
 
     def batch(self, rows: Array | slice) -> tuple[Array, Any]:
         """The arguments of a training step."""
@@ -38,33 +45,24 @@ class Examples:
         return (x, y) if self.weights is None else (x, (y, self.weights[rows]))
 
     def subset(self, rows: Array) -> "Examples":
-        weights = None if self.weights is None else with_mean_1(self.weights[rows])
-        return Examples(self.x[rows], self.y[rows], weights)
+        weights = None if self.weights is None else self.weights[rows]
+        return Examples(self.x[rows], self.y[rows], self.ignored, weights)
 
 
-def prepare(
-    model: Module,
-    x: Any,
-    y: Any,
-    loss: Loss,
-    validation: Any,
-    class_weight: Any,
-    sample_weight: Any,
-) -> tuple[Examples, Examples | None]:
-    """The examples, and those to validate on if they were given as a pair."""
-    data, held_out = Examples(*learn_meaning(model, x, y, loss)), None
-    if isinstance(validation, tuple | list) and len(validation) == 2:
-        held_out = Examples(*as_dataset(model, validation[0], validation[1], "validation "))
+def with_weights(
+    model: Module, parts: list[Examples], class_weight: Any, sample_weight: Any
+) -> list[Examples]:
+    """Weigh the training examples, which come first, and any that were given to validate on."""
     if class_weight is None and sample_weight is None:
-        return data, held_out
-    by_class = None if class_weight is None else class_weights(model, data.y, class_weight)
-    for part, by_row in (data, sample_weight), (held_out, None):
-        if part:
-            weights = np.ones(len(part.y)) if by_class is None else weigh_by_class(part.y, by_class)
-            if by_row is not None:
-                weights = weights * checked_weights(by_row, len(part.y), "sample_weight", "example")
-            part.weights = with_mean_1(weights)
-    return data, held_out
+        return parts
+    weights = [np.ones(len(part.y)) for part in parts]
+    if sample_weight is not None:
+        weights[0] = checked_weights(sample_weight, len(weights[0]), "sample_weight", "example")
+    if class_weight is not None:
+        counted = weights[0] * parts[0].shares_counted()
+        by_class = class_weights(model, parts[0].y, class_weight, counted)
+        weights = [w * weigh_by_class(part.y, by_class) for w, part in zip(weights, parts)]
+    return [replace(part, weights=w) for w, part in zip(weights, parts)]
 
 
 def learn_meaning(model: Module, x: Any, y: Any, loss: Loss) -> tuple[Array, Array]:
@@ -80,39 +78,42 @@ def learn_meaning(model: Module, x: Any, y: Any, loss: Loss) -> tuple[Array, Arr
         return as_dataset(model, x, y)
 
     function, width = getattr(loss, "func", loss), shape[-1] if len(shape) > 1 else 1
+    names, known = column_names(y), model.target_columns_
     if function is mse_loss:
         model.classes_ = None
-    elif are_class_numbers(model.classes_) or np.asarray(model.classes_).size != max(width, 2):
+    elif model.classes_ is None or len(model.classes_) != max(width, 2):
         is_ours = function in (cross_entropy, log_loss, binary_cross_entropy_with_logits)
         model.classes_ = find_classes(y, max(width, 2), is_ours and ignored_label(loss) is None)
-    names = column_names(y)
+        known = None if model.task_ == "multiclass" else known
+    elif model.task_ == "multiclass" and len(shape) == 2:  # each trained output keeps its label
+        known = np.asarray(model.classes_).astype(str)
     if names is None or len(names) == 1:
         model.target_columns_ = None
-    elif model.target_columns_ is None or set(names) != set(model.target_columns_):
-        model.target_columns_ = names
-    table, (x, y) = with_columns(y, model.target_columns_, "y"), as_dataset(model, x, y)
+    else:
+        model.target_columns_ = names if known is None or len(known) != len(names) else known
+    table, (x, y) = y, as_dataset(model, x, y)
     if function in (cross_entropy, log_loss) and y.shape[1:] == shape[1:] and width > 1:
-        _warn_unless_distributions(y)
+        _check_distributions(y)
     model.task_ = _task(loss, y, (len(y), *shape[1:]))
     model.target_shape_ = np.array(y.shape[1:], int)
     if model.task_ == "regression":
         model.classes_ = None
-    elif model.task_ == "multiclass" and model.target_columns_ is not None and len(shape) == 2:
-        model.classes_ = np.asarray(table.columns)  # one-hot, as from pd.get_dummies
+    elif model.classes_ is None and model.task_ == "binary":
+        model.classes_ = np.arange(2)
     elif model.classes_ is None:
-        model.classes_ = np.arange(width if model.task_ == "multiclass" else 2)
+        is_table = model.target_columns_ is not None and len(shape) == 2  # from pd.get_dummies
+        model.classes_ = np.asarray(table.columns) if is_table else np.arange(width)
     return x, y
 
 
-def _warn_unless_distributions(y: Array) -> None:
+def _check_distributions(y: Array) -> None:
     """The default loss accepts any target of the scores' shape, even one of measurements."""
     sums = y.sum(axis=-1)
     if y.min() < 0 or ((sums != 0) & (abs(sums - 1) > 0.05)).any():
-        warnings.warn(
-            "this loss expects each row of y to be probabilities that add up to 1. For a "
-            "regression, pass loss=nn.mse_loss. For several labels in a row, pass "
-            "loss=nn.binary_cross_entropy_with_logits.",
-            stacklevel=5,
+        raise ValueError(
+            "this loss needs class numbers, or probabilities that add up to 1 along the last axis "
+            "of y. For a regression, pass loss=nn.mse_loss. For several labels in a row, pass "
+            "loss=nn.binary_cross_entropy_with_logits."
         )
 
 
@@ -139,23 +140,28 @@ def ignored_label(loss: Loss) -> Any:
     return getattr(loss, "keywords", {}).get("ignore_index")  # of a functools.partial
 
 
-def class_weights(model: Module, y: Array, class_weight: Any) -> Array:
+def class_weights(model: Module, y: Array, class_weight: Any, row_weights: Array) -> Array:
     """A weight for each class, from "balanced", a dict by label, or a list."""
     classes = np.asarray(model.classes_)
-    if model.classes_ is None or (model.task_ == "binary" and y.size != len(y)):
-        raise ValueError("class_weight needs one class for each example: use sample_weight")
+    is_distributions = model.task_ == "multiclass" and y.shape[1:] == classes.shape
+    if model.classes_ is None or not (y.size == len(y) or is_distributions):
+        raise ValueError(
+            "class_weight needs one class for each row: use sample_weight or the loss's own weight"
+        )
     if isinstance(class_weight, str):
         if class_weight != "balanced":
             raise ValueError(f'class_weight is "balanced", a dict or a list, not {class_weight!r}')
-        counts = np.array([weigh_by_class(y, row).sum() for row in np.eye(len(classes))])
+        if is_distributions or model.task_ == "binary":
+            counts = row_weights @ (y if is_distributions else np.column_stack([1 - y, y]))
+        else:  # a bad label is reported later, by the loss
+            labels = y.ravel().clip(0, len(classes) - 1).astype(int)
+            counts = np.bincount(labels, row_weights, len(classes))
         return 1 / np.where(counts > 0, counts, np.inf)
     if hasattr(class_weight, "to_dict"):  # a pandas Series, whose index holds the labels
         class_weight = class_weight.to_dict()
     if isinstance(class_weight, Mapping):
-        if unknown := [label for label in class_weight if label not in classes.tolist()]:
-            raise ValueError(
-                f"class_weight has {unknown[0]!r}, but the classes are {show(classes)}"
-            )
+        if extra := list(class_weight.keys() - classes.tolist()):
+            raise ValueError(f"class_weight has {extra[0]!r}, but the classes are {show(classes)}")
         class_weight = [class_weight.get(label, 1) for label in classes.tolist()]
     return checked_weights(class_weight, len(classes), "class_weight", "class")
 
@@ -164,29 +170,16 @@ def weigh_by_class(y: Array, weights: Array) -> Any:
     """Each example's weight. For a distribution over the classes, it is the expected weight."""
     if y.shape[1:] == weights.shape:
         return y @ weights
-    if y.size != len(y):
-        raise ValueError(
-            "class_weight needs one label for each example: use cross_entropy's weight"
-        )
     return np.interp(y.ravel(), np.arange(len(weights)), weights)
 
 
 def checked_weights(weights: Any, count: int, what: str, each: str) -> Array:
     array = as_examples(weights, what).astype(float)
     if array.shape not in ((count,), (count, 1)):
-        raise ValueError(
-            f"{what} needs one number for each {each}: {count}, not shape {array.shape}"
-        )
+        raise ValueError(f"{what} needs a number for each {each}: {count}, not shape {array.shape}")
     if array.min() < 0:
         raise ValueError(f"{what} has {array.min():g}, but a weight cannot be negative")
     return array.ravel()
-
-
-def with_mean_1(weights: Array) -> Any:
-    """Scaled over all rows, not in each batch: a batch of light examples takes a small step."""
-    if not weights.any():
-        raise ValueError("all training or all validation examples have weight 0: give some more")
-    return weights / weights.mean()
 
 
 def weighted(loss: Loss) -> Loss:
