@@ -13,6 +13,7 @@ A section imports an engine inside `measure`, so that a process loads only its o
 
 SECTIONS = [
     "steps",
+    "programs",
     "density",
     "transforms",
     "mnist",

@@ -116,8 +116,6 @@ def main():
     known = {engine for section in args.only for engine in module_of(section).ENGINES}
     if unknown := set(args.engines or ()) - known:
         parser.error(f"no engine is named {sorted(unknown)}: choose from {sorted(known)}")
-    if args.write and args.engines:
-        parser.error("--write publishes whole tables, so it cannot go with --engines")
     if args.mnist:
         os.environ["CHALKGRAD_MNIST"] = args.mnist
     if args.fresh:

@@ -3,11 +3,15 @@
 Each case takes a size, makes its data, and returns the work to measure.
 """
 
+import contextlib
 import gc
+import os
+import tempfile
 import time
 import tracemalloc
 from functools import partial
 from statistics import median
+from unittest.mock import patch
 
 import numpy as np
 
@@ -115,6 +119,111 @@ def written_then_freed(n):
     return work
 
 
+def filled_by_loop(n):
+    def f(x):
+        table = np.zeros_like(x, shape=(n, x.size))
+        for i in range(n):
+            table[i] = np.tanh(table[i - 1] * x + 1)
+        return np.sum(table**2)
+
+    return f
+
+
+def filled_by_scan(n):
+    def f(x):
+        def step(table, i):
+            table[i] = np.tanh(table[i - 1] * x + 1)
+            return table, None
+
+        return np.sum(autograd.scan(step, np.zeros((n, x.size)), np.arange(n))[0] ** 2)
+
+    return f
+
+
+def hvp_of_table(fill, n):
+    return partial(autograd.hvp, fill(n), random(500), random(500))
+
+
+def compiling_table(n):
+    return lambda: autograd.compile(autograd.grad(filled_by_loop(n)))(random(500))
+
+
+def compiled_table(fill, backend, n):
+    work = partial(autograd.compile(autograd.grad(fill(n)), backend), random(500))
+    work()
+    return work
+
+
+def building_broadcasts(n):
+    def f(a, b, c):
+        x = a * b + c
+        for _ in range(4):
+            x = np.tanh(x * a + b) * c
+        return x.sum()
+
+    def work():
+        with tempfile.TemporaryDirectory() as empty, patch.dict(os.environ, CHALKGRAD_CACHE=empty):
+            autograd.compile(autograd.grad(f), "native")(random(n, 1, 1), random(n, 1), random(n))
+
+    return work
+
+
+def hvp_of_det(n):
+    return partial(autograd.hvp, np.linalg.det, np.eye(n) + random(n, n) / n, random(n, n))
+
+
+def hvp_of_prod(n):
+    return partial(autograd.hvp, np.prod, 1 + random(n) / n, random(n))
+
+
+def balanced_classes(n):
+    x, y = random(n, 2).astype(np.float32), np.arange(n)
+    options = {"class_weight": "balanced", "epochs": 1, "progress": False}
+
+    def stop(*batch):  # a whole epoch costs n * n by its nature, which would hide the weights' cost
+        raise InterruptedError
+
+    def work():
+        with contextlib.suppress(InterruptedError):
+            nn.fit(nn.MLP([2, n], rng=0), x, y, augment=stop, **options)
+
+    return work
+
+
+class Block(nn.Module):
+    def __init__(self, earlier):
+        self.layer, self.earlier = nn.Linear(2, 2, rng=0), list(earlier)
+
+
+def densely_linked_blocks(n):
+    blocks = []
+    for _ in range(n):
+        blocks.append(Block(blocks))
+    return lambda: list(blocks[-1].parameters())
+
+
+def fit_with_checkpoint(n):
+    x, y = random(8, 2), np.arange(8) % 2
+
+    def work():
+        with tempfile.TemporaryDirectory() as folder:
+            path = os.path.join(folder, "run.npz")
+            nn.fit(nn.MLP([2, 2], rng=0), x, y, epochs=n, checkpoint=path, progress=False)
+
+    return work
+
+
+def views_of_views(n):
+    def f(x):
+        view = table = x * 1
+        for i in range(n):
+            view = view[1:]
+            view[0] = x[i] ** 2
+        return table.sum()
+
+    return partial(autograd.grad(f), random(n + 1))
+
+
 # What is measured, the smaller size, and the case.
 CASES = [
     ("gradient of `z[t]` in a loop; rows of 100", 200, partial(gradient_of, by_index)),
@@ -124,12 +233,29 @@ CASES = [
     ("`hvp` of `z[t]` in a loop", 50, second_derivative),
     ("`z[t]` in a loop, first compiled call", 100, compiling_slices),
     ("`z[t]` in a loop, later compiled call", 100, compiled_slices),
+    ("`hvp` of a table filled in a loop; rows of 500", 50, partial(hvp_of_table, filled_by_loop)),
+    ("the same in the carry of `scan`", 100, partial(hvp_of_table, filled_by_scan)),
+    ("its gradient in a loop, first compiled call", 50, compiling_table),
+    ("the same, later call", 20, partial(compiled_table, filled_by_loop, "numpy")),
+    ("the same, native", 20, partial(compiled_table, filled_by_loop, "native")),
+    ("its gradient by `scan`, native", 200, partial(compiled_table, filled_by_scan, "native")),
+    ("first native call, three broadcast axes of length n", 4, building_broadcasts),
+    ("`hvp` of `det`; rows (the job grows as n³)", 10, hvp_of_det),
+    ("`hvp` of `prod`; entries", 500, hvp_of_prod),
+    ("writes through views of views; depth", 30, views_of_views),
     ("backward through `np.stack` of scalars", 2000, stacked),
     ("the same after a write to another Tensor", 2000, partial(stacked, with_write=True)),
     ("steps of `x = tanh(A @ x)`, A a plain 8 MB array", 20, plain_matrix),
     ("first compiled Adam step; layers", 15, first_adam_step),
     ("first compiled call; operations on 2 MB", 20, recording_large_arrays),
     ("an epoch of `fit` on `table[:, 1:]`; rows", 5000, strided_table),
+    (
+        '`fit` up to its first batch, with `class_weight="balanced"`; classes',
+        1000,
+        balanced_classes,
+    ),
+    ("`fit` with a checkpoint; epochs", 30, fit_with_checkpoint),
+    ("`parameters()`; blocks that each list all before (n² links)", 12, densely_linked_blocks),
     ("Tensors written and then freed, 1,000 at a time", 5000, written_then_freed),
 ]
 

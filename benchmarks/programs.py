@@ -1,10 +1,13 @@
 """Five programs beside jax.jit. Each is written once, for an `engine` that is ours or JAX."""
 
 import functools
+import importlib
 import itertools
 import os
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from statistics import median
 from types import SimpleNamespace
 
@@ -12,7 +15,6 @@ import numpy as np
 
 from benchmarks import JAX, NATIVE
 from benchmarks.density import EFFECTS, ERRORS, log_density
-from benchmarks.steps import seconds_to_build_runtime
 from benchmarks.tables import engines_in, speedups, spread, table, values
 from benchmarks.timing import steady_seconds
 
@@ -142,6 +144,7 @@ PROGRAMS = {  # each with the share by which the engines' results may differ
 def chalkgrad():
     import autograd as ag
 
+    importlib.import_module("autograd.compiler.native")  # no first call counts imports
     names = "grad", "value_and_grad", "vmap", "scan", "relu", "sigmoid", "softmax", "log_softmax"
     return SimpleNamespace(
         **{name: getattr(ag, name) for name in names},
@@ -190,21 +193,30 @@ def summary(result):
     return found
 
 
-def measure(name):
-    engine, results = chalkgrad() if name == NATIVE else jax_jit(), {}
+def measure_one(name, title):
+    engine = chalkgrad() if name == NATIVE else jax_jit()
+    f, *args = PROGRAMS[title][0](engine, np.random.default_rng(0))
+    args = converted(args, engine.array)
     with tempfile.TemporaryDirectory() as empty:
-        os.environ["CHALKGRAD_CACHE"] = empty  # so that each first call runs the C compiler
-        results["runtime"] = seconds_to_build_runtime() if name == NATIVE else 0
-        for title, (program, _) in PROGRAMS.items():
-            f, *args = program(engine, np.random.default_rng(0))
-            args, start = converted(args, engine.array), time.perf_counter()
-            f = engine.compile(f)
-            found = f(*args)
-            results[f"first {title}"] = time.perf_counter() - start
-            results[f"summary {title}"] = summary(found)
-            results[title] = steady_seconds(f, itertools.repeat(args))
-            if name == NATIVE and not f.source.startswith("#include"):
-                raise SystemExit(f"the {title} did not run as C")
+        os.environ["CHALKGRAD_CACHE"] = empty  # so the first call builds the shared libraries too
+        start = time.perf_counter()
+        f = engine.compile(f)
+        found = f(*args)
+        first = time.perf_counter() - start
+    if name == NATIVE and not f.source.startswith("#include"):
+        raise SystemExit(f"the {title} did not run as C")
+    steady = steady_seconds(f, itertools.repeat(args))
+    return {title: steady, f"first {title}": first, f"summary {title}": summary(found)}
+
+
+def measure(name):
+    """Each program gets a new process, so that none gains from an earlier one's first call."""
+    if name == JAX:
+        importlib.import_module("jax")  # the worker reports the versions of what is imported
+    results = {}
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        for title in PROGRAMS:
+            results |= pool.submit(measure_one, name, title).result()
     return results
 
 
