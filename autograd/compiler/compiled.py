@@ -1,38 +1,53 @@
 """`compile`: keep a recording for each kind of call, and use one only while it is still true."""
 
-import functools
-import sys
+import inspect
+import os
 import threading
+import weakref
 from collections.abc import Callable
-from types import MethodType
 from typing import Any
 
 import numpy as np
 
+from autograd.compiler.arguments import Arguments
 from autograd.compiler.build import build
 from autograd.compiler.float_errors import ERROR_SETTINGS, errors_are_raised
-from autograd.compiler.recorder import is_foreign_array
-from autograd.compiler.recording import MISS, OVERLAP, Builder, Recording
-from autograd.compiler.state import StateChanged
-from autograd.compiler.watching import Unrepeatable, warn
+from autograd.compiler.guarded import MISS, RUN_F, Builder, GuardedCode
+from autograd.compiler.recorder import Recorder, is_foreign_array
 from autograd.graph import mode
+from autograd.program.guards.effects import change_in, likely_write
+from autograd.program.guards.pins import Unrepeatable
+from autograd.program.guards.reach import Reach
+from autograd.support.hooks import warn
 from autograd.support.masks import NeedsMasks
 from autograd.support.trees import leaves, map_leaves
 from autograd.tensor import Tensor
+from autograd.transforms.transformed import Transformed
 
 MOST_RECORDINGS = 16
 CALLS_TO_PAY_OFF = 50  # recording costs about as much as this many uncompiled calls
 
 
-def compile(f: Callable[..., Any], backend: str = "numpy") -> "Compiled":
+def compile(
+    f: Callable[..., Any], backend: str = "numpy", assume_constant: bool = False
+) -> "Compiled":
     """A faster f: it runs f once for each kind of call, and from then on generated code.
 
-    The code is NumPy, or C with backend="native"; `.source` shows it. Results are plain arrays.
-    When something that f reads has changed, f is recorded again.
+    A call gives f's result and has f's effects. When something that f can reach has changed, f is
+    recorded again. If f can reach something that cannot be checked, it runs uncompiled, and one
+    warning says why.
+
+    Args:
+        f: a function of arrays, numbers and Tensors, or of lists, tuples and dicts of them.
+        backend: "numpy", or "native" for C. `.source` shows the code.
+        assume_constant: take what cannot be checked, such as a file or a PyTorch tensor, to stay
+            as it is, and let effects such as `print` happen only while f is recorded.
+
+    >>> slope = compile(grad(lambda x: x**3))
+    >>> slope(2.0)
+    np.float64(12.0)
     """
-    if not callable(f):
-        raise TypeError(f"compile takes a function, not {type(f).__name__}")
-    return Compiled(f, backend)
+    return Compiled(f, backend, assume_constant)
 
 
 def _builder(backend: str) -> Builder:
@@ -46,25 +61,35 @@ def _builder(backend: str) -> Builder:
     raise ValueError(f'backend must be "numpy" or "native", not {backend!r}')
 
 
-class Compiled:
-    def __init__(self, f: Callable[..., Any], backend: str = "numpy") -> None:
-        functools.update_wrapper(self, f, updated=())
-        self.f, self.backend, self._build = f, backend, _builder(backend)
-        self.recordings: list[Recording] = []  # the most recently used first
-        self._lock, self._is_running = threading.RLock(), False  # calls share their buffers
-        # Giving up on pandas arguments says nothing about plain ones, so note the foreign types.
-        self._given_up: set[frozenset[type]] = set()
+class Compiled(Transformed):
+    """What `compile` returns."""
+
+    def __init__(
+        self, f: Callable[..., Any], backend: str = "numpy", assume_constant: bool = False
+    ) -> None:
+        super().__init__(compile, f)
+        self.backend, self._build = backend, _builder(backend)
+        self.assume_constant, self._made_from = assume_constant, (f, backend, assume_constant)
+        self.recordings: list[GuardedCode] = []  # the most recently used first
         self._with_masks = False  # masks keep NaN out of gradients, but they cost time
-        self._warned: set[str] = set()
-        self._hits = self._misses = 0
+        self._was_harmless = False  # whether the last call ran f itself, and f changed nothing
+        self._hits = self._misses = self._failures = 0
+        self._pause = 0  # after a failure, how many calls run uncompiled before the next try
+        self._has_warned = False
         self._accepted_error_settings: Any = MISS
+        self._unlock()
+        _ALL.add(self)
+
+    def _unlock(self) -> None:
+        self._lock, self._is_running = threading.RLock(), False  # calls share their buffers
 
     @property
     def source(self) -> str:
         """The code that the latest compiled call ran."""
-        if not self.recordings:
+        if not (self.recordings and self.recordings[0].source):
             raise RuntimeError(
-                "there is no source until the function has been called once, and has run compiled"
+                "there is no source until a call has run compiled. If f's result depends on "
+                "Tensors that require a gradient, call it under no_grad()."
             )
         return self.recordings[0].source
 
@@ -93,58 +118,60 @@ class Compiled:
                     result = self._record_and_call(args, kwargs)
                 finally:
                     self._is_running = False
-        return self._uncompiled(args, kwargs) if result is MISS or result is OVERLAP else result
+        return self._uncompiled(args, kwargs) if result is MISS or result is RUN_F else result
 
-    def _put_first(self, recording: Recording) -> None:
+    def _put_first(self, recording: GuardedCode) -> None:
         others = [other for other in self.recordings if other is not recording]
         self.recordings = [recording, *others][:MOST_RECORDINGS]
 
     def _record_and_call(self, args: Any, kwargs: Any) -> Any:
         """The result of a call that fits no recording, or MISS if it must run uncompiled."""
-        given = leaves((args, kwargs))
-        foreign = frozenset(map(type, filter(is_foreign_array, given)))
-        if foreign in self._given_up or _needs_graph(given):
+        if self._pause or _needs_graph(leaves((args, kwargs))):
+            self._pause = max(self._pause - 1, 0)
             return MISS
-        if not self._is_worth_recording(args, kwargs):
-            return MISS
-        record = functools.partial(Recording, self.f, args, kwargs, self._build, self._with_masks)
-        if not (reason := self._try(record)):
-            return self.recordings[0].call(args, kwargs)
-        result = self._uncompiled(args, kwargs)  # if f is at fault, this raises its own error
-        # Perhaps only the first call changes something, as when it fills a cache. If not, recording
-        # again finds the line. That takes two tries if the first call made what later ones change.
+        reach, code, reason = Reach(self.assume_constant), None, None
         try:
-            for _ in range(2):
-                if isinstance(reason, StateChanged) and reason.line is None:
-                    reason = self._try(functools.partial(record, reason.labels))
-        except Exception:
-            return result  # this call has worked; the error belongs to the next one
-        if reason:
-            self._given_up.add(foreign)
-            self._warn_once("unrepeatable", f"because {reason}")
+            reach.add(self.f, "self" if inspect.ismethod(self.f) else self._name)
+            arguments = Arguments(Recorder(reach, self._with_masks), self.f, args, kwargs)
+            # If f may have effects, it first runs on the real arguments, to show whether it has.
+            if self._was_harmless or not (self._failures or likely_write(reach)):
+                code = GuardedCode(self.f, arguments, self._build)
+        except Unrepeatable as error:
+            reason = error
+        if code and not code.change:
+            self._keep(code, args, kwargs)
+            return code.call(args, kwargs)
+        result = code.call(args, kwargs) if code else self._uncompiled(args, kwargs)
+        change = reason or (code.change if code else change_in(reach, was_traced=False))
+        self._was_harmless, write = not change, likely_write(reach)
+        if change and (reason or self._failures or write and not write.follows_a_branch):
+            self._give_up(f"because {change}")
+        elif change:  # f may have filled a cache, or another thread may have made the change
+            self._failures = 1
         return result
 
-    def _try(self, record: Callable[[], Recording]) -> Unrepeatable | None:
-        try:
-            self._put_first(record())
-        except Unrepeatable as reason:
-            return reason
-        return None
-
-    def _is_worth_recording(self, args: Any, kwargs: Any) -> bool:
-        """Stop when recordings are hardly used. Try again after 32, 64, 128... misses."""
-        self._misses += 1
-        if self._misses <= MOST_RECORDINGS + self._hits // CALLS_TO_PAY_OFF or not self.recordings:
-            return True
-        if "changing" not in self._warned:
+    def _keep(self, code: GuardedCode, args: Any, kwargs: Any) -> None:
+        self._was_harmless, self._misses = False, self._misses + 1
+        if self.recordings and self._misses > MOST_RECORDINGS + self._hits // CALLS_TO_PAY_OFF:
             cause = self.recordings[0].guards.first_broken(args=args, kwargs=kwargs)
-            self._warn_once(
-                "changing",
+            self._give_up(
                 f"in most calls, because {cause} keeps changing, and each change needs a new "
                 "recording. Pass what changes as a float or an array of fixed shape, or keep it in "
-                "one Tensor and set its .data.",
+                "one Tensor and set its .data."
             )
-        return self._misses.bit_count() == 1
+        else:
+            self._failures = 0
+        self._put_first(code)
+
+    def _give_up(self, why: str) -> None:
+        self._pause, self._failures = 2**self._failures - 1, self._failures + 1
+        if not self._has_warned:
+            self._has_warned = True
+            warn(f"{self._name} runs uncompiled {why}")
+
+    @property
+    def _name(self) -> str:
+        return getattr(self, "__name__", type(self.f).__name__)
 
     def _uncompiled(self, args: Any, kwargs: Any) -> Any:
         """Run f itself. The results are plain arrays, as those of generated code are."""
@@ -158,31 +185,28 @@ class Compiled:
                 raise
             # `table @ w` has no meaning in pandas when w is a Tensor, so NumPy's is the only one.
             return self._uncompiled(*map_leaves(_as_array, (args, kwargs)))
-        if not any(isinstance(x, Tensor) for x in leaves(result)):
+        found = leaves(result)
+        if _needs_graph(found) or not any(isinstance(x, Tensor) for x in found):
             return result
-        return map_leaves(lambda x: x.data.copy()[()] if isinstance(x, Tensor) else x, result)
-
-    def _warn_once(self, topic: str, message: str) -> None:
-        if topic not in self._warned:
-            self._warned.add(topic)
-            warn(f"{getattr(self, '__name__', 'the function')} runs uncompiled {message}")
-
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        """As a method, it gets the instance as its first argument."""
-        return self if instance is None else MethodType(self, instance)
-
-    def __reduce__(self) -> Any:
-        """Recordings are not pickled. A decorated function is pickled by its name, as usual."""
-        name = getattr(self, "__qualname__", "")
-        found: object = sys.modules.get(self.__module__)
-        for part in name.split("."):
-            found = getattr(found, part, None)
-        return name if found is self else (Compiled, (self.f, self.backend))
+        return map_leaves(lambda x: x._numbers().copy()[()] if isinstance(x, Tensor) else x, result)
 
 
-def _needs_graph(arguments: list[Any]) -> bool:
-    """An argument is tracked, so the caller may want to differentiate the call."""
-    return mode.recording and any(isinstance(x, Tensor) and x.requires_grad for x in arguments)
+_ALL: weakref.WeakSet[Compiled] = weakref.WeakSet()
+
+
+def _unlock_all() -> None:
+    """A thread that held a lock at a fork does not exist in the new process."""
+    for compiled in _ALL:
+        compiled._unlock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_all)
+
+
+def _needs_graph(values: list[Any]) -> bool:
+    """One of them is tracked, so the caller may want to differentiate the call."""
+    return mode.recording and any(isinstance(x, Tensor) and x.requires_grad for x in values)
 
 
 def _as_array(value: Any) -> Any:

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.watching import warn
 from autograd.graph import Operation
+from autograd.support.hooks import warn
 
 # A step that marks where the warnings end. It becomes a comment in the source.
 end_of_warnings = Operation("end_of_warnings", lambda: None, (None,), built_in=True)

@@ -1,9 +1,12 @@
 """Make a Program: run a function on example Tensors, and write down each operation as a step."""
 
 import copy
+import sys
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import takewhile
+from traceback import walk_stack
 from typing import Any
 
 import numpy as np
@@ -27,7 +30,8 @@ from autograd.program.program import Program, Step, constant, draws, form_of, or
 from autograd.support import writes
 from autograd.support.arrays import copied, is_array_like, real_array
 from autograd.support.assignment import assign_in_place
-from autograd.support.hooks import Hook, show_line, user_line
+from autograd.support.filling import call_with_writes
+from autograd.support.hooks import Hook, is_ours, show_line, user_line
 from autograd.support.trees import leaves, map_leaves, rebuild
 
 
@@ -55,7 +59,6 @@ class Tracer(Hook):
         self.inputs: dict[Step, Any] = {}  # each with its Tensor
         self.steps: list[Step] = []
         self.closed_over: list[Any] = []  # Tensors that are older than the trace
-        self.settings: dict[tuple[int, str], tuple[object, str]] = {}
         self.step_at: dict[int, Step] = {}  # by a node's time, so that no value is kept alive
         self._before: dict[Any, tuple[Node, Any]] = {}
         self._generators: dict[int, Any] = {}
@@ -203,11 +206,7 @@ class Tracer(Hook):
 
     def read(self, tensor: Handle) -> None:
         if varies(self.step_of(tensor)):
-            raise self.refuse(
-                "reads or branches on a recorded value, which the next call may change",
-                "Use only operations on it (np.where to choose, Tensor(table)[i] to look up, "
-                "`a = a + t` for `a += t`), return it and read it outside",
-            )
+            raise self.refuse(*why_it_is_read())
         del self.step_at[tensor.node.time]  # the reader may write to it, so look again next time
 
     def move(self, tensor: Any) -> None:
@@ -228,10 +227,6 @@ class Tracer(Hook):
         self.step_at[node.time], tensor._link = new, None
         writes.note(node)
         return True
-
-    def setting(self, owner: object, name: str) -> None:
-        self.settings[id(owner), name] = owner, name
-        super().setting(owner, name)
 
 
 class _PlainRun(Hook):
@@ -255,6 +250,26 @@ def refuse(what: str, way_out: str) -> CompileError:
     return CompileError(
         f"cannot compile: this line {what}.\n  {show_line(user_line())}\n"
         f"{way_out}, or run the function without compiling it."
+    )
+
+
+def why_it_is_read() -> tuple[str, str]:
+    """What the user's line does with a Tensor's numbers, and what to do instead."""
+    for frame in takewhile(is_ours, (frame for frame, _ in walk_stack(sys._getframe()))):
+        if frame.f_code.co_qualname == "Tensor.grad":
+            return "reads or sets a .grad", "Get the gradients from `gradients`, and return them"
+        if frame.f_code is call_with_writes.__code__:
+            name = getattr(frame.f_locals["function"], "__name__", "a function")
+            return (
+                f"calls {name}, which has no rule",
+                "Wrap it in `primitive`",
+            )
+    if (user_line().line or "").startswith("while"):
+        return "has a while loop whose length depends on values", "Use scan with a fixed length"
+    return (
+        "reads or branches on a value that the next run may change",
+        "Use only operations on it (np.where to choose, Tensor(table)[i] to look up, np.stack to "
+        "join, np.zeros_like(x) for an array to fill, `a = a + t` for `a += t`)",
     )
 
 

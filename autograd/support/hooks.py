@@ -1,6 +1,7 @@
 """Hooks that the tracer and the anomaly detector use to observe the engine."""
 
 import sys
+import warnings
 from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
 from traceback import FrameSummary, walk_stack
@@ -21,6 +22,7 @@ class Hook:
     outer: "Hook | None" = None
     can_trace_again = False  # whether its owner will catch masks.NeedsMasks
     unshared: Unshared | None = None  # a hook that keeps no values sets it: see views.py
+    assume_constant = False  # as in `compile`
 
     @contextmanager
     def installed(self) -> Iterator[Self]:
@@ -60,27 +62,20 @@ class Hook:
         if self.outer is not None:
             self.outer.move(tensor)
 
-    def setting(self, owner: object, name: str) -> None:
-        """An attribute that decides what is computed has been read."""
-        if self.outer is not None:
-            self.outer.setting(owner, name)
-
 
 def is_tracing() -> bool:
     return mode.hook is not None and mode.hook.is_tracing
 
 
 def setting(owner: object, name: str) -> Any:
-    """`getattr` for a switch such as train/eval: compiled code records again when it changes."""
-    if mode.hook is not None:
-        mode.hook.setting(owner, name)
+    """The same as `getattr(owner, name)`. Compiled code follows an attribute either way."""
     return getattr(owner, name)
 
 
 def is_ours(frame: FrameType) -> bool:
     """Whether a call in progress is in this library or in NumPy, and not in the user's code."""
     package = frame.f_globals.get("__name__", "").partition(".")[0]
-    return package in ("autograd", "nn", "numpy", "contextlib")
+    return package in ("autograd", "nn", "numpy", "scipy", "contextlib")
 
 
 def user_frames() -> list[FrameType]:
@@ -91,8 +86,17 @@ def user_frames() -> list[FrameType]:
 def user_line() -> FrameSummary:
     """Where the user's program is now."""
     frame = (user_frames() or [sys._getframe(1)])[0]
-    code = frame.f_code
-    return FrameSummary(code.co_filename, frame.f_lineno, code.co_name, lookup_line=False)
+    return line_of(frame, frame.f_lineno)
+
+
+def line_of(frame: FrameType, number: int) -> FrameSummary:
+    return FrameSummary(frame.f_code.co_filename, number, frame.f_code.co_name, lookup_line=False)
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """A warning that points to the user's own line."""
+    stack = [frame for frame, _ in walk_stack(sys._getframe())]
+    warnings.warn(message, category, stacklevel=1 + stack.index((user_frames() or stack)[0]))
 
 
 def show_line(place: FrameSummary) -> str:

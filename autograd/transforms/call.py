@@ -1,14 +1,11 @@
 """Record one call of a function, and send gradients back through it.
 
-Plain arguments give plain results. Inside another derivative, or given Tensors, the sweep runs
-on Tensors instead, so that its result can be differentiated again.
+Plain arguments give plain results. Inside another derivative, given Tensors, or if the function
+uses a tracked Tensor, the sweep runs on Tensors, so that its result can be differentiated again.
 """
 
-import sys
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from traceback import walk_stack
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -100,9 +97,7 @@ class Call:
         _check_arguments_are_used(leaves(argument), self, start)
 
         if mode.recording and not self.results.are_tracked and uses_older(self.outputs, start):
-            self.results.are_tracked = self.results.are_tensors
-            if not self.results.are_tensors:
-                _warn_of_outer_graph()
+            self.results = Results(are_tensors=True, are_tracked=True)
 
     @property
     def aux(self) -> Any:
@@ -182,14 +177,3 @@ def _pair(output: Any) -> Any:
     if not isinstance(output, tuple | list) or len(output) != 2:
         raise TypeError("with has_aux=True, f must return a pair: (its value, anything else)")
     return output
-
-
-def _warn_of_outer_graph() -> None:
-    modules = [frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe())]
-    ours = next((i for i, name in enumerate(modules) if not name.startswith("autograd.")), 0)
-    warnings.warn(
-        "f uses Tensors that require a gradient, but plain arguments give plain results, which "
-        "backward() cannot go through. If it must, pass the argument as a Tensor; if not, make "
-        "this call under no_grad().",
-        stacklevel=ours + 1,
-    )

@@ -13,10 +13,9 @@ from autograd.support.masks import can_wait, has_nan
 from autograd.support.trees import leaves, rebuild
 from autograd.tensor import Tensor
 from autograd.transforms.batching import Batch, run_batched, stacked
-from autograd.transforms.call import Argnums, Call, call_with, numbers_of, pull_back
-from autograd.transforms.custom import CustomVjp
+from autograd.transforms.call import Argnums, Call, call_with, pull_back
 from autograd.transforms.derivatives import either, recorded_backward_pass
-from autograd.transforms.tracing import trace
+from autograd.transforms.tracing import has_users_rule, trace
 from autograd.transforms.transformed import Function, Transformed
 
 FEW_ROWS = 4  # so many sweeps take less time than tracing one
@@ -73,23 +72,11 @@ def _jacobian(f: Function, args: Any, kwargs: Any, argnums: Any, way: str, has_a
 
 def _by_columns(call: Call) -> Blocks | None:
     """Forward mode: the rows of Jᵀ. It returns None where reverse mode must do the work."""
-    nodes = _nodes_between(call.variables, call.outputs)
-    # Forward mode differentiates the rules. A user's rule may not allow that, so check the result.
-    needs_check = any(map(_has_users_rule, nodes))
-    if needs_check and is_tracing():
+    # Forward mode differentiates the rules, and a user's rule may not allow that.
+    if any(has_users_rule(x.op, x.options) for x in _nodes_between(call.variables, call.outputs)):
         return None
-    calls = sum(_entries(node.value) for node in nodes if type(node.op) is CustomVjp)
-    if calls * _entries(call.variables) > _entries(call.outputs):  # see Pair.rule_of_backward
-        return None
-    try:
-        upstream, pulled = recorded_backward_pass(call)
-        columns = [_rows(g, upstream, call.results.are_tracked) for g in pulled]
-    except Exception:
-        if not needs_check:
-            raise
-        return None
-    if needs_check and not _agrees_with_one_sweep(columns, call):
-        return None
+    upstream, pulled = recorded_backward_pass(call)
+    columns = [_rows(g, upstream, call.results.are_tracked) for g in pulled]
     blocks = [
         [column[i].T.astype(x.dtype) for column, x in zip(columns, call.variables)]
         for i in range(len(upstream))
@@ -105,29 +92,6 @@ def _by_columns(call: Call) -> Blocks | None:
         for block, again in zip(row, _rows(entries, call.variables, tracked=False)):
             block[doubtful] = again
     return blocks
-
-
-def _has_users_rule(step: Any) -> bool:
-    if step.op is None or not any(step.op.rules):
-        return False
-    if step.op.built_in and step.op.kind == "nested":
-        return any(map(_has_users_rule, step.options["body"].steps))
-    return not step.op.built_in
-
-
-@np.errstate(all="ignore")
-def _agrees_with_one_sweep(columns: Blocks, call: Call) -> bool:
-    """Whether Jᵀ u, for a random u, is what the rules give on plain arrays."""
-    rng = np.random.default_rng(0)
-    seeds = [rng.uniform(1, 2, out.shape).astype(out.dtype) for out in call.outputs]
-    expected = pull_back(call.variables, zip(call.outputs, seeds), tracked=False)
-    u = np.concatenate([seed.ravel() for seed in seeds])
-    for column, g in zip(columns, expected):
-        matrix = np.concatenate([numbers_of(block) for block in column], axis=1)
-        rounding = np.finfo(g.dtype).eps ** 0.5 * (abs(matrix) @ abs(u))
-        if not np.all(abs(matrix @ u - g.ravel()) <= rounding):
-            return False
-    return True
 
 
 def _rows(out: Tensor, variables: list[Tensor], tracked: bool) -> list[Value]:

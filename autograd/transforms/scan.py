@@ -1,18 +1,19 @@
 """`scan`: a loop whose body is traced once."""
 
 import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from autograd.graph import Value
 from autograd.support.arrays import real_array
-from autograd.support.trees import leaves, leaves_like, rebuild
+from autograd.support.trees import leaves, leaves_like, map_leaves, rebuild
 from autograd.tensor import Tensor
 from autograd.transforms.draws import draw_ahead
 from autograd.transforms.loops import run_loop, trace_step
-from autograd.transforms.randomness import no_plain_draws
-from autograd.transforms.tracing import is_python_float
+from autograd.transforms.repeating import NeedsLoop, by_leaf, private_copy, trace_once
+from autograd.transforms.tracing import Trace, is_python_float
 from autograd.transforms.transformed import Function
 from autograd.transforms.vmap import common_length, handed_back, visible
 
@@ -22,19 +23,57 @@ def scan(
 ) -> tuple[Any, Any]:
     """Run `carry, y = f(carry, x)` for each x along axis 0 of xs. Return the last carry and all y.
 
-    The carry starts as init, and keeps its nesting and its shapes. With no xs, give the length.
-    With reverse, the loop starts at the last x; each y still stands at the place of its x.
+    f is traced once. If it has effects, or uses something that cannot be checked, it runs once for
+    each step instead.
+
+    Args:
+        f: one step of the loop.
+        init: the first carry. A carry keeps its nesting and its shapes.
+        xs: arrays to go through, perhaps in lists, tuples and dicts.
+        length: the number of steps, if there is no xs.
+        reverse: start at the last x. Each y still stands at the place of its x.
+
+    >>> scan(lambda total, x: (total + x, total), 0.0, np.array([1.0, 2.0, 3.0]))
+    (np.float64(6.0), array([0., 1., 3.]))
     """
-    given = leaves((init, xs))
     sliced = [_as_array(x, "xs") for x in leaves(xs)]
     length, reverse = _length(sliced, length), bool(reverse)
+    try:
+        carry, ys, results = _traced(f, init, rebuild(xs, sliced), length, reverse)
+    except NeedsLoop as reason:
+        carry, ys, results = _looped(f, init, rebuild(xs, sliced), length, reverse, reason.traced)
+    return rebuild((carry, ys), handed_back(results, leaves(init), leaves((init, xs))))  # type: ignore[no-any-return]
+
+
+def _looped(
+    f: Function, init: Any, xs: Any, length: int, reverse: bool, first: Trace | None
+) -> Any:
+    """The nesting of the carry and of y, and then all their leaves."""
+    carry = map_leaves(private_copy, init)
+    ys: list[Any] = []
+    for t in reversed(range(length)) if reverse else range(length):
+        x = rebuild(xs, [private_copy(array[t]) for array in leaves(xs)])
+        if first and not ys:
+            pairs = zip(leaves((carry, x)), first.program.inputs)
+            carry, y = first.replay(*(_in_dtype(_as_array(v, "init"), s.dtype) for v, s in pairs))
+            carry = rebuild(init, carry)
+        else:
+            carry, y = _pair(f(carry, x))
+        ys.append(map_leaves(private_copy, y))  # the next step may assign to it, as its carry
+    stacks = map(np.stack, by_leaf("scan", ys[::-1] if reverse else ys))
+    return carry, ys[0], [*(_as_array(c, "a carry") for c in leaves(carry)), *stacks]
+
+
+def _traced(f: Function, init: Any, xs: Any, length: int, reverse: bool) -> Any:
+    """The same as `_looped`, by one operation."""
+    given, sliced = leaves((init, xs)), leaves(xs)
 
     def step(carry: list[Tensor], x: list[Tensor]) -> Any:
-        result = f(rebuild(init, carry), rebuild(xs, x))
-        if not isinstance(result, tuple | list) or len(result) != 2:
-            raise TypeError("under scan, f must return a pair (carry, y), in which y may be None")
-        carried = leaves_like(init, result[0], "the carry that f returns, like init,")
-        return list(map(_like, carried, carry)), result[1]
+        new, y = _pair(f(rebuild(init, carry), rebuild(xs, x)))
+        carried = leaves_like(init, new, "the carry that f returns, like init,")
+        if len(leaves(new)) != len(carry):  # a None has become an array, or the other way
+            raise NeedsLoop
+        return list(map(_like, carried, carry)), y
 
     # As in NumPy, a Python number takes the float dtype of the arrays that it meets.
     typed = [x.dtype for x in given if hasattr(x, "dtype") and not is_python_float(x)]
@@ -42,8 +81,7 @@ def scan(
     dtypes = [usual if is_python_float(c) else _as_array(c, "init").dtype for c in leaves(init)]
     while True:  # if the first step widens a carry, as from int to float, start with that dtype
         carry = [_in_dtype(_as_array(c, "init"), dtype) for c, dtype in zip(leaves(init), dtypes)]
-        with no_plain_draws("scan", f):
-            traced = trace_step(step, carry, sliced, reverse)
+        traced = trace_once([f], length, partial(trace_step, step, carry, sliced, reverse))
         before, dtypes = dtypes, [c.dtype for c in traced.program.outputs[: len(carry)]]
         if dtypes == before:
             break
@@ -55,7 +93,13 @@ def scan(
     results = run_loop(
         traced, list(map(visible, carry)), list(map(visible, sliced)), length, reverse
     )
-    return rebuild((init, traced.nesting[1]), handed_back(results, [], given))  # type: ignore[no-any-return]
+    return init, traced.nesting[1], results
+
+
+def _pair(result: Any) -> Any:
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise TypeError("under scan, f must return a pair (carry, y), in which y may be None")
+    return result
 
 
 def _as_array(x: Any, what: str) -> Value:

@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 
 from autograd.backprop import Gradients, chain_rule, sweep
-from autograd.graph import Handle, Node, Operation, Value, mode, new_tensor, tensor_of
+from autograd.graph import Handle, Node, Operation, Value, mode, new_tensor, switched, tensor_of
 from autograd.ops import known
 from autograd.ops.declare import built_in
 from autograd.program.program import Program, Step, constant, draws, form_of
 from autograd.program.rewrites import drop_dead_code
-from autograd.program.tracer import Tracer, traceable_rules
+from autograd.program.tracer import Tracer, traceable_rules, why_it_is_read
 from autograd.support import writes
 from autograd.support.hooks import Hook, is_tracing, show_line, user_line
-from autograd.support.trees import leaves, map_leaves
+from autograd.support.trees import leaves, map_leaves, rebuild
 from autograd.transforms.call import numbers_of, requires_grad, uses_older
 
 stop_gradient = built_in("stop_gradient", lambda x: np.array(x), None)
@@ -32,6 +32,16 @@ class Trace:
     shared: list[Value]  # what the steps use that is the same in every run
     nesting: Any  # of the function's result
     is_tracked: bool  # whether a replay should record its operations
+    start: int  # the time at which the tracing began
+
+    def replay(self, *arguments: Value) -> Any:
+        """The function's result for one run."""
+        with switched(recording=self.is_tracked):
+            return rebuild(self.nesting, self.program.run([*arguments, *self.shared]))
+
+
+class WritesOutside(TypeError):
+    """The function changes a Tensor that its later runs would see."""
 
 
 def trace(
@@ -54,7 +64,7 @@ def trace(
         argument.node.tracked, argument._is_variable = is_tracked, False  # f may assign to it
     with tracer.tracing():
         result = f(*arguments)
-        outputs = [_as_output(name, x) for x in leaves(result)]
+        outputs = [as_output(name, x) for x in leaves(result)]
         program = drop_dead_code(tracer.program(outputs))
     used = program.uses()
     shared = {step: x for step, x in tracer.shared.values() if step in used}
@@ -66,7 +76,7 @@ def trace(
         _stop_gradients(program, tracer.unrecorded)
     as_tensors = is_tracked or is_tracing() or (name == "vmap" and mode.hook is not None)
     values = [x if as_tensors else numbers_of(x) for x in shared.values()]
-    return Trace(program, values, map_leaves(lambda _: 0, result), is_tracked)
+    return Trace(program, values, map_leaves(lambda _: 0, result), is_tracked, tracer.start)
 
 
 def example_in(batch: Value, position: int = 0) -> Any:
@@ -88,6 +98,14 @@ def is_python_float(x: Value) -> bool:
     return type(x) is float
 
 
+def has_users_rule(op: Operation | None, options: dict[str, Any]) -> bool:
+    if op is None or not any(op.rules):
+        return False
+    if op.built_in and op.kind == "nested":
+        return any(has_users_rule(step.op, step.options) for step in options["body"].steps)
+    return not op.built_in
+
+
 def _with_floats_cast(inputs: tuple[Value, ...]) -> tuple[Value, ...]:
     are_weak = [isinstance(x, Handle) and is_python_float(x) for x in inputs]
     dtypes = [x.dtype for x, weak in zip(inputs, are_weak) if hasattr(x, "dtype") and not weak]
@@ -95,7 +113,7 @@ def _with_floats_cast(inputs: tuple[Value, ...]) -> tuple[Value, ...]:
     return tuple(x.astype(dtype) if weak else x for x, weak in zip(inputs, are_weak))
 
 
-def _as_output(name: str, value: Any) -> Value:
+def as_output(name: str, value: Any) -> Value:
     if isinstance(value, Handle):
         return value
     if (array := np.asarray(value)).dtype.kind not in "fiub":
@@ -133,6 +151,7 @@ class VaryingTracer(Tracer):
     def __init__(self, name: str, masks: bool) -> None:
         super().__init__(expands=lambda op: False, fixed_shapes=True)
         self.name, self.masks = name, masks
+        self.assume_constant = mode.hook is not None and mode.hook.assume_constant
         self.shared: dict[int, tuple[Step, Value]] = {}  # by a node's time
         self.unrecorded: set[Step] = set()
         self.held: dict[int, Any] = {}  # by id: a graph's own copies, which need no second copy
@@ -160,7 +179,7 @@ class VaryingTracer(Tracer):
     def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
         if draws(options):
             self.can_trace_again = False  # a second try would draw again
-        elif not any(map(self.varies, inputs)):
+        elif not any(map(self.varies, inputs)) and not self._is_for_each_run(op, inputs, options):
             return Hook.operation(self, op, inputs, options)
         if op is known.index:
             inputs = (inputs[0], *map(self._fixed_mask, inputs[1:]))
@@ -170,6 +189,11 @@ class VaryingTracer(Tracer):
         if not mode.recording and any(op.rules) and op is not known.output:
             self.unrecorded.add(self.steps[-1])
         return result
+
+    def _is_for_each_run(self, op: Operation, inputs: tuple[Value, ...], options: Any) -> bool:
+        """A user's rule may clip its gradient, so it must get each run's own, and not their sum."""
+        is_needed = mode.recording and self.name != "jacobian" and has_users_rule(op, options)
+        return is_needed and uses_older(filter(requires_grad, inputs), self.start)
 
     def _fixed_mask(self, part: Any) -> Any:
         """A mask that is the same in every run gives the same shape in every run."""
@@ -195,26 +219,17 @@ class VaryingTracer(Tracer):
 
     def read(self, tensor: Handle) -> None:
         if self.varies(tensor):
-            raise self.refuse(
-                "reads or branches on a value that varies",
-                "Use only operations on it (np.where to choose, Tensor(table)[i] to look up, "
-                "np.stack to join, np.zeros_like(x) for an array to fill)",
-            )
+            raise self.refuse(*why_it_is_read())
         Hook.read(self, tensor)
 
     def move(self, tensor: Any) -> None:
         if tensor.node.time < self.start:
-            raise self._refuse_write()
+            raise WritesOutside("a backward rule cannot change a Tensor from outside it")
         if not self.varies(tensor):
             Hook.move(self, tensor)
 
     def write(self, tensor: Any, value: Value) -> bool:
         time = tensor.node.time
         if time < self.start or time in self.shared or time in self.step_at:
-            raise self._refuse_write()
+            raise WritesOutside("a backward rule cannot change a Tensor from outside it")
         return Hook.write(self, tensor, value)
-
-    def _refuse_write(self) -> Exception:
-        return self.refuse(
-            "changes a Tensor from outside f, or sets a .data", "Return the new value from f"
-        )

@@ -15,6 +15,8 @@ Function: TypeAlias = Callable[..., Any]
 class Transformed:
     """Calling it runs `transform(f, args, kwargs, *options)`. A closure could not be pickled."""
 
+    _parts = ("f", "options")  # all that a call depends on, for the guards
+
     def __init__(self, transform: Function, f: Function, *options: Any) -> None:
         if not callable(f):
             raise TypeError(
@@ -22,6 +24,7 @@ class Transformed:
             )
         functools.update_wrapper(self, f, updated=())
         self.transform, self.f, self.options = transform, f, options
+        self._made_from: tuple[Any, ...] = (transform, f, *options)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.transform(self.f, args, kwargs, *self.options)
@@ -36,7 +39,7 @@ class Transformed:
                 return name
         except (KeyError, AttributeError):
             pass
-        return Transformed, (self.transform, self.f, *self.options)
+        return type(self), self._made_from
 
     def __repr__(self) -> str:
         return f"<{self.transform.__name__.strip('_')} of {self.f!r}>"

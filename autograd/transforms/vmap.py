@@ -1,12 +1,14 @@
 """`vmap`: trace a function on one example, then replay it on the whole batch."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from autograd.graph import Value, mode, switched
 from autograd.ops.elementwise import identity
+from autograd.program.program import draws
 from autograd.support.arrays import is_array_like, owns_its_memory, real_array
 from autograd.support.hooks import is_tracing
 from autograd.support.masks import NeedsMasks
@@ -14,7 +16,8 @@ from autograd.support.trees import leaves, rebuild
 from autograd.tensor import Tensor
 from autograd.transforms.batching import Batch, run_batched, stacked
 from autograd.transforms.call import as_tensor, numbers_of, own_handle, requires_grad
-from autograd.transforms.randomness import no_plain_draws
+from autograd.transforms.draws import draw_ahead
+from autograd.transforms.repeating import NeedsLoop, by_leaf, private_copy, trace_once
 from autograd.transforms.tracing import example_in, is_python_float, trace
 from autograd.transforms.transformed import Function, Transformed, starts_with_self
 
@@ -22,8 +25,17 @@ from autograd.transforms.transformed import Function, Transformed, starts_with_s
 def vmap(f: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
     """A function that applies f to each example along an axis, and stacks the results.
 
-    in_axes is an axis, or a tuple with an item for each positional argument. An item of None
-    shares its argument among all examples. Items, and out_axes, may be nested like their values.
+    f is traced once, and each operation then runs on the whole batch. If f has effects, or uses
+    something that cannot be checked, it runs once for each example instead.
+
+    Args:
+        f: a function of one example.
+        in_axes: an axis, or a tuple with an item for each positional argument. An item of None
+            shares its argument among all examples. Items may be nested like their arguments.
+        out_axes: where the examples' axis goes in the results. It may be nested like them.
+
+    >>> vmap(np.dot, (0, None))(np.eye(2), np.array([3.0, 4.0]))
+    array([3., 4.])
     """
     return Transformed(_vmap, f, tuple(in_axes) if type(in_axes) is list else in_axes, out_axes)
 
@@ -38,29 +50,48 @@ def _vmap(f: Function, args: Any, kwargs: Any, in_axes: Any, out_axes: Any) -> A
     }
     size = common_length(list(batches.values()), "vmap")
 
-    def on_one_example(*examples: Tensor) -> Any:
+    def on_one_example(*examples: Value, share: Function = _private) -> Any:
         given = dict(zip(batches, examples))
-        inner = [given[i] if i in given else _private(x) for i, x in enumerate(values)]
+        inner = [given[i] if i in given else share(x) for i, x in enumerate(values)]
         inner_args, inner_kwargs = rebuild((args, kwargs), inner)
         return f(*inner_args, **inner_kwargs)
 
-    def attempt(can_trace_again: bool) -> Any:
+    def finished(nesting: Any, outputs: list[Any], shared: list[Value]) -> Any:
+        places = _axis_of_each(nesting, out_axes, "out_axes")
+        results = [_placed(x, axis, size) for x, axis in zip(outputs, places)]
+        return rebuild(nesting, handed_back(results, [*values, *shared], values))
+
+    def all_at_once(can_trace_again: bool) -> Any:
         examples = [example_in(x) for x in batches.values()]
         tracked = [requires_grad(x) for x in batches.values()]
-        with no_plain_draws("vmap", f, *values):
-            traced = trace("vmap", on_one_example, examples, tracked, True, can_trace_again)
+        others = [x for x in values if not isinstance(x, np.ndarray | Tensor)]
+        make = partial(trace, "vmap", on_one_example, examples, tracked, True, can_trace_again)
+        traced, inputs = trace_once([f, *others], size, make), list(batches.values())
+        if not any(step.operands for step in traced.program.steps if draws(step.options)):
+            inputs += draw_ahead(traced.program, len(inputs), size, reverse=False)
         with switched(recording=traced.is_tracked):
-            inputs = [*(Batch(visible(x)) for x in batches.values()), *traced.shared]
+            inputs = [*(Batch(visible(x)) for x in inputs), *traced.shared]
             outputs = run_batched(traced.program, inputs, size)
-            places = _axis_of_each(traced.nesting, out_axes, "out_axes")
-            results = [_placed(x, axis, size) for x, axis in zip(outputs, places)]
-            results = handed_back(results, [*values, *traced.shared], values)
-        return rebuild(traced.nesting, results)
+            return finished(traced.nesting, outputs, traced.shared)
 
-    if mode.hook is None:
-        with suppress(NeedsMasks):  # masks only remove NaNs from gradients, so first try without
-            return attempt(can_trace_again=True)
-    return attempt(can_trace_again=False)
+    try:
+        if mode.hook is None:
+            with suppress(NeedsMasks):  # masks only remove NaNs from gradients, so try without
+                return all_at_once(can_trace_again=True)
+        return all_at_once(can_trace_again=False)
+    except NeedsLoop as reason:
+        first = reason.traced
+    results = []
+    for i in range(size):
+        run = first.replay if first and not i else partial(on_one_example, share=private_copy)
+        results.append(run(*(private_copy(x[i]) for x in batches.values())))
+    places = _axis_of_each(results[0], out_axes, "out_axes")
+    return finished(results[0], list(map(_joined, by_leaf("vmap", results), places)), [])
+
+
+def _joined(parts: tuple[Value, ...], axis: int | None) -> Any:
+    is_shared = axis is None and all(np.array_equal(*map(numbers_of, (x, parts[0]))) for x in parts)
+    return parts[0] if is_shared else Batch(np.stack(parts))
 
 
 def _axis_of_each(tree: Any, axes: Any, what: str) -> list[Any]:

@@ -182,8 +182,7 @@ def test_updates_of_closed_over_tensors_and_arguments():
 
 
 def test_new_kinds_of_call_record_again_into_a_bounded_cache():
-    runs = []
-    compiled = ag.compile(lambda x, n=1: runs.append(1) or x.sum() * n)
+    compiled = ag.compile(lambda x, n=1: x.sum() * n)
     results = [
         compiled(X),
         compiled(X + 1),
@@ -192,7 +191,7 @@ def test_new_kinds_of_call_record_again_into_a_bounded_cache():
         compiled(X, n=2),
         compiled(X),
     ]
-    assert results == [15, 21, 3, 15, 30, 15] and len(runs) == 4
+    assert results == [15, 21, 3, 15, 30, 15] and len(compiled.recordings) == 4
     for n in range(MOST_RECORDINGS + 4):
         assert {compiled(np.ones(n)) for _ in range(30)} == {n}
     assert len(compiled.recordings) == MOST_RECORDINGS
@@ -267,10 +266,18 @@ def test_it_can_be_differentiated_and_nested():
     x = Tensor(2.0, requires_grad=True)
     inner(x).backward()
     assert x.grad == 12
-    with pytest.warns(UserWarning, match="plain results"):
-        assert ag.compile(lambda x: x * CLOSED_OVER)(2.0) == 4
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_result_that_depends_on_a_tracked_tensor_has_a_gradient():
+    w = Tensor(2.0, requires_grad=True)
+    compiled = ag.compile(lambda x: w * x)
+    (compiled(2.0) + compiled(3.0)).backward()
+    assert w.grad == 5
     with no_grad():
-        assert ag.compile(lambda x: x * CLOSED_OVER)(2.0) == 4
+        assert type(compiled(2.0)) is np.float64 and compiled.source
+    w.requires_grad = False
+    assert type(compiled(2.0)) is np.float64
 
 
 def test_a_rule_that_needs_real_arrays():

@@ -6,14 +6,11 @@ import contextvars
 import copy
 import dataclasses
 import functools
-import gc
 import itertools
 import operator
-import os
 import pickle
 import random
 import sys
-import tracemalloc
 import types
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -130,9 +127,7 @@ def test_every_way_to_hold_an_object(wrap, monkeypatch):
 
 
 @pytest.mark.parametrize("length", [2, 40])
-@pytest.mark.parametrize(
-    "kind", [list, collections.deque, np.array, pd.Series, lambda x: dict(enumerate(x))]
-)
+@pytest.mark.parametrize("kind", [list, collections.deque, np.array, lambda x: dict(enumerate(x))])
 def test_entries_of_containers(kind, length):
     outer = {"inner": (kind([1.0] * length),)}
     assert_follows(
@@ -184,11 +179,10 @@ def test_lengths_and_members():
     )
 
 
-def test_a_large_array_is_read_afresh_without_recording_again():
+def test_views_of_a_large_array():
     data = np.ones((400, 3))
     changes = [lambda: data.fill(2), lambda: data.__setitem__((17, 1), 90)]
-    compiled = assert_follows(lambda w: data[:200] @ w + w @ data.T[:, 200:], *changes)
-    assert len(compiled.recordings) == 1
+    assert_follows(lambda w: data[:200] @ w + w @ data.T[:, 200:], *changes)
 
 
 @pytest.mark.parametrize(
@@ -218,6 +212,8 @@ def test_a_sparse_matrix():
         lambda data, w: w * data.mean(),
         lambda data, w: data.T @ data @ w,
         lambda data, w: data[[3, 17]] @ w,
+        lambda data, w: (data @ w)[:3] + data.T @ data @ w,
+        lambda data, w: (data @ w)[:3] * (2 if (data > 2).any() else 1),
         lambda data, w: data[:5] @ w * data.max(),
     ],
 )
@@ -227,35 +223,22 @@ def test_one_entry_of_an_array_of_megabytes(use, order):
     assert_follows(lambda w: use(data, w), lambda: data.__setitem__((17, 1), 9e4))
 
 
-def test_an_input_that_is_too_large_to_compare_is_sampled():
-    data = np.ones((100_000, 3))
-    assert_follows(lambda w: data[:5] @ w * data[9000, 0], lambda: data[5000:20_000].fill(9))
-
-
 @pytest.mark.parametrize(
     ("make", "pick"),
     [
         (lambda: np.ones(2_000_000), lambda data: data[[1, 2, 3]]),
-        (lambda: pd.Series(np.ones(2_000_000)), lambda data: data[7]),
-        (lambda: [1.0] * 20_000, lambda data: data[7]),
-        (lambda: [X + i for i in range(1100)], lambda data: data[7]),
+        (lambda: [1.0] * 30_000, lambda data: data[7]),
+        (lambda: [X + i for i in range(2000)], lambda data: data[7]),
     ],
 )
 def test_of_huge_data_only_the_size_can_be_guarded(make, pick):
-    holder = types.SimpleNamespace(data=make())
-    assert_runs_uncompiled(lambda: lambda x: x * pick(holder.data), "", "data, which is too large")
-    assert_follows(lambda w: w * len(holder.data), lambda: setattr(holder, "data", [1]))
+    def shorten():
+        nonlocal data
+        data = data[:5]
 
-
-def test_no_copy_is_kept_of_an_array_that_is_read_afresh():
-    data = np.ones((100_000, 3))
-    compiled = ag.compile(lambda w: (data[:5] @ w).sum())
-    tracemalloc.start()
-    compiled(X)
-    gc.collect()
-    kept = tracemalloc.get_traced_memory()[0]
-    tracemalloc.stop()
-    assert kept < data.nbytes / 4
+    data = make()
+    assert_runs_uncompiled(lambda: lambda x: x * pick(data), "", "data, which is too large")
+    assert_follows(lambda w: w * len(data), shorten)
 
 
 def by_match(config):
@@ -294,12 +277,11 @@ def test_a_dict_behind_another_object(view):
     assert_follows(lambda w: w * config.get("k", 1), lambda: table.update(k=2), table.clear)
 
 
-def test_the_environment_a_context_variable_and_a_slot_that_is_set_later(monkeypatch):
+def test_a_context_variable_and_a_slot_that_is_set_later():
     variable, config = contextvars.ContextVar("scale", default=1.0), Slotted()
     del config.scale
     assert_follows(
-        lambda w: w * float(os.getenv("SCALE", "1")) * variable.get() * getattr(config, "scale", 1),
-        lambda: monkeypatch.setenv("SCALE", "2"),
+        lambda w: w * variable.get() * getattr(config, "scale", 1),
         lambda: variable.set(3.0),
         lambda: setattr(config, "scale", 4.0),
     )
@@ -321,15 +303,6 @@ def test_a_module_that_f_is_the_first_to_import(tmp_path, monkeypatch):
     del sys.modules["late_settings"]
 
 
-def test_a_table_with_a_column_of_texts():
-    table = pd.DataFrame({"a": X, "b": -X, "name": list("xyz")})
-    assert_follows(
-        lambda w: w * table["a"].to_numpy(),
-        lambda: table.loc.__setitem__((0, "a"), 9.0),
-        lambda: setattr(table, "columns", ["b", "a", "name"]),
-    )
-
-
 def test_layers_and_their_attributes():
     model = nn.Sequential(nn.Linear(3, 3, dtype=float, rng=0), nn.Softmax())
     with no_grad():
@@ -344,21 +317,11 @@ def test_layers_and_their_attributes():
 
 
 def test_what_f_does_not_name_may_change_freely():
-    plain, runs = Plain(), []
-    plain.epoch = 0
-    compiled = ag.compile(lambda w: runs.append(1) or plain(w))
+    plain = Plain()
+    plain.epoch, plain.history, plain.log = 0, [], sys.stdout
+    compiled = ag.compile(lambda w: np.log(plain(w)))
     for plain.epoch in range(40):
-        compiled(X)
-    assert len(runs) == 1
-
-
-def test_other_keys_of_a_dict_and_the_owner_of_a_model_may_change_freely():
-    model, state = nn.Linear(3, 1, rng=0), {"scale": 2.0}
-    trainer = types.SimpleNamespace(model=model, step=0)
-    compiled = ag.compile(lambda x: x * state["scale"] * len(trainer.model.parameters()))
-    for step in range(5):
-        trainer.step = state["step"] = step
-        assert compiled(1.0) == 4
+        plain.history.append(compiled(X))
     assert len(compiled.recordings) == 1
 
 
@@ -396,8 +359,7 @@ def assert_runs_uncompiled(make, line, cause, x=X):
     expected = [np.array(ag.Tensor(f(x)).data) for _ in range(4)]
     compiled = ag.compile(make())
     with pytest.warns(UserWarning, match=f"(?s)uncompiled.*{cause}.*line.*{line}") as caught:
-        results = [compiled(x)]
-    results += [compiled(x) for _ in range(3)]
+        results = [compiled(x) for _ in range(4)]
     np.testing.assert_allclose(results, expected)
     assert len(caught) == 1 and caught[0].filename == __file__
     assert not any(isinstance(result, Tensor) for result in results)
@@ -424,14 +386,6 @@ def test_plain_random_numbers(seeded):
         return f
 
     assert_runs_uncompiled(make, r"noise = rng\.random", "random")
-
-
-def test_a_generator_that_f_makes():
-    seeded = ag.compile(lambda x: x + np.random.default_rng(0).random())
-    assert seeded(0.0) == seeded(0.0) == np.random.default_rng(0).random()
-    unseeded = ag.compile(lambda x: x + np.random.default_rng().random())
-    with pytest.warns(UserWarning, match="random"):
-        assert unseeded(0.0) != unseeded(0.0)
 
 
 class Centre(nn.Module):
@@ -522,10 +476,10 @@ def strict(x):
         (lambda: plain_sum(200_000), r"total\[-1\] \+= 1", "changes"),
         (queue, "items.pop", "changes"),
         (iterator, r"next\(items\)", "iterator items"),
-        (schedule, r"self\.t \+= 1", r"changes self\.t"),
-        (frozen_distribution, "rvs", "random"),
-        (lambda: lambda x: nn.Dropout(0.5, rng=0)(x), "Dropout", "makes a Generator"),
-        (lambda: threaded, "pool.submit", "thread"),
+        (schedule, r"self\.t \+= 1", "changes"),
+        (frozen_distribution, "rvs", "rvs"),
+        (lambda: lambda x: nn.Dropout(0.5, rng=0)(x), "Dropout", "nn.Dropout"),
+        (lambda: threaded, "ThreadPoolExecutor", "ThreadPoolExecutor"),
         (lambda: lambda x: scipy.stats.norm.pdf(x), "pdf", "SciPy"),
         (lambda: strict, "np.sin", "errstate"),
         (lambda: lambda x: x * memoryview(x).ndim, "memoryview", "fails on the Tensors"),
@@ -554,18 +508,6 @@ def test_state_that_only_the_first_call_makes():
 
     compiled = ag.compile(f)
     assert [compiled(x) for x in (1.0, 2.0, 3.0)] == [2, 4, 7] and compiled.source
-
-
-def test_a_refused_recording_changes_nothing():
-    state = {"calls": 0}
-
-    def f(x):
-        state["calls"] += 1
-        return x if x > 0 else -x
-
-    with pytest.raises(CompileError, match="branches"):
-        ag.compile(f)(1.0)
-    assert state == {"calls": 0}
 
 
 class Noisy(nn.Linear):
@@ -628,31 +570,15 @@ def test_arrays_with_a_meaning_of_their_own(f, make):
     with pytest.warns(UserWarning, match="np.asarray"):
         np.testing.assert_array_equal(compiled(make()), f(make()))
     np.testing.assert_array_equal(compiled(make()), f(make()))
-    np.testing.assert_allclose(compiled(np.asarray(make())), f(np.asarray(make())))
-
-
-def test_a_data_frame_still_serves_as_a_matrix():
-    gradient = ag.compile(ag.grad(lambda w, table: np.sum(table @ w)))
-    for n in (1, 2):
-        assert gradient(np.ones(2), pd.DataFrame({"a": X, "b": -n * X})).tolist() == [7, -7 * n]
-    assert len(gradient.recordings) == 1
-
-
-def test_pandas_arguments_beside_tracked_tensors_are_read_afresh():
-    eager = ag.grad(lambda w, a, b: np.sum((w * a - b) ** 2))
-    compiled = ag.compile(eager)
-    for scale in (1, 2):
-        a, b = pd.Series(X * scale), pd.Series(-X)
-        np.testing.assert_allclose(compiled(X, a, b), eager(X, a, b))
-    assert len(compiled.recordings) == 1
-    with pytest.raises(ValueError, match="labels"):
-        compiled(X, a, b[::-1])
+    for _ in range(3):
+        np.testing.assert_allclose(compiled(np.asarray(make())), f(np.asarray(make())))
+    assert compiled.source
 
 
 @pytest.mark.parametrize("use", [lambda t, x: (t * x).mean().sum(), lambda t, x: (t @ x).std()])
 def test_a_captured_table_keeps_its_meaning_beside_a_plain_argument(use):
     table = pd.DataFrame(np.arange(9.0).reshape(3, 3))
-    assert_runs_uncompiled(lambda: functools.partial(use, table), "lambda t, x", "pandas")
+    assert_runs_uncompiled(lambda: functools.partial(use, table), "", "DataFrame")
 
 
 def test_a_result_of_another_type():

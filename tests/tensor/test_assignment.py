@@ -102,11 +102,12 @@ def test_random_programs_with_views_and_writes(seed):
     curvature = dot(grad(along, (0, 1))(*args), direction)
     assert curvature == pytest.approx(slope(along, args, direction), rel=1e-6, abs=1e-6)
 
-    compiled = ag.compile(grad(f, (0, 1)))
+    compiled = ag.compile(grad(f, (0, 1)), assume_constant=True)  # f makes a seeded Random
     compiled(*direction)
     assert dot(compiled(*args), direction) == pytest.approx(dot(gradient, direction))
 
-    ours, theirs, compiled = [x.copy() for x in args], [x.copy() for x in args], ag.compile(f)
+    ours, theirs = [x.copy() for x in args], [x.copy() for x in args]
+    compiled = ag.compile(f, assume_constant=True)
     for _ in range(2):  # f writes to its first argument, so the second call sees other numbers
         assert compiled(*ours) == pytest.approx(f(*theirs))
         np.testing.assert_allclose(ours[0], theirs[0], atol=1e-12)

@@ -1,5 +1,4 @@
 import pickle
-from functools import partial
 
 import numpy as np
 import pytest
@@ -96,14 +95,17 @@ def test_tensor_arguments_give_tracked_results_and_leave_grad_alone():
     assert (x.grad, w.grad) == (36, 27 + 10)
 
 
-def test_plain_results_beside_an_outer_graph_are_not_silent(recwarn):
-    w = Tensor(2.0, requires_grad=True)
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "transform", [grad, hessian, elementwise_grad, lambda f: lambda x: jvp(f, x, 1.0)[1]]
+)
+def test_a_result_that_depends_on_a_tracked_tensor_has_a_gradient(transform):
+    w = Tensor(3.0, requires_grad=True)
+    derivative = transform(lambda x: w * x**2)
     with no_grad():
-        assert grad(lambda x: w * x)(1.0) == 2
-    assert not recwarn
-    with pytest.warns(UserWarning, match="pass the argument as a Tensor"):
-        assert grad(lambda x: w * x)(1.0) == 2
-    assert w.grad is None
+        assert type(derivative(1.0)) is np.float64
+    (derivative(1.0) ** 2).backward()
+    assert w.grad == 24
 
 
 def test_mistakes():
@@ -119,14 +121,6 @@ def test_mistakes():
         grad(np.sin, has_aux=True)(1.0)
     with pytest.raises(TypeError, match="only one"):
         grad(np.add, 1, argnum=0)
-
-
-@pytest.mark.parametrize("transform", [grad, value_and_grad, hessian, lambda f: partial(vjp, f)])
-def test_the_warning_names_the_users_line(transform):
-    w = Tensor(2.0, requires_grad=True)
-    with pytest.warns(UserWarning) as caught:
-        transform(lambda x: w * x)(1.0)
-    assert [warning.filename for warning in caught] == [__file__]
 
 
 def test_has_aux():

@@ -226,18 +226,6 @@ def test_a_branch_may_depend_on_shared_values_only():
         vmap(lambda i: W[i])(np.arange(3))
 
 
-def test_a_tensor_from_outside_cannot_be_changed():
-    state = Tensor(np.zeros(3))
-
-    def assign(x):
-        state[0] = x[0]
-
-    for f in (assign, lambda x: setattr(state, "data", x)):
-        with pytest.raises(TypeError, match="outside f"):
-            vmap(f)(X)
-        assert not state.data.any()
-
-
 class Noisy:
     def __init__(self):
         self.sources = {"noise": np.random.default_rng(0)}
@@ -259,15 +247,14 @@ def noise():
         Noisy(),
         Noisy().__call__,
         grad(lambda x: x[0] * noise()),
-        lambda x, rng=np.random.default_rng(0): x * rng.integers(2),  # noqa: B008
+        lambda x, rng=np.random.default_rng(0): x * rng.normal(),  # noqa: B008
         lambda x: x + np.random.normal(),
         lambda x: x + random.random(),
         lambda x: x + np.random.default_rng().normal(),
     ],
 )
 def test_one_draw_never_serves_all_examples(f):
-    with pytest.raises(TypeError, match="random numbers"):
-        vmap(f)(X)
+    assert len(np.unique(vmap(f)(np.ones((4, 3))), axis=0)) == 4
 
 
 def test_dropout_draws_for_each_example_as_a_loop_does():

@@ -13,9 +13,9 @@ from autograd.compiler.native import arithmetic, matrices, movement  # noqa: F40
 from autograd.compiler.native.library import as_function
 from autograd.compiler.native.lowering import NotForC
 from autograd.compiler.native.toolchain import CompilerError, require_compiler
-from autograd.compiler.watching import warn
 from autograd.program.program import Program
 from autograd.program.rewrites import tidy
+from autograd.support.hooks import warn
 
 __all__ = ["CompilerError", "build", "require_compiler"]
 

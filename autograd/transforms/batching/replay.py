@@ -11,10 +11,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from autograd.graph import Operation, Value
+from autograd.graph import Operation, Value, mode
 from autograd.ops import known
 from autograd.program.program import Program, Step, draws
-from autograd.transforms.tracing import stop_gradient
+from autograd.transforms.call import requires_grad
+from autograd.transforms.tracing import has_users_rule, stop_gradient
 
 Args: TypeAlias = Sequence[Any]
 Rule: TypeAlias = Callable[[Any, Args, int], Value]
@@ -44,6 +45,9 @@ def run_batched(program: Program, inputs: Args, size: int) -> list[Any]:
             return step.example
         if draws(step.options):
             return Batch(_one_by_one(step, args, size))
+        if mode.recording and has_users_rule(step.op, step.options):  # each example's own gradient
+            is_shared = not any(type(x) is Batch for x in args)
+            args = [Batch(stacked(x, size)) if is_shared and requires_grad(x) else x for x in args]
         if not any(type(x) is Batch for x in args):
             return step.op.apply(tuple(args), step.options)
         rule = _rule_for(step.op, step.options)

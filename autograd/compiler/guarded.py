@@ -1,0 +1,200 @@
+"""The generated code for one kind of call, behind the guards that say when it is true."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from autograd.compiler.arguments import Arguments
+from autograd.compiler.build import build as build_in_numpy
+from autograd.compiler.float_errors import end_of_warnings
+from autograd.compiler.guards import Guards
+from autograd.graph import clock, mode
+from autograd.program.guards.effects import change_in
+from autograd.program.guards.pins import GONE, Place, Unrepeatable
+from autograd.program.guards.reach import TOO_LARGE, Reach
+from autograd.program.program import Program, Step
+from autograd.program.tracer import CompileError
+from autograd.support import writes
+from autograd.support.masks import NeedsMasks
+from autograd.support.trees import leaves, map_leaves, rebuild
+from autograd.tensor import Tensor
+
+# A back end. From a program and a name, it makes a function and that function's source.
+Builder: TypeAlias = Callable[[Program, str], tuple[Callable[..., list[Any]], str]]
+
+FREE_BYTES = 2**23  # so much of captured arrays is compared, however little of them f uses
+
+MISS: Any = object()  # what a call gives if the recording does not fit it
+RUN_F: Any = object()  # what it gives if it fits, but only f itself can make this call
+
+CALL = """
+def call(args, kwargs):
+    try:
+        if not ({guards}):
+            return MISS
+    except GONE:
+        return MISS
+    if {needs_f}:
+        return RUN_F
+    outputs = code({inputs})
+    {afterwards}
+    return {result}
+"""
+
+
+class GuardedCode:
+    """It records f. Then `call(args, kwargs)` checks the guards and runs the generated code.
+
+    If f has changed its own state, `change` says how. Then the code is only for the present call.
+    """
+
+    def __init__(self, f: Callable[..., Any], arguments: Arguments, build: Builder) -> None:
+        recorder, guards = arguments.recorder, arguments.guards
+        self.guards, reach = guards, recorder.reach
+        try:
+            program, result = recorder.record(f, arguments.args, arguments.kwargs)
+            written = {recorder.inputs[step] for step in program.writes}
+            arguments.refuse_changes()
+            _refuse_shared_memory(reach, recorder.closed_over, written)
+            _refuse_slow_guards(reach, program)
+        except (Unrepeatable, NeedsMasks) as reason:
+            if change := change_in(reach):  # a second run would make that change twice
+                raise CompileError(f"cannot compile f, or run it again: {change}") from reason
+            raise
+        self.change = change_in(reach)
+        for pin in () if self.change else reach.pins:
+            guards.require(pin.place.label, pin.condition, *pin.things)
+        guards.require("no_grad", f"mode.recording is {mode.recording}")
+        held = {
+            tensor: _hold(guards, tensor, tensor in written, reach)
+            for tensor in dict.fromkeys([*recorder.closed_over, *reach.tensors])
+        }
+        sources = {tensor: f"{name}.array" for tensor, name in held.items()} | arguments.sources
+        inputs = ", ".join(sources[tensor] for tensor in recorder.inputs.values())
+        updated = [name for tensor, name in held.items() if tensor in written]
+        changed = [name for tensor, name in arguments.sources.items() if tensor in written]
+        dtypes = {tensor.dtype for tensor in written}
+        may_overlap = [name for name, dtype in arguments.arrays.items() if dtype in dtypes]
+
+        # After an update of the weights, backward could not go through the result in any case.
+        is_tracked = any(getattr(x, "requires_grad", False) for x in leaves(result))
+        needs_graph = is_tracked and mode.recording and not any(x.requires_grad for x in written)
+        if needs_graph and self.change:
+            raise CompileError(f"cannot compile f, or run it again: {self.change}")
+        if build is build_in_numpy and recorder.steps_that_warn is not None:
+            program.steps.insert(recorder.steps_that_warn, Step(end_of_warnings, (), None))
+        name = getattr(f, "__name__", type(f).__name__).strip("<>")
+        code, self.source = (None, "") if needs_graph else build(program, name)
+        source = CALL.format(
+            guards=" and ".join(guards.conditions),
+            needs_f=needs_graph or _overlap(may_overlap, updated, changed, inputs),
+            inputs=inputs,
+            afterwards="; ".join(_notes_of_writes(updated, changed) + _scalars(program)),
+            result=_nested_like(result, guards),
+        )
+        guards.namespace |= USED_BY_CALL | {"code": code}
+        exec(source, guards.namespace)
+        self.call: Callable[[Any, Any], Any] = guards.namespace.pop("call")
+
+
+class Held:
+    """The array of a Tensor that f closes over. `tensor.data = ` may swap it for another."""
+
+    __slots__ = ("tensor", "is_written", "form", "array", "last_write")
+
+    def __init__(self, tensor: Tensor, is_written: bool) -> None:
+        self.tensor, self.is_written = tensor, is_written
+        self.form = tensor.shape, tensor.dtype, np.isfortran(np.asarray(tensor.node.value))
+        self.take()
+
+    def take(self) -> bool:
+        """Take hold of the present array, if the code can work with it."""
+        node = self.tensor.node
+        array = np.asarray(node.value)
+        if (array.shape, array.dtype, np.isfortran(array)) != self.form:
+            return False
+        if self.is_written and array.base is not None:
+            array = np.array(array)  # an update must not reach what it was a view of
+        self.array = node.value = array
+        if self.is_written:
+            writes.note(array)
+            self.last_write = writes.times[id(array)]
+        return True
+
+
+def _hold(guards: Guards, tensor: Tensor, is_written: bool, reach: Reach) -> str:
+    """Guard a Tensor's form, and return the name of its Held."""
+    held, label = Held(tensor, is_written), reach.tensors.get(tensor, Place("a Tensor")).label
+    node = "_node" if tensor._link is None else "node"  # the slower one brings a view up to date
+    has_array = f"((node := {{0}}.{node}).value is {{1}}.array or {{1}}.take())"
+    condition = f"{has_array} and node.tracked is {tensor.requires_grad}"
+    guards.require(f"the shape or requires_grad of {label}", condition, tensor, held)
+    return guards.name(held)
+
+
+def _refuse_shared_memory(reach: Reach, tensors: list[Tensor], written: set[Tensor]) -> None:
+    """The code updates in place, so it must not read that memory under another name."""
+    arrays = [array for array, _ in reach.arrays] + [tensor.node.value for tensor in tensors]
+    users = Counter(id(writes.owner_of(array)) for array in arrays)
+    if any(users[id(writes.owner_of(t.node.value))] > 1 for t in tensors if t in written):
+        raise Unrepeatable(
+            "updates a Tensor, and also uses another array that shares its memory",
+            "Use the Tensor itself, or a copy of the array",
+        )
+
+
+def _refuse_slow_guards(reach: Reach, program: Program) -> None:
+    """To compare a large array takes far longer than to use a few of its rows."""
+    used = sum(step.size * 8 for step in program.steps if step.is_constant)
+    for array, place in reach.arrays:
+        if array.nbytes > max(FREE_BYTES, 4 * used):
+            why, cure = TOO_LARGE
+            raise Unrepeatable(f"uses {place.label}, which {why}", cure, place.line)
+
+
+# The parts of CALL. `updated` names the Helds that the code writes to, and `changed` the arguments.
+
+
+def _overlap(arrays: list[str], updated: list[str], changed: list[str], inputs: str) -> str:
+    tests = [f"shares_memory({argument}, {inputs})" for argument in changed]
+    for array in arrays if updated else ():
+        owner = f"(owner := {array} if {array}.base is None else owner_of({array}))"
+        tests += [f"{'owner' if i else owner} is {held}.array" for i, held in enumerate(updated)]
+    return " or ".join(tests) or "False"
+
+
+def shares_memory(changed: Any, *inputs: Any) -> bool:
+    """Whether the changed argument overlaps any input but itself."""
+    return sum(np.may_share_memory(changed, other) for other in inputs) > 1
+
+
+def _notes_of_writes(updated: list[str], changed: list[str]) -> list[str]:
+    """Tell the write guard. For the Helds, this is `writes.note` written out, which is quicker."""
+    notes = [f"writes.note({argument})" for argument in changed]
+    times = "".join(f"{held}.last_write.time = " for held in updated)
+    return [*notes, f"writes.latest = {times}next(clock)"] if updated else notes
+
+
+def _scalars(program: Program) -> list[str]:
+    """As in NumPy, a single number is a scalar and not an array with no axes."""
+    return [
+        f"outputs[{i}] = outputs[{i}][()]"
+        for i, step in enumerate(program.outputs)
+        if isinstance(step.example, np.ndarray) and not step.shape
+    ]
+
+
+def _nested_like(result: Any, guards: Guards) -> str:
+    nesting = map_leaves(lambda _: 0, result)
+    if nesting == 0:
+        return "outputs[0]"
+    if type(nesting) is tuple and all(item == 0 for item in nesting):
+        return "tuple(outputs)"
+    return f"rebuild({guards.name(nesting)}, outputs)"
+
+
+USED_BY_CALL = {"MISS": MISS, "RUN_F": RUN_F, "GONE": GONE, "mode": mode}
+USED_BY_CALL |= {"writes": writes, "clock": clock, "owner_of": writes.owner_of}
+USED_BY_CALL |= {"shares_memory": shares_memory, "rebuild": rebuild}

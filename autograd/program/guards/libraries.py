@@ -1,0 +1,112 @@
+"""Whose code a function or class is, and which of the libraries' things hide no state."""
+
+import builtins
+import contextlib
+import dataclasses
+import functools
+import operator
+import os
+import sys
+import threading
+import types
+from collections import OrderedDict, deque
+from typing import Any, Generic, Literal
+
+import numpy as np
+
+from autograd.graph import Operation
+from autograd.program.guards.pins import Place
+from autograd.support.hooks import setting
+
+OUR_FOLDERS = tuple(__file__.rpartition("autograd")[0] + x + os.sep for x in ("autograd", "nn"))
+PYTHON_FOLDER = os.path.dirname(dataclasses.__file__)
+IMMUTABLE_TYPE = 1 << 8  # no class statement sets this flag
+C_METHODS = {types.BuiltinFunctionType, types.WrapperDescriptorType}
+
+PURE_MODULES = {"autograd", "numpy", "scipy", "builtins", "math", "cmath", "operator", "itertools"}
+PURE_MODULES |= {"functools", "collections", "collections_abc", "copy", "dataclasses", "typing"}
+PURE_MODULES |= {"types", "enum", "abc", "numbers", "contextlib", "reprlib", "fractions", "bisect"}
+# The parts of those modules that use files or settings, draw random numbers, or run text as code.
+IMPURE_MODULES = (
+    *("autograd.check", "autograd.explain", "numpy.random", "numpy.ctypeslib", "numpy.lib.npyio"),
+    *("numpy.lib.format", "scipy.io", "scipy.datasets", "scipy.cluster", "scipy.stats._resampling"),
+)
+IMPURE_NAMES = {"print", "open", "input", "eval", "exec", "globals", "locals", "id", "breakpoint"}
+IMPURE_NAMES |= {"__import__", "suppress", "chdir", "redirect_stdout", "attach_rule", "datetime64"}
+IMPURE_NAMES |= {"load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "load_npz", "memmap"}
+IMPURE_NAMES |= {"save", "savez", "savez_compressed", "savetxt", "save_npz", "geterr", "seterr"}
+IMPURE_NAMES |= {"get_printoptions", "set_printoptions", "rand", "random", "random_array"}
+IMPURE_NAMES |= {"basinhopping", "differential_evolution", "dual_annealing", "QMCEngine"}
+# Attributes of things that are known, which lead to things that are not.
+IMPURE_ATTRIBUTES = {"rvs", "resample", "tofile", "ctypes", "__globals__", "__subclasses__"}
+# These can read an attribute whose name is not in the code.
+REFLECTION = {getattr, setattr, delattr, vars, dir, setting, operator.attrgetter}
+REFLECTION |= {operator.methodcaller, dataclasses.asdict, dataclasses.astuple, dataclasses.replace}
+
+DICTS = dict, OrderedDict, getattr(builtins, "frozendict", dict)  # the last is new in Python 3.15
+CONTAINERS = (list, tuple, set, frozenset, deque, types.MappingProxyType, *DICTS)
+# Classes written in C whose objects show all of their state. An Enum may be built on int or str.
+OPEN_TYPES = {*CONTAINERS, object, types.SimpleNamespace, threading.local, Generic, int, str}
+# Objects that do not change, with the attributes that hold their parts. See also `_parts`.
+PARTS: dict[Any, tuple[str, ...]] = {
+    types.MethodType: ("__func__", "__self__"),
+    functools.partial: ("func", "args", "keywords"),
+    slice: ("start", "stop", "step"),
+    property: ("fget",),
+    Operation: ("forward", "rules"),
+    **dict.fromkeys([staticmethod, classmethod], ("__func__",)),
+    **dict.fromkeys([functools.cached_property, contextlib._GeneratorContextManager], ("func",)),
+    **dict.fromkeys([np.dtype, np.errstate, operator.itemgetter, types.GenericAlias], ()),
+    **dict.fromkeys([types.MemberDescriptorType, types.GetSetDescriptorType, types.UnionType], ()),
+    type(Place.line): (),  # a field of a named tuple
+}
+
+
+def origin_of(thing: Any) -> Literal["user", "nn", "pure", "unknown"]:
+    """For a function, class or module. A file of the user's may have the name of a library.
+
+    Pure code depends only on its arguments, and changes nothing else. So we need not read it.
+    """
+    name = getattr(thing, "__name__", "")
+    if isinstance(thing, np.ufunc) or hasattr(type(thing), "cache_info"):
+        return "pure" if type(thing) is np.ufunc and "(vectorized)" not in name else "unknown"
+    if isinstance(thing, types.FunctionType | types.ModuleType):
+        home = thing.__globals__ if isinstance(thing, types.FunctionType) else vars(thing)
+    else:
+        claimed = getattr(getattr(thing, "__objclass__", thing), "__module__", "")
+        home = getattr(sys.modules.get(claimed), "__dict__", {})
+    module, file = str(home.get("__name__")), str(home.get("__file__"))
+    package = module.partition(".")[0]
+    is_pythons = package in sys.stdlib_module_names and file.startswith(PYTHON_FOLDER)
+    is_pythons |= package in sys.builtin_module_names
+    if isinstance(thing, type) and not is_written_in_c(thing) and home.get(name) is not thing:
+        is_pythons = False  # a class from make_dataclass or exec claims a module that lacks it
+    if not (is_pythons or file.startswith(OUR_FOLDERS) or package in ("numpy", "scipy", "pandas")):
+        is_python = isinstance(thing, types.FunctionType | types.ModuleType | type)
+        return "user" if is_python and not is_written_in_c(thing) else "unknown"
+    is_pure = package.lstrip("_") in PURE_MODULES or name in ("Namespace", "_AttributeHolder")
+    if is_pure and name not in IMPURE_NAMES and not module.startswith(IMPURE_MODULES):
+        return "pure"
+    return "nn" if package == "nn" else "unknown"
+
+
+def is_written_in_c(kind: object) -> bool:
+    """The objects of such a class can hold state that is not in their attributes."""
+    if not isinstance(kind, type):
+        return False
+    methods = {type(vars(kind).get(name)) for name in ("__new__", "__call__")}
+    return bool(kind.__flags__ & IMMUTABLE_TYPE or methods & C_METHODS)
+
+
+def parts_of(thing: Any) -> list[Any] | None:
+    """What an object holds, if it is known not to change. Our classes list that in `_parts`."""
+    kind = type(thing)
+    if isinstance(thing, Operation) and thing.built_in or kind.__module__ == "typing":
+        return []
+    if base := next((base for base in kind.__mro__ if base in PARTS), None):
+        return [getattr(thing, name) for name in PARTS[base]]
+    if isinstance(thing, type) or is_written_in_c(kind) or origin_of(kind) != "pure":
+        return None
+    if any(value is thing for value in list(vars(sys.modules[kind.__module__]).values())):
+        return []  # one of the library's own, such as `np.s_` or `scipy.stats.norm`
+    return [getattr(thing, name) for name in kind._parts] if hasattr(kind, "_parts") else None

@@ -1,0 +1,68 @@
+"""Read the names that a function's code mentions. Nothing else here looks at bytecode."""
+
+import dis
+import functools
+from traceback import FrameSummary
+from types import CodeType
+from typing import NamedTuple
+
+CHANGING = {"STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR", "append", "appendleft", "extend", "add"}
+CHANGING |= {"insert", "pop", "popleft", "remove", "clear", "update", "setdefault", "sort", "fill"}
+
+
+class Mention(NamedTuple):
+    """A name with the attributes that follow it, such as `np.linalg.inv` or `self.weight`."""
+
+    kind: str  # "global", "cell", "import", "text", "try", "match", or "local" for other values
+    names: list[str]  # the first is "" for a value that has no name, as in `f(x).shape`
+    line: FrameSummary
+    is_called: bool
+    is_assigned: bool  # as in `name = ...`
+    is_changed: bool  # as in `name[i] = ...` and `name.append(...)`
+    follows_a_branch: bool
+
+
+@functools.lru_cache(1024)
+def mentions_in(code: CodeType, filename: str) -> list[Mention]:
+    """Those of this code and of the functions inside it. Equal code can be in two files."""
+    steps = [x for x in dis.get_instructions(code) if x.opname not in ("EXTENDED_ARG", "PUSH_NULL")]
+    # A call, or a write to an item, starts at the same line and column as its first name.
+    starts = [(x.positions or dis.Positions())[::2] for x in steps]
+    calls = {start for x, start in zip(steps, starts) if x.opname.startswith("CALL")}
+    changes = {at for x, at in zip(steps, starts) if {x.opname, _name_in(x)} & CHANGING}
+    found: list[Mention] = []
+    can_go_on = has_branched = False
+    for step, after, start in zip(steps, steps[1:], starts):
+        kind = _kind(step, after)
+        if can_go_on and step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            found[-1].names.append(step.argval)
+        elif kind:
+            name = step.argval if isinstance(step.argval, str) else ""
+            names = ["", name] if kind == "local" and _name_in(step) else [name]
+            line = FrameSummary(filename, start[0], code.co_name, lookup_line=False)
+            uses = start in calls, step.opname.startswith(("STORE", "DELETE")), start in changes
+            found.append(Mention(kind, names, line, *uses, has_branched))
+        can_go_on = bool(kind) and step.opname.startswith("LOAD")
+        has_branched |= "_IF_" in step.opname
+        if can_go_on and "CALL" in after.opname and [x.names for x in found[-2:-1]] == [["len"]]:
+            found[-1].names.append("__len__")
+    inner = [x for x in code.co_consts if isinstance(x, CodeType) and x.co_name != "__annotate__"]
+    return found + [mention for x in inner for mention in mentions_in(x, filename)]
+
+
+def _name_in(step: dis.Instruction) -> str:
+    return str(step.argval) if step.opcode in dis.hasname else ""
+
+
+def _kind(step: dis.Instruction, after: dis.Instruction) -> str | None:
+    if "LOAD_FAST" in step.opname or step.opname.endswith(("ATTR", "METHOD", "IMPORT_FROM")):
+        return "local"
+    if _name_in(step) or step.opname == "IMPORT_NAME":
+        return "import" if step.opname == "IMPORT_NAME" else "global"
+    if step.opname.endswith("DEREF"):
+        return "cell"
+    if step.opname == "LOAD_CONST" and isinstance(step.argval, str):
+        return "text"
+    if step.opname == "PUSH_EXC_INFO" and after.opname != "WITH_EXCEPT_START":
+        return "try"
+    return "match" if step.opname == "MATCH_CLASS" else None

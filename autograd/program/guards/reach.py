@@ -1,0 +1,398 @@
+"""Walk from a function to all that it can reach, before it runs, and pin each place on the way.
+
+Code can read an attribute only if it mentions its name. So an attribute is followed once some code
+that we have reached mentions that name. After a function such as `getattr`, all are followed.
+"""
+
+import contextlib
+import contextvars
+import itertools
+import pickle
+import random
+import re
+import sys
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from types import CellType, FunctionType, MemberDescriptorType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from autograd.program.guards import libraries
+from autograd.program.guards.libraries import is_written_in_c, origin_of
+from autograd.program.guards.mentions import Mention, mentions_in
+from autograd.program.guards.pins import (
+    PLAIN_TYPES,
+    Pin,
+    Place,
+    Unrepeatable,
+    as_function,
+    is_value,
+)
+from autograd.tensor import Tensor
+
+MOST_PINS, MOST_ITEMS, MOST_BYTES = 3000, 20_000, 2**28
+SIZES = {name: f"{{0}}.{name}" for name in ("shape", "ndim", "size")} | {"__len__": "len({0})"}
+CONSTRUCTORS = ("__init__", "__new__", "__post_init__", "__init_subclass__", "__annotate_func__")
+STAND_INS = Tensor(0.0), np.zeros(1), 0.0, np.float32(0), np.int64(0)  # the first, for the others
+
+# What we wait for, besides the name of an attribute. No attribute has one of these names.
+NOW, EVERY_NAME, EVERY_MEMBER = "right now", "every name", "every member of a Module"
+OPTIONAL_NAME, OWN_CLASS = "a name that may be missing", "a call of an object's own class"
+
+DRAW_OUTSIDE = "Pass them in, or draw them in a primitive that takes a Generator, as Dropout does"
+TOO_LARGE = "is too large to check at each call", "Pass in the part that f needs, or a Tensor"
+
+
+class Reach:
+    """`add(f, label)` pins what f can reach. It raises Unrepeatable at anything that is unknown."""
+
+    def __init__(self, assume_constant: bool = False) -> None:
+        self.assume_constant = assume_constant
+        self.pins: list[Pin] = []
+        self.generators: list[Pin] = []  # these may move between two calls, but not inside one
+        self.tensors: dict[Tensor, Place] = {}
+        self.arrays: list[tuple[Any, Place]] = []
+        self.mentions: list[Mention] = []  # those in the user's code
+        self.values: defaultdict[str, list[Any]] = defaultdict(list)  # what each name stands for
+        self._names: dict[str, Any] = {NOW: None}  # all that have been mentioned, with their lines
+        self._nn_names = {NOW}  # those that nn's own code mentions
+        self._waiting: list[tuple[list[str], Place, Callable[[], object]]] = []
+        self._queue: deque[tuple[Any, Place]] = deque()
+        self._seen: dict[object, Any] = {}  # it keeps each object, so that no id is used again
+
+    def add(self, value: object, label: str) -> None:
+        self._follow(value, Place(label))
+        while self._queue:
+            while self._queue:
+                self._visit(*self._queue.popleft())
+            while not self._queue and self._run_what_is_named():
+                pass
+
+    def _follow(self, value: Any, place: Place) -> None:
+        if type(value) is str and "{" in value:  # as in "{0.scale}".format(config)
+            self._names |= dict.fromkeys(re.findall(r"\.(\w+)(?=[^{]*})", value), place.line)
+        if type(value) not in PLAIN_TYPES and (id(value), place.is_private) not in self._seen:
+            self._seen[id(value), place.is_private] = value
+            self._queue.append((value, place))
+
+    def _when(self, names: list[str], place: Place, action: Any, *args: Any) -> None:
+        """Call `action(place, *args)` once one of these names has been mentioned."""
+        self._waiting.append((names, place, partial(action, place, *args)))
+
+    def _run_what_is_named(self) -> bool:
+        waiting, self._waiting, has_run = self._waiting, [], False
+        for names, place, action in waiting:
+            if (self._nn_names if place.is_private else self._names.keys()).isdisjoint(names):
+                self._waiting.append((names, place, action))
+            else:
+                action()
+                has_run = True
+        return has_run
+
+    def _read(self, place: Place, source: str, *things: Any) -> Any:
+        """The value of the source, with the things for {0} and {1}. It must stay that object."""
+        value = as_function(source)(*things)
+        self.pins.append(Pin(is_value(source, f"{{{len(things)}}}"), (*things, value), place))
+        return value
+
+    def _fact(self, place: Place, source: str, *things: Any) -> None:
+        """For a shape, bytes or names, where an equal value is as good."""
+        value = as_function(source)(*things)
+        self.pins.append(Pin(f"{source} == {{{len(things)}}}", (*things, value), place))
+
+    def _entry(self, place: Place, table: Mapping[str, Any], name: str) -> Any:
+        value = self._read(place, "{0}[{1}]" if name in table else "{0}.get({1})", table, name)
+        self.values[name].append(value)
+        return value
+
+    def _unknown(self, place: Place, why: str = "", cure: str = "Use it outside f") -> None:
+        if not self.assume_constant:
+            what = f"uses {place.label}, which {why or 'may have effects or hidden state'}"
+            cure += ". If it never changes what f does, compile with assume_constant=True"
+            raise Unrepeatable(what, cure, place.line)
+
+    # What each kind of value holds
+
+    def _visit(self, value: Any, place: Place) -> None:
+        kind = type(value)
+        if len(self.pins) > MOST_PINS:
+            self._unknown(place, *TOO_LARGE)
+        if isinstance(value, Tensor):
+            self._tensor(value, place)
+        elif kind is FunctionType:
+            self._function(value, place)
+        elif isinstance(value, ModuleType):
+            self._module(value, place)
+        elif kind in (np.ndarray, np.memmap):
+            self._array(value, place)
+        elif kind is np.random.Generator:
+            self.generators.append(Pin("{0}({1}) == {2}", (_state, value, _state(value)), place))
+        elif isinstance(value, np.random.RandomState | random.Random):
+            raise Unrepeatable(f"draws random numbers with {place.label}", DRAW_OUTSIDE, place.line)
+        elif isinstance(value, Iterator) and not hasattr(kind, "write"):  # a file is for output
+            raise Unrepeatable(f"uses the iterator {place.label}", "Pass the item in", place.line)
+        elif kind is contextvars.ContextVar:
+            self._read(place, "{0}.get(...)", value)
+            with contextlib.suppress(LookupError):  # it has no default
+                self._follow(value.get(), place)
+        elif (parts := libraries.parts_of(value)) is not None:
+            self._follow(tuple(parts), place)
+            self._class(kind, place, whole=True)
+        elif isinstance(value, type) or callable(value) and is_written_in_c(kind):
+            self._callable(value, place)
+        else:
+            self._instance(value, place)
+
+    def _callable(self, value: Any, place: Place) -> None:
+        """A class, or a function that is written in C."""
+        is_class, owner = isinstance(value, type), getattr(value, "__self__", None)
+        if not is_class and not isinstance(owner, ModuleType | None):
+            self._follow(owner, place)  # a method, such as `table.get`
+        elif (origin := origin_of(value)) == "unknown":
+            self._unknown(place)
+        elif value in libraries.REFLECTION or value is hasattr:
+            self._names[OPTIONAL_NAME if value is hasattr else EVERY_NAME] = place.line
+        elif origin != "pure":
+            self._class(value, place, whole=False)
+            for name in CONSTRUCTORS[:3]:
+                self._follow(tuple(vars(base).get(name) for base in value.__mro__), place)
+
+    def _array(self, array: Any, place: Place) -> None:
+        if array.nbytes > MOST_BYTES:
+            return self._unknown(place, *TOO_LARGE)
+        self.arrays.append((array, place))
+        self._fact(place, "({0}.shape, {0}.dtype)", array)
+        block = array.T if np.isfortran(array) else array
+        if array.dtype.hasobject:
+            self._follow(self._read(place, "(*{0}.flat,)", array), place)
+        elif array.size > 256 and block.flags.c_contiguous:
+            memory = block.view(np.uint8).data  # a bytearray compares itself with it, with no copy
+            self.pins.append(Pin("{0} == {1}", (bytearray(memory), memory), place))
+        else:
+            self._fact(place, "{0}.tobytes()", array)
+
+    def _container(self, container: Any, place: Place) -> None:
+        items = container
+        if len(container) > MOST_ITEMS:
+            return self._unknown(place, *TOO_LARGE)
+        if type(container) is list and len(container) <= 16:  # this way is quicker to check
+            self._fact(place, "len({0})", container)
+            items = [self._read(place, "{0}[{1}]", container, i) for i in range(len(container))]
+        elif type(container) is not tuple:
+            source = "(*{0}, *{0}.values())" if isinstance(container, Mapping) else "(*{0},)"
+            items = as_function(source)(container)
+            self.pins.append(Pin(f"same({source}, {{1}})", (container, items), place))
+        for item in items:
+            self._follow(item, place)
+
+    def _tensor(self, tensor: Tensor, place: Place) -> None:
+        """Its numbers are read at each call, so they are not pinned."""
+        self.tensors.setdefault(tensor, place)
+        for event, name in ("grad=", "grad"), ("requires_grad=", "tracked"), ("name", "name"):
+            self._when([event], place, self._read, f"{{0}}._node.{name}", tensor)
+        self._attributes(tensor, place, whole=False)
+        if origin_of(type(tensor)) == "user":
+            self._class(type(tensor), place, whole=True)
+
+    def _instance(self, instance: Any, place: Place) -> None:
+        kind = type(instance)
+        origins = {x: origin_of(x) for x in kind.__mro__ if x not in libraries.OPEN_TYPES}
+        if "unknown" in origins.values() or any(map(is_written_in_c, origins)):
+            return self._unknown(place, f"is or holds a {kind.__name__}, whose state is hidden")
+        if isinstance(instance, libraries.CONTAINERS):
+            self._container(instance, place)
+        if kind not in libraries.CONTAINERS:
+            # We do not read a library's methods, so they may use any attribute. So may NumPy.
+            pure = {x.__module__ for x in origins if origins[x] == "pure"} - {"abc", "typing"}
+            whole = bool(pure) or not origins or hasattr(kind, "__array__")
+            self._read(place, "type({0})", instance)
+            self._class(kind, place, whole)
+            self._attributes(instance, place, whole)
+        for name, slot in (item for base in origins for item in vars(base).items()):
+            if type(slot) is MemberDescriptorType:
+                self._when([name, EVERY_NAME], place, self._attribute, instance, name)
+
+    def _attributes(self, owner: Any, place: Place, whole: bool) -> None:
+        """Those in the owner's own dict. A new one could hide one of its class."""
+        about = place._replace(label=f"the attributes of {place.label}")
+        if isinstance(owner, Tensor | FunctionType):  # a new one has nothing to hide here
+            self._when([EVERY_NAME, OPTIONAL_NAME], about, self._fact, "{0}({1})", own_names, owner)
+        elif hasattr(owner, "__dict__"):
+            self._fact(about, "[*{0}]", self._read(about, "{0}.__dict__", owner))
+        for name in own_names(owner):
+            events = [name, EVERY_NAME, EVERY_MEMBER] if callable(owner) else [name, EVERY_NAME]
+            self._when([NOW] if whole else events, place, self._attribute, vars(owner), name)
+
+    def _attribute(self, place: Place, owner: Any, name: str) -> None:
+        """The owner is a table of attributes, or an object with slots."""
+        line = self._names.get(f"{name}=") or self._names.get(name) or place.line
+        place = Place(f"{place.label}.{name}", line, place.is_private)
+        is_table = type(owner) in (dict, type(vars(type)))
+        value = self._read(place, "{0}[{1}]" if is_table else "getattr({0}, {1}, ...)", owner, name)
+        self.values[name].append(value)
+        self._follow(value, place)
+        if isinstance(value, property):
+            self._when([f"{name}="], place, lambda _: self._follow(value.fset, place))
+        elif isinstance(value, classmethod):
+            self._names[OWN_CLASS] = place.line
+
+    def _class(self, kind: type, place: Place, whole: bool) -> None:
+        for base in (*kind.__mro__, *type(kind).__mro__):
+            if (base, place.is_private) not in self._seen:
+                self._seen[base, place.is_private] = base
+                if (origin := origin_of(base)) in ("user", "nn"):
+                    self._one_class(base, origin, place._replace(label=base.__name__), whole)
+
+    def _one_class(self, kind: type, origin: str, place: Place, whole: bool) -> None:
+        self._fact(place, "len({0})" if origin == "nn" else "[*{0}]", vars(kind))
+        if origin == "user":
+            self._read(place, "{0}.__mro__", kind)
+            self._when([OWN_CLASS], place, lambda _: self._follow(kind, place))
+        for name in own_names(kind):
+            self._when(
+                [NOW] if whole else [name, EVERY_NAME], place, self._attribute, vars(kind), name
+            )
+        skipped = CONSTRUCTORS if origin == "user" else (*CONSTRUCTORS, "__repr__", "__setattr__")
+        for name, value in vars(kind).items():  # Python calls special methods without their names
+            if name.startswith("__") and callable(value) and name not in skipped:
+                self._attribute(place, vars(kind), name)
+
+    def _module(self, module: ModuleType, place: Place) -> None:
+        """A module that is held as a value. For `module.name` in code, see `_resolve`."""
+        if (origin := origin_of(module)) == "user":
+            self._class(type(module), place, whole=False)
+            self._follow(vars(module).get("__getattr__"), place)
+            return self._attributes(module, place, whole=False)
+        self._when([NOW] if origin == "unknown" else [EVERY_NAME], place, self._unknown)
+        for name in {*own_names(module), *getattr(module, "__all__", ())}:
+            self._when([name], place, self._attribute, module, name)
+
+    # Functions
+
+    def _function(self, function: FunctionType, place: Place) -> None:
+        origin, code = origin_of(function), function.__code__
+        is_installed = origin == "user" and "site-packages" in code.co_filename
+        if origin == "unknown" or is_installed and self.assume_constant:
+            return self._unknown(place)
+        self._attributes(function, place, whole=origin != "user")
+        cells = dict(zip(code.co_freevars, function.__closure__ or ()))
+        cells = {name: x for name, x in cells.items() if name != "__class__"}  # it serves super()
+        if origin == "user":
+            self._read(place, "{0}.__code__", function)
+            for name in ("__defaults__", "__kwdefaults__"):
+                self._follow(self._read(place, f"{{0}}.{name}", function), place)
+            mentions = mentions_in(code, code.co_filename)
+            for _, line in itertools.groupby(mentions, lambda mention: mention.line.lineno):
+                self._users_line(function, cells, list(line))
+            return
+        for name, value in ((k, x.cell_contents) for k, x in cells.items() if x != CellType()):
+            is_private = origin == origin_of(type(value)) == "nn" and not callable(value)
+            self._follow(value, Place(name, place.line, is_private))
+        if origin == "nn":
+            self._nn_function(function, place)
+        elif function in libraries.REFLECTION:
+            self._names |= dict.fromkeys([EVERY_NAME, OWN_CLASS], place.line)
+
+    def _nn_function(self, function: FunctionType, place: Place) -> None:
+        """We know what nn's code does, but not which attributes and modes it reads."""
+        for mention in mentions_in(function.__code__, function.__code__.co_filename):
+            first, *names = mention.names
+            if mention.kind == "text" or first == "vars" and not place.is_private:
+                names = [EVERY_MEMBER if first == "vars" else first]
+            for name in names:
+                self._nn_names.add(name := f"{name}=" if mention.is_assigned else name)
+                self._names.setdefault(name)
+            value = function.__globals__.get(first) if mention.kind == "global" else None
+            is_ours = type(value) is FunctionType and origin_of(value) == "nn"
+            if is_ours or isinstance(value, contextvars.ContextVar | threading.local):
+                self._follow(value, place)
+            elif mention.names[-1] in ("default_rng", "open", "load"):
+                self._unknown(place)
+
+    def _users_line(self, function: FunctionType, cells: Any, line: list[Mention]) -> None:
+        self.mentions += line
+        found = [self._resolve(function, cells, mention) for mention in line]
+        values, where = [value for value, _, _ in found], line[0].line
+        names = {name for mention in line for name in mention.names}
+        if not function.__code__.co_qualname.startswith("__create_fn__"):  # not by @dataclass
+            if _tells_stand_ins_apart(line, values, names):
+                why = "is Tensor while f is recorded"
+                self._unknown(Place("the type of a value", where), why, "Take the test out")
+            if names & {"type", "__class__"} and "__name__" not in names:
+                self._names[OWN_CLASS] = where
+        if names & {"__dict__", "__getattribute__"} or any(x.kind == "match" for x in line):
+            self._names[EVERY_NAME] = where
+        for mention, (value, attributes, place) in zip(line, found):
+            if mention.kind == "try":
+                raise Unrepeatable("has a try statement", "Move that out of f", where)
+            for name in attributes:
+                self._names[f"{name}=" if mention.is_assigned else name] = where
+                if name in libraries.IMPURE_ATTRIBUTES:
+                    self._unknown(Place(f".{name}", where))
+            if type(value) in (np.ndarray, list) and attributes and attributes[0] in SIZES:
+                self._fact(place, SIZES[attributes[0]], value)
+            elif (
+                isinstance(value, type)
+                and not mention.is_called
+                and names & {"isinstance", "super"}
+            ):
+                self._class(value, place, whole=False)  # without its constructor
+            else:
+                self._follow(value, place)
+
+    def _resolve(self, function: Any, cells: Any, mention: Mention) -> tuple[Any, list[str], Place]:
+        """What a mention stands for, through modules, and the attributes that follow that."""
+        name, *rest = mention.names
+        value, place = name if mention.kind == "text" else None, Place(name, mention.line)
+        if mention.kind == "import":  # it may be a relative one
+            relative = f"{function.__globals__.get('__package__')}.{name}".rstrip(".")
+            for full_name in (name, name.partition(".")[0], relative):
+                self._follow(self._entry(place, sys.modules, full_name), place)
+        elif mention.kind == "global":
+            value = self._entry(place, function.__globals__, name)
+            if name not in function.__globals__:
+                value = self._entry(place, function.__builtins__, name)
+        elif mention.kind == "cell" and name in cells:
+            is_empty = cells[name] == CellType()
+            value = self._read(place, "repr({0})" if is_empty else "{0}.cell_contents", cells[name])
+            self.values[name].append(value)
+        while isinstance(value, ModuleType) and rest:
+            if origin_of(value) != "user":
+                getattr(value, rest[0], None)  # a library may load a name when it is first used
+            if rest[0] not in vars(value):
+                break
+            place = place._replace(label=f"{place.label}.{rest[0]}")
+            value = self._entry(place, vars(value), rest.pop(0))
+        return value, rest, place
+
+
+def _tells_stand_ins_apart(line: list[Mention], values: list[Any], names: set[str]) -> bool:
+    """Whether a line may test the type of an array or a float, for which a Tensor stands in."""
+    called = {getattr(x, "__name__", "") for mention, x in zip(line, values) if mention.is_called}
+    if called & {"hasattr", "getattr"}:
+        texts = [x for x in values if type(x) is str]
+        return any(len({hasattr(x, text) for x in STAND_INS}) > 1 for text in texts)
+    is_match = any(mention.kind == "match" for mention in line)
+    if not (called & {"isinstance", "type"} or is_match or "__class__" in names):
+        return "isscalar" in called
+    answers = []
+    for kind in (x for mention, x in zip(line, values) if is_match or not mention.is_called):
+        with contextlib.suppress(TypeError):  # it is not a class
+            answers.append({isinstance(x, kind) for x in STAND_INS})
+    is_harmless = "isinstance" not in called and names & {"__name__", "self"}
+    return {True, False} in answers if answers else not is_harmless
+
+
+def own_names(owner: object) -> list[str]:
+    """Its attributes, without those that Python or the engine gave it."""
+    names = [x for x in getattr(owner, "__dict__", ()) if x[:2] != "__" and x != "_abc_impl"]
+    if isinstance(owner, Tensor):
+        return [name for name in names if name != "_node" and not hasattr(Tensor, name)]
+    return names
+
+
+def _state(generator: np.random.Generator) -> bytes:
+    return pickle.dumps(generator.bit_generator.__reduce__()[2])
