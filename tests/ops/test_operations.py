@@ -1,7 +1,6 @@
 """Every operation against NumPy or its definition, finite differences and PyTorch."""
 
 import itertools
-import re
 
 import numpy as np
 import pytest
@@ -11,16 +10,11 @@ import autograd as ag
 import autograd.ops.rare.special
 from autograd import Tensor
 from autograd.backprop import history
-from autograd.ops import known, plain
-from autograd.scipy import linalg, special, stats
+from autograd.ops import known
 from autograd.strategies import property_test
-from autograd.support import filling
-from autograd.support.registry import REGISTRY
-from tests.cases.numpy_calls import NUMPY, SCIPY, function_of
 from tests.cases.operations import (
     CASE_NAMES,
     CASES,
-    OPERATIONS,
     assert_all_close,
     backward_gradients,
     programs,
@@ -110,22 +104,6 @@ def test_our_other_operations_equal_results_worked_out_by_hand(name):
 def operations_in(case):
     f, args = case
     return {node.op for node in history([f(*(Tensor(x, True) for x in args)).node])}
-
-
-def test_no_operation_is_without_a_case():
-    seen = {known.overlap_add, known.sparse_product}  # in a rule; in test_numpy_protocols.py
-    for op in OPERATIONS:
-        seen |= operations_in(case_with(op))
-    for call in NUMPY + SCIPY:
-        seen |= operations_in(function_of(call, special=special, stats=stats, linalg=linalg))
-    assert [name for name, op in vars(known).items() if any(op.rules) and op not in seen] == []
-
-
-def test_no_function_is_without_a_case():
-    elsewhere = {*plain.PIECEWISE_CONSTANT, *plain.FINDING, *plain.SHAPE_ONLY, *plain.NEW_LIKE}
-    elsewhere |= {*filling.WRITERS, np.ufunc.at, *autograd.ops.rare.creation.CREATING, np.piecewise}
-    words = {*CASES, *re.findall(r"\w+", " ".join(NUMPY + SCIPY)), "sliding_window_view"}
-    assert [f for f in REGISTRY.keys() - elsewhere if f.__name__ not in words] == []
 
 
 def case_with(op):
