@@ -94,7 +94,7 @@ FINE = {
     "top_input.py": f"name = input()\n{RIGHT}",
     "top_exit.py": f"{DOUBLE}exit()\n{SQUARE}",
     "top_crash.py": f"{DOUBLE}import os\nos._exit(3)\n{SQUARE}",
-    "top_loop.py": f"{DOUBLE}while True:\n    pass\n{SQUARE}",
+    "top_loop.py": f"{DOUBLE}sum(range(10**15))\n{SQUARE}",  # a loop inside C
     "top_import.py": f"import not_installed\n{RIGHT}",
     "flood.py": double_does("print('∂' * 10**7); os.write(2, b'flood' * 10**6)"),
     "tidy.py": double_does("[os.remove(name) for name in os.listdir()]"),
@@ -131,8 +131,7 @@ HALF = {
     "asks.py": (double_does("input()"), "input()"),
     "exits.py": (double_does("sys.exit(0)"), "SystemExit"),
     "aborts.py": (double_does("os._exit(0)"), "Python crashed"),
-    "loops.py": (double_does("while True: pass"), 'over 3 seconds.\n  File "loops.py", line 3'),
-    "stuck_in_c.py": (double_does("sum(range(10**15))"), "over 3 seconds"),
+    "loops.py": (double_does("while True: pass"), 'over 2 seconds.\n  File "loops.py", line 3'),
     "recurses.py": (double_does("double(x)"), "RecursionError"),
     "long_error.py": (double_does("raise ValueError('x' * 10**7)"), "ValueError"),
     "versions/new.py": (RIGHT, "double differs in ['new.py', 'old.py']"),
@@ -158,7 +157,7 @@ def student(file):
 def whole_class(tmp_path_factory):
     files = FINE | {file: content for file, (content, _) in (HALF | NOTHING).items()}
     files |= dict.fromkeys([*OTHERS, "20260042.py", *(f"{name}.py" for name in FORMULAS)], RIGHT)
-    result = grade(tmp_path_factory.mktemp("class"), files, "--timeout", 3)
+    result = grade(tmp_path_factory.mktemp("class"), files, "--timeout", 2)
     result.files = files
     return result
 
@@ -166,7 +165,7 @@ def whole_class(tmp_path_factory):
 def test_files_as_students_save_them_get_full_marks(whole_class):
     for name in map(student, FINE):
         assert whole_class.marks[name] == [1, 1, 2], whole_class.feedback[name]
-    assert "top_loop.py, line 3 failed\nIt ran for over 3" in whole_class.feedback["top_loop"]
+    assert "top_loop.py, line 3 failed\nIt ran for over 2" in whole_class.feedback["top_loop"]
     failed = [line for line in whole_class.feedback["magics"].split("\n") if "failed" in line]
     assert failed == ["== magics.ipynb, cell 6 failed"]
 
