@@ -255,6 +255,7 @@ def starts_a_child(pid_file):
     return f"import pathlib, subprocess\npathlib.Path({str(pid_file)!r}).write_text(str({child}))\n"
 
 
+@pytest.mark.slow
 @only_on_linux
 def test_memory_is_limited_and_child_processes_are_ended(tmp_path):
     files = {"a.py": double_does("bytearray(700 * 2**20)")}
@@ -265,6 +266,7 @@ def test_memory_is_limited_and_child_processes_are_ended(tmp_path):
     wait_until(lambda: not is_running((tmp_path / "pid").read_text()))
 
 
+@pytest.mark.slow
 @only_on_linux
 def test_ctrl_c_ends_everything_and_keeps_the_earlier_marks(tmp_path):
     pid = tmp_path / "pid"
@@ -314,6 +316,7 @@ def test_the_example_gives_what_the_manual_shows(tmp_path):
     assert "Likely slip for b:" in result.feedback["three_slips"]
 
 
+@pytest.mark.slow
 def test_the_starter_file_earns_nothing(tmp_path):
     write(tmp_path, {"class/starter.py": (EXAMPLE / "starter.py").read_bytes()})
     result = run(tmp_path, EXAMPLE / "assignment.py", "class")
