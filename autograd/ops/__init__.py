@@ -4,33 +4,11 @@ Read `elementwise.py` first. `rare/special.py` needs SciPy, so it is imported on
 SciPy's ufuncs is used.
 """
 
-from autograd.ops import (  # noqa: F401
-    activations,
-    checks,
-    elementwise,
-    indexing,
-    plain,
-    products,
-    reductions,
-    selection,
-    shape,
-    softmax,
-)
-from autograd.ops.linalg import factorizations, least_squares, matrices, norms, solving  # noqa: F401
-from autograd.ops.rare import (  # noqa: F401
-    composed,
-    copying,
-    creation,
-    cumulative,
-    masked,
-    ordering,
-    polynomials,
-    rearranging,
-    sampled,
-    statistics,
-    ufunc_methods,
-    windows,
-)
-from autograd.support.registry import known
+import importlib
+import pkgutil
 
-__all__ = ["known"]
+from autograd.support.registry import known as known
+
+for family in pkgutil.walk_packages(__path__, "autograd.ops."):
+    if family.name != "autograd.ops.rare.special":
+        importlib.import_module(family.name)

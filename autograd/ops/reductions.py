@@ -1,7 +1,6 @@
 """Operations that combine entries along axes. Their rules spread the gradient back out."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -63,7 +62,13 @@ def _declare(function: Any, rule: Rule, **traits: Any) -> Operation:
         keepdims: bool = False,
         where: Value = True,
         initial: Value = None,
+        ddof: float = 0,
+        mean: Value = None,
     ) -> Value:
+        if function in (np.var, np.std):  # NumPy gives ddof and mean only to these
+            if where is True and mean is None:
+                return op(a, axis=axis, keepdims=keepdims, ddof=ddof)
+            return spread_where(function, a, axis, keepdims, where, ddof, mean)
         if where is True and initial is None:
             return op(a, axis=axis, keepdims=keepdims)
         return reduce_where(function, a, axis, keepdims, where, initial)
@@ -89,11 +94,11 @@ reduction(np.max, _share_among_ties, kind="routing")
 reduction(np.min, _share_among_ties, kind="routing")
 REGISTRY[np.amax], REGISTRY[np.amin] = REGISTRY[np.max], REGISTRY[np.min]
 
-var = reduction(
+reduction(
     np.var,
     lambda g, out, x, axis, ddof: g * 2 * centered(x, axis=axis) / max(count(x, axis) - ddof, 0),
 )
-std = reduction(
+reduction(
     np.std,
     lambda g, out, x, axis, ddof: (
         g
@@ -102,26 +107,6 @@ std = reduction(
     ),
     lambda x, axis, ddof: centered(x, axis=axis) / max(count(x, axis) - ddof, 0),
 )
-
-
-def _with_ddof(op: Operation) -> Callable[..., Value]:
-    def spread(
-        a: Value,
-        axis: Axis = None,
-        *,
-        ddof: float = 0,
-        keepdims: bool = False,
-        where: Value = True,
-        mean: Value = None,
-    ) -> Value:
-        if where is True and mean is None:
-            return op(a, axis=axis, keepdims=keepdims, ddof=ddof)
-        return spread_where(op.forward, a, axis, keepdims, where, ddof, mean)
-
-    return spread
-
-
-REGISTRY[np.var], REGISTRY[np.std] = _with_ddof(var), _with_ddof(std)
 
 
 # The careful pieces that the rules above are made of
