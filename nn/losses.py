@@ -1,6 +1,7 @@
 """Losses. Each takes predictions and targets, and returns their mean over the examples."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
@@ -99,7 +100,7 @@ def _loss_of_labels(s: Value, y: Value, reduction: Reduction) -> Value:
     if not is_usual or reduction != "mean":
         return -_reduce(pick(log_softmax(s), y), reduction)
     # The same formula in fewer calls. It keeps the softmax, which the gradient needs too.
-    shifted, places = s - s.max(axis=1, keepdims=True), (np.arange(len(y)), y)
+    shifted, places = s - np.maximum.reduce(s, axis=1, keepdims=True), (np.arange(len(y)), y)
     powers = np.exp(shifted)
     totals = np.add.reduce(powers, axis=1)
     loss = np.add.reduce(np.log(totals) - shifted[places]) / len(y)
@@ -120,8 +121,9 @@ def _gradient_of_labels(g: Value, out: Value, s: Value, y: Value, reduction: Red
 _latest: list[Any] = [None] * 4  # the latest loss of labels, and the parts of its softmax
 
 # Softmax and the logarithm in one operation, because their rules cancel to p - y.
-_cross_entropy_of_labels = primitive(
-    "cross_entropy", _loss_of_labels, _gradient_of_labels, None, inline=True
+_cross_entropy_of_labels = replace(
+    primitive("cross_entropy", _loss_of_labels, _gradient_of_labels, None, inline=True),
+    built_in=True,  # so its rule is not checked at each call
 )
 _cross_entropy_of_distributions = primitive(
     "cross_entropy",

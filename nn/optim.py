@@ -3,7 +3,9 @@
 import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from numbers import Real
+from operator import is_not
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -48,9 +50,11 @@ class Optimizer:
         self.begin_step()
         params = [p for p in self.params if p._node.grad is not None]
         self._warn_of_mistakes(params)
+        uses_state = self._uses_state()
         for p, data in zip(params, updating(params)):
-            state = updating(self.state[p]) if self._uses_state else ()
-            data -= self._change_of(p, data, p._node.grad, self._lr, *state)
+            state = updating(self.state[p]) if uses_state else ()
+            change = partial(self._change_in_group, p) if self._groups else self.change
+            data -= change(data, p._node.grad, self._lr, *state)
 
     def zero_grad(self) -> None:
         """Forget the gradients. Without this, `backward` adds the next ones to them."""
@@ -119,7 +123,7 @@ class Optimizer:
         """
         self._make_missing_state()
         self._steps += 1
-        if self._steps % STEPS_BETWEEN_FLUSHES == 0 and self._uses_state:
+        if self._steps % STEPS_BETWEEN_FLUSHES == 0 and self._uses_state():
             for memory in updating(s for state in self.state.values() for s in state):
                 if memory.itemsize > 2 and memory.dtype.kind == "f":
                     limits = np.finfo(memory.dtype)
@@ -129,17 +133,15 @@ class Optimizer:
         """The same update as operations on Tensors, for the compiler to record under no_grad."""
         for p, grad in zip(self.params, grads):
             if grad is not None:
-                p -= self._change_of(p, p, grad, lr, *(self.state[p] if self._uses_state else ()))
+                change = partial(self._change_in_group, p) if self._groups else self.change
+                p -= change(p, grad, lr, *(self.state[p] if self._uses_state() else ()))
 
-    @property
     def _uses_state(self) -> bool:
         return type(self) is not SGD or bool(self.momentum or self._groups)
 
-    def _change_of(self, p: Tensor, data: Value, grad: Value, lr: Value, *state: Value) -> Value:
-        """`change`, with the settings of p's group."""
-        if not (group := self._groups.get(p)):
-            return self.change(data, grad, lr, *state)
-        twin = object.__new__(type(self))
+    def _change_in_group(self, p: Tensor, data: Value, grad: Value, lr: Value, *state: Any) -> Any:
+        """`change`, on a copy of this optimiser that has the settings of p's group."""
+        twin, group = object.__new__(type(self)), self._groups.get(p, {})
         vars(twin).update(vars(self) | group)
         return twin.change(data, grad, lr * group.get("lr_factor", 1.0), *state)
 
@@ -180,7 +182,7 @@ class Optimizer:
         return {name: values[name] for name in names if _is_numbers(values[name])}
 
     def _make_missing_state(self) -> None:
-        if len(self.state) != len(self.params) or self.state.keys() != set(self.params):
+        if len(self.state) != len(self.params) or any(map(is_not, self.state, self.params)):
             self.params[:] = dict.fromkeys(self.params)
             self.state = {p: self.state.get(p) or self.new_state(p) for p in self.params}
 
@@ -222,7 +224,7 @@ class SGD(Optimizer):
         self.weight_decay = _checked("weight_decay", weight_decay)
 
     def new_state(self, p: Tensor) -> list[Tensor]:
-        return [_zeros_like(p, "velocity")]
+        return [Tensor(np.zeros(p.shape, p.dtype), name="velocity")]
 
     def change(self, p: Value, grad: Value, lr: Value, *state: Value) -> Value:
         if self.weight_decay:
@@ -262,7 +264,8 @@ class Adam(Optimizer):
         self.weight_decay = _checked("weight_decay", weight_decay)
 
     def new_state(self, p: Tensor) -> list[Tensor]:
-        return [_zeros_like(p, "mean"), _zeros_like(p, "mean_square"), Tensor(0.0, name="count")]
+        means = [Tensor(np.zeros(p.shape, p.dtype), name=name) for name in ("mean", "mean_square")]
+        return [*means, Tensor(0.0, name="count")]
 
     def change(self, p: Value, grad: Value, lr: Value, *state: Value) -> Value:
         if self.weight_decay:
@@ -360,7 +363,3 @@ def _checked(name: str, value: Any) -> Any:
 def _is_numbers(value: Any) -> bool:
     parts = value if isinstance(value, tuple) and value else [value]
     return all(isinstance(part, Real | np.bool_) for part in parts)
-
-
-def _zeros_like(p: Tensor, name: str) -> Tensor:
-    return Tensor(np.zeros(p.shape, p.dtype), name=name)

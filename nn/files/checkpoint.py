@@ -31,6 +31,7 @@ class Checkpoint:
 
     weights: dict[str, Array]
     extras: dict[str, Array]
+    description: dict[str, Any]  # of the layers, and of what is frozen or shared
 
     @classmethod
     def of(cls, model: Module) -> "Checkpoint":
@@ -49,49 +50,40 @@ class Checkpoint:
         if len(text := json.dumps(description)) > LONGEST_DESCRIPTION:
             raise ValueError("this model has too many layers to save: use its state_dict")
         extras |= {"model": np.array(text), **with_prefix(plain, "plain/")}
-        return cls(model.state_dict(), extras)
+        return cls(model.state_dict(), extras, description)
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
         arrays = read_npz(path)
-        version = arrays.pop(VERSION_KEY, None)
-        if version is None:
+        if (version := arrays.pop(VERSION_KEY, None)) is None:
             raise ValueError(
                 f"{path} has no format version, so nn.save did not write it. For plain arrays, "
                 "use model.load_state_dict(np.load(path))."
             )
         if version.tolist() not in (1, VERSION):
-            raise ValueError(
-                f"{path} has format version {version}, and this release reads versions 1 and "
-                f"{VERSION}: upgrade chalkgrad"
-            )
+            raise ValueError(f"{path} has the newer format version {version}: upgrade chalkgrad")
         extras = take_prefixed(arrays, EXTRA)
-        return cls(arrays, extras)
+        if len(text := str(extras.get("model", "{}"))) > LONGEST_DESCRIPTION:
+            raise ValueError(f"{path} has a description of over {LONGEST_DESCRIPTION:,} characters")
+        with reported_as_damage(path):
+            description = json.loads(text)
+            difference(description["layers"] if extras else {}, {})  # reads what `load` will read
+        return cls(arrays, extras, description)
 
     def write(self, path: Path) -> None:
         extras = with_prefix(self.extras, EXTRA)
         write_npz(path, {VERSION_KEY: np.array(VERSION), **self.weights, **extras})
 
-    def description(self, path: Path) -> Any:
-        if len(text := str(self.extras["model"])) > LONGEST_DESCRIPTION:
-            raise ValueError(f"{path} has a description of over {LONGEST_DESCRIPTION:,} characters")
-        with reported_as_damage(path):
-            description = json.loads(text)
-            difference(description["layers"], {})  # reads every entry that `load` will read
-        return description
-
     def put_into(self, model: Module, path: Path) -> None:
         """Set the weights, the plain arrays and what `fit` learned or, on an error, nothing."""
-        description = self.description(path) if "model" in self.extras else {}
         known = {name: self.extras.get(name) for name in REMEMBERED} if self.extras else {}
-        if description.get("text for labels") and not np.array_equal(
-            _storable(model.classes_),
-            known.pop("classes_"),  # type: ignore[arg-type]
-        ):
-            raise ValueError(
-                f"{path} has its labels only as text. Build the model, set model.classes_ to the "
-                f"labels {show(self.extras['classes_'])}, then call nn.load(model, path)."
-            )
+        if self.description.get("text for labels"):
+            known["classes_"], names = model.classes_, self.extras["classes_"]
+            if not np.array_equal(_storable(model.classes_), names):
+                raise ValueError(
+                    f"{path} has its labels only as text. Build the model, set model.classes_ to "
+                    f"the labels {show(names)}, then call nn.load(model, path)."
+                )
         # A plain Tensor is a weight while it needs a gradient, so it may have changed sides.
         plain, own = take_prefixed(dict(self.extras), "plain/"), tensors_by_key(model)
         weights = self.weights | {key: plain.pop(key) for key in plain.keys() & own.keys()}
@@ -100,7 +92,7 @@ class Checkpoint:
             model.load_state_dict(weights)
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
-        _set_plain_arrays(model, plain, description.get("plain tensors", ()))
+        _set_plain_arrays(model, plain, self.description.get("plain tensors", ()))
         for name, value in known.items():
             setattr(model, name, value if value is None or value.ndim else value.item())
 
@@ -182,8 +174,7 @@ def save(model: Module, path: str | os.PathLike[str]) -> None:
 def load(model: Module, path: str | os.PathLike[str]) -> Module:
     """Set the model's weights, classes and columns or, if anything is wrong, nothing."""
     saved = Checkpoint.read(path := as_path(path))
-    layers = saved.description(path)["layers"] if "model" in saved.extras else None
-    if layers and (change := difference(layers, describe(model))):
+    if saved.description and (change := difference(saved.description["layers"], describe(model))):
         raise ValueError(
             f"{path} was saved from another model: {change}. nn.load_model builds the saved one. "
             "To take only the weights, use model.load_state_dict(np.load(path))."
@@ -196,9 +187,8 @@ def load_model(path: str | os.PathLike[str]) -> Module:
     """Build a saved model of built-in layers again, in eval mode."""
     saved = Checkpoint.read(path := as_path(path))
     advice = "Build the model yourself, then call nn.load(model, path)."
-    if "model" not in saved.extras:
+    if not (description := saved.description):
         raise ValueError(f"{path} has only weights, and no layers (format 1). {advice}")
-    description = saved.description(path)
     for layer in description["layers"].values():
         if layer["type"] not in BUILT_IN:
             raise ValueError(f"{path} needs {layer['type']}, which is not built in. {advice}")

@@ -3,8 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -108,7 +107,7 @@ def fit(
             raise TypeError("for a checkpoint, the optimiser needs state_dict and load_state_dict")
     rng, undo, is_stranger = np.random.default_rng(rng), _undoing(model, optimizer), False
 
-    with _on(BaseException, undo):  # what can be refused is refused here, before any training
+    try:  # what can be refused is refused here, before any training
         parts = [Examples(*learn_meaning(model, x, y, loss), ignored_label(loss))]
         if isinstance(validation, tuple | list) and len(validation) == 2:
             parts.append(Examples(*as_dataset(model, *validation, "validation "), parts[0].ignored))
@@ -118,11 +117,10 @@ def fit(
         ceiling = BLOW_UP * max(abs(diagnosis.untrained_loss(model, objective, parts)), 1)
         sample = data.batch(slice(0, None, len(data.x) // max(batch_size or len(data.x), 32) or 1))
         diagnosis.check_graph(model, sample[0], loss, params_of(optimizer))
-        step = eager_step(model, objective, optimizer)
-        if compile:
-            step = compile_step(
-                model, objective, optimizer, "numpy" if compile is True else compile
-            )
+        if backend := "numpy" if compile is True else compile:
+            step: Callable[[Any, Any], float] = compile_step(model, objective, optimizer, backend)
+        else:
+            step = eager_step(model, objective, optimizer)
         rows = shuffled_rows(model, data.y, rng) if count else np.arange(len(data.x))
         run = Run(model, optimizer, objective, sample, rng, rows, lr := optimizer.lr, ceiling)
         if path:
@@ -137,6 +135,10 @@ def fit(
             run.ask(callback)
         if is_stranger and run.is_over(epochs, patience):
             raise ValueError(f"{path} is a finished run from other starting weights. {START_AGAIN}")
+        start = run.checkpoint() if path else None
+    except BaseException:
+        undo()
+        raise
 
     has_batch_norm = any(isinstance(layer, BatchNorm1d) for layer in model.modules())
     size = batch_size or len(data.x)
@@ -162,15 +164,13 @@ def fit(
         history.lr.append(run.lr * factor(first / steps))
         history.seconds.append(time.perf_counter() - began)
 
-    with bar, _on(DivergenceError, undo), run.saved_if_interrupted(), ExitStack() as afterwards:
-        afterwards.callback(setattr, optimizer, "lr", lr)
-        afterwards.callback(model.zero_grad)  # a gradient can give away the rows of its batch
+    try:
         while not run.is_over(epochs, patience):
             with training(model, optimizer), np.errstate(all="ignore"):
                 train_one_epoch()
-            status = f"epoch {len(history.loss)}, loss {history.loss[-1]:.4g}"
-            for part in held_out:
-                status += validate(model, objective, part, history)
+                status = f"epoch {len(history.loss)}, loss {history.loss[-1]:.4g}"
+                for part in held_out:
+                    status += validate(model, objective, part, history)
             bar.set_postfix_str(status, refresh=False)
             history.converged = tol is not None and _has_converged(history.loss, tol)
             if patience:
@@ -179,6 +179,17 @@ def fit(
             run.save()
             run.ask(callback)
         run.save(is_last=True)
+    except DivergenceError:
+        undo()
+        raise
+    except KeyboardInterrupt:  # in the first epoch, save the start, since the model has left it
+        if start and path and not path.exists():
+            start.write(path)
+        raise
+    finally:
+        bar.close()
+        optimizer.lr = lr
+        model.zero_grad()  # a gradient can give away the rows of its batch
     if run.best_weights is not None:
         model.load_state_dict(run.best_weights)
     diagnosis.warn_if_stuck(model, data, history, untrained=run.ceiling / BLOW_UP)
@@ -194,10 +205,7 @@ def _schedule_settings(factor: Schedule, epochs: int) -> dict[str, Any]:
 def _augmented(x: Array, augment: Augment, rng: np.random.Generator) -> Array:
     changed = np.asarray(augment(x, rng))
     if changed.shape[:1] != x.shape[:1]:
-        raise ValueError(
-            f"augment(x, rng) must return the changed batch, with its {len(x)} rows, not "
-            f"something of shape {changed.shape}"
-        )
+        raise ValueError(f"augment must return the changed batch, not shape {changed.shape}")
     return changed
 
 
@@ -220,12 +228,3 @@ def _undoing(model: Module, optimizer: Optimizer) -> Callable[[], None]:
             owner.__dict__ = before
 
     return undo
-
-
-@contextmanager
-def _on(failure: type[BaseException], undo: Callable[[], None]) -> Iterator[None]:
-    try:
-        yield
-    except failure:
-        undo()
-        raise

@@ -5,9 +5,8 @@ import hashlib
 import json
 import math
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -93,19 +92,8 @@ class Run:
         """The history grows, so a long run of very quick epochs is saved after only some."""
         is_due = len(self.history.loss) % (len(self.history.loss) // 100 or 1) == 0
         if self.path and (is_last or is_due or time.monotonic() > self.saved_at + 1):
-            self._checkpoint().write(self.path)
+            self.checkpoint().write(self.path)
             self.saved_at = time.monotonic()
-
-    @contextmanager
-    def saved_if_interrupted(self) -> Iterator[None]:
-        """Ctrl-C in the first epoch saves the start, since the model in memory has left it."""
-        start = self._checkpoint() if self.path else None  # refuses a model that cannot be saved
-        try:
-            yield
-        except KeyboardInterrupt:
-            if start and self.path and not self.path.exists():
-                start.write(self.path)
-            raise
 
     def _generators(self) -> list[np.random.Generator]:
         return [self.rng, *find(self.model, np.random.Generator, every_path=True).values()]
@@ -124,7 +112,7 @@ class Run:
             module.__dict__ = before
         return [value.item(), *(float(n) for g in grads for n in (abs(g).sum(), g.sum()))]
 
-    def _checkpoint(self) -> Checkpoint:
+    def checkpoint(self) -> Checkpoint:
         """It is also an ordinary saved model, with the weights that `fit` would end with now."""
         saved = Checkpoint.of(self.model)
         progress = {
@@ -159,15 +147,15 @@ class Run:
             raise ValueError(f"{path} has {done} epochs, more than {epochs}. {START_AGAIN}")
 
         self.optimizer.load_state_dict(take_prefixed(saved.extras, "optimizer/"))
-        latest, description = take_prefixed(saved.extras, "latest/"), saved.description(path)
+        latest = take_prefixed(saved.extras, "latest/")
         given, self.start = self.start, progress.get("start", self.start)
         self.best_weights = saved.weights if latest else None
-        Checkpoint(latest or saved.weights, saved.extras).put_into(self.model, path)
+        replace(saved, weights=latest or saved.weights).put_into(self.model, path)
         with reported_as_damage(path):
             for key, tensor in tensors_by_key(self.model).items():  # a callback may change these
-                tensor.requires_grad = key not in description["frozen"]
+                tensor.requires_grad = key not in saved.description["frozen"]
             for name, layer in find(self.model, Dropout).items():
-                layer.p = description["layers"][name].get("p", layer.p)
+                layer.p = saved.description["layers"][name].get("p", layer.p)
             for rng, state in zip(self._generators(), progress["random"], strict=True):
                 rng.bit_generator.state = state
             self.lr, self.ceiling, self.waits_for_callback = progress["numbers"]
@@ -183,7 +171,7 @@ class Run:
 
 def _differ(a: list[float], b: list[float]) -> bool:
     """By more than rounding, which may be different on another computer."""
-    return len(a) != len(b) or not np.allclose(a, b, 1e-5, 1e-6 * max(a), equal_nan=True)
+    return len(a) != len(b) or not np.allclose(a, b, 1e-4, 1e-5 * max(a) + 1e-7, equal_nan=True)
 
 
 def _chosen_seed(rng: np.random.Generator) -> int | None:

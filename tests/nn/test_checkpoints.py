@@ -367,7 +367,7 @@ def test_what_is_written_grows_in_proportion_to_the_epochs(tmp_path, monkeypatch
     def note_length(run):
         return SimpleNamespace(write=lambda path: lengths.append(len(run.history.loss)))
 
-    monkeypatch.setattr("nn.fitting.run.Run._checkpoint", note_length)
+    monkeypatch.setattr("nn.fitting.run.Run.checkpoint", note_length)
     monkeypatch.setattr("nn.fitting.run.time", SimpleNamespace(monotonic=lambda: 0))
     train(nn.Linear(3, 2), tmp_path / "run.npz", 1001)
     assert lengths[:199] == list(range(1, 200)) and lengths[-1] == 1001
