@@ -75,17 +75,23 @@ def in_dtype(data: Any, dtype: Any, what: str) -> Value:
 
 def as_indices(values: Value, count: int, refuse: Callable[[Any, int], NoReturn]) -> Value:
     """Whole numbers from 0 to count - 1. `refuse(value, count)` raises the error for another."""
-    is_usual = type(values) is np.ndarray and values.dtype is INDEX and values.size
-    # argmin starts far sooner than min does.
-    if is_usual and values.item(values.argmin()) >= 0 and values.item(values.argmax()) < count:
+    if _are_usual_indices(values, count):
         return values
 
     def is_index(x: Value) -> Value:
+        if _are_usual_indices(x, count):  # compiled code runs only this function
+            return True
         in_range = (x >= 0) & (x < count)
         return in_range & (x == np.floor(x)) if x.dtype.kind == "f" else in_range
 
     require(values, valid=is_index, complain=lambda x: refuse(x[~is_index(x)].flat[0], count))
     return values if values.dtype == INDEX else values.astype(INDEX)
+
+
+def _are_usual_indices(x: Value, count: int) -> bool:
+    is_usual = type(x) is np.ndarray and x.dtype is INDEX and x.size > 0
+    # argmin starts far sooner than min does.
+    return is_usual and x.item(x.argmin()) >= 0 and x.item(x.argmax()) < count
 
 
 def as_examples(data: Any, what: str) -> Array:

@@ -48,9 +48,9 @@ class Lifetimes:
         return is_elementwise(step)
 
 
-def update_in_place(program: Program) -> dict[Step, Step]:
+def update_in_place(program: Program, lives: Lifetimes) -> dict[Step, Step]:
     """Compute each input's new value straight into that input, once its old value is dead."""
-    lives, last_risk = Lifetimes(program), _last_risk(program)
+    last_risk = _last_risk(program)
     places: dict[Step, Step] = {}
 
     def fits(step: Step, target: Step) -> bool:
@@ -92,13 +92,13 @@ def _may_fail(step: Step) -> bool:
     return not takes_out(step) and step.op not in (None, *harmless)
 
 
-def reuse_buffers(program: Program, in_place: dict[Step, Step]) -> dict[Step, Step]:
-    """Give each temporary array a buffer that no live value is using.
+def places_of_results(program: Program) -> dict[Step, Step]:
+    """Give each new value of an input that input, and each temporary array a free buffer.
 
     A buffer is a Step that belongs to no program. Outputs get none: the caller keeps them.
     """
     lives = Lifetimes(program)
-    places: dict[Step, Step] = {}
+    places = update_in_place(program, lives)
     free: defaultdict[Any, list[Step]] = defaultdict(list)
     expiring: defaultdict[int, list[Step]] = defaultdict(list)
     outputs = set(program.outputs)
@@ -108,7 +108,7 @@ def reuse_buffers(program: Program, in_place: dict[Step, Step]) -> dict[Step, St
 
     for i, step in enumerate(program.steps):
         dying = expiring.pop(i, [])
-        if takes_out(step) and step.shape and step not in outputs and step not in in_place:
+        if takes_out(step) and step.shape and step not in outputs and step not in places:
             reusable = [x for x in dying if form(x) == form(step) and lives.may_overwrite(step, x)]
             if reusable:
                 dying.remove(reusable[0])
@@ -120,4 +120,4 @@ def reuse_buffers(program: Program, in_place: dict[Step, Step]) -> dict[Step, St
             expiring[lives.last_use[step]].append(step)
         for x in dying:
             free[form(x)].append(places[x])
-    return in_place | places
+    return places

@@ -6,12 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.buffers import (
-    has_own_memory,
-    inputs_to_overwrite,
-    reuse_buffers,
-    update_in_place,
-)
+from autograd.compiler.buffers import has_own_memory, inputs_to_overwrite, places_of_results
 from autograd.compiler.calls import choose_calls
 from autograd.compiler.float_errors import end_of_warnings, with_warnings
 from autograd.ops import known
@@ -29,7 +24,7 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
     """A function from the program's inputs to a list of its outputs, and its source."""
     program = drop_dead_code(share_repeats(choose_calls(tidy(program))))
     program = write_in_place(program, inputs_to_overwrite(program))
-    places = reuse_buffers(program, update_in_place(program))
+    places = places_of_results(program)
 
     name = identifier(name)
     writer = Writer(program, reserved=[name])

@@ -11,12 +11,10 @@ from autograd.ops.reductions import reduced_axes
 from autograd.program.program import Program, Step, call, constant
 from autograd.program.rewrites import checked_result
 from autograd.program.source import function_of
-from autograd.program.tracer import Tracer
 from autograd.support.arrays import Array
 
 SMALL_PRODUCT = 2**20  # multiplications; above it, dot loses by clearing its output first
 SHORT_SUM = 1024  # terms; above it, keep the accuracy of NumPy's pairwise sum
-FEW_LABELS = 128
 FITS_IN_CACHE = 2**18  # entries
 
 
@@ -37,41 +35,8 @@ dot, take, argmax, keep_bits = map(
 
 def choose_calls(program: Program) -> Program:
     choices = [product_as_dot, sum_as_dot, row_maximum, keep_by_bits, typed_number]
-    choices += [one_hot_from_table, pick_by_index, checked_result, remembered_check]
+    choices += [one_hot_from_table, pick_by_index, checked_result]
     return program.rewrite(lambda step: next(filter(None, (c(step) for c in choices)), None))
-
-
-def remembered_check(step: Step) -> Step | None:
-    """Class labels repeat, and finding them in a set is quicker than three more NumPy calls."""
-    if step.op is not known.require or len(step.args) != 1 or not step.operands:
-        return None
-    (x,) = step.args
-    if len(x.shape) != 1 or x.dtype.kind not in "iu" or x.size > FEW_LABELS:
-        return None
-    if not _is_entry_by_entry(step.options["valid"], x.example):
-        return None
-    passed: set[int] = set()
-
-    def check_labels(labels: Array) -> None:
-        if not passed.issuperset(numbers := labels.tolist()):
-            known.require.forward(labels, **step.options)
-            if len(passed) < FITS_IN_CACHE:
-                passed.update(numbers)
-
-    return Step(_plain_call(check_labels), (x,), None)
-
-
-def _is_entry_by_entry(function: Any, example: Array) -> bool:
-    tracer = Tracer()
-    x = tracer.argument(example)
-    try:
-        with tracer.tracing():
-            program = tracer.program([function(x)])
-    except Exception:
-        return False
-    return len(program.inputs) == 1 and all(
-        not step.shape if step.is_constant else is_elementwise(step) for step in program.steps
-    )
 
 
 def is_elementwise(step: Step) -> bool:
@@ -161,16 +126,19 @@ def typed_number(step: Step) -> Step | None:
     """Convert a Python number once, not at each call. Only whole arrays get maximum's fast loop."""
     if not (step.op and step.op.built_in and isinstance(function_of(step), np.ufunc)):
         return None
-    if len(step.args) != 2 or len(step.operands) != 1:
+    arrays = [x for x in step.operands if x.dtype is not None]
+    if len(step.args) != 2 or len(arrays) != 1 or step.op in (known.power, known.ldexp):
         return None
-    (x,) = step.operands
-    if not x.shape or x.dtype.kind != "f" or step.op is known.power:
+    (x,) = arrays
+    if not x.shape or x.dtype.kind != "f":
         return None
     is_small = x.size <= FITS_IN_CACHE and len(x.shape) <= 2  # an image may lie in another order
-    spread = is_small and step.op in (known.maximum, known.minimum)
+    shape = x.shape if is_small and step.op in (known.maximum, known.minimum) else ()
+
+    def typed(number: Any) -> Step:
+        if isinstance(number, Step):  # such as a learning rate, which many steps share
+            return call(known.cast, number, dtype=x.dtype)
+        return constant(np.full(shape, number, x.dtype))
+
     with np.errstate(over="ignore"):
-        args = [
-            arg if arg is x else constant(np.full(x.shape if spread else (), arg, x.dtype))
-            for arg in step.args
-        ]
-    return replace(step, args=tuple(args))
+        return replace(step, args=tuple(arg if arg is x else typed(arg) for arg in step.args))

@@ -50,14 +50,15 @@ def compile(
     return Compiled(f, backend, assume_constant)
 
 
-def _builder(backend: str) -> Builder:
+def _back_end(backend: str) -> tuple[Builder, Callable[..., Any] | None]:
+    """Its `build`, and its own way to run a step of the recording, if it has one."""
     if backend == "numpy":
-        return build
+        return build, None
     if backend == "native":
         from autograd.compiler import native  # it is loaded only when asked for
 
         native.require_compiler()
-        return native.build
+        return native.build, native.run_step
     raise ValueError(f'backend must be "numpy" or "native", not {backend!r}')
 
 
@@ -68,7 +69,7 @@ class Compiled(Transformed):
         self, f: Callable[..., Any], backend: str = "numpy", assume_constant: bool = False
     ) -> None:
         super().__init__(compile, f)
-        self.backend, self._build = backend, _builder(backend)
+        self.backend, (self._build, self._run_step) = backend, _back_end(backend)
         self.assume_constant, self._made_from = assume_constant, (f, backend, assume_constant)
         self.recordings: list[GuardedCode] = []  # the most recently used first
         self._with_masks = False  # masks keep NaN out of gradients, but they cost time
@@ -132,7 +133,8 @@ class Compiled(Transformed):
         reach, code, reason = Reach(self.assume_constant), None, None
         try:
             reach.add(self.f, "self" if inspect.ismethod(self.f) else self._name)
-            arguments = Arguments(Recorder(reach, self._with_masks), self.f, args, kwargs)
+            recorder = Recorder(reach, self._with_masks, self._run_step)
+            arguments = Arguments(recorder, self.f, args, kwargs)
             # If f may have effects, it first runs on the real arguments, to show whether it has.
             if self._was_harmless or not (self._failures or likely_write(reach)):
                 code = GuardedCode(self.f, arguments, self._build)

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence, Set
+from functools import partial
 from traceback import walk_tb
 from typing import Any
 
@@ -34,9 +35,9 @@ def is_foreign_array(value: Any) -> bool:
 
 
 class Recorder(Tracer):
-    def __init__(self, reach: Reach, with_masks: bool) -> None:
+    def __init__(self, reach: Reach, with_masks: bool, run_step: Callable[..., Any] | None) -> None:
         super().__init__(fixed_shapes=True)
-        self.unshared = Unshared()
+        self.unshared, self.run_step = Unshared(), run_step
         self.reach, self.assume_constant = reach, reach.assume_constant
         self.can_trace_again = not with_masks
         self.steps_that_warn: int | None = None  # how many, if not all: see float_errors.py
@@ -68,6 +69,9 @@ class Recorder(Tracer):
             if any(map(is_foreign_array, inputs)) and not any(map(requires_grad, inputs)):
                 raise Unrepeatable("computes with pandas data", "Use np.asarray(...) of it")
         return super().operation(op, inputs, options)
+
+    def forward_of(self, op: Operation) -> Callable[..., Any]:
+        return partial(self.run_step, op) if self.run_step and op.kind == "nested" else op.forward
 
     def _note_error_settings(self) -> None:
         if ERROR_SETTINGS.get() is not self._error_settings:

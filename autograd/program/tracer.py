@@ -175,7 +175,9 @@ class Tracer(Hook):
         )
         trial = {key: self._stand_in(value) for key, value in options.items()}
         with switched(hook=_PlainRun(self), nesting=0):
-            value = Operation(op.name, op.forward, (None,)).apply(examples, trial, hooks=False)
+            value = Operation(op.name, self.forward_of(op), (None,)).apply(
+                examples, trial, hooks=False
+            )
         if op.outputs:
             value = tuple(value)
         elif type(value) in PYTHON_NUMBERS and type(op) is not PythonOperator:
@@ -186,6 +188,10 @@ class Tracer(Hook):
         if not step.has_effect and not any(map(varies, args)):
             step = constant(value)
         return self._add(step), value
+
+    def forward_of(self, op: Operation) -> Callable[..., Any]:
+        """The function that computes the operation's example."""
+        return op.forward
 
     def _as_array(self, arg: Any) -> Any:
         if _is_python_number(arg):

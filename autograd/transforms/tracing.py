@@ -15,6 +15,7 @@ from autograd.backprop import Gradients, chain_rule, sweep
 from autograd.graph import Handle, Node, Operation, Value, mode, new_tensor, switched, tensor_of
 from autograd.ops import known
 from autograd.ops.declare import built_in
+from autograd.program.numbers import Number
 from autograd.program.program import Program, Step, constant, draws, form_of
 from autograd.program.rewrites import drop_dead_code
 from autograd.program.tracer import Tracer, traceable_rules, why_it_is_read
@@ -107,10 +108,11 @@ def has_users_rule(op: Operation | None, options: dict[str, Any]) -> bool:
 
 
 def _with_floats_cast(inputs: tuple[Value, ...]) -> tuple[Value, ...]:
-    are_weak = [isinstance(x, Handle) and is_python_float(x) for x in inputs]
-    dtypes = [x.dtype for x, weak in zip(inputs, are_weak) if hasattr(x, "dtype") and not weak]
-    dtype = np.result_type(1.0, *dtypes)
-    return tuple(x.astype(dtype) if weak else x for x, weak in zip(inputs, are_weak))
+    """A Python number takes the float dtype that it meets, but an input of a Program would not."""
+    dtypes = [x.dtype for x in inputs if hasattr(x, "dtype") and type(x) is not Number]
+    dtype = np.result_type(0, *dtypes)
+    is_cast = [type(x) is Number and x.dtype != bool and dtype.kind == "f" for x in inputs]
+    return tuple(x.astype(dtype) if cast else x for x, cast in zip(inputs, is_cast))
 
 
 def as_output(name: str, value: Any) -> Value:

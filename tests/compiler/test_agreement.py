@@ -143,9 +143,12 @@ ON_A_FLOAT = {
     "NumPy's result has a dtype": lambda t, x: x * np.multiply(t, 2),
     "an int takes the array's dtype": lambda t, x: x * ((t > 1) + 1),
     "an int must fit": lambda t, x: x.astype(np.uint8) + ((t > 1) - 1),
+    "an exponent": lambda t, x: np.ldexp(x, (t > 1) + 1) + np.ldexp(x, 2),
     "division by zero": lambda t, x: x / (1 / t),
     "overflow": lambda t, x: x * (t + 7) ** (t * 150),
-    "inside scan": lambda t, x: ag.scan(lambda c, y: (c * abs(t) + y, None), x[0], x)[0],
+    "inside scan": lambda t, x: ag.scan(
+        lambda c, y: (c * abs(t) + y * ((t > 1) + 1), None), x[0], x
+    )[0],
 }
 
 

@@ -146,7 +146,7 @@ def test_a_check_on_labels_that_have_passed_before(valid):
 
 def test_buffers_are_reused_once_no_view_needs_them():
     def count(f):
-        return len(set(buffers.reuse_buffers(record(f, np.eye(3)), {}).values()))
+        return len(set(buffers.places_of_results(record(f, np.eye(3))).values()))
 
     assert count(lambda x: np.exp(np.tanh(np.sin(x) + 1) * 2)) == 1
     assert count(lambda x: np.exp((h := np.sin(x)).T + h)) == 2
@@ -161,7 +161,8 @@ def test_updates_go_in_place_only_once_the_old_value_is_dead():
             w.data = w * 0.5 + x
             return before + 1
 
-        return len(buffers.update_in_place(rewrites.tidy(record(f, X))))
+        program = rewrites.tidy(record(f, X))
+        return len(buffers.update_in_place(program, buffers.Lifetimes(program)))
 
     assert (updated_in_place(False), updated_in_place(True)) == (2, 0)
 

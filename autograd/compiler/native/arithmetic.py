@@ -18,6 +18,7 @@ from autograd.compiler.native.statements import View
 from autograd.ops import known
 from autograd.ops.reductions import count, reduced_axes
 from autograd.program.numbers import PythonOperator
+from autograd.program.overwriting import copy_op
 from autograd.program.program import Step, example_of
 from autograd.program.rewrites import checked_result
 
@@ -124,6 +125,7 @@ def _test(formula: str) -> Callable[..., View]:
 FORMS.update({getattr(known, name): _elementwise(table) for name, table in FORMULAS.items()})
 FORMS.update({getattr(known, name): _one_at_a_time(f) for name, f in ONE_AT_A_TIME.items()})
 FORMS.update({getattr(known, name): _test(formula) for name, formula in TESTS.items()})
+FORMS[copy_op] = FORMS[known.cast]
 
 
 @form(known.power)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import starmap
+from operator import itemgetter, methodcaller
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,10 @@ from autograd.compiler.native.fusion import ALIGNMENT, fuse, lay_out, shared_buf
 from autograd.compiler.native.lowering import Lowering, NotForC, array_for, dtype_of
 from autograd.compiler.native.statements import View
 from autograd.compiler.native.writer import C_TYPES, ProgramWriter
-from autograd.program.program import Program, example_of
+from autograd.program.program import Program, Step, example_of
 
 SCRATCH_BYTES = toolchain.defined("SCRATCH_BYTES")
+CALL_PROGRAM = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_object)
 MOST_STEPS, MOST_LINES = 6000, 12_000  # the compiler needs about five seconds for these
 
 
@@ -67,17 +69,55 @@ class Translation:
         return [f"{{{use}, {size}, {align}}}" for use, (size, align) in zip(uses, rows)]
 
 
-class Workspace:
-    """The memory for one call at a time, and the steps that NumPy runs on that memory."""
+class NativeFunction:
+    """Calls the C, and runs the steps that C hands back to NumPy. It takes one call at a time."""
 
     def __init__(self, translation: Translation) -> None:
         self._translation, size = translation, translation.workspace_bytes
+        self._library = toolchain.load_program(translation.source)
+        for kind in translation.product_types:
+            toolchain.load_product(kind)
+        self._address = ctypes.addressof(ctypes.c_char.in_dll(self._library, "program"))
+        self._call_program = CALL_PROGRAM(("call_program", toolchain.load_runtime()))
+
         memory = np.empty(size + ALIGNMENT, np.uint8)
         self.memory = memory[-memory.ctypes.data % ALIGNMENT :][:size]
         for buffer, place in translation.places.items():
             if (constant := buffer.contents) is not None:
                 np.ndarray(buffer.size, buffer.dtype, self.memory, place)[:] = constant.ravel()
         self._arrays: dict[int, Any] = {}  # by the View's id, which is quicker than its hash
+
+        # C sees each array with its axes in the order that they have in memory.
+        inputs, outputs = translation.program.inputs, translation.program.outputs
+        self._turned = [(i, step.order) for i, step in enumerate(inputs) if step.order]
+        self._forms = [
+            ([x.shape[axis] for axis in x.order] or x.shape, dtype_of(x.example)) for x in outputs
+        ]
+        self._endings = [(i, ending) for i, x in enumerate(outputs) if (ending := _ending(x))]
+
+    def call(self, *inputs: Any) -> list[Any]:
+        for i, order in self._turned:
+            inputs = (*inputs[:i], inputs[i].transpose(order), *inputs[i + 1 :])
+        outputs = [*starmap(np.empty, self._forms)]
+        rest = (*outputs, self.memory, self.run_in_numpy)
+        if self._call_program(self._address, inputs + rest):
+            self._call_on_copies(inputs, rest)
+        for i, ending in self._endings:
+            outputs[i] = ending(outputs[i])
+        for i, value in self._translation.plain_outputs:
+            outputs.insert(i, value)
+        return outputs
+
+    def _call_on_copies(self, inputs: Sequence[Any], rest: tuple[Any, ...]) -> None:
+        """C needs each array as one aligned block."""
+        written = self._translation.written
+        if not all(inputs[i].flags.writeable for i in written):
+            raise ValueError("the function changes an array that is read-only: pass a copy")
+        copies = [np.require(x, requirements=["C", "A"]) for x in inputs]
+        if self._call_program(self._address, (*copies, *rest)):
+            raise ValueError("the arrays do not have the sizes that the function was compiled for")
+        for i in written:
+            inputs[i][...] = copies[i]
 
     def _array(self, view: View, arguments: Sequence[Any]) -> Any:
         if (array := self._arrays.get(id(view))) is not None:
@@ -126,55 +166,8 @@ def _too_long(length: str) -> NotForC:
     )
 
 
-def as_function(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
-    translation = Translation(program, name)
-    library = toolchain.load_program(translation.source)
-    for kind in translation.product_types:
-        toolchain.load_product(kind)
-    address = ctypes.addressof(ctypes.c_char.in_dll(library, "program"))
-    prototype = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.py_object)
-    call_program = prototype(("call_program", toolchain.load_runtime()))
-    # C sees each array with its axes in the order that they have in memory.
-    turned = [(i, step.order) for i, step in enumerate(program.inputs) if step.order]
-    results = translation.program.outputs
-    forms = [([x.shape[i] for i in x.order] or x.shape, dtype_of(x.example)) for x in results]
-    turned_back = [(i, np.argsort(x.order).tolist()) for i, x in enumerate(results) if x.order]
-    numbers = [
-        (i, type(x.example)) for i, x in enumerate(results) if not isinstance(x.example, np.ndarray)
-    ]
-    spare: list[Workspace] = []  # each call that is under way has a workspace of its own
-
-    def function(*inputs: Any) -> list[Any]:
-        try:
-            workspace = spare.pop()
-        except IndexError:
-            workspace = Workspace(translation)
-        for i, order in turned:
-            inputs = (*inputs[:i], inputs[i].transpose(order), *inputs[i + 1 :])
-        outputs = [*starmap(np.empty, forms)]
-        rest = (*outputs, workspace.memory, workspace.run_in_numpy)
-        try:
-            if call_program(address, inputs + rest):
-                on_copies(inputs, rest)
-        finally:
-            spare.append(workspace)
-        for i, order in turned_back:
-            outputs[i] = outputs[i].transpose(order)
-        for i, kind in numbers:
-            outputs[i] = kind(outputs[i][()])
-        for i, value in translation.plain_outputs:
-            outputs.insert(i, value)
-        return outputs
-
-    def on_copies(inputs: Sequence[Any], rest: tuple[Any, ...]) -> None:
-        """C needs each array as one aligned block."""
-        written = translation.written
-        if not all(inputs[i].flags.writeable for i in written):
-            raise ValueError("the function changes an array that is read-only: pass a copy")
-        copies = [np.require(x, requirements=["C", "A"]) for x in inputs]
-        if call_program(address, (*copies, *rest)):
-            raise ValueError("the arrays do not have the sizes that the function was compiled for")
-        for i in written:
-            inputs[i][...] = copies[i]
-
-    return function, translation.source
+def _ending(output: Step) -> Callable[[Any], Any] | None:
+    """What turns the array that C has filled into a single number, or puts its axes back."""
+    if not isinstance(output.example, np.ndarray):
+        return itemgetter(()) if output.dtype is not None else np.ndarray.item
+    return methodcaller("transpose", np.argsort(output.order).tolist()) if output.order else None

@@ -137,16 +137,11 @@ def _or_numpy(code: Lowering, step: Step, args: Sequence[View], found: View, fai
     return result
 
 
-@form(known.solve)
-def _solve(code: Lowering, step: Step, a: View, b: View) -> View:
+@form(known.solve, known.inv)
+def _solve(code: Lowering, step: Step, a: View, *given: View) -> View:
+    b = given[0] if given else as_view(np.eye(a.shape[-1]))
     _, solution, failed = _eliminate(code, a, b.reshaped((b.size, 1)) if len(b.shape) == 1 else b)
-    return _or_numpy(code, step, [a, b], solution, failed)
-
-
-@form(known.inv)
-def _inv(code: Lowering, step: Step, a: View) -> View:
-    _, inverse, failed = _eliminate(code, a, as_view(np.eye(a.shape[-1])))
-    return _or_numpy(code, step, [a], inverse, failed)
+    return _or_numpy(code, step, [a, *given], solution, failed)
 
 
 @form(known.det)

@@ -11,7 +11,7 @@ from autograd.compiler.native.statements import Repeat, View, new_array, new_arr
 from autograd.ops import known
 from autograd.ops.indexing import groups
 from autograd.ops.shape import along
-from autograd.program.overwriting import add_op, copy_op, write_op
+from autograd.program.overwriting import add_op, write_op
 from autograd.program.program import Program, Step
 from autograd.transforms.loops import Loop as Scan
 from autograd.transforms.scan import scan
@@ -92,7 +92,8 @@ def _overlap_add(code: Lowering, step: Step, x: View, axis: int) -> View:
 
 def _select(code: Lowering, x: View, key: Sequence[Any], step: Step, args: Sequence[Any]) -> View:
     """The View of `x[key]`. If an index is out of range, NumPy runs the step and so raises."""
-    key = [spread for part in key for spread in _without_masks(part)]
+    if any(isinstance(part, bool) or getattr(part, "dtype", None) == np.bool_ for part in key):
+        raise NoForm  # a mask
     if not any(isinstance(part, View) for part in key):
         return x.part(key)
     # Beside an array, a whole number counts as an array too. First take all the other parts.
@@ -125,18 +126,6 @@ def _check_range(code: Lowering, index: View, n: int, step: Step, args: Sequence
         code.in_numpy_if(code.any(is_wrong), step, args)
 
 
-def _without_masks(part: Any) -> list[Any]:
-    """A constant mask is the same as the positions at which it is true."""
-    if not isinstance(part, bool | View) or isinstance(part, View) and part.dtype != np.bool_:
-        return [part]
-    if isinstance(part, bool) or part.buffer.contents is None or part.turns or not part.shape:
-        raise NoForm
-    positions = np.nonzero(part.on(np.ascontiguousarray(part.buffer.contents)))
-    if not positions[0].size:
-        raise NoForm
-    return [as_view(each) for each in positions]
-
-
 @form(known.index)
 def _index(code: Lowering, step: Step, x: View, *key: Any) -> View:
     part = _select(code, x, key, step, [x, *key])
@@ -162,11 +151,6 @@ def _write(code: Lowering, step: Step, x: View, value: Any, *key: Any) -> View:
     extra_axes = max(len(source.shape) - len(target.shape), 0)
     code.copy(target, source.reshaped(source.shape[extra_axes:]))
     return x
-
-
-@form(copy_op)
-def _copy(code: Lowering, step: Step, x: View) -> View:
-    return code.map("{0}", [x], [step.dtype], step.dtype)
 
 
 @form(known.pick)

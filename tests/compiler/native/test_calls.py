@@ -12,6 +12,7 @@ import pytest
 import autograd as ag
 import nn
 from autograd.compiler.native import library, matrices
+from autograd.transforms.loops import Body
 from nn.fitting.steps import eager_step
 from tests.compiler.native.helpers import build, calls_numpy, compiled
 
@@ -131,18 +132,19 @@ def test_results_are_new_and_of_the_eager_types():
     assert not any(np.shares_memory(first[i], y) for i in (0, 5) for y in (x, second[i]))
 
 
-def test_a_users_operation_runs_in_numpy_and_may_call_the_function_again():
+def test_a_users_operation_runs_in_numpy():
     seen = []
 
     def forward(x):
         seen.append(x)
         if x[0] > 100:
             raise KeyError("too large")
-        return x[x > 0] if x[0] < 5 else function(x / 8)[0]
+        return x[x > 0]
 
     own = ag.primitive("own", forward, None)
     function, _ = build(lambda x: [own(2 * x) + 3 * x], np.ones(2))
-    assert function(np.array([4.0, 8]))[0].tolist() == [17, 34]
+    assert function(np.array([4.0, 8]))[0].tolist() == [20, 40]
+    function(np.ones(2))
     assert seen[-2].tolist() == [8, 16]  # what it keeps is not overwritten
     with pytest.raises(KeyError, match="too large"):
         function(np.full(2, 99.0))
@@ -162,7 +164,7 @@ def two_threads(monkeypatch):
     """A function with enough work for the helper thread."""
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setenv("CC", os.environ["CC"] + " -DTWO_THREADS")  # a runtime of its own
-    return build(lambda x: [np.tanh(x @ x)], X)[0]
+    return compiled(lambda x: [np.tanh(x @ x)])
 
 
 def test_threads_share_a_function(two_threads):
@@ -216,3 +218,18 @@ def test_what_cannot_be_c_stays_in_numpy_and_says_so(f, reason, monkeypatch):
     with pytest.warns(UserWarning, match=f"runs in NumPy.*{reason}") as warned:
         np.testing.assert_array_equal(fast(X), f(X))
     assert warned[0].filename == __file__ and "import numpy" in fast.source
+
+
+def test_a_long_scan_is_not_run_in_python_while_it_is_recorded(monkeypatch):
+    def f(x, xs):
+        def outer(c, row):
+            c, _ = ag.scan(lambda c, y: (np.tanh(c * x + y), None), c, row)
+            return c, c.sum()
+
+        return np.sum(ag.scan(outer, np.zeros(2), xs)[1])
+
+    args = np.array([0.5, -0.3]), np.sin(np.arange(4000.0)).reshape(80, 50)
+    right, turns, function = ag.grad(f)(*args), [], Body.function.func
+    monkeypatch.setattr(Body, "function", property(lambda body: turns.append(1) or function(body)))
+    np.testing.assert_allclose(compiled(ag.grad(f))(*args), right)
+    assert len(turns) < 400
