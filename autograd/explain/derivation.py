@@ -10,19 +10,22 @@ from typing import Any, Literal
 
 import numpy as np
 
+from autograd.backprop import seed_for
 from autograd.explain.marking import marks as marking
 from autograd.explain.printing import code, page, picture
 from autograd.explain.printing import documents as forms
+from autograd.explain.printing.handout import Folder, textbook_sheet
 from autograd.explain.printing.notation import Notation
-from autograd.explain.printing.sheet import Line
+from autograd.explain.printing.sheet import Line, Sheet
 from autograd.explain.printing.spelling import text_name
 from autograd.explain.recording.counts import Counts
 from autograd.explain.recording.lines import Working
-from autograd.explain.recording.names import choose_names
+from autograd.explain.recording.local import local_sheet, with_every_step_named
+from autograd.explain.recording.rounds import with_rounds_named
 from autograd.explain.recording.values import MOST_KEPT, Recording, record
-from autograd.explain.recording.variables import Variables, with_named_arrays, with_named_numbers
+from autograd.explain.recording.variables import Variables, with_named_data, with_named_numbers
 from autograd.explain.simplifying.formulas import BLANK, added, program_of
-from autograd.explain.simplifying.indices import Indexer
+from autograd.explain.simplifying.indices import Indexer, needs_indices
 from autograd.explain.simplifying.recognise import with_functions_recognised, without_repeats
 from autograd.graph import switched
 from autograd.program.program import Step
@@ -32,6 +35,7 @@ from autograd.support.files import written_whole
 from autograd.tensor import Tensor
 
 Style = Literal["matrix", "index"]
+Result = Tensor | tuple[Tensor, ...]
 
 # The caller may be inside no_grad, compile or detect_anomaly. None of them applies to this work.
 undisturbed = switched(hook=None, recording=True, nesting=0)
@@ -43,21 +47,25 @@ class Derivation:
     @undisturbed
     def __init__(
         self,
-        loss: Tensor,
+        loss: Result,
         digits: int,
         style: Style = "matrix",
         simplify: bool = True,
         upstream: Any = None,
+        local: bool = False,
     ) -> None:
-        if not isinstance(loss, Tensor):
-            raise TypeError(f"pass the result itself, a Tensor, not a {type(loss).__name__}")
-        if not loss.requires_grad:
+        results: Any = loss if isinstance(loss, tuple) and loss else (loss,)
+        for x in (x for x in results if not isinstance(x, Tensor)):
+            raise TypeError(f"pass the result itself, a Tensor, not a {type(x).__name__}")
+        if not any(x.requires_grad for x in results):
             raise RuntimeError(NO_GRAPH)
         if not isinstance(digits, int) or digits < 1:
             raise ValueError(f"digits must be a whole number from 1 up, not {digits!r}")
         if style not in ("matrix", "index"):
             raise ValueError(f'style must be "matrix" or "index", not {style!r}')
-        self._style, self._simplify = style, simplify
+        simplify = simplify and not local
+        self._style, self._simplify, self._digits = style, simplify, digits
+        self._folder: Folder | None = None  # in a handout
         self._hidden: list[str] = []  # in an exercise
 
         variables = Variables()
@@ -67,27 +75,52 @@ class Derivation:
         if simplify:
             recording = with_functions_recognised(without_repeats(recording))
         recording = with_named_numbers(recording, variables, self._counts)
-        self._working = working = Working(recording, self._counts, simplify)
+        recording = with_every_step_named(recording) if local else recording
+        self._working = Working(recording, self._counts, simplify)
+        self._show(local_sheet(self._working, digits) if local else self._working.sheet)
+
+    def _show(self, sheet: Sheet) -> None:
+        working, recording = self._working, self._working.recording
         lengths: dict[int, Step] = {}
-        self._sheet = working.sheet.with_lines(lambda line: self._styled(line, working, lengths))
+        self._sheet = sheet.with_lines(lambda line: self._styled(line, working, lengths))
 
         names = [*working.steps, *(str(x.name) for x in lengths.values())]
         free = (name for name in ("L", "J", "loss", "the loss") if name not in names)
         loss_name = working.names[recording.result] if recording.is_loss else next(free)
         self._text, self._latex = (
-            Notation(loss_name, names, lengths, digits, latex) for latex in (False, True)
+            Notation(loss_name, names, lengths, self._digits, latex) for latex in (False, True)
         )
+
+    @undisturbed
+    def handout(self) -> "Derivation":
+        """The derivation as a textbook has it, with each loop derived once.
+
+        Layers get a general line for layer l. A weight that is shared over time or over examples
+        gets a sum. A layer that differs is shown by itself.
+        """
+        if self._folder:
+            return self
+        recording, turns, deltas = with_rounds_named(self._working.recording)
+        handout = copy.copy(self)
+        working = Working(recording, self._counts, True, MOST_KEPT, folds=True)
+        handout._working = handout._whole = working
+        handout._show(textbook_sheet(working))
+        handout._folder = Folder(turns, deltas, handout._text)
+        handout._sheet = handout._folder.sheet(handout._sheet)
+        return handout.exercise() if self._hidden else handout
 
     def _styled(self, line: Line, working: Working, explained: dict[int, Step]) -> Line:
         """The line in the chosen notation. It says what n is, unless that is explained already."""
-        line = Indexer(working).line(line) if self._style == "index" else line
+        steps = program_of([line.right or line.left]).steps
+        if self._style == "index" or working.folds and any(map(needs_indices, steps)):
+            line = Indexer(working).line(line)
         parts = [x for note in line.notes for x in note if isinstance(x, Step)]
         for x in program_of([line.right or line.left, *parts]).inputs:
             if (count := x.options.get("count")) and count not in explained:
                 explained[count] = x
                 self._counts.give_name(x, set(working.steps))
                 line = replace(line, notes=[(x, self._counts.meaning(x)), *line.notes])
-        return line
+        return self._folder.line(line) if self._folder else line
 
     @cached_property
     @undisturbed
@@ -115,8 +148,15 @@ class Derivation:
             raise TypeError(f'give a name, such as "W", and not a {type(name).__name__}')
         own = [*self._working.steps, *(x.name for x in self._recording.program.steps if x.name)]
         spellings = {text_name(x): x for x in own} | {x: x for x in own}
+        if self._folder:  # W and δ⁽ˡ⁾ name general lines
+            for line in self._sheet.backward:
+                stem = self._folder.turn(line.name).family
+                spellings[self._text(line.left)] = spellings[stem] = line.name
         short = name.rpartition("/∂")[2] if "/∂" in name else name.removeprefix("d")
-        return spellings.get(name) or spellings.get(short, name)
+        is_data = (
+            name in self._working.steps and self._working.steps[name] not in self._working.paths
+        )
+        return spellings.get(short if is_data else name) or spellings.get(short, name)
 
     @property
     def leaves(self) -> dict[str, Array]:
@@ -200,6 +240,8 @@ class Derivation:
 
     def _by_chain_rule(self, line: Line) -> Line:
         """The line as one step back from the gradients of the value's users."""
+        if line.members:  # a general line is such a step already
+            return line
         terms = [formula for _, formula in self._working.paths[self._working.steps[line.name]]]
         line = replace(line, left=line.symbol, right=self._working.shortest(added(terms)), notes=[])
         return self._styled(line, self._working, {})
@@ -241,40 +283,59 @@ class Derivation:
         return marking.Marking(marks, asked, marks.keys() >= {*given, *self._hidden})
 
 
-def _named_recording(result: Tensor, upstream: Any, variables: Variables) -> Recording:
+def _upstream(result: Tensor, name: str, given: Any, variables: Variables, seed: int = 0) -> Any:
+    """The numbers of a result's own gradient: the given ones, a variable's, or made-up ones."""
+    if given is None:
+        given = variables.held.get(f"d{name}")
+        if not isinstance(given, np.ndarray) or given.shape != result.shape:
+            # Ones would hide mistakes: through a softmax, they give a gradient of zero.
+            given = np.random.default_rng(seed).choice([-2, -1, -0.5, 0.5, 1, 2], result.shape)
+    return seed_for(result.node, given.data if isinstance(given, Tensor) else given)
+
+
+def _named_recording(result: Result, upstream: Any, variables: Variables) -> Recording:
     """The recording, in which the result and every input has its final name."""
     names = variables.node_names()
+    if isinstance(result, tuple):  # L = Σ(dh ⊙ h) + Σ(dc ⊙ c) hands dh to h, and dc to c
+        upstream, terms = [None] * len(result) if upstream is None else upstream, []
+        if not isinstance(upstream, tuple | list) or len(upstream) != len(result):
+            raise ValueError(f"upstream must be a tuple of {len(result)}, one for each result")
+        for i, (x, given) in enumerate(zip(result, upstream)):
+            name = x.name or names.setdefault(x.node, f"out{i}")
+            given = Tensor(_upstream(x, name, given, variables, i), name=f"d{name}")
+            terms.append(np.sum(given * x))
+        result, upstream = sum(terms[1:], terms[0]), None
     is_loss = result.size == 1 and upstream is None
     if result.op and (is_loss or result.node not in names):
         names[result.node] = "L" if is_loss else "out"
     name = result.name or names.setdefault(result.node, "L" if is_loss else "x")
-    if upstream is None and not is_loss:
-        upstream = variables.held.get(f"d{name}")
-        if not isinstance(upstream, np.ndarray) or upstream.shape != result.shape:
-            # Ones would hide mistakes: through a softmax, they give a gradient of zero.
-            upstream = np.random.default_rng(0).choice([-2, -1, -0.5, 0.5, 1, 2], result.shape)
-    upstream = upstream.data if isinstance(upstream, Tensor) else upstream
-    recording = with_named_arrays(record(result, upstream, names), variables)
-    taken = [step.name for step in recording.program.steps if step.name]
-    for step, name in choose_names(recording, recording.program.inputs, taken).items():
-        step.name = name
-    return recording
+    upstream = None if is_loss else _upstream(result, name, upstream, variables)
+    return with_named_data(record(result, upstream, names), variables)
 
 
 def explain(
-    loss: Tensor,
+    loss: Result,
     digits: int = 6,
     style: Style = "matrix",
     simplify: bool = True,
     upstream: Any = None,
+    local: bool = False,
 ) -> Derivation:
     """Derive the gradients of a result, line by line. The graph and every .grad stay as they are.
 
-    style: "matrix", or "index" for one entry at a time.
-    simplify: with False, each step is shown as its rule gives it.
-    upstream: for a result that is not one number, the numbers of its own gradient.
+    Args:
+        loss: the result, or a tuple of results.
+        digits: how many digits of each value to show.
+        style: "matrix", or "index" for one entry at a time.
+        simplify: with False, each step is shown as its rule gives it.
+        upstream: for a result that is not one number, the numbers of its own gradient.
+        local: show each step as the upstream gradient times the local derivative.
+
+    >>> w = Tensor([1.0, 2.0], requires_grad=True, name="w")
+    >>> explain(np.sum(w**2)).closed_form("w")
+    '∂L/∂w = 2 w'
     """
-    return Derivation(loss, digits, style, simplify, upstream)
+    return Derivation(loss, digits, style, simplify, upstream, local)
 
 
 def draw(loss: Tensor, path: str | os.PathLike[str] | None = None, digits: int = 4) -> Any:

@@ -6,8 +6,9 @@ import numpy as np
 import autograd as ag
 import nn
 from autograd import Tensor, explain, primitive
+from autograd.explain.simplifying.indices import OUTSIDE
 from tests.cases.operations import assert_all_close, backward_gradients
-from tests.explain.reader import read_sheet, value_of
+from tests.explain.reader import in_round, read_sheet, value_of
 
 AWKWARD = [
     "<script>alert(1)</script>",
@@ -86,9 +87,49 @@ def assert_true(derivation, other=None):
         )
 
 
+def rounds_of(line):
+    """The rounds that a line says it is for, each as the names that its letter needs."""
+    if not line.rounds:
+        return [{}]
+    letter, listed = line.rounds.split(" = ")
+    numbers = [int(n) for n in re.findall(r"\d+", listed)]
+    step = 1 if numbers[0] < numbers[-1] else -1
+    every = range(numbers[0], numbers[-1] + step, step) if "…" in listed else numbers
+    return [{f"round {letter}": n} for n in every]
+
+
+def assert_handout_is_true(handout):
+    """Each line gives the engine's numbers in every round, from what the handout itself defines."""
+    write, text, folder = handout._text, str(handout), handout._folder
+    engine = {write(x): value for x, value in handout._working.values.items()}
+    deltas = dict(re.findall(r"\((δ\S*) is (\S+)\)", text))
+    names = {n: np.asarray(int(x)) for n, x in re.findall(r"\((\w+) is (\d+), the", text)}
+    to_check = []
+    for title, lines in handout._sheet.sections():
+        for line in lines:
+            left = write(line.left.args[0] if line.left.op else line.left)
+            for now, member in zip(rounds_of(line), line.members or [line], strict=True):
+                turn = folder.turn(member.name)
+                name, at = in_round(left, now), {f"round {turn.letter}": turn.round}
+                meanings = {in_round(x, at): in_round(y, at) for x, y in deltas.items()}
+                assert name not in names or title == "In closed form", f"{name} twice in\n{text}"
+                names[name] = engine[meanings.get(name, name)]
+                names[f"last {turn.letter}"] = max(turn.round, names.get(f"last {turn.letter}", 0))
+                own = folder.line(member, turn) if line.members else line  # it has its own shapes
+                assert own.equation(write) == replace(line, rounds="").equation(write)
+                if title != "Given":
+                    to_check.append(
+                        (replace(own, notes=[OUTSIDE] * (OUTSIDE[0] in text)), now, name)
+                    )
+    for line, now, name in to_check:
+        message = f"{name} in\n{text}"
+        found = value_of(line, write, names | now)
+        np.testing.assert_allclose(found, names[name], rtol=1e-5, atol=1e-6, err_msg=message)
+
+
 def formulas_in_notes(lines):
     """A note such as "here there are no ties, so this is ..." gives the line in another form."""
-    parts = ((line, x) for line in lines for note in line.notes for x in note)
+    parts = ((line, x) for line in lines for note in line.notes if " = " not in note for x in note)
     return [replace(line, right=x) for line, x in parts if getattr(x, "op", None)]
 
 

@@ -17,7 +17,8 @@ from autograd.explain.simplifying.formulas import entry, evaluate, over
 from autograd.explain.simplifying.indices import OUTSIDE
 from autograd.ops import known
 
-NAME = r"[^\W\d⁰¹²³⁴⁵⁶⁷⁸⁹ᵀ](?:(?![⁰¹²³⁴⁵⁶⁷⁸⁹ᵀ])[\w\u0302-\u0304])*"
+RAISED, PLAIN = "⁰¹²³⁴⁵⁶⁷⁸⁹ˡ⁺⁻", "0123456789l+−"
+NAME = r"[^\W\d⁰¹²³⁴⁵⁶⁷⁸⁹ᵀ](?:_\{.*?\}|⁽.*?⁾|(?![⁰¹²³⁴⁵⁶⁷⁸⁹ᵀ])[\w′\u0302-\u0304])*"
 COMPARISONS = {
     "=": np.equal,
     "≠": np.not_equal,
@@ -93,6 +94,27 @@ def transposed(x):
     return Row(x) if np.ndim(x := plain(x)) == 1 else x if not np.ndim(x) else x.mT
 
 
+def in_round(name, names):
+    """The name that h_{t−1} or W⁽ˡ⁺¹⁾ stands for, when `names` has a round for t or l."""
+
+    def numeral(found):
+        letter = f"round {found[1]}"
+        return (
+            str(names[letter] + int(found[2].replace("−", "-") or 0))
+            if letter in names
+            else found[0]
+        )
+
+    def raised(found):
+        index = re.sub(r"(l)(.*)", numeral, found[0].translate(str.maketrans(RAISED, PLAIN)))
+        return index.translate(str.maketrans(PLAIN, RAISED))
+
+    name = re.sub(
+        r"(?<=[_{,])([ti])([+−]\d+|)(?=\}?$)", numeral, re.sub("(?<=⁽).*(?=⁾)", raised, name)
+    )
+    return re.sub(r"_\{(\d+)\}", r"_\1", name)
+
+
 class Watching(Notation):
     """Notes which step each function call, index and sum sign came from."""
 
@@ -119,7 +141,7 @@ class Reader:
         self.calls = watching.calls = defaultdict(list)
         self.text, self.at, self.seen = line.right_side(watching)[3:], 0, watching.seen
         assert self.text == line.right_side(write)[3:]
-        self.may_be_outside = OUTSIDE in line.notes
+        self.known, self.may_be_outside = write._spellings, OUTSIDE in line.notes
         self.value = self.logic()
         assert self.at == len(self.text), f"cannot read {self.text[self.at :]!r} in {self.text!r}"
 
@@ -225,6 +247,10 @@ class Reader:
             return lambda names: np.asarray(
                 names.get("π", np.pi) if found[0] == "π" else float(found[0])
             )
+        if found := self.take(r"\(([\w.]+)/([\w.]+)\)(?= Σ)"):
+            return lambda names: np.divide(*(float(names.get(x, x)) for x in found.groups()))
+        if found := self.take(r"Σ_\{(\d+)≤(.)≤(\d+)\} "):
+            return self.over_rounds(found[2], range(int(found[1]), int(found[3]) + 1))
         if self.take(r"\("):
             return self.then(")", self.logic())
         if self.take("√"):
@@ -250,13 +276,20 @@ class Reader:
             if not self.calls[self.text[start : self.closing()]]:
                 return self.reduction(REDUCTIONS[found[1]], found[2])
             self.at = start
+        if self.take(r"onehot\(") and not self.calls[whole := self.text[start : self.closing()]]:
+            shape, place = self.step(whole).shape, self.then(")", self.sum())
+            return lambda names: np.eye(shape[0])[int(place(names))].reshape(shape)
+        self.at = start
         if self.take(r"arange\("):
             n = self.then(")", self.sum())
             return lambda names: np.arange(n(names))
         if found := self.take(rf"(log softmax|{NAME})\("):
             return self.function(found[1], self.text[start : self.closing()])
         name = self.take(rf"(∂\w+/∂)?{NAME}")[0]
-        return lambda names: names[name]
+        row = re.match(r"(\[-?\d+\])?", self.text[self.at :])[0]
+        if name + row in self.known:  # an item of a list, such as xs[0]
+            name, self.at = name + row, self.at + len(row)
+        return lambda names: names[in_round(name, names)]
 
     def constant(self):
         start = self.at
@@ -267,9 +300,21 @@ class Reader:
         return self.at != start
 
     def over_letter(self, reduce, letter):
-        length = self.step(("over", letter)).args[0].options["length"]
+        facts = self.step(("over", letter)).args[0].options
+        if "rounds" in facts:
+            return self.then(" ", None) or self.over_rounds(letter, None)
+        length = facts["length"]
         body = self.quotient() if self.take(" ") else self.atom()
         return lambda names: reduce([body(names | {letter: np.asarray(i)}) for i in range(length)])
+
+    def over_rounds(self, letter, rounds):
+        body = self.quotient()
+
+        def value(names):
+            every = rounds or range(1, names[f"last {letter}"] + 1)
+            return sum(plain(body(names | {f"round {letter}": i})) for i in every)
+
+        return value
 
     def reduction(self, reduce, which):
         x = self.then(")", self.logic())
@@ -294,7 +339,8 @@ class Reader:
         # The axes must be as they are printed.
         options = dict(step.options)
         printed = self.text[self.at : end - 1]
-        usual = {"axis": -1 if "softmax" in name else None, "keepdims": False}
+        last = 0 if step.shape[1:] == (1,) else -1  # a column is a vector
+        usual = {"axis": last if "softmax" in name else None, "keepdims": False}
         for key in usual.keys() & options.keys():
             found = re.search(rf" {key}=(\(.*?\)|[-\w]+)", printed)
             options[key] = eval(found[1]) if found else usual[key]
@@ -347,5 +393,8 @@ def read_sheet(derivation, text, givens):
     names = {write(x.symbol): givens.get(write(x.symbol), x.value) for x in sheet.given}
     names |= {n: np.asarray(int(x)) for n, x in re.findall(r"\((\w+) is (\d+), the", text)}
     for line in [*sheet.forward, *sheet.backward]:
+        for local, _, formula, _ in (note for note in line.notes if " = " in note):
+            own = replace(line, left=local, symbol=local, right=formula)
+            names[write(local)] = value_of(own, write, names)
         names[write(line.symbol)] = value_of(line, write, names)
     return names

@@ -186,7 +186,7 @@ def test_an_rnn_that_keeps_its_steps_in_dicts():
         hs[t] = np.tanh(W @ hs[t - 1])
         ps[t] = np.exp(V @ hs[t]) / np.sum(np.exp(V @ hs[t]))
         loss -= np.log(ps[t][target, 0])
-    assert "∂L/∂u2 = ps1 − scatter(1, 3, 0)" in formulas(explain(loss))
+    assert "∂L/∂u2 = ps1 − onehot(3)" in formulas(explain(loss))
 
 
 def test_embeddings_and_convolutions_in_index_notation():

@@ -1,5 +1,6 @@
 """A graph's forward and backward pass as a NumPy program for people to read."""
 
+import itertools
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
@@ -62,6 +63,7 @@ def numpy_source(recording: Recording, hidden: Collection[str]) -> str:
             required.append(name)
         if not data.ndim:
             opening.append(f"{variable} = np.asarray({variable}, {writer.literal(data.dtype)})")
+    opening += _refusals(recording, dict(zip(given, writer.parameters)), writer)
     parameters = ["*", *required, *optional] if required or optional else []
     parameters += ["**others"] * (list(given) != writer.parameters)
 
@@ -72,6 +74,38 @@ def numpy_source(recording: Recording, hidden: Collection[str]) -> str:
     return "\n\n\n".join(
         [*definitions(writer), function_source("value_and_grad", parameters, body)]
     )
+
+
+def _refusals(recording: Recording, variables: dict[str, str], writer: Writer) -> list[str]:
+    """Lines that refuse the arguments for which the code would give wrong numbers."""
+    given = {variables[name]: x for name, x in arguments(recording).items()}
+
+    def refusal(test: str, message: str) -> list[str]:
+        return [f"if {test}:", f"    raise ValueError({message!r})"]
+
+    def is_unchanged(step: Step) -> str:
+        name = variables[str(step.name)]
+        return f"np.array_equal({name}, {writer.refer_to(given[name], f'recorded_{name}')})"
+
+    shapes = {name: x.shape for name, x in given.items()}
+    test = f"[np.shape(a) for a in [{', '.join(shapes)}]] != {[*shapes.values()]}"
+    lines = refusal(test, f"this code is for the shapes {shapes}")
+    leaves = [x for x in recording.program.inputs if x in recording.gradients]
+    data = [x for x in recording.program.inputs if x not in leaves]
+    for x in (x for x in data if _may_follow_the_leaves(x, recording)):
+        test = f"{is_unchanged(x)} and not ({' and '.join(map(is_unchanged, leaves))})"
+        lines += refusal(test, f"{x.name} was computed outside the graph: pass its new value too")
+    return lines
+
+
+def _may_follow_the_leaves(data: Step, recording: Recording) -> bool:
+    """Whether an input looks like the mask x > 0, whose origin the graph does not record."""
+    program, values = recording.program, recording.values
+    before = itertools.takewhile(lambda x: data not in x.operands, program.inputs + program.steps)
+    alike = [values[x] for x in before if x in recording.gradients and x.shape == data.shape]
+    tests = (y for x in alike for y in (x > 0, x >= 0, x < 0, x <= 0, np.sign(x)))
+    is_unknown_mask = data.dtype == bool and data.options.get("is_made_up")
+    return is_unknown_mask or any(np.array_equal(values[data], y) for y in tests)
 
 
 def _traced(recording: Recording, hidden: Collection[str]) -> Program:

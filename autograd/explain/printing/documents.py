@@ -13,7 +13,7 @@ from autograd.explain.simplifying.formulas import number_in
 WIDTH = 100  # of text
 WIDEST_FORMULA = 52  # that the other lines' shapes still line up with
 LATEX_WIDTH = 62  # of the right side of an equation, in letters
-BREAKS = (" + ", " - ", " − ", " ⊙ ", r" \odot ", r" \, ", r" \cdot ", " / ", " = ")
+BREAKS = (" + ", " - ", " − ", " ⊙ ", r" \odot ", r" \, ", r" \cdot ", " / ", " = ", "  for ")
 
 
 def pieces(formula: str) -> list[tuple[int, str]]:
@@ -22,7 +22,11 @@ def pieces(formula: str) -> list[tuple[int, str]]:
     for token in re.finditer(r"\\[^a-zA-Z]|.", formula):
         c, at = token[0], token.start()
         is_after_comma = previous + c == ", " and brackets.endswith("(")
-        if not braces and (formula.startswith(BREAKS, at) or is_after_comma):
+        if (
+            not braces
+            and (formula.startswith(BREAKS, at) or is_after_comma)
+            and "  for " not in formula[:at]
+        ):
             is_between_terms = is_after_comma or formula[at + 1] in "+-−="
             found.append((2 * len(brackets) + (not is_between_terms), ""))
         elif not braces and (previous + c == ")[" or formula.endswith("}(", 0, at)):

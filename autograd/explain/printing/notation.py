@@ -19,6 +19,7 @@ from autograd.explain.simplifying.formulas import (
     is_elementwise,
     is_gradient,
     is_identity,
+    is_one_entry,
     is_range,
     is_scalar,
     lines_up,
@@ -68,7 +69,6 @@ REDUCTIONS = (known.sum, known.mean, known.max, known.min, known.prod, known.log
 # Options of built-in operations that say nothing to a reader, and values that go without saying.
 UNSPOKEN = ("edges", "lengths", "optimize", "classes", "dtype", "spec")
 USUAL = {"ddof": 0, "k": 0, "offset": 0, "axis1": 0, "axis2": 1, "keepdims": False}
-SUPERSCRIPTS = str.maketrans("0123456789−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 LONGEST_IN_FRACTION = 70  # characters of LaTeX; a fraction cannot be split between lines
 
 
@@ -151,7 +151,9 @@ class Notation:
         op: Any = step.op
         if op.built_in and step.operands and "axis" in options and op is not known.roll:
             rank = len(step.operands[0].shape)
-            usual = (rank - 1,) if op in SOFTMAXES else tuple(range(rank))
+            usual = (
+                (rank - 1 - (step.shape[1:] == (1,)),) if op in SOFTMAXES else tuple(range(rank))
+            )
             if op in (*SOFTMAXES, *REDUCTIONS) or rank == 1:
                 axes = reduced_axes(step)
                 axis = axes[0] if len(axes) == 1 else axes
@@ -173,7 +175,8 @@ class Notation:
         name = self.name(str(step.name)) + place
         if not is_gradient(step):
             return name, ATOM
-        top, bottom = (self.either("∂", r"\partial ") + x for x in (self.name(self.loss), name))
+        result = self.name(step.options.get("of", self.loss))
+        top, bottom = (self.either("∂", r"\partial ") + x for x in (result, name))
         is_fraction = self.latex and not self._is_flat
         return rf"\frac{{{top}}}{{{bottom}}}" if is_fraction else f"{top}/{bottom}", PREFIX
 
@@ -251,6 +254,11 @@ class Notation:
 
     def _divide(self, step: Step) -> Written:
         a, b = step.args
+        *factor, total = a.args if a.op is known.multiply and is_scalar(a.args[0]) else [a]
+        if total.op is over and "rounds" in total.args[0].options and is_scalar(b):  # (2/n) Σ_i
+            top, bottom = self._flat(factor[0], MATRIX) if factor else "1", self._flat(b, POWER)
+            front = self.either(f"({top}/{bottom})", rf"\frac{{{top}}}{{{self._flat(b)}}}")
+            return f"{front} {self(total)}", QUOTIENT
         if not self.latex or self._is_flat or len(below := self._flat(b)) > LONGEST_IN_FRACTION:
             return f"{self(a, ENTRYWISE)} / {self(b, POWER)}", QUOTIENT
         above = self(a)
@@ -267,7 +275,7 @@ class Notation:
         # A browser needs the braces to raise a tall bracket, but a long part must be free to wrap.
         is_long = written.endswith(")") and len(written) > LONGEST_IN_FRACTION
         is_name = base.op is None and not base.is_constant and not is_gradient(base)
-        if self.latex and not is_long and not (is_name and written.endswith("}")):
+        if self.latex and not is_long and not (is_name and re.fullmatch(r"[^^]*\}", written)):
             written = f"{{{written}}}"
         return written + self.either(text, f"^{{{latex}}}"), POWER
 
@@ -275,7 +283,7 @@ class Notation:
         base, exponent = step.args
         text = self._flat(exponent)
         if re.fullmatch("−?[0-9]+", text):
-            return self._raised(base, text.translate(SUPERSCRIPTS), text)
+            return self._raised(base, text.translate(spelling.SUPERSCRIPTS), text)
         return self._raised(base, f"^{self(exponent, ATOM)}", text)
 
     def _sqrt(self, step: Step) -> Written:
@@ -294,12 +302,6 @@ class Notation:
         if x.op is known.inv:
             return self._raised(x.args[0], "⁻ᵀ", r"-\top")
         return self._raised(x, "ᵀ", r"\top")
-
-    def _inverse(self, step: Step) -> Written:
-        x = step.args[0]
-        if swaps_last_axes(x):
-            return self._raised(x.args[0], "⁻ᵀ", r"-\top")
-        return self._raised(x, "⁻¹", "-1")
 
     def _matmul(self, step: Step) -> Written:
         a, b = step.args
@@ -333,6 +335,11 @@ class Notation:
             return self._symbol(x, place)
         return self(x, ATOM) + place, ATOM
 
+    def _scatter(self, step: Step) -> Written | None:
+        if not is_one_entry(step) or step.shape[1:] not in ((), (1,)):
+            return None
+        return self.words("onehot") + self._bracketed(self(step.args[1])), ATOM
+
     def _over(self, step: Step) -> Written:
         letter, body = step.args
         op = step.options["reduction"]
@@ -342,8 +349,10 @@ class Notation:
         while term.op is over:
             term = term.args[1]
         # In a / b c, the c would look divided.
-        binding = QUOTIENT if term.op is known.divide else MATRIX
-        return f"{self._sign(op, self(letter))} {self(body, QUOTIENT)}", binding
+        is_entrywise = term.op is known.multiply and not any(map(is_scalar, term.args))
+        binding = QUOTIENT if term.op is known.divide or is_entrywise else MATRIX
+        below = self(letter) if self.latex or "≤" not in str(letter.name) else f"{{{letter.name}}}"
+        return f"{self._sign(op, below)} {self(body, QUOTIENT)}", binding
 
     def _norm(self, step: Step) -> Written | None:
         if step.options.get("ord") is not None or not is_scalar(step):
@@ -359,13 +368,14 @@ WRITERS: dict[Operation, Callable[[Notation, Step], Written | None]] = {
     known.power: Notation._power,
     known.sqrt: Notation._sqrt,
     known.transpose: Notation._transpose,
-    known.inv: Notation._inverse,
+    known.inv: lambda self, step: self._raised(step.args[0], "⁻¹", "-1"),
     known.matmul: Notation._matmul,
     known.outer: Notation._matmul,
     known.broadcast_to: Notation._broadcast,
     known.index: Notation._index,
     known.pick: Notation._index,
     known.output: Notation._index,
+    known.scatter_add: Notation._scatter,
     known.norm: Notation._norm,
     entry: Notation._index,
     over: Notation._over,

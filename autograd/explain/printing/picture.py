@@ -26,7 +26,8 @@ def from_extra(name: str) -> Any:
 
 
 def node_ids(sheet: Sheet) -> dict[str, str]:
-    return {line.name: f"n{i}" for i, line in enumerate([*sheet.given, *sheet.forward])}
+    lines = enumerate([*sheet.given, *sheet.forward])
+    return {name: f"n{i}" for i, line in lines for name in line.names}
 
 
 def digraph(sheet: Sheet, write: Notation, digits: int) -> Any:
@@ -46,8 +47,9 @@ def digraph(sheet: Sheet, write: Notation, digits: int) -> Any:
     ids = node_ids(sheet)
     lines = {line.name: line for line in [*reversed(sheet.given), *sheet.forward]}
     upstream = [line for line in sheet.given if line is not lines[line.name]]
-    gradients = {line.name: line for line in [*upstream, *sheet.backward]}
-    for name in ids:
+    gradients = {name: line for line in [*upstream, *sheet.backward] for name in line.names}
+    passed = {name for line in sheet.backward for name in line.sources}  # a handout skips some
+    for name in filter(lines.__contains__, ids):
         line, gradient = lines[name], gradients.get(name)
         formula = [row.strip() for row in wrapped(line.equation(write), WIDEST_ROW)]
         if len(formula) > MOST_ROWS:
@@ -62,7 +64,7 @@ def digraph(sheet: Sheet, write: Notation, digits: int) -> Any:
         for source in line.sources:
             ends = ids[source], ids[name]
             graph.edge(*ends, id="-".join(ends), tooltip=_tip(write, source, name))
-            if source in gradients and name in gradients[source].sources:
+            if name in gradients[source].sources if source in gradients else source in passed:
                 back = {"dir": "back", "color": GRADIENT_COLOUR, "style": "dashed"}
                 graph.edge(
                     *ends, id="-".join(ends[::-1]), tooltip=_tip(write, name, source), **back

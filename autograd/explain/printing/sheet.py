@@ -27,13 +27,23 @@ class Line:
     sources: list[str] = field(default_factory=list)  # the names of its neighbours in the graph
     notes: list[Note] = field(default_factory=list)
     largest_shown: int = LARGEST_SHOWN
+    # A general line of a handout stands for several lines. It has the symbol of the first.
+    members: list["Line"] = field(default_factory=list)
+    rounds: str = ""  # such as "l = 3, …, 1"
 
     @property
     def name(self) -> str:
         return str(self.symbol.name)
 
     @property
+    def names(self) -> list[str]:
+        """The names of all the values that it is about."""
+        return [x.name for x in self.members or [self]]
+
+    @property
     def shape(self) -> str:
+        if any(x.symbol.shape != self.symbol.shape for x in self.members):
+            return ""
         return str(self.symbol.shape) if self.symbol.shape else "scalar"
 
     @property
@@ -43,9 +53,10 @@ class Line:
 
     def right_side(self, write: Notation) -> str:
         """The right side, with its equals sign."""
-        if self.right is None:
-            return ""
-        return f" = {write.formula(self.right, as_coded=not is_gradient(self.symbol))}"
+        text = self.right and write.formula(self.right, as_coded=not is_gradient(self.symbol))
+        in_latex = r" \quad {\text{for } " + self.rounds.replace("…", r"\ldots") + "}"
+        rounds = self.rounds and write.either(f"  for {self.rounds}", in_latex)
+        return f" = {text}{rounds}" if text else rounds
 
     def equation(self, write: Notation) -> str:
         return write(self.left) + self.right_side(write)
@@ -78,7 +89,9 @@ class Sheet:
         backward, spoiled = [], set(hidden)  # the blanks, and all that is computed from them
         for line in self.backward:
             if line.name in hidden:
-                meanings = [x for x in line.notes if "count" in getattr(x[0], "options", ())]
+                meanings = [
+                    x for x in line.notes if " is " in x or "count" in getattr(x[0], "options", ())
+                ]
                 line = replace(line, right=BLANK, value=None, notes=meanings)
             elif (follows := spoiled.intersection(line.sources)) or _magnitudes(line) in secrets:
                 used = {x.name for x in symbols_in(line.right or BLANK) if is_gradient(x)}

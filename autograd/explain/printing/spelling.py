@@ -21,6 +21,9 @@ ESCAPES = {c: "\\" + c for c in "#$%&_{}"} | {
     " ": r"\ ",
     "ε": r"\varepsilon ",
     "→": r"{\to}",
+    "−": "{-}",
+    "≤": r"\leq ",
+    "′": "'",
 }
 # A letter, then perhaps an accent and a subscript: gamma, xhat, y_hat, W_h, b1, mu_2.
 MATH_NAME = re.compile(
@@ -28,6 +31,9 @@ MATH_NAME = re.compile(
     r"(?P<subscript>[0-9]+|_[^\W_]+)?"
 )
 WEIGHT_NAME = re.compile(r"[A-Z][a-z]{1,2}[0-9]*|b[fghiqkvoxyz][0-9]*")  # Wq, Wxh, bh
+# A name, then a subscript and a superscript as LaTeX has them: net_h1, h_{t-1}, W^{(1)}, W^[1].
+SCRIPTS = re.compile(r"(\w+?′*)(?:_([^\W_]{1,2})|_\{([\w,+−′-]+)\})?(?:\^\{?([\w()[\]+−-]+)\}?)?")
+SUPERSCRIPTS = str.maketrans("0123456789−-+()ijklnLt", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻⁺⁽⁾ⁱʲᵏˡⁿᴸᵗ")
 
 
 def printable(text: str) -> str:
@@ -43,6 +49,15 @@ def text_name(name: str) -> str:
     if parts := MATH_NAME.fullmatch(name):
         letter, accent, subscript = parts.groups("")
         return GREEK.get(letter, letter) + ACCENTS.get(accent, "") + subscript
+    if (parts := SCRIPTS.fullmatch(name)) and parts[1] != name:
+        below, above = parts[2] or parts[3] or "", parts[4] or ""
+        below = below and (f"_{below}" if below.isalnum() else f"_{{{below}}}")
+        is_raised = all(ord(c) in SUPERSCRIPTS for c in above)
+        return (
+            text_name(parts[1])
+            + below
+            + (above.translate(SUPERSCRIPTS) if is_raised else f"^{above}")
+        )
     return printable(name)
 
 
@@ -53,6 +68,11 @@ def latex_name(name: str) -> str:
         stem = rf"\{accent}{{{stem}}}" if accent else stem
     elif WEIGHT_NAME.fullmatch(name):
         stem, subscript = name[0], name[1:]
+    elif (parts := SCRIPTS.fullmatch(name)) and parts[1] != name:
+        stem, _, own = latex_name(parts[1]).partition("_{")  # Wq and h1 have a subscript already
+        below = ",".join(filter(None, [own[:-1], latex_words(parts[2] or parts[3] or "")]))
+        stem = f"{stem}_{{{below}}}" if below else stem
+        return f"{stem}^{{{latex_words(parts[4])}}}" if parts[4] else stem
     elif numbered := re.fullmatch(r"([^\W\d]+?)_?([0-9]+)", name):
         stem, subscript = latex_word(numbered[1]), numbered[2]
     else:

@@ -27,7 +27,11 @@ class Counts:
         }
         data = _shape_of_data(recording)
         self.examples = ([n for n in data if n in self.held] or [*data])[:1]
-        self.likely = [self.symbol(n) for n in dict.fromkeys(self.examples + self.held) if n > 2]
+        rows = [x.args[0] for x in recording.program.steps if x.op is known.index]
+        loops = [x.shape[0] for x in rows if x not in recording.gradients and not x.op and not data]
+        self.likely = [
+            self.symbol(n) for n in dict.fromkeys(self.examples + self.held + loops) if n > 2
+        ]
 
     def symbol(self, count: int) -> Step:
         """It gets its name when it is first written, so that the first one is called n."""

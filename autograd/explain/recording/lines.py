@@ -34,19 +34,27 @@ from autograd.program.program import Step
 from autograd.support.arrays import Array
 
 MOST_LINES = 40  # of the forward pass, the last ones
-MOST_TERMS = 50  # in one sum of contributions
+MOST_TERMS = 50  # in one sum of contributions, unless a handout will fold it
 # Lengths of formulas, in symbols and operations.
 SHORT, LONGEST_EXPANDED, LONGEST_CLOSED = 18, 80, 300
+ZERO_RULE = ("here 0 / 0, and 0 times anything, count as 0",)
+SO_THIS_IS = ", so this is "
 
 
 class Working:
     """The sheet for a recording, and what marking and closed forms need to know about it."""
 
     def __init__(
-        self, recording: Recording, counts: Counts, simplify: bool, most_lines: int = MOST_LINES
+        self,
+        recording: Recording,
+        counts: Counts,
+        simplify: bool,
+        most_lines: int = MOST_LINES,
+        folds: bool = False,
     ) -> None:
         self.recording, self.counts, self.simplify = recording, counts, simplify
-        lines = choose_lines(recording, simplify)
+        lines = choose_lines(recording, simplify, cuts_sums=not folds)
+        self.folds, self._most_terms = folds, most_lines if folds else MOST_TERMS
         inputs = [x for x in recording.program.inputs if "count" not in x.options]
         self.names = choose_names(recording, inputs, ())
         self.names |= choose_names(recording, lines, self.names.values())
@@ -150,8 +158,8 @@ class Working:
 
     def _backward_line(self, step: Step, is_whole: bool) -> Line:
         own, paths = self.gradient_symbols[step], self.paths[step]
-        is_whole = is_whole and len(paths) <= MOST_TERMS
-        terms = [formula for _, formula in paths[-MOST_TERMS:]]
+        is_whole = is_whole and len(paths) <= self._most_terms
+        terms = [formula for _, formula in paths[-self._most_terms :]]
         raw = added(terms or [make(known.broadcast_to, number(0), shape=step.shape)])
         notes = list(dict.fromkeys(self._notes[step]))
         if self.simplify and (blocks := joined(terms)):
@@ -175,7 +183,7 @@ class Working:
         if is_whole:
             notes += self._special_case(formula)
             if not np.isfinite(evaluate(formula, self.values)[np.isfinite(value)]).all():
-                notes.append(("here 0 / 0, and 0 times anything, count as 0",))
+                notes.append(ZERO_RULE)
         line = self._line(own, formula if is_whole else make(known.add, formula, REST), value)
         line.sources, line.notes = list(dict.fromkeys(self.names[x] for x, _ in paths)), notes
         return line
@@ -245,9 +253,4 @@ class Working:
             known_here[x] = make(known.broadcast_to, number(x.op is known.sum), shape=x.shape)
         if known_here:
             because = [part for reason in reasons for part in (" and ", *reason)][1:]
-            yield (
-                "here ",
-                *because,
-                ", so this is ",
-                self.shortest(substituted(formula, known_here)),
-            )
+            yield "here ", *because, SO_THIS_IS, self.shortest(substituted(formula, known_here))

@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -15,8 +16,9 @@ from autograd.explain.simplifying.recognise import normalised, trace
 from autograd.ops import known
 from autograd.program.program import Step
 
+ACTIVATIONS = (known.relu, known.sigmoid, known.tanh, known.softplus)
 ROLES = {known.linear: "a", known.softmax: "p", normalised: "xhat"} | dict.fromkeys(
-    (known.relu, known.sigmoid, known.tanh, known.softplus), "h"
+    ACTIVATIONS, "h"
 )
 WRITTEN_BY_NAME = (known.relu, known.softmax, known.log_softmax)  # although they are inline
 # These hand their gradient on with at most a sign, so what they feed is short to write.
@@ -27,6 +29,11 @@ PASSING = (
 NO_ROLE = "u"
 
 
+def singular(name: str) -> str:
+    """A list is often named for its items: hs, Ws, targets."""
+    return re.sub(r"(?<=ss)es$|(?<=[^siua])s$|(?<=^.)s$|(?<=ta|ma)s$", "", name)
+
+
 def users_of(recording: Recording) -> defaultdict[Step, list[Step]]:
     users = defaultdict(list)
     for step in recording.program.steps:
@@ -35,7 +42,7 @@ def users_of(recording: Recording) -> defaultdict[Step, list[Step]]:
     return users
 
 
-def choose_lines(recording: Recording, simplify: bool) -> list[Step]:
+def choose_lines(recording: Recording, simplify: bool, cuts_sums: bool = True) -> list[Step]:
     """The steps that get a line. Each other step is written inside the formula that uses it."""
     users, tracked = users_of(recording), recording.tracked()
     steps = [step for step in recording.program.steps if step in tracked]
@@ -53,10 +60,15 @@ def choose_lines(recording: Recording, simplify: bool) -> list[Step]:
         (user,) = users[step]
         passes = user.op in PASSING or simplify and _only_scales(user, tracked)
         has_short_gradient[step] = passes and (user in lines or has_short_gradient[user])
+        # In h = o ⊙ tanh(c), a line for tanh(c) would need a name, and it has no usual one.
+        is_factor = user.op is known.multiply and op in ACTIVATIONS and len(user.operands) == 2
+        is_factor = is_factor and bool(step.args[0].name or len(users[step.args[0]]) > 1)
         if (
             step.name
             or step in recording.has_unkept_uses
-            or (op in ROLES and not (op is known.softplus and has_short_gradient[step]))
+            or (
+                op in ROLES and not (is_factor or op is known.softplus and has_short_gradient[step])
+            )
             or _is_written_several_times(step, user)
             or op is known.output
             or _role_in_normalised(step, user)
@@ -73,7 +85,7 @@ def choose_lines(recording: Recording, simplify: bool) -> list[Step]:
         while inside and measure(sizes[x] for x in inside) >= (12 if simplify else 7):
             lines.add(largest := max(inside, key=sizes.__getitem__))
             inside.remove(largest)
-        sizes[step] = 1 + measure([0, *(sizes[x] for x in inside)])
+        sizes[step] = (cuts_sums or measure is sum) + measure([0, *(sizes[x] for x in inside)])
     return [step for step in steps if step in lines]
 
 
@@ -114,9 +126,16 @@ def _role(step: Step, user: Step, recording: Recording) -> str:
     if name := parameter_name(step, user) or _role_in_normalised(step, user):
         return name
     if step.op:
-        return ROLES.get(step.op, NO_ROLE)
+        is_gate = (
+            user.op is known.multiply
+            and all(x.op for x in user.operands)
+            and len(user.operands) == 2
+        )
+        return NO_ROLE if is_gate and step.op in ACTIVATIONS else ROLES.get(step.op, NO_ROLE)
     if step in recording.gradients:
-        return "x"
+        if user.op is known.add and any(x.op is known.matmul for x in user.operands):
+            return "b"
+        return "W" if user.op in (known.matmul, known.transpose) and len(step.shape) == 2 else "x"
     value = recording.values[step]
     is_dropout = user.op is known.multiply and value.any() and len(np.unique(value)) == 2
     return "mask" if value.dtype == bool or is_dropout and value.min() == 0 else "c"

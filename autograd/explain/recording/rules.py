@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd.backprop import chain_rule, history, sweep
+from autograd.engine.rules import restore_axes
 from autograd.explain.recording.counts import Counts
 from autograd.explain.recording.names import WRITTEN_BY_NAME
 from autograd.explain.recording.values import Recording
@@ -18,11 +19,12 @@ from autograd.explain.simplifying.formulas import (
     number,
     program_of,
     reduced_axes,
+    swaps_last_axes,
 )
 from autograd.graph import Node, Operation, Value, no_grad, switched
 from autograd.ops import known
-from autograd.program.program import Step, apply_step
-from autograd.program.tracer import Tracer
+from autograd.program.program import Step, apply_step, example_of
+from autograd.program.tracer import Tracer, varies
 
 # Operations that exist for the computer's sake, as a textbook writes them. These are values, not
 # derivatives. They hold with the rule that 0 / 0, and 0 times anything, count as 0.
@@ -61,6 +63,14 @@ ON_TRUTH_VALUES: dict[Operation, Callable[..., Value]] = {
 def _length(x: Value, axis: Any) -> Value:
     squares = (x**2).sum(axis=axis, keepdims=True)
     return np.linalg.norm(x) if squares.size == 1 else np.sqrt(squares)
+
+
+def _std_rule(g: Value, out: Value, x: Value, axis: Any, keepdims: bool, ddof: int) -> Value:
+    g, out = restore_axes(g, x, axis), restore_axes(out, x, axis)
+    return g * known.centered(x, axis=axis) / out / (x.size // out.size - ddof)
+
+
+std = replace(known.std, rules=(_std_rule,))  # the engine's own rule guards against overflow
 
 
 class Path(NamedTuple):
@@ -107,7 +117,7 @@ def trace_line(
         args = [replay(x) for x in step.args]
         if step.op is known.divide and type(args[1]) is int:
             args[1] = float(args[1])  # so that only a rule divides by a whole number
-        return apply_step(step, args)
+        return apply_step(replace(step, op=std) if step.op is known.std else step, args)
 
     def noting_broadcasts(node: Node, g: Value, positions: list[int]) -> Iterator[Any]:
         for i, contribution in chain_rule(node, g, positions, on_tensors=True):
@@ -127,15 +137,18 @@ def trace_line(
         reached = [node for node in uses if node in found]
         program = tracer.program([out, *(found[node] for node in reached)])
 
-    means = [x for x in program_of(program.outputs[:1]).steps if x.op in (known.mean, known.var)]
+    forward = set(program_of(program.outputs[:1]).steps)
+    means = [x for x in forward if x.op in (known.mean, known.var, std)]
     sizes = {math.prod(x.args[0].shape[i] for i in reduced_axes(x)) for x in means} - {0, 1}
+    has_only_built_ins = all(node.op.built_in for node in history([out.node]) if node.op)
     own: list[Step] = []
 
     def read(step: Step, args: list[Any]) -> Step:
         if step.op is known.divide and type(args[1]) is int and args[1] in sizes:
             counts.in_means.add(n := counts.symbol(args[1]))
             args[1] = n
-        formula = _as_textbook(step, args)
+        is_guard = step.op is known.clip and step not in forward and has_only_built_ins
+        formula = args[0] if is_guard else _as_textbook(step, args)
         if step is not program.outputs[0]:
             return formula
         own.append(formula)
@@ -168,8 +181,15 @@ def _as_textbook(step: Step, args: list[Any]) -> Step:
         return _applied(ON_TRUTH_VALUES[op], args, step)
     if op is known.solve:
         inverse = make(known.inv, args[0], like=args[0].shape)
+        if swaps_last_axes(args[0]):  # so that a second transpose cancels it
+            inverse = replace(args[0], args=(replace(inverse, args=args[0].args),))
         return make(known.matmul, inverse, args[1], like=step.shape)
-    if op is known.index or op is known.scatter_add and len(step.options["lengths"]) == 1:
+    is_cleared = op is known.assign and not varies(args[1]) and not np.any(example_of(args[1]))
+    if is_cleared and (labels := _labels(step.shape, args[2:])) is not None:  # as in a hinge loss
+        rows = make(known.one_hot, labels, classes=step.shape[-1], like=step.shape)
+        return make(known.multiply, args[0], make(known.subtract, number(1), rows))
+    is_selection = op is known.index or len(step.options.get("lengths", ())) == 1
+    if is_selection and step.dtype.kind == "f":
         return _as_selection(step, args[0], args[1:])
     if is_elementwise(step):
         args = [number(x) if isinstance(x, int | float) else x for x in args]

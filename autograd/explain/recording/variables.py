@@ -3,34 +3,40 @@
 The graph keeps only copies, so they are compared by value. If there is doubt, no name is given.
 """
 
-import dis
 import itertools
 import math
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from types import CodeType
+from functools import partial
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 
+from autograd.explain.printing.spelling import MATH_NAME
 from autograd.explain.recording.counts import Counts
-from autograd.explain.recording.names import parameter_name
-from autograd.explain.recording.values import Recording
-from autograd.explain.simplifying.formulas import evaluate, make, squeezed
+from autograd.explain.recording.loops import families, find_loops, stem_of
+from autograd.explain.recording.names import choose_names, parameter_name, singular
+from autograd.explain.recording.values import MOST_KEPT, Recording
+from autograd.explain.simplifying.formulas import evaluate, make, squeezed, symbol
 from autograd.graph import Node
 from autograd.ops import known
 from autograd.program.program import Step, call, constant, form_of
+from autograd.program.rewrites import fingerprint
 from autograd.support.arrays import Array
 from autograd.support.hooks import user_frames
 from autograd.tensor import Tensor
 
 ORDINARY = (0, 0.5, 1, 2)  # a variable often has one of these values by chance
-STEP_SIZES = ("lr", "learning_rate", "step_size", "eta")  # these are not part of a loss
-LABELS = ("y", "label", "target")
+# Other names, such as lr or tolerance, are no part of a loss. They would match only by chance.
+COEFFICIENTS = re.compile(
+    "reg|lam|eps|decay|wd|penalty|coef|weight|strength|temp|scale|margin|slope"
+)
+LABELS = ("y", "label", "target", "o")
 MOST_SEARCHED = 10**6  # entries of one array, when looking for a row
 MOST_ITEMS = 200  # of one list or dict
-MOST_NUMBERS = 30  # among more, some would match by chance
 ARITHMETIC = (known.add, known.subtract, known.multiply, known.divide)
 
 
@@ -39,25 +45,35 @@ class Variables:
 
     def __init__(self) -> None:
         self.held: dict[str, Any] = {}
-        self.literals: set[float] = set()
+        self.numerals: set[Any] = set()  # in its own code, where they may also define variables
+        self.inner_numerals: set[Any] = set()  # in the functions that it calls or defines
         for frame in user_frames()[:1]:
             for name, value in [*frame.f_locals.items(), *frame.f_globals.items()]:
                 if name.isidentifier() and name[0] != "_":
                     self.held.setdefault(name, value)
-            self.literals = set(_numbers_in_arithmetic(frame.f_code))
+            called = map(self.held.get, frame.f_code.co_names)
+            codes = [x.__code__ for x in called if type(x) is FunctionType]
+            self.numerals = set(frame.f_code.co_consts)
+            codes += [x for x in self.numerals if type(x) is CodeType]
+            self.inner_numerals.update(*(x.co_consts for x in codes if x is not frame.f_code))
         self.items = dict(item for pair in self.held.items() for item in _items(*pair))
 
     def node_names(self) -> dict[Node, str]:
         """A variable's name comes first. But a loop's variable also holds the last of a list."""
-        pairs = [(name, x) for name, x in self.held.items() if isinstance(x, Tensor)]
-        held = {x.node for _, x in pairs}
-        for name, container in self.held.items():
-            results = {k: x for k, x in _entries(container) if isinstance(x, Tensor) and x.op}
-            if any(x.node not in held for x in results.values()):
-                steps = [(f"{name}{k}", x) for k, x in results.items() if type(k) is int and k >= 0]
-                pairs = steps + pairs
-        pairs += [(name, x) for name, x in self.items.items() if isinstance(x, Tensor)]
-        return {x.node: name for name, x in reversed(pairs)}
+        held = {x.node: name for name, x in reversed(self.held.items()) if isinstance(x, Tensor)}
+        keyed, listed = {}, {}
+        for name, container in reversed(self.held.items()):
+            found = list(_tensors_in(container, name))
+            is_loop = any(x.node not in held for *_, x in found)
+            for stem, number, x in found:
+                stem = stem if x.op or number is None else singular(stem)
+                if number is None:
+                    keyed[x.node] = stem
+                elif is_loop and (x.op or MATH_NAME.fullmatch(stem)):
+                    listed[x.node] = f"{stem}{'_' * stem[-1].isdigit()}{number}"
+                elif is_loop and number == found[-1][1]:  # in `layers`, their roles name weights
+                    held.pop(x.node, None)
+        return keyed | held | listed
 
     def arrays(self) -> dict[str, Array]:
         found: dict[int, tuple[str, Array]] = {}
@@ -76,6 +92,19 @@ def _entries(container: Any) -> Iterable[tuple[Any, Any]]:
     return list(container.items() if type(container) is dict else enumerate(container))
 
 
+def _tensors_in(
+    container: Any, stem: str, number: int | None = None, depth: int = 2
+) -> Iterator[tuple[str, int | None, Tensor]]:
+    """Each Tensor, with the name and the number on the way to it: W and 2 for p[2]["W"]."""
+    for key, x in _entries(container) if depth else ():
+        is_name = isinstance(key, str) and key.isidentifier()
+        if is_name or type(key) is int and key >= 0:
+            way: tuple[str, int | None] = (
+                (key, number) if is_name else (stem, key if number is None else number)
+            )
+            yield from [(*way, x)] if isinstance(x, Tensor) else _tensors_in(x, *way, depth - 1)
+
+
 def _items(name: str, container: Any) -> Iterator[tuple[str, Any]]:
     """`params["W"]` is called W, and `xs[3]` is called so."""
     for key, x in _entries(container):
@@ -83,18 +112,6 @@ def _items(name: str, container: Any) -> Iterator[tuple[str, Any]]:
             yield key, x
         elif type(key) is int and isinstance(x, np.ndarray):
             yield f"{name}[{key}]", x
-
-
-def _numbers_in_arithmetic(code: CodeType) -> Iterator[float]:
-    """The numbers that the code writes as numerals in its formulas, like the 3 in `3 * w`."""
-    found = [(x, x.positions) for x in dis.get_instructions(code) if x.positions]
-    sums = [at for x, at in found if x.opname == "BINARY_OP"]
-    starts, ends = {at[::2] for at in sums}, {at[1::2] for at in sums}  # (line, column)
-    for x, at in found:
-        if isinstance(x.argval, CodeType):
-            yield from _numbers_in_arithmetic(x.argval)
-        elif x.opname.startswith("LOAD_") and _is_number(x.argval):
-            yield from [abs(x.argval)] * (at[::2] in starts or at[1::2] in ends)
 
 
 def _equal(array: Array, value: Array) -> bool:
@@ -116,25 +133,55 @@ def _is_varied(value: Array) -> bool:
     return bool(value.size and (value != value.flat[0]).any())
 
 
-def with_named_arrays(recording: Recording, variables: Variables) -> Recording:
+def with_named_data(recording: Recording, variables: Variables) -> Recording:
+    """The recording with a name for every input: the caller's, or else one for its role."""
+    recording = _with_named_arrays(recording, variables)
+    taken = [step.name for step in recording.program.steps if step.name]
+    for step, name in choose_names(recording, recording.program.inputs, taken).items():
+        step.options["is_made_up"], step.name = not step.name, name
+    return _with_named_entries(recording, variables)
+
+
+def _with_named_arrays(recording: Recording, variables: Variables) -> Recording:
     """Each unnamed array becomes a variable, or `1 − y`, `xs[t]` and the like, if it is one."""
     arrays, values = variables.arrays(), recording.values
     data = [x for x in recording.program.inputs if x not in recording.gradients]
+    arrays = {x.name: values[x] for x in data if x.name} | arrays
     symbols = {x.name: x for x in data if x.name in arrays and _equal(arrays[x.name], values[x])}
     users = {x: step for step in reversed(recording.program.steps) for x in step.operands}
-    rows_taken: dict[str, list[int]] = {}
+    rows_taken: dict[str, Counter[Any]] = defaultdict(Counter)
 
-    def symbol(name: str, like: Array | None = None) -> Step:
+    batches = {
+        k: x
+        for k, x in arrays.items()
+        if x.dtype.kind in "iu" and x.ndim == 1 and x.min(initial=0) == 0
+    }
+    unnamed: dict[Any, Step] = {}
+
+    def next_in_loop(name: str, equals: list[Any], user: Step) -> Any:
+        """A loop takes equal rows in order, and each of its weights meets each row once."""
+        near = [x.args[0] if x.op is known.transpose else x for x in user.operands]
+        use = user.op, *(x for x in near if x in recording.gradients and not x.op)
+        row = min(equals, key=lambda x: rows_taken[name][use, x])
+        rows_taken[name][use, row] += 1
+        return row
+
+    def named(name: str, like: Array | None = None) -> Step:
         if name not in symbols:
             value = np.array(arrays[name] if like is None else like)
             symbols[name] = Step(None, (), form_of(value), name=name)
             values[symbols[name]] = value
         return symbols[name]
 
-    def as_variable(value: Array, role: str | None) -> Step | None:
+    def as_variable(value: Array, role: str | None, user: Step) -> Step | None:
         names = [name for name, array in arrays.items() if _equal(array, value)]
         names = [name for name in names if name in variables.held or _is_varied(value)]
-        if role in names:
+        if (
+            len(listed := [x for x in names if x.endswith("]")]) > 1
+            and len({*map(stem_of, listed)}) == 1
+        ):
+            names = [next_in_loop("", listed, user)]
+        elif role in names:
             names = [role]
         elif role == "y":  # a target that only happens to equal an input
             names = [name for name in names if name not in symbols]
@@ -144,9 +191,9 @@ def with_named_arrays(recording: Recording, variables: Variables) -> Recording:
             return None
         own = arrays[names[0]].shape
         keeps_shape = value.shape == own or value.shape[-1:] != (1,) and value.shape != own[::-1]
-        return symbol(names[0], value if keeps_shape else None)
+        return named(names[0], value if keeps_shape else None)
 
-    def as_row(value: Array, names: list[str]) -> Step | None:
+    def as_row(value: Array, names: list[str], user: Step) -> Step | None:
         for name, axis in itertools.product(names, (0, 1)):
             array = arrays[name]
             is_alike = array.dtype.kind == value.dtype.kind != "b" and name in variables.held
@@ -156,26 +203,35 @@ def with_named_arrays(recording: Recording, variables: Variables) -> Recording:
             if squeezed(rows.shape[1:]) == squeezed(value.shape):
                 same = rows.reshape(len(rows), -1).astype(value.dtype) == value.ravel()
                 if places := np.flatnonzero(same.all(axis=1)).tolist():
-                    taken = rows_taken.setdefault(name, [])  # a loop takes equal rows in order
-                    taken.append(min(places, key=taken.__contains__))
-                    return call(known.index, symbol(name), *[slice(None)] * axis, taken[-1])
+                    row = next_in_loop(name, places, user)
+                    return call(known.index, named(name), *[slice(None)] * axis, row)
         return None
 
     def as_formula(value: Array) -> Step | None:
         for name, array in arrays.items():
             if array.size == value.size and array.dtype != bool:
                 if _equal(1 - array, value):
-                    return call(known.subtract, 1, symbol(name))
+                    return call(known.subtract, 1, named(name))
                 if array.dtype.kind != "u" and _equal(-array, value):
-                    return call(known.negative, symbol(name))
+                    return call(known.negative, named(name))
             if array.ndim == 2 and array.shape[::-1] == value.shape and _equal(array.T, value):
-                return call(known.transpose, symbol(name), axes=(1, 0))
+                return call(known.transpose, named(name), axes=(1, 0))
+            for other, rows in batches.items() if array.shape[1:] == value.shape[1:] else ():
+                is_inside = array.ndim and rows.shape == value.shape[:1] and rows.max() < len(array)
+                if is_inside and other != name and np.array_equal(array[rows], value):
+                    key = f"{name}[{other}]"  # kept, so that 1 − y[B] is found too
+                    arrays[key], symbols[key] = value, call(known.index, named(name), named(other))
+                    return symbols[key]
             is_labels = array.dtype.kind in "iu" and value.ndim > 1 and value.dtype.kind == "f"
             if is_labels and array.shape == value.shape[:-1]:
                 classes = value.shape[-1]
                 if np.array_equal(array[..., None] == np.arange(classes), value):
-                    return call(known.one_hot, symbol(name), classes=classes, dtype=value.dtype)
+                    return call(known.one_hot, named(name), classes=classes, dtype=value.dtype)
         return None
+
+    def as_earlier(step: Step) -> Step:
+        """Each use of an array has its own copy."""
+        return unnamed.setdefault((users[step].op, fingerprint(values[step])), step)
 
     def find(step: Step, old: Step) -> Step | None:
         if step not in roles:
@@ -186,10 +242,14 @@ def with_named_arrays(recording: Recording, variables: Variables) -> Recording:
         if len(keys) > 1 and step in ranges[:1]:  # a second range may be class numbers
             return constant(value)
         if _is_varied(value):  # the last row of a loop is also the loop's variable
-            found = as_row(value, list(rows_taken)) or as_variable(value, roles[step])
-            found = found or as_formula(value) or as_row(value, list(arrays))
+            found = as_row(value, [x for x in rows_taken if x], user) or as_variable(
+                value, roles[step], user
+            )
+            found = (
+                found or as_formula(value) or as_row(value, list(arrays), user) or as_earlier(step)
+            )
         else:
-            found = as_variable(value, roles[step])
+            found = as_variable(value, roles[step], user)
         if not found:
             return constant(value[()]) if not value.ndim and value.dtype.kind == "f" else None
         if found.shape != step.shape == found.shape[::-1] and len(step.shape) == 2:
@@ -202,17 +262,48 @@ def with_named_arrays(recording: Recording, variables: Variables) -> Recording:
     return recording.rewrite(find)
 
 
+def _with_named_entries(recording: Recording, variables: Variables) -> Recording:
+    """The numerals that a loop takes from a list become y[0], y[1] and so on, or 1 − y[0]."""
+    taken = {x.name for x in [*recording.program.inputs, *recording.program.steps]}
+    tables = {
+        symbol(name, x): np.array(x)
+        for name, x in variables.held.items()
+        if type(x) in (list, tuple) or type(x) is np.ndarray and x.ndim == 1
+        if name not in taken and len(x) <= MOST_KEPT and all(map(_is_number, x))
+    }
+    forms: Any = [lambda x: x, partial(call, known.subtract, 1), partial(call, known.negative)]
+    entries: dict[Step, dict[int, Step]] = defaultdict(dict)
+    for members in families(find_loops(recording)) if tables else ():
+        for slot, args in enumerate(zip(*(x.args for x in members))):
+            numbers = [x.example if getattr(x, "is_constant", False) else x for x in args]
+            if not all(map(_is_number, numbers)) or len(set(numbers)) < 2:
+                continue
+            found = [
+                (x, f)
+                for f in forms
+                for x, table in tables.items()
+                if np.array_equal(evaluate(f(x), tables), numbers)
+            ]
+            for i, step in enumerate(members if len(found) == 1 else ()):
+                entries[step][slot] = found[0][1](call(known.index, found[0][0], i))
+
+    def find(step: Step, old: Step) -> Step | None:
+        args = (entries[old].get(i, x) for i, x in enumerate(step.args))
+        return replace(step, args=tuple(args)) if old in entries else None
+
+    recording.values |= tables
+    return recording.rewrite(find)
+
+
 def with_named_numbers(recording: Recording, variables: Variables, counts: Counts) -> Recording:
     """A number in a formula becomes λ, λ / 2, √d, 1 / n and the like, if it is one."""
     taken = {x.name for x in [*recording.program.inputs, *recording.program.steps]}
     numbers = {name: x for name, x in variables.held.items() if _is_number(x) and name not in taken}
     symbols = {name: Step(None, (), np.asarray(x), name=name) for name, x in numbers.items()}
-    pi = symbols.pop("pi", None) or Step(None, (), np.asarray(math.pi), name="pi")
-    recording.values |= {x: x.example for x in [*symbols.values(), pi]} | counts.values()
-    ways = list(_ways_to_make_numbers(symbols, counts.likely))
-    if "pi" not in taken and pi.example == math.pi:
-        lengths = sorted({n for x in recording.program.inputs for n in x.shape if n > 1})
-        ways += _ways_with_pi(pi, [counts.symbols.get(n, n) for n in lengths])
+    pi = symbols.pop("pi", None) or symbol("pi", math.pi)
+    recording.values |= {x: x.example for x in symbols.values()} | counts.values()
+    recording.values[pi] = np.asarray(math.pi)
+    ways = list(_ways_to_make_numbers(symbols, counts.likely, None if "pi" in taken else pi))
     values = [[float(evaluate(formula, recording.values)) for formula in group] for group in ways]
     picked = Counter(
         x.args[0] for x in recording.program.steps if x.op in (known.index, known.pick)
@@ -221,7 +312,7 @@ def with_named_numbers(recording: Recording, variables: Variables, counts: Count
     held = [counts.symbols.get(n) for n in counts.held]
 
     def formula_for(x: Any, dividend: Any = None) -> Any:
-        if not _is_number(x) or abs(x) in variables.literals and type(x) in (int, float):
+        if not _is_number(x) or type(x) is float and abs(x) in variables.inner_numerals:
             return x
         divides = dividend is not None
         is_scores = getattr(dividend, "op", None) in (known.matmul, known.einsum)
@@ -231,6 +322,7 @@ def with_named_numbers(recording: Recording, variables: Variables, counts: Count
         for group, results in zip(ways, values):
             found = [f for f, y in zip(group, results) if math.isclose(abs(x), y, rel_tol=1e-14)]
             found = [f for f in found if f.op or f.dtype.kind == "f" or divides or f in held]
+            found = [f for f in found if not f.op or abs(x) not in variables.numerals or x == 2]
             if len(found) == 1:
                 return found[0] if float(x) > 0 else make(known.negative, found[0])
             if found:
@@ -257,16 +349,17 @@ def _is_number(x: Any) -> bool:
     return is_real and -1e18 < x < 1e18
 
 
-def _ways_to_make_numbers(symbols: dict[str, Step], counts: list[Step]) -> Iterator[list[Step]]:
+def _ways_to_make_numbers(
+    symbols: dict[str, Step], counts: list[Step], pi: Step | None
+) -> Iterator[list[Step]]:
     """Formulas for numbers, in groups. The most likely group comes first."""
-
-    def over(a: Any, b: Any) -> Step:
-        return make(known.divide, a, b)
-
-    useful = [x for name, x in symbols.items() if name not in STEP_SIZES and x.example > 0]
-    useful = [x for x in useful if x.example != 1][:MOST_NUMBERS]
-    floats = [x for x in useful if x.dtype.kind == "f"]
-    sizes = [x for x in useful if x.dtype.kind != "f"]
+    over = partial(make, known.divide)
+    useful = {name: x for name, x in symbols.items() if 0 < x.example != 1 and name != "eta"}
+    floats = [
+        x for name, x in useful.items() if MATH_NAME.fullmatch(name) or COEFFICIENTS.search(name)
+    ]
+    floats = [x for x in floats if x.dtype.kind == "f"]
+    sizes = [x for x in useful.values() if x.dtype.kind != "f"]
     sizes = [x for x in sizes if str(x.name)[0] in "dD"] or sizes  # √d is the usual root
     roots = [make(known.sqrt, x) for x in sizes]
     yield floats
@@ -274,15 +367,8 @@ def _ways_to_make_numbers(symbols: dict[str, Step], counts: list[Step]) -> Itera
     yield roots + [over(1, root) for root in roots]
     yield [over(x, 2) for x in floats]
     yield [over(over(1, n), 2) for n in counts] + [make(known.multiply, 2, n) for n in counts]
-    yield [over(x, n) for x in floats for n in counts]
-    yield [over(over(x, n), 2) for x in floats for n in counts]
-    yield [make(known.subtract, 1, x) for x in floats] + [over(1, x) for x in floats]
-
-
-def _ways_with_pi(pi: Step, lengths: list[Any]) -> list[list[Step]]:
-    """The constants of a Gaussian density and of its logarithm."""
-    turn = make(known.multiply, 2, pi)
-    root, log = make(known.sqrt, turn), make(known.log, turn)
-    logs = [log, *(make(known.multiply, n, log) for n in lengths)]
-    halves = [make(known.divide, x, 2) for x in logs]
-    return [[pi, turn, root, make(known.divide, 1, root), log], halves, logs]
+    yield [y for x in floats for n in counts for y in (over(x, n), over(over(x, n), 2))]
+    if pi:  # the constants of a Gaussian density
+        turn = make(known.multiply, 2, pi)
+        logs = [log := make(known.log, turn), *(make(known.multiply, n, log) for n in counts)]
+        yield [turn, make(known.sqrt, turn), *logs, *(over(x, 2) for x in logs)]

@@ -131,10 +131,11 @@ class Algebra:
         value = number_in(step)
         if value is None or not math.isfinite(value) or value in NAMED_NUMBERS:
             return None if value is None else [alone(self.number(value))]
-        for exponent in (1, -1) if 1e-3 < abs(value) < 1e3 else ():  # √3 and 1 / √3
-            square = round(abs(value) ** (2 * exponent))
+        for exponent in (1, -1) if 1e-3 < abs(value) < 1e3 else ():  # √3, 1 / √3 and √π
+            square = abs(value) ** (2 * exponent)
+            square = math.pi if math.isclose(square, math.pi) else round(square)
             if square**0.5 % 1 and math.isclose(square**0.5, abs(value) ** exponent, rel_tol=1e-15):
-                root = alone(self.make(known.sqrt, self.number(square)), exponent)
+                root = alone(self.number(square), exponent / 2)
                 return [root.scaled(math.copysign(1, value))]
         return [ONE.scaled(value)] if value else []
 
@@ -418,6 +419,8 @@ class Algebra:
             is_simple = x.args[0].op not in (*SUMS, known.negative)
             may_turn = is_simple and (may_have_number or not any(y.is_constant for y in x.args))
             return self.make(known.subtract, *x.args[::-1]) if may_turn else None
+        if x.op is known.add and all(terms := [self._turned(y, False) for y in x.args]):
+            return self.make(known.add, *terms)
         for i in reversed(range(len(x.args) * (self.collects and x.op in LINEAR))):
             if turned := self._turned(x.args[i], may_have_number and x.op is known.matmul):
                 return self._unique(replace(x, args=(*x.args[:i], turned, *x.args[i + 1 :])))

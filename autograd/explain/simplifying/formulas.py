@@ -25,7 +25,7 @@ SOFTMAXES = (known.softmax, known.log_softmax)
 SMALL_MARKS = (known.cast, known.broadcast_to, known.negative)
 # For index notation: x[i, j], and a sum, a product or a maximum over one index letter.
 entry = Operation("entry", lambda x, *letters: x[letters], (None,))
-over = Operation("over", lambda letter, terms, reduction: reduction.forward(terms), (None,))
+over = Operation("over", lambda i, x, reduction: reduction.forward(x), (None,), "elementwise")
 
 
 def symbol(name: str, example: Any = 0.0, **facts: Any) -> Step:
@@ -77,6 +77,13 @@ def is_elementwise(step: Step) -> bool:
 def is_ones(step: Step) -> bool:
     is_spread = step.op in (known.broadcast_to, known.reshape)
     return number_in(step.args[0] if is_spread else step) == 1
+
+
+def is_one_entry(step: Step) -> bool:
+    """Whether it is zeros with a single 1, as in the gradient of p[3, 0]."""
+    key = step.args[1:] if step.op is known.scatter_add else [None]
+    is_placed = all(type(i) is int or isinstance(i, Step) and not i.shape for i in key)
+    return is_placed and step.args[0].size == 1 and is_ones(step.args[0])
 
 
 def is_identity(step: Step) -> bool:

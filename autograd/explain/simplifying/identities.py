@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from autograd.explain.simplifying.formulas import (
     Shape,
-    is_ones,
+    is_one_entry,
     is_range,
     lines_up,
     make,
@@ -26,7 +26,7 @@ def axes_that_sum_to_one(algebra: Algebra, term: Product, shape: Shape) -> tuple
     if list(term.powers.values()) != [1]:
         return ()
     x = algebra.meaning(*term.powers)
-    if x.shape == shape and _is_one_entry(x):
+    if x.shape == shape and is_one_entry(x):
         return tuple(i for i, n in enumerate(shape) if n != 1)
     if x.shape == shape and _is_one_hot_columns(x):
         return (0,) * (shape[0] != 1)
@@ -38,12 +38,6 @@ def axes_that_sum_to_one(algebra: Algebra, term: Product, shape: Shape) -> tuple
 
 def _is_one_hot_columns(x: Step) -> bool:
     return len(x.shape) == 2 and x.op is known.transpose and x.args[0].op is known.one_hot
-
-
-def _is_one_entry(x: Step) -> bool:
-    """Whether x is zeros with a single 1, as in the gradient of p[3, 0]."""
-    is_placed = x.op is known.scatter_add and all(type(i) is int for i in x.args[1:])
-    return is_placed and x.args[0].size == 1 and is_ones(x.args[0])
 
 
 def joined(terms: list[Step]) -> Step | None:
@@ -77,7 +71,7 @@ def _marks_the_same_entries(marks: Step, picked: Step, lined_up: Shape) -> bool:
     if _is_one_hot_columns(marks) and picked.args[1] is marks.args[0].args[0]:
         is_row = lined_up[-1:] == marks.shape[1:] == picked.shape and len(picked.args) == 3
         return is_row and isinstance(picked.args[2], Step) and is_range(picked.args[2])
-    return _is_one_entry(marks) and marks.args[1:] == picked.args[1:]
+    return is_one_entry(marks) and marks.args[1:] == picked.args[1:]
 
 
 def cancelled(algebra: Algebra, term: Product) -> Product:

@@ -20,6 +20,7 @@ from autograd.explain.simplifying.formulas import (
     evaluate,
     is_elementwise,
     is_identity,
+    is_one_entry,
     length,
     lines_up,
     make,
@@ -28,6 +29,7 @@ from autograd.explain.simplifying.formulas import (
     over,
     reduced_axes,
     squeezed,
+    swaps_last_axes,
     symbol,
 )
 from autograd.explain.simplifying.recognise import trace
@@ -38,7 +40,16 @@ from autograd.program.program import Step
 Place: TypeAlias = tuple[Any, ...]  # an index for each axis, and None for an axis of length 1
 
 LETTERS = "ijklmpqrstuvw"
+WITHOUT_SIGN = (known.scatter_add, known.windows, known.overlap_add, known.transpose, known.einsum)
 OUTSIDE = ("an entry outside its array counts as 0",)
+
+
+def needs_indices(step: Step) -> bool:
+    """Whether matrix notation has no sign for it, and would show an operation of NumPy's."""
+    if step.op is known.reshape:
+        return not lines_up(step) or 1 in step.args[0].shape and step.args[0].op is known.index
+    is_plain = swaps_last_axes(step) or is_one_entry(step)
+    return step.op in WITHOUT_SIGN and not is_plain
 
 
 class Indexer:
@@ -48,6 +59,14 @@ class Indexer:
         self._working, self._counts = working, working.counts
         self._algebra = Algebra(True, working.counts)
         computed = {x.shape for x in working.names if x.op}
+        # In a handout, the letters l, t and i may count the rounds of loops.
+        self._reserved = {
+            x
+            for name in working.steps
+            for mark, xs in [("^(", "l"), ("_{", "ti")]
+            if mark in name
+            for x in xs
+        }
         self._weights = {
             name
             for x, name in working.names.items()
@@ -76,7 +95,12 @@ class Indexer:
             return None
         first = ["n"] if may_be_examples and length in self._counts.examples else []
         letters = itertools.chain(first, LETTERS, (f"i{k}" for k in itertools.count(1)))
-        taken = {*self._in_use, *self._working.steps, *self._counts.own_names.values()}
+        taken = {
+            *self._in_use,
+            *self._working.steps,
+            *self._counts.own_names.values(),
+            *self._reserved,
+        }
         self._in_use.append(next(x for x in letters if x not in taken))
         return symbol(self._in_use[-1], 0, length=length)
 

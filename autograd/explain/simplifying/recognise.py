@@ -20,7 +20,7 @@ from autograd.support.arrays import Array
 from autograd.tensor import Tensor
 
 MOST_STEPS = 16  # in one hand-written function
-MOST_SEARCHED = 600  # steps, the last ones
+MOST_SEARCHED = 1500  # steps, the last ones
 FUNCTIONS = {
     known.sigmoid: "the sigmoid",
     known.tanh: "tanh",
@@ -294,6 +294,8 @@ def _candidates(step: Step, x: Step, program: Program) -> Iterator[tuple[Step, S
         found += [call(op, x, axis=axis) for op in (known.softmax, known.log_softmax)]
         found += [call(known.logsumexp, x, axis=axis, keepdims=keeps) for keeps in (False, True)]
     yield from zip(found, found)
+    if step.op is known.divide:  # as in x / (1 + exp(−x))
+        yield found[0], call(known.multiply, x, found[0])
     for picked in program.steps:  # as in exp(s[y]) / Σ exp(s)
         if step.op is known.divide and picked.op is known.index and picked.args[0].shape == x.shape:
             softmaxes = [y for y in found if y.op is known.softmax]
