@@ -8,6 +8,7 @@ from autograd.graph import Handle
 __all__ = ["dict", "isinstance", "list", "tuple", "type"]
 
 dict, list, tuple = builtins.dict, builtins.list, builtins.tuple
+DictBox = dict  # a dict of traced values
 
 
 def _plain(x: Any) -> Any:

@@ -48,6 +48,11 @@ def make_jvp(fun: Function, argnum: Any = 0) -> Function:
     return of_one_argument(lambda f, x: lambda v: jvp(f, (x,), (v,)), fun, argnum)
 
 
+def make_jvp_reversemode(fun: Function, argnum: Any = 0) -> Function:
+    """At some arguments: a function from a direction to fun's derivative."""
+    return of_one_argument(lambda f, x: lambda v: jvp(f, (x,), (v,))[1], fun, argnum)
+
+
 def make_hvp(fun: Function, argnum: Any = 0) -> Function:
     """At some arguments: a function from v to the Hessian times v, and the gradient."""
     return make_vjp(grad(fun, argnum), argnum)

@@ -15,7 +15,7 @@ import numpy.random
 
 from autograd.graph import Value
 from autograd.numpy import linalg as linalg
-from autograd.numpy.wrapping import TakingLists, names_of
+from autograd.numpy.wrapping import TakingLists, names_of, tensor_or_plain
 from autograd.ops.rare.rearranging import copy_entries
 from autograd.support.assignment import fillable
 from autograd.support.operands import holds_tensor, with_shape
@@ -31,14 +31,8 @@ fft = sys.modules[f"{__name__}.fft"] = numpy.fft
 
 
 def _converting(theirs: Any) -> Callable[..., Value]:
-    @functools.wraps(theirs)
-    def convert(*args: Any, **kwargs: Any) -> Value:
-        if not holds_tensor([*args, *kwargs.values()]):
-            return theirs(*args, **kwargs)
-        kwargs.pop("like", None)
-        return REGISTRY[theirs](*args, **kwargs)
-
-    return convert
+    ours = REGISTRY[theirs]
+    return tensor_or_plain(lambda *args, like=None, **more: ours(*args, **more), theirs, __name__)
 
 
 array, asarray, asanyarray, ascontiguousarray = map(

@@ -1,4 +1,4 @@
-"""NumPy's functions, with lists that hold Tensors turned into Tensors first."""
+"""Wrappers round NumPy's and SciPy's functions, for the calls that never reach a Tensor."""
 
 import functools
 import inspect
@@ -9,7 +9,10 @@ from typing import Any
 import numpy
 
 from autograd.support.dispatch import call_function
-from autograd.support.operands import holds_tensor, stack_lists
+from autograd.support.operands import TAKE_SEVERAL, holds_tensor, stack_lists
+from autograd.support.refusals import NO_GRADIENT_IN_SCIPY, CutsTheGraph, unsupported
+
+Function = Callable[..., Any]
 
 # NumPy looks for Tensors in only some of the arguments of these.
 IGNORE_SOME_ARGUMENTS = {
@@ -21,12 +24,14 @@ IGNORE_SOME_ARGUMENTS = {
 class TakingLists:
     """NumPy does not look inside a list, so it would not hand `sum([t, u])` to the Tensors."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Function) -> None:
         functools.update_wrapper(self, function, updated=())
         self.numpy_function = function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         function = self.numpy_function
+        if args and function in TAKE_SEVERAL and not hasattr(args[0], "__getitem__"):
+            args = [*args[0]], *args[1:]  # HIPS autograd joins any iterable, such as dict.values()
         if holds_tensor((*args, *kwargs.values())):
             args, kwargs = stack_lists(function, args, kwargs)
             if function in IGNORE_SOME_ARGUMENTS:
@@ -44,12 +49,43 @@ class TakingLists:
         return repr(self.numpy_function)
 
 
+def tensor_or_plain(ours: Function, theirs: Function, module: str) -> Function:
+    """Call ours if an argument holds a Tensor, and else theirs. Pickle finds it in the module."""
+
+    @functools.wraps(theirs)
+    def either(*args: Any, **kwargs: Any) -> Any:
+        return (ours if holds_tensor([args, *kwargs.values()]) else theirs)(*args, **kwargs)
+
+    either.__module__ = module
+    return either
+
+
+def refusing_by_name(name: str, theirs: Function) -> Function:
+    """SciPy's function. If it turns a tracked Tensor into an array, the error has its name."""
+
+    @functools.wraps(theirs, updated=())
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return theirs(*args, **kwargs)
+        except (TypeError, ValueError) as error:
+            if CutsTheGraph not in map(type, (error, error.__cause__, error.__context__)):
+                raise
+            raise unsupported(name, NO_GRADIENT_IN_SCIPY) from error
+
+    return call
+
+
 def names_of(module: ModuleType, namespace: dict[str, Any]) -> Callable[[str], Any]:
     """A module's `__getattr__`, which finds each name in the given module when it is first used."""
 
     def find(name: str) -> Any:
         found = getattr(module, name)
-        if isinstance(found, numpy.ufunc) or inspect.isroutine(found):
+        if isinstance(bare := inspect.unwrap(found), numpy.ufunc):  # SCIPY_ARRAY_API wraps them
+            found = TakingLists(bare)
+        elif inspect.isroutine(found) and module.__name__.startswith("scipy"):
+            found = refusing_by_name(f"{module.__name__}.{name}", found)
+            found.__module__, found.__qualname__ = namespace["__name__"], name  # for pickle
+        elif inspect.isroutine(found):
             found = TakingLists(found)
         return namespace.setdefault(name, found)
 

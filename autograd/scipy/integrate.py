@@ -1,28 +1,32 @@
 """scipy.integrate, with an `odeint` for Tensors. Its gradient solves a second ODE, backwards."""
 
+import inspect
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import integrate
 
 from autograd import vjp
+from autograd.extend import getval
 from autograd.graph import Value, switched
 from autograd.misc.flatten import flatten
-from autograd.numpy.wrapping import names_of
+from autograd.numpy.wrapping import Function, names_of
 from autograd.ops.declare import primitive
+from autograd.scipy.jumps import refuse_moving_jumps
 from autograd.support.operands import holds_tensor, is_tracked, with_shape
 from autograd.support.trees import leaves, rebuild
 
 __all__ = list(integrate.__all__)
 __getattr__ = names_of(integrate, globals())
 
+SIGNATURE = inspect.signature(integrate.odeint)
 TOLERANCE = 1.49012e-8  # SciPy's default rtol and atol
+STEP_LIMITS = {"hmax", "mxstep", "mxordn", "mxords"}  # these hold for the solve backwards too
 MOST_HALVINGS = 10
 
 
-def _on_plain_arrays(func: Callable[..., Value]) -> Callable[..., Value]:
+def _on_plain_arrays(func: Function) -> Function:
     def slope(*args: Any) -> Value:
         with switched(nesting=0):  # no derivative is taken through these calls
             found = func(*args)
@@ -33,9 +37,8 @@ def _on_plain_arrays(func: Callable[..., Value]) -> Callable[..., Value]:
     return slope
 
 
-def _solve(y0: Value, t: Value, p: Value, slope: Any, settings: dict[str, Any]) -> Any:
-    settings = settings | {"full_output": True}
-    path, report = integrate.odeint(_on_plain_arrays(slope), y0, t, (p,), **settings)
+def _solve(y0: Value, t: Value, p: Value, slope: Function, settings: dict[str, Any]) -> Any:
+    path, report = integrate.odeint(_on_plain_arrays(slope), y0, t, (p,), full_output=1, **settings)
     has_failed = not report["message"].startswith(("Integration successful", "Nothing was done"))
     return path * np.nan if has_failed else path  # SciPy warns, and leaves arbitrary numbers
 
@@ -44,27 +47,35 @@ def _rule(
     wanted: Any, g: Value, path: Value, y0: Value, t: Value, p: Value, slope: Any, settings: Any
 ) -> Any:
     n = len(y0)
-    rtol, atol = (np.min(settings.get(name) or TOLERANCE) for name in ("rtol", "atol"))
+    rtol, atol = (np.asarray(settings.get(name, TOLERANCE)) for name in ("rtol", "atol"))
+    limits = {name: settings[name] for name in STEP_LIMITS & settings.keys()}
+    limits |= {"rtol": rtol.min() or TOLERANCE, "atol": atol.min() or TOLERANCE}
+    rtol, atol = np.maximum(rtol, limits["rtol"]), np.maximum(atol, limits["atol"])
+    refuse_moving_jumps(_on_plain_arrays(slope), getval((path, t, p)), settings, rtol, atol)
 
     def with_gradients(state: Value, time: Value, p: Value) -> Value:
         """The state holds y, the gradient of y, and the gradient of p."""
         of_y, pull_back = vjp(lambda y, p: slope(y, time, p), state[:n], p)
         return np.concatenate([of_y, *pull_back(-state[n : 2 * n])])
 
+    def solved(slope: Function, start: Value, times: Value, settings: dict[str, Any]) -> Value:
+        """The solver may not step past the last time, since the slope may have no value there."""
+        settings = settings | {"tcrit": getval(times[1:]), "h0": 0.0}
+        return _odeint(start, times, p, slope=slope, settings=settings)[-1]
+
     def go_back(gradients: Value, start: Value, end: Value, times: Value, halvings: int) -> Value:
         """From the gradients at the end of an interval to those at its start."""
         size = 2.0 ** np.ceil(np.log2(np.max(abs(gradients[:n])) + 1e-100))  # as atol is absolute
         state = np.concatenate([end, gradients[:n] / size, np.zeros(len(p))])
-        limits = {"rtol": rtol, "atol": atol, "mxstep": settings.get("mxstep", 0)}
         with warnings.catch_warnings(action="ignore", category=integrate.ODEintWarning):
-            state = _odeint(state, times[::-1], p, slope=with_gradients, settings=limits)[-1]
-        if np.allclose(state[:n], start, 100 * rtol, 100 * atol):
+            state = solved(with_gradients, state, times[::-1], limits)
+        if np.all(abs(state[:n] - start) <= 100 * (atol + rtol * abs(start))):
             return state[n:] * size + np.pad(gradients[n:], (n, 0))
         # Solved backwards, y has left its path. So go from a point of the path that is nearer.
         if halvings == MOST_HALVINGS:
             raise RuntimeError("odeint cannot follow this ODE backwards: ask for more times t")
         times = np.linspace(times[0], times[1], 3)
-        middle = _odeint(start, times[:2], p, slope=slope, settings=settings)[-1]
+        middle = solved(slope, start, times[:2], settings)
         gradients = go_back(gradients, middle, end, times[1:], halvings + 1)
         return go_back(gradients, start, middle, times[:2], halvings + 1)
 
@@ -80,24 +91,30 @@ def _rule(
 _odeint: Any = primitive("odeint", _solve, _rule, joint=True)
 
 
-def odeint(
-    func: Callable[..., Value], y0: Value, t: Value, args: Any = (), **settings: Any
-) -> Value:
-    """There are gradients for y0, t and args. Pass every Tensor that func uses in args."""
+def odeint(func: Function, y0: Value, t: Value, args: Any = (), *more: Any, **named: Any) -> Value:
+    """SciPy's, with gradients for y0, t and args. Pass every Tensor that func uses in args."""
     parts = leaves(args)
     if not holds_tensor([y0, t, parts]):
-        return integrate.odeint(_on_plain_arrays(func), y0, t, args, **settings)
-    if refused := sorted({"Dfun", "full_output", "tcrit"} & {k for k in settings if settings[k]}):
-        raise TypeError(f"odeint on Tensors does not take {refused[0]}=: leave it out")
+        return integrate.odeint(_on_plain_arrays(func), y0, t, args, *more, **named)
+    given = SIGNATURE.bind(func, y0, t, args, *more, **named).arguments
+    settings = {name: getval(value) for name, value in [*given.items()][4:] if value is not None}
+    if settings.pop("full_output", False):
+        raise TypeError("odeint on Tensors does not take full_output=: leave it out")
     time_is_first = settings.pop("tfirst", False)
     p, unflatten = flatten([x for x in parts if holds_tensor(x)])
     others = [(False, None) if holds_tensor(x) else (True, x) for x in parts]
 
-    def slope(y: Value, time: Value, p: Value) -> Value:
+    def call(function: Function, y: Value, time: Value, p: Value) -> Value:
         tensors = iter(unflatten(p))
         given = rebuild(args, (x if is_plain else next(tensors) for is_plain, x in others))
-        found = func(time, y, *given) if time_is_first else func(y, time, *given)
-        return np.ravel(with_shape(found))
+        return function(time, y, *given) if time_is_first else function(y, time, *given)
 
+    if jacobian := settings.get("Dfun"):
+        settings["Dfun"] = _on_plain_arrays(lambda *point: call(jacobian, *point))
     y0, t = (np.ravel(with_shape(x)).astype(float) for x in (y0, t))
-    return _odeint(y0, t, p, slope=slope, settings=settings)
+    return _odeint(
+        y0, t, p, slope=lambda *point: np.ravel(with_shape(call(func, *point))), settings=settings
+    )
+
+
+odeint.__signature__ = SIGNATURE  # type: ignore[attr-defined]

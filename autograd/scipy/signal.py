@@ -15,26 +15,32 @@ __getattr__ = names_of(signal, globals())
 
 
 def convolve(
-    A: Value,
-    B: Value,
+    in1: Value,
+    in2: Value,
     mode: str = "full",
     method: str = "auto",
     *,
     axes: Any = None,
     dot_axes: Any = ((), ()),
 ) -> Value:
-    """Convolve along `axes`, and sum products along `dot_axes`. Each lists A's axes and then B's.
+    """Convolve along `axes`, and sum products along `dot_axes`. Each lists in1's axes, then in2's.
 
-    The result has A's other axes, then B's other axes, and then the convolved ones.
+    The result has in1's other axes, then in2's other axes, and then the convolved ones.
     """
-    if axes is None and not holds_tensor([A, B]):
-        return signal.convolve(A, B, mode, method)
-    A, B = with_shape(A), with_shape(B)
-    if mode not in ("full", "same", "valid"):
-        raise ValueError(f'mode must be "full", "same" or "valid", not {mode!r}')
+    if axes is None and not holds_tensor([in1, in2]):
+        return signal.convolve(in1, in2, mode, method)
+    A, B = with_shape(in1), with_shape(in2)
     of_a, of_b = (range(A.ndim), range(B.ndim)) if axes is None else axes
+    if mode not in ("full", "same", "valid") or method not in ("auto", "direct", "fft"):
+        raise ValueError(f"convolve has no mode={mode!r} with method={method!r}")
+    gaps = [A.shape[i] - B.shape[j] for i, j in zip(of_a, of_b)]
+    if len(of_a) != len(of_b) or (mode == "valid" and min(gaps, default=0) < 0 < max(gaps)):
+        raise ValueError(
+            f"convolve cannot take the shapes {A.shape} and {B.shape}. They need the same number "
+            'of axes, and for "valid", one must be at least as large as the other in every axis.'
+        )
     widths = [(0, 0)] * A.ndim
-    for i, j in zip(of_a, of_b, strict=True):
+    for i, j in zip(of_a, of_b):
         n, m = A.shape[i], B.shape[j]
         extra = {"full": 2 * (m - 1), "same": m - 1, "valid": 2 * max(m - n, 0)}[mode]
         widths[i] = (extra - extra // 2, extra // 2)

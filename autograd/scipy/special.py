@@ -18,11 +18,8 @@ __all__ = list(special.__all__)
 __getattr__ = names_of(special, globals())
 
 
-@instead_of(special.logsumexp)
-def logsumexp(
-    a: Value, axis: Axis = None, b: Value = None, keepdims: bool = False, return_sign: bool = False
-) -> Value:
-    a = with_shape(a)
+@instead_of(special.logsumexp, "a")
+def logsumexp(a: Value, axis: Axis, b: Value, keepdims: bool, return_sign: bool) -> Value:
     a = a if a.ndim else a[None]
     if b is None and not return_sign:
         return scores.logsumexp(a, axis, keepdims)
@@ -40,23 +37,13 @@ def logsumexp(
     return (logarithm, np.sign(total)) if return_sign else logarithm
 
 
-@instead_of(special.softmax)
-def softmax(x: Value, axis: Axis = None) -> Value:
-    return scores.softmax(with_shape(x), axis)
+softmax = instead_of(special.softmax, "x")(lambda x, axis: scores.softmax(x, axis))
+log_softmax = instead_of(special.log_softmax, "x")(lambda x, axis: scores.log_softmax(x, axis))
+polygamma = instead_of(special.polygamma, "n", "x")(lambda n, x: rules.polygamma(n, x))
 
 
-@instead_of(special.log_softmax)
-def log_softmax(x: Value, axis: Axis = None) -> Value:
-    return scores.log_softmax(with_shape(x), axis)
-
-
-@instead_of(special.polygamma)
-def polygamma(n: Value, x: Value) -> Value:
-    return rules.polygamma(with_shape(n), with_shape(x))
-
-
-@instead_of(special.multigammaln)
+@instead_of(special.multigammaln, "a")
 def multigammaln(a: Value, d: int) -> Value:
-    terms = special.gammaln(with_shape(a)[..., None] - np.arange(d) / 2)
+    terms = rules.special.gammaln(a[..., None] - np.arange(d) / 2)
     total = d * (d - 1) / 4 * math.log(math.pi) + terms.sum(axis=-1)
-    return np.where(with_shape(a) > (d - 1) / 2, total, np.nan)
+    return np.where(a > (d - 1) / 2, total, np.nan)

@@ -8,10 +8,15 @@ class Unsupported(TypeError):
     """A call that has no rule. If it loses no gradient, it runs on plain arrays instead."""
 
 
+class CutsTheGraph(TypeError):
+    """Something tried to turn a tracked Tensor into plain numbers."""
+
+
 ATTACH = (
     "Give it a rule with autograd.attach_rule, write it as your own operation with "
     "autograd.primitive, or call it on t.detach() if it needs no gradient."
 )
+NO_GRADIENT_IN_SCIPY = "It has no gradient: write it with NumPy, or with autograd.primitive."
 ONLY_REAL = (
     "Tensors hold only real numbers, so there are no complex numbers and no FFTs. Keep the real "
     "and imaginary parts as two arrays. For the spectrum of a signal t of n samples, make "
@@ -79,7 +84,7 @@ class TorchMethod:
 
 
 def would_cut_the_graph(destination: str) -> TypeError:
-    return TypeError(
+    return CutsTheGraph(
         f"turning a tracked Tensor into {destination} would cut the graph. "
         + WAYS_TO_KEEP_THE_GRAPH
     )

@@ -177,6 +177,7 @@ SCIPY = [
     *lines("""
 special.yn(2, k); special.kn(2, k); special.betainc(2, 3.5, p); special.betaincc(2, 3.5, p)
 special.jve(1, k); special.yve(1, k); special.gammaincinv(2, p); special.gammainccinv(2, p)
+special.betainccinv(2, 3, p)
 special.betaincinv(2, 3, p); special.erf([s, r]); stats.poisson.cdf(k=2, mu=r)
 stats.multivariate_normal.logpdf(X, u, r * np.eye(3), allow_singular=True)
 linalg.solve_banded((1, 1), A + [[0], [5], [0]], u); linalg.solve_banded((2, 0), A + 3, W.T)

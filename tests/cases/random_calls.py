@@ -261,7 +261,7 @@ SPECIAL = [
     *each("yn kn polygamma", 'special.NAME(C("*", 0, 4).astype(int), X("*", 0.5, 4))'),
     *each("gammaincinv gammainccinv", 'special.NAME(C("*", 0.5, 4), X("*", 0.1, 0.9))'),
     *each(
-        "betainc betaincc betaincinv",
+        "betainc betaincc betaincinv betainccinv",
         'special.NAME(C("*", 0.5, 4), C("*", 0.5, 4), X("*", 0.1, 0.9))',
     ),
     *each("softmax log_softmax", 'special.NAME(X(".n"), axes())'),

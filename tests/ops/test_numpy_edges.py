@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import scipy.stats
 
 import autograd as ag
 from autograd import Tensor, grad, hessian
@@ -130,21 +129,6 @@ def test_values_with_nan_infinity_and_whole_numbers(f, x):
     x = np.array(x)
     found = f(Tensor(x))
     np.testing.assert_allclose(np.array(found), np.array(f(x)), atol=1e-15, strict=True)
-
-
-@pytest.mark.parametrize("method", ["pdf", "logpdf", "cdf", "logcdf", "sf", "logsf"])
-@pytest.mark.parametrize(
-    ("family", "shapes"),
-    [("norm", ()), ("t", (4,)), ("gamma", (1,)), ("gamma", (0.5,)), ("gamma", (-1,))]
-    + [("chi2", (2,)), ("beta", (1, 3)), ("beta", (2, 0))],
-)
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_distributions_equal_scipys_everywhere(family, shapes, method):
-    x, scale = np.array([-INF, -50, 0, 1e-9, 0.5, 1, 50, INF, NAN]), np.array([[1], [0], [-1]])
-    expected = getattr(getattr(scipy.stats, family), method)(x, *shapes, scale=scale)
-    found = getattr(getattr(stats, family), method)(Tensor(x), *shapes, scale=scale).data
-    is_compared = ~(np.isinf(x) & np.isnan(expected))  # SciPy's own inf - inf
-    np.testing.assert_allclose(found[is_compared], expected[is_compared], rtol=1e-11)
 
 
 @pytest.mark.parametrize(

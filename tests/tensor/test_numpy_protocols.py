@@ -394,7 +394,7 @@ def test_autograd_scipy_is_otherwise_scipy():
 
     again = pickle.loads(pickle.dumps(stats.gamma(2, scale=3)))
     assert again.mean() == 6 and grad(again.logpdf)(3.0) == pytest.approx(0)
-    assert stats.norm.fit([1.0, 3.0]) == (2, 1) and stats.expon is scipy.stats.expon
+    assert stats.norm.fit([1.0, 3.0]) == (2, 1) and stats.rv_discrete is scipy.stats.rv_discrete
 
 
 def test_importing_autograd_does_not_load_scipy():

@@ -1,10 +1,12 @@
 """Rules for SciPy's special functions. This is imported when one first meets a Tensor."""
 
+import inspect
 import math
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy.special
 
 from autograd.graph import Rule, Value
 from autograd.ops.activations import one_minus_sigmoid
@@ -14,6 +16,8 @@ from autograd.support.arrays import Array
 from autograd.support.refusals import unsupported
 from autograd.support.registry import REGISTRY
 
+# With SCIPY_ARRAY_API=1, SciPy wraps each ufunc in a function that does not take Tensors.
+special = SimpleNamespace(**{name: inspect.unwrap(f) for name, f in vars(scipy.special).items()})
 ROOT_PI, ROOT_2 = math.sqrt(math.pi), math.sqrt(2)
 
 
@@ -32,6 +36,14 @@ def polygamma(n: Array, x: Array) -> Any:
     return special.polygamma(n, x)
 
 
+def gamma_log_density(x: Value, a: Value) -> Value:
+    return special.xlogy(a - 1, x) - x - special.gammaln(a)
+
+
+def beta_log_density(x: Value, a: Value, b: Value) -> Value:
+    return special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) - special.betaln(a, b)
+
+
 def gamma_density(a: Value, x: Value) -> Value:
     """A logarithm has no derivative at x = 0, so there the power of x stays outside of exp."""
     edge, inner = np.where(x == 0, x, 1), np.where(x == 0, 1, x)
@@ -39,7 +51,7 @@ def gamma_density(a: Value, x: Value) -> Value:
     return np.where(x == np.inf, 0, edge ** (a - 1) * np.exp(logarithm))
 
 
-def _beta_density(a: Value, b: Value, x: Value) -> Value:
+def beta_density(a: Value, b: Value, x: Value) -> Value:
     edges = np.where(x == 0, x, 1) ** (a - 1) * np.where(x == 1, 1 - x, 1) ** (b - 1)
     left, right = np.where(x == 0, 1, x), np.where(x == 1, 0, -x)
     logarithm = special.xlogy(a - 1, left) + special.xlog1py(b - 1, right) - special.betaln(a, b)
@@ -75,22 +87,19 @@ ufunc(
     lambda g, out, a, b: g * (special.psi(a) - special.psi(a + b)),
     lambda g, out, a, b: g * (special.psi(b) - special.psi(a + b)),
 )
-_gamma_shape = _no_rule("the incomplete gamma function", "its shape parameter")
-_beta_shape = _no_rule("the incomplete beta function", "a shape parameter")
-ufunc(special.gammainc, _gamma_shape, lambda g, out, a, x: g * gamma_density(a, x))
-ufunc(special.gammaincc, _gamma_shape, lambda g, out, a, x: -g * gamma_density(a, x))
-ufunc(special.betainc, _beta_shape, _beta_shape, lambda g, out, a, b, x: g * _beta_density(a, b, x))
-ufunc(
-    special.betaincc, _beta_shape, _beta_shape, lambda g, out, a, b, x: -g * _beta_density(a, b, x)
-)
-ufunc(special.gammaincinv, _gamma_shape, lambda g, out, a, p: g / gamma_density(a, out))
-ufunc(special.gammainccinv, _gamma_shape, lambda g, out, a, p: -g / gamma_density(a, out))
-ufunc(
-    special.betaincinv,
-    _beta_shape,
-    _beta_shape,
-    lambda g, out, a, b, p: g / _beta_density(a, b, out),
-)
+
+
+def _incomplete(function: Any, inverse: Any, slope: Any, shapes: int) -> None:
+    """Declare function(*shape parameters, x) and its inverse. `slope` is the derivative for x."""
+    refusals = [_no_rule(function.__name__, "a shape parameter")] * shapes
+    ufunc(function, *refusals, lambda g, out, *args: g * slope(*args))
+    ufunc(inverse, *refusals, lambda g, out, *args: g / slope(*args[:-1], out))
+
+
+_incomplete(special.gammainc, special.gammaincinv, gamma_density, 1)
+_incomplete(special.gammaincc, special.gammainccinv, lambda a, x: -gamma_density(a, x), 1)
+_incomplete(special.betainc, special.betaincinv, beta_density, 2)
+_incomplete(special.betaincc, special.betainccinv, lambda a, b, x: -beta_density(a, b, x), 2)
 
 
 # The error function, and the normal and t distributions

@@ -1,0 +1,5 @@
+"""HIPS autograd's name for a traced array."""
+
+from autograd.tensor import Tensor
+
+ArrayBox = Tensor
