@@ -10,6 +10,7 @@ from autograd.engine.rules import restore_axes, sum_rule
 from autograd.graph import Operation, Rule, Value
 from autograd.ops.declare import built_in, operation
 from autograd.ops.elementwise import divide_or_zero
+from autograd.ops.rare.cumulative import change_of_other_products
 from autograd.ops.rare.kinks import with_curvature
 from autograd.ops.rare.masked import reduce_where, spread_where
 from autograd.ops.selection import keep
@@ -141,14 +142,11 @@ def unit_vector(x: Array, axis: Axis) -> Any:
 
 
 def _product_of_others_rule(g: Value, out: Value, x: Value, axis: tuple[int, ...]) -> Value:
-    last = tuple(range(-len(axis), 0))
-    g, x = np.moveaxis(g, axis, last), np.moveaxis(x, axis, last)
-    n = count(x, last)
-    rows = (*x.shape[: x.ndim - len(axis)], 1, n)
-    own = np.eye(n, dtype=bool)
-    without_both = product_of_others(np.where(own, 1, x.reshape(rows)), axis=(len(rows) - 1,))
-    total = keep(without_both * g.reshape(rows), ~own).sum(axis=-1)
-    return np.moveaxis(total.reshape(x.shape), last, axis)
+    first = tuple(range(len(axis)))
+    g, x = np.moveaxis(g, axis, first), np.moveaxis(x, axis, first)
+    flat = (count(x, first), *x.shape[len(axis) :])
+    change = change_of_other_products(x.reshape(flat), g.reshape(flat))  # the Hessian is symmetric
+    return np.moveaxis(change.reshape(x.shape), first, axis)
 
 
 @operation(_product_of_others_rule)

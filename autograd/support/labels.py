@@ -18,14 +18,6 @@ LABELS: dict[int, list[Any]] = {}  # by the id of a Tensor: a pandas Index for e
 _inside_a_call = threading.local()  # the steps of our own functions go by position
 
 REDUCTIONS = (np.sum, np.mean, np.prod, np.max, np.min, np.var, np.std)
-WHOLE_FRAME = (
-    "this number is a reduction of a whole DataFrame, but in pandas that method gives a number for "
-    "each column. Pass axis=0 or axis=None to it, to say which you want."
-)
-
-
-class Total(list[Any]):
-    """In place of labels on `frame.sum()`. It holds the reduction, until arithmetic is done."""
 
 
 def is_pandas(x: Any) -> bool:
@@ -47,15 +39,13 @@ def remember(result: Value, labels: list[Any]) -> Value:
         LABELS[id(result)] = labels
         weakref.finalize(result, LABELS.pop, id(result), None)
         result._node.handle = None  # so the backward rules get another Tensor, with no labels
+    elif labels and type(result) is np.ndarray and result.ndim == len(labels):
+        return _in_pandas(result, labels)  # such as a comparison, which has no gradient
     return result
 
 
 def shared_labels(ufunc: np.ufunc, inputs: Any) -> list[Any]:
     """The labels that pandas would give to the result of a ufunc."""
-    if any(type(labels_of(x)) is Total for x in inputs):
-        if any(map(np.ndim, inputs)):
-            raise ValueError(WHOLE_FRAME)
-        return Total([None])
     if ufunc is np.matmul:
         left, right = map(labels_of, inputs)
         _check(left[-1:], right[:1])
@@ -86,24 +76,22 @@ def reducing_method(function: Any) -> Callable[..., Value]:
                 f"this Tensor was computed from pandas data. pandas' .{function.__name__}() means "
                 "ddof=1, and NumPy's means ddof=0. Pass the one that you want."
             )
-        result = function(self, *args, **kwargs)
-        is_total = len(labels_of(self)) == 2 and not args and "axis" not in kwargs
-        return remember(result, Total([function])) if is_total else result
+        if len(labels_of(self)) == self.ndim == 2 and not args:
+            kwargs.setdefault("axis", 0)  # a result for each column
+        return function(self, *args, **kwargs)
 
     return method
 
 
 def call_labelled(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Value:
     """Call a function on a Tensor with labels. Try it on pandas and on NumPy, to compare them."""
-    labels = labels_of(args[0])
-    if type(labels) is Total and function in REDUCTIONS and labels != [function]:
-        raise ValueError(WHOLE_FRAME)  # `.sum().sum()` is the same in pandas
     _inside_a_call.function = function
     try:
         result = function(*args, **kwargs)
     finally:
         del _inside_a_call.function
-    if not isinstance(result, Handle) or type(labels) is Total or function is np.apply_along_axis:
+    has_labels = isinstance(result, Handle) or function in (np.round, np.around, np.fix)
+    if not has_labels or function is np.apply_along_axis:
         return result
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -137,7 +125,12 @@ def _numpy_example(x: Any) -> Any:
 
 
 def _pandas_example(x: Any) -> Any:
-    labels, pandas = labels_of(x), sys.modules["pandas"]
+    labels = labels_of(x)
     if is_pandas(x) or not labels or len(labels) != x.ndim:
         return x if is_pandas(x) else _numpy_example(x)
-    return (pandas.Series if x.ndim == 1 else pandas.DataFrame)(_numpy_example(x), *labels)
+    return _in_pandas(_numpy_example(x), labels)
+
+
+def _in_pandas(array: Value, labels: list[Any]) -> Any:
+    pandas = sys.modules["pandas"]
+    return (pandas.Series if array.ndim == 1 else pandas.DataFrame)(array, *labels)

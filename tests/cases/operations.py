@@ -14,7 +14,7 @@ from autograd.ops import (
     selection,
     softmax,
 )
-from autograd.ops.linalg.solving import cofactors
+from autograd.ops.linalg.solving import cofactors, cofactors_change
 from autograd.strategies import arrays, axes, broadcastable, shapes
 
 
@@ -286,6 +286,11 @@ CASES = {
     "mean_over_ties": each((3,), lambda x: known.mean_over_ties(x, np.array([1, 1, 2]), axis=0)),
     "softmax_or_zero": reducing(softmax.softmax_or_zero, 1, keepdims=False),
     "cofactors": on_matrices(cofactors),
+    "cofactors_change": shaped(
+        (cofactors_change, (2, 2), (2, 2)),
+        (cofactors_change, (4, 4), (4, 4)),
+        (cofactors_change, (2, 3, 3), (3, 3)),
+    ),
 }
 
 

@@ -156,9 +156,6 @@ def test_pandas_operands_with_the_same_labels_work():
         (lambda x: anp.max((GAPPED - x) ** 2), "skips NaN"),
         (lambda x: (GAPPED.fillna(1) * x)[0], "looks up labels"),
         (lambda x: (FIRST * x)[SECOND > 20], "looks up labels"),
-        (lambda x: FRAME * x - (FRAME * x).mean(), "each column.*axis=0"),
-        (lambda x: ((FRAME * x).sum() ** 2).sum(), "each column"),
-        (lambda x: (FRAME * x).max().sum(), "each column"),
     ],
 )
 def test_what_pandas_would_compute_otherwise_is_refused(f, message):
@@ -172,6 +169,11 @@ def test_what_pandas_would_compute_otherwise_is_refused(f, message):
         lambda x: np.nansum((GAPPED * x) ** 3),
         lambda x: ((GAPPED * x) ** 3)[GAPPED.notna()].mean(),
         lambda x: ((FRAME * x) ** 3).sum().sum(),
+        lambda x: ((FRAME * x - (FRAME * x).mean()) ** 4).max().sum(),
+        lambda x: ((FRAME * x).sum() ** 2).sum() + (FRAME * x).mean(axis=None),
+        lambda x: SECOND[FIRST * x > 2].sum() * x[0] + SECOND[np.round(FIRST * x) == 1].sum(),
+        lambda x: FRAME[FRAME * x > 1.5].count().iloc[0] * (FIRST * x)[FIRST * x > 2].sum(),
+        lambda x: (np.where(FIRST * x > 2, FIRST * x, 0) + np.sign(FIRST * x) * x)[1:].sum(),
         lambda x: np.diff((FIRST * x) ** 3).sum() + sum(GAPPED.fillna(1) * x),
         lambda x: np.sum((FRAME * x - (FRAME * x).mean(axis=0)) ** 4, axis=1).max(),
     ],
@@ -182,8 +184,9 @@ def test_what_pandas_computes_in_the_same_way_works(f):
     ag.assert_gradients(f, x, order=2)
 
 
-def test_the_total_of_a_frame_can_be_a_loss():
-    assert grad(lambda x: (FRAME * x).sum() / 2 + x[0])(np.ones(2)).tolist() == [3, 3.5]
+def test_a_reduction_of_a_frame_has_a_result_for_each_column():
+    assert (FRAME * leaf([1.0, 2.0])).mean().tolist() == (FRAME * [1, 2]).mean().tolist()
+    assert grad(lambda x: (FRAME * x).sum(axis=None) / 2 + x[0])(np.ones(2)).tolist() == [3, 3.5]
 
 
 def test_an_array_that_is_not_tracked_can_meet_complex_numbers():

@@ -20,6 +20,10 @@ REPEATED = (
     "Use only the other vectors, and take the values from a separate call of {1}. A function of "
     "the whole matrix can often be written with solve, cholesky, pinv or expm."
 )
+LOW_RANK = (
+    "{0} has no derivative here, since the matrix lacks full rank and so leaves a vector open. "
+    "Leave out the {1}, or write the function with pinv or lstsq."
+)
 EXTRA_COLUMNS = (
     "the extra vectors of a complete factorization are an arbitrary choice, so they have no "
     'derivative. Pass full_matrices=False to svd, or mode="reduced" to qr.'
@@ -89,16 +93,17 @@ def _svd_rule(wanted: Any, g: Any, out: Any, a: Value, full_matrices: bool) -> t
     (u, s, vt), (g_u, g_s, g_vt) = out, _or_zeros(g, out)
     k = s.shape[-1]
     (u, g_u), (v, g_v) = _first_columns(u, g_u, k), _first_columns(vt.mT, g_vt.mT, k)
-    shares = keep(mean_over_ties(g_s, s, axis=-1), (s != 0) | (g_s == 0))  # at 0, s is like abs
-    total = (u * shares[..., None, :]) @ v.mT
-    if g[0] is None and g[2] is None:
-        return (total,)
+    shares = mean_over_ties(g_s, s, axis=-1)
+    if g[0] is None and g[2] is None:  # at 0, s alone is like abs. With u and v it is smooth.
+        return ((u * keep(shares, (s != 0) | (g_s == 0))[..., None, :]) @ v.mT,)
     used = np.any(g_u != 0, axis=-2) | np.any(g_v != 0, axis=-2) | (g_s != 0)
     why = REPEATED.format("singular value", "svdvals")
     row, skew_u, skew_v = s[..., None, :], _skew(u, g_u), _skew(v, g_v)
     together = _turning(skew_u + skew_v, row - row.mT, s, used, why)
     apart = _turning(skew_u - skew_v, row + row.mT, s, used, why)
-    total = total + u @ (together + apart) @ v.mT
+    total = (u * shares[..., None, :] + u @ (together + apart)) @ v.mT
+    if a.shape[-2] != a.shape[-1]:
+        _refuse_if(used & (s == 0), LOW_RANK.format("svd", "singular values that are 0"))
     if a.shape[-2] > k:  # the longer vectors can also turn out of the space that they span
         total = total + divide_keeping_zero(g_u - u @ (u.mT @ g_u), row) @ v.mT
     if a.shape[-1] > k:
@@ -120,7 +125,8 @@ def _svd(
         order = np.argsort(abs(values))[..., ::-1]
         values = np.take_along_axis(values, order, -1)
         u = np.take_along_axis(vectors, order[..., None, :], -1)
-        return SVDResult(u, abs(values), np.where(values[..., None] < 0, -u.mT, u.mT))
+        signs = np.where(values < 0, -1, 1).astype(values.dtype)  # abs has no slope at 0
+        return SVDResult(u, values * signs, signs[..., None] * u.mT)
     factors = SVDResult(*svd(a, full_matrices=bool(full_matrices and compute_uv)))
     return factors if compute_uv else factors.S
 
@@ -135,6 +141,9 @@ def _qr_rule(wanted: Any, g: Any, out: Any, a: Value, mode: str) -> tuple[Value]
     g_rest = g_r[..., :k, k:]  # a wide matrix has more columns, and their part of r is q.T @ a
     g_q = g_q + a[..., k:] @ g_rest.mT
     r, g_r = r[..., :k, :k], g_r[..., :k, :k]
+    rounding = np.finfo(r.dtype).eps ** 0.8 * abs(r).sum(axis=-2)
+    is_dependent = abs(r.diagonal(0, -2, -1)) <= rounding
+    _refuse_if(is_dependent, LOW_RANK.format("qr", "columns that depend on the earlier ones"))
     half = lower_half(r @ g_r.mT - g_q.mT @ q)
     square = np.linalg.solve(r, (g_q + q @ (half + half.mT)).mT).mT
     return (np.concatenate([square, q @ g_rest], axis=-1),)

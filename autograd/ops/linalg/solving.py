@@ -7,6 +7,7 @@ import numpy as np
 
 from autograd.graph import Value
 from autograd.ops.declare import built_in, implements, operation
+from autograd.ops.reductions import product_of_others
 from autograd.support.arrays import Array
 from autograd.support.registry import REGISTRY
 from autograd.support.views import in_c_order
@@ -36,29 +37,40 @@ REGISTRY[np.linalg.inv] = lambda a: inv(a)
 REGISTRY[np.linalg.det] = lambda a: det(a)
 
 
-def _cofactors_rule(g: Value, out: Value, a: Value) -> Value:
-    """Each cofactor is a signed determinant of a minor, so the rule for det applies again."""
-    n = a.shape[-1]
-    if n < 2:
-        return np.zeros_like(a)
-    others = np.array([np.delete(np.arange(n), i) for i in range(n)])
-    minors = (..., others[:, None, :, None], others[None, :, None, :])
-    signs = (-1.0) ** np.add.outer(np.arange(n), np.arange(n))
-    return signs * (cofactors(a[minors]) * g[minors]).sum(axis=(-2, -1))
-
-
-@operation(_cofactors_rule)
+@operation(lambda g, out, a: cofactors_change(a, g))
 def cofactors(a: Array) -> Any:
     """det(a) * inv(a).T, which exists for a singular matrix too."""
     with np.errstate(all="ignore"):
-        size = np.abs(np.linalg.det(a))
-    if not np.isfinite(a).all():
-        return np.full_like(a, np.nan)
-    if np.all((size > np.finfo(a.dtype).tiny) & np.isfinite(size)):
-        return np.linalg.det(a)[..., None, None] * np.linalg.inv(a).mT
-    u, s, vt = np.linalg.svd(a)
-    others = np.where(np.eye(a.shape[-1], dtype=bool), 1, s[..., None, :]).prod(axis=-1)
-    return np.linalg.det(u @ vt)[..., None, None] * (u * others[..., None, :]) @ vt
+        size = np.linalg.det(a)[..., None, None]
+    if np.all((abs(size) > np.finfo(a.dtype).tiny) & np.isfinite(size)):
+        return size * np.linalg.inv(a).mT
+    n = a.shape[-1]  # a cofactor is a sum of products of n - 1 entries
+    return cofactors_change(a, a) / (n - 1) if n > 1 else np.ones_like(a)
+
+
+def _third_derivative_of_det(g: Value, out: Value, a: Value, step: Value) -> Value:
+    """The change of det(a) along a step is a sum of determinants, each with one row of the step."""
+    row = np.eye(a.shape[-1], dtype=bool)[:, :, None]
+    a, step, g = (x[..., None, :, :] for x in (a, step, g))
+    changes = cofactors_change(np.where(row, step, a), np.where(row, 0, g))
+    return np.where(row, 0, changes).sum(axis=-3)
+
+
+@operation(_third_derivative_of_det, lambda g, out, a, step: cofactors_change(a, g))
+def cofactors_change(a: Array, step: Array) -> Any:
+    """The derivative of cofactors(a) along the step. The SVD makes a diagonal, where it is easy."""
+    rows = np.linalg.norm(a, axis=-1, keepdims=True)  # scaled to length 1, they lose fewer digits
+    rows = np.where(rows == 0, 1, rows)
+    columns = np.linalg.norm(a / rows, axis=-2, keepdims=True)
+    scales, own = rows * np.where(columns == 0, 1, columns), np.eye(a.shape[-1], dtype=bool)
+    u, s, vt = np.linalg.svd(np.nan_to_num(a / scales))
+    without_both = np.where(
+        own, 0, product_of_others(np.where(own, 1, s[..., None, :]), axis=(-1,))
+    )
+    turned = u.mT @ (step / scales) @ vt.mT
+    change = own * (without_both @ turned.diagonal(0, -2, -1)[..., None]) - without_both * turned.mT
+    size = np.linalg.det(u @ vt) * scales.diagonal(0, -2, -1).prod(axis=-1)
+    return size[..., None, None] * (u @ change @ vt) / scales
 
 
 def _slogdet_rule(g: Value, out: Value, a: Value) -> Value:

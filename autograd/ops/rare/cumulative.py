@@ -11,19 +11,20 @@ from autograd.ops.selection import keep
 from autograd.support.registry import REGISTRY
 
 
-def _shifted(x: Value, steps: int, fill: int) -> Value:
-    """Move the entries later along the first axis, and fill the places that they leave."""
-    return np.concatenate([np.full(x[:steps].shape, fill, x.dtype), x[:-steps]])
+def _shifted(x: Value, fill: int) -> Value:
+    """Move the entries one place later along the first axis, and fill the first place."""
+    return np.concatenate([np.full(x[:1].shape, fill, x.dtype), x[:-1]])
 
 
 def _recurrence(factors: Value, terms: Value, times: Callable[..., Value]) -> Value:
-    """y[i] = terms[i] + factors[i] * y[i - 1]. Each round doubles how far back y has looked."""
-    steps = 1
-    while steps < len(terms):
-        terms = terms + times(_shifted(terms, steps, 0), factors)
-        factors = factors * _shifted(factors, steps, 0)
-        steps *= 2
-    return terms
+    """y[i] = terms[i] + factors[i] * y[i - 1]. Two steps at once halve the problem."""
+    if (n := len(terms)) < 2:
+        return terms
+    pairs = terms[1::2] + times(terms[:-1:2], factors[1::2])
+    odd = _recurrence(factors[1::2] * factors[:-1:2], pairs, times)
+    even = terms[2::2] + times(odd[: (n - 1) // 2], factors[2::2])
+    i = np.arange(n)
+    return np.concatenate([terms[:1], even, odd])[i // 2 + i % 2 * ((n + 1) // 2)]
 
 
 def _times_unless_zero(g: Value, factor: Value) -> Value:
@@ -33,16 +34,30 @@ def _times_unless_zero(g: Value, factor: Value) -> Value:
 
 def _cumprod_rule(g: Value, out: Value, x: Value) -> Value:
     """The product before each entry, times all that it gains later. Nothing is divided by x."""
-    gains = _recurrence(_shifted(x[::-1], 1, 0), g[::-1], _times_unless_zero)[::-1]
-    return _times_unless_zero(gains, _shifted(out, 1, 1))
+    gains = _recurrence(_shifted(x[::-1], 0), g[::-1], _times_unless_zero)[::-1]
+    return _times_unless_zero(gains, _shifted(out, 1))
+
+
+def change_of_other_products(x: Value, step: Value) -> Value:
+    """How the product of all entries but one changes along the step. Nothing is divided by x."""
+
+    def before(x: Value, step: Value) -> tuple[Value, Value]:
+        products = _shifted(np.cumprod(x, axis=0), 1)
+        changes = _recurrence(x, _times_unless_zero(step, products), _times_unless_zero)
+        return products, _shifted(changes, 0)
+
+    (left, left_change), (right, right_change) = before(x, step), before(x[::-1], step[::-1])
+    return _times_unless_zero(left_change, right[::-1]) + _times_unless_zero(
+        right_change[::-1], left
+    )
 
 
 def _running_extreme_rule(g: Value, out: Value, x: Value) -> Value:
     """Each result shares its gradient among the entries so far that equal it."""
-    winners, unchanged = x == out, out == _shifted(out, 1, 0)
+    winners, unchanged = x == out, out == _shifted(out, 0)
     ties = _recurrence(unchanged, winners.astype(g.dtype), keep)
     shares = g / np.maximum(ties, 1)
-    return keep(_recurrence(_shifted(unchanged[::-1], 1, 0), shares[::-1], keep)[::-1], winners)
+    return keep(_recurrence(_shifted(unchanged[::-1], 0), shares[::-1], keep)[::-1], winners)
 
 
 def _running(name: str, function: Any, rule: Callable[..., Value], **traits: Any) -> Any:

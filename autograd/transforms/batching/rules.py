@@ -74,6 +74,11 @@ def _on_matrices(step: Any, args: Args, size: int) -> Value:
     )
 
 
+@rule_of(known.cofactors_change)
+def _on_two_matrices(step: Any, args: Args, size: int) -> Value:
+    return step.op(*(lined_up(x, len(step.shape)) for x in args))
+
+
 @rule_of(known.pick)
 def _pick(step: Any, args: Args, size: int) -> Value:
     return step.op(*(stacked(x, size) for x in args), **step.options)
