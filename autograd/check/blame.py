@@ -4,14 +4,12 @@ import inspect
 import os
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
 
-from autograd.backprop import history
 from autograd.check.report import Report
 from autograd.check.subject import TensorFunction
-from autograd.graph import Node, Operation, Value, mode
+from autograd.check.witness import Trace
+from autograd.graph import Node, Operation, Value
 from autograd.ops import known
-from autograd.support.hooks import Hook, show_line, user_line
 from autograd.support.trees import leaves
 from autograd.tensor import Tensor
 
@@ -24,11 +22,9 @@ NO_CUT = (
 )
 
 
-def blame(subject: TensorFunction, report: Report, check: Callable[[Any], Report]) -> None:
-    """Test each recorded operation alone, on the values that it saw, and add to the report."""
-    with CutFinder().installed() as finder:
-        outputs = [out.node for out in subject.result() if isinstance(out, Tensor)]
-    nodes = [node for node in reversed(history(outputs)) if node.op not in (None, known.output)]
+def blame(trace: Trace, report: Report, check: Callable[[TensorFunction], Report]) -> bool:
+    """Test each recorded operation alone, and add to the report. Says if a fault was found."""
+    nodes = [node for node in reversed(trace.order) if node.op not in (None, known.output)]
     uses: Counter[Operation] = Counter()
     for node in sorted(nodes, key=lambda node: node.op.built_in):
         uses[node.op] += 1
@@ -42,9 +38,11 @@ def blame(subject: TensorFunction, report: Report, check: Callable[[Any], Report
                 *alone.notes,
             ]
             report.culprit = node.op.name
-            return
-    cuts = [f"  {line}" for line in dict.fromkeys(finder.cuts)][:8]
-    report.notes = [CUT, *cuts] if cuts else [*report.notes, NO_CUT]
+            return True
+    cuts = [f"  {line}" for line in dict.fromkeys(trace.cuts)][:8]
+    if report.status == "wrong":
+        report.notes = [CUT, *cuts] if cuts else [*report.notes, NO_CUT]
+    return bool(cuts)
 
 
 def _alone(node: Node, positions: list[int]) -> TensorFunction:
@@ -54,12 +52,14 @@ def _alone(node: Node, positions: list[int]) -> TensorFunction:
         return [out for out in leaves(result) if out.dtype.kind == "f"]
 
     inputs = [Tensor(node.values[i], True, name=f"input {i}") for i in positions]
-    return TensorFunction(call, inputs, {})
+    return TensorFunction(call, inputs, (), {})
 
 
 def _accusation(node: Node, position: int) -> str:
     name, rules = node.inputs[position].name, node.op.rules
-    text = f"Culprit: {node.op.name}, the rule for input {position}" + f" ({name})" * bool(name)
+    text = f"Culprit: {node.op.name}, the rule for input {position}" + (
+        f" ({name})" if name else ""
+    )
     rule = inspect.unwrap(rules[min(position, len(rules) - 1)])
     # custom_vjp wraps the user's function in a rule of ours, whose place would mislead.
     is_ours = str(getattr(rule, "__module__", "")).startswith("autograd.")
@@ -67,19 +67,3 @@ def _accusation(node: Node, position: int) -> str:
         file = code.co_filename.removeprefix(os.getcwd() + os.sep)
         text += f", defined at {file}:{code.co_firstlineno}"
     return text
-
-
-class CutFinder(Hook):
-    """Notes each line at which numbers leave the graph."""
-
-    def __init__(self) -> None:
-        self.cuts: list[str] = []
-
-    def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
-        for x in inputs if not mode.recording and any(op.rules) else ():
-            self.read(x)
-        return super().operation(op, inputs, options)
-
-    def read(self, tensor: Value) -> None:
-        if isinstance(tensor, Tensor) and tensor.requires_grad:
-            self.cuts.append(show_line(user_line()))

@@ -9,21 +9,16 @@ from typing import Any, Literal
 import numpy as np
 from tqdm import tqdm
 
-from autograd.backprop import history
 from autograd.check.blame import blame
 from autograd.check.experiments import add_hints
+from autograd.check.frameworks import with_its_own_backward
 from autograd.check.handwritten import HandWritten
+from autograd.check.layers import Layer, is_layer
 from autograd.check.probe import Probe
 from autograd.check.report import Finding, Report, Status, severity
-from autograd.check.subject import (
-    BackwardPass,
-    Function,
-    Loan,
-    Subject,
-    TensorFunction,
-    named_tensors,
-)
+from autograd.check.subject import BackwardPass, Function, Loan, Subject, TensorFunction
 from autograd.check.verdict import Examiner, check_ties
+from autograd.check.witness import Witness
 from autograd.graph import switched
 from autograd.support.hooks import show_line
 from autograd.tensor import Tensor
@@ -32,7 +27,10 @@ NONDETERMINISTIC = (
     "f gives different results for the same inputs. If it uses dropout, call model.eval(); "
     "otherwise seed its random numbers inside f."
 )
-UNUSED = "f uses none of the Tensors in wrt. Are they this model's parameters?"
+UNUSED = (
+    "f does not use its arguments, or the Tensors in wrt. It gets copies of its arguments, so it "
+    "must compute with those. Give the Tensors that it closes over as wrt=."
+)
 STUB = "f returns 0 whatever its inputs are. Is it finished?"
 NOT_FINITE = "f is NaN or infinite at these inputs. Check at a point inside its domain."
 HIDDEN = (
@@ -40,67 +38,98 @@ HIDDEN = (
     "keep its arithmetic in float64, or check at another point."
 )
 PAIRS = "If f returns (out, cache), pass backward=your_backward. For (loss, gradient), grad=True."
+MISSING = "Give a gradient for each of {0}. If they are constants, pass constants={0}."
+EPSILON = "The gradient leaves out the tiny constant that f adds for safety, as textbooks do."
+KINKS = "Kinks meet here, where the chain rule does not hold. It passes at a point nearby."
+BY_CHANCE = "It passes at your inputs only by chance. These numbers are from a point nearby."
 QUIET_SECONDS = 2.0  # before a check shows its progress
 
 
 def gradcheck(
-    f: Function,
+    f: Any,
     *inputs: Any,
     grad: Function | Literal[True] | None = None,
     vjp: Function | None = None,
     backward: Function | None = None,
+    jacobian: Function | None = None,
     reference: Function | None = None,
+    constants: Iterable[str] = (),
     strict: bool | None = None,
+    rtol: float | None = None,
     wrt: Iterable[Tensor] | Mapping[str, Tensor] | None = None,
     order: int = 1,
     seed: int = 0,
 ) -> Report:
-    """Compare f's gradients at these inputs with finite differences, in float64.
+    """Compare f's gradients with finite differences in float64, here and at a point nearby.
 
-    f gets Tensors, or plain arrays if its gradient is hand-written: `grad(*inputs)`,
-    `vjp(g, *inputs)`, `backward(g, cache)` if f returns (out, cache), or `grad=True` if it returns
-    (value, gradient). f must give the values of `reference`. With `strict`, the default with
-    `backward`, a gradient of None fails. `wrt` adds Tensors that f closes over, and `order=2` adds
-    second derivatives.
+    Args:
+        f: A function of Tensors, of PyTorch's tensors or of JAX's arrays; a function of plain
+            arrays, if its gradient is given; or a layer with `forward(x)` and `backward(g)`.
+        *inputs: The arguments of f. The floats among them are checked.
+        grad: `grad(*inputs)` is the gradient of f's sum. True if f returns (value, gradient).
+        vjp: `vjp(g, *inputs)` gives the gradients for the upstream gradient g.
+        backward: `backward(g, cache)` gives them, and f returns (out, cache).
+        jacobian: `jacobian(*inputs)` has a row for each entry of f's result.
+        reference: A function whose values f must give.
+        constants: The names of inputs that need no gradient, such as targets.
+        strict: Whether a gradient of None fails. By default it does with `backward` or a layer.
+        rtol: An error up to this share of the gradient's largest entry passes.
+        wrt: Tensors that f closes over, such as `model.parameters()`.
+        order: 2 checks second derivatives too.
+        seed: The seed of the random choices.
+
+    Returns:
+        A Report, which is true if the gradients pass, and says what is wrong if they do not.
+
+    Example:
+        >>> gradcheck(np.sin, [1.0, 2.0], grad=np.cos).status
+        'correct'
+        >>> gradcheck(np.cos, [1.0, 2.0], grad=np.sin).findings[0].hint
+        'the sign is flipped'
     """
-    given = {"grad": grad, "vjp": vjp, "backward": backward}
+    given = {"grad": grad, "vjp": vjp, "backward": backward, "jacobian": jacobian}
     forms = [(form, code) for form, code in given.items() if code is not None]
     if order not in (1, 2):
         raise ValueError(f"order must be 1 or 2, not {order!r}")
-    functions = (None if grad is True else grad, vjp, backward, reference)
+    if not 0 <= (rtol or 0) < 1:
+        raise ValueError(f"rtol must be at least 0 and below 1, such as 1e-5, not {rtol!r}")
+    functions = (None if grad is True else grad, vjp, backward, jacobian, reference)
     if not all(code is None or callable(code) for code in functions):
-        raise TypeError("grad=, vjp=, backward= and reference= take a function, not its value")
-    named = named_tensors(wrt)
-    if len(forms) > 1 or (forms and (named or order == 2)):
-        raise ValueError(
-            "give one of grad=, vjp= and backward=, without wrt= or order=2. To check a second "
-            "derivative, pass the gradient as f and the Hessian-vector product as vjp=."
-        )
-    progress, loan = tqdm(unit=" calls", delay=QUIET_SECONDS, leave=False), Loan(named.values())
+        raise TypeError("give grad=, jacobian= and their like a function, not its value")
+    fixed = [constants] if isinstance(constants, str) else list(constants)
+    progress, loan = tqdm(unit=" calls", delay=QUIET_SECONDS, leave=False), Loan(wrt)
     with progress, closing(loan), switched(hook=None), np.errstate(all="ignore"):
-        subject = HandWritten(f, inputs, *forms[0]) if forms else TensorFunction(f, inputs, named)
-        subject.is_strict = backward is not None if strict is None else strict
-        if not subject.variables:
-            raise ValueError("there is nothing to check: pass f's inputs, or its Tensors as wrt=")
-        try:
-            with loan.installed():
-                probe = Probe(subject, np.random.default_rng(seed), progress)
-        except Exception as error:
-            if subject.returns_pair:
-                return _stopped(subject, "wrong", f"Calling f failed: {_told(error)}")
-            error.add_note(PAIRS)
-            raise
+        with loan.installed():
+            if forms:
+                subject: Subject = HandWritten(f, inputs, fixed).take(*forms[0], strict)
+            elif is_layer(f) and not loan.named:
+                subject = Layer(f, inputs, fixed, strict)
+            else:
+                subject = with_its_own_backward(TensorFunction(f, inputs, fixed, loan.named))
+            if len(forms) > 1 or (
+                type(subject) is not TensorFunction and (loan.named or order > 1)
+            ):
+                raise ValueError(
+                    "give one of grad=, vjp=, backward= and jacobian=. wrt= and order=2 are only "
+                    "for Tensors: otherwise, pass the gradient as f and the Hessian as jacobian=."
+                )
+            if not subject.variables:
+                raise ValueError("there is nothing to check: pass f's inputs, or Tensors as wrt=")
+            try:
+                probe = Probe(subject, seed, rtol or 0.0, progress)
+            except Exception as error:
+                if subject.returns_pair or isinstance(subject, Layer):
+                    return _stopped(subject, "wrong", f"Calling f failed: {_told(error)}")
+                error.add_note(PAIRS)
+                raise
         if (report := _check_values(probe, reference)) is None:
-            report = _check_gradients(probe, order)
-            if report.status == "wrong" and isinstance(subject, TensorFunction):
-                order = report.order
-                blame(subject, report, lambda alone: _check_gradients(probe.of(alone), order))
+            report = _check_at_two_points(probe, order)
         if not subject.returns_pair and _may_return_pair(subject, bool(forms) and not report):
             report.notes.append(PAIRS)
-        return replace(report, unchecked=subject.unchecked)
+        return replace(report, notes=[*report.notes, *subject.notes], unchecked=subject.unchecked())
 
 
-def assert_gradients(f: Function, *inputs: Any, **options: Any) -> Report:
+def assert_gradients(f: Any, *inputs: Any, **options: Any) -> Report:
     """`gradcheck`, raising AssertionError with the report unless the gradient passes."""
     __tracebackhide__ = True  # pytest then points at the user's test
     report = gradcheck(f, *inputs, **options)
@@ -120,7 +149,7 @@ def _check_values(probe: Probe, reference: Function | None) -> Report | None:
     with suppress(Exception), probe.nearby(share=0.01, offset=0.01):
         if reference and (gap := probe.difference_from(reference)):
             return _stopped(subject, "wrong", f"f and the reference differ nearby: {gap}.")
-    if subject.returns_pair and _is_stub(probe):
+    if subject.returns_pair and not probe.base.any() and _is_constant(probe):
         return _stopped(subject, "inconclusive", STUB)
     with suppress(Exception):  # f need not work on plain arrays
         is_on_tensors = isinstance(subject, TensorFunction) and subject.varying
@@ -129,7 +158,55 @@ def _check_values(probe: Probe, reference: Function | None) -> Report | None:
     return None
 
 
-def _check_gradients(probe: Probe, order: int) -> Report:
+def _check_at_two_points(probe: Probe, order: int) -> Report:
+    """At round numbers, such as a gain of 1 or a bias of 0, a wrong formula can be right."""
+    report = _diagnose(probe, order)
+    claimed = [f.claimed for f in report.findings if f.claimed is not None]
+    # And a right one can fail: behind a dead relu, biases of 0 put the later ones at their kinks.
+    zeros = [v for v in probe.subject.variables if v.value.ndim and not v.value.any()]
+    has_kinks = any(c.slope.is_kink for f in report.findings for c in f.comparisons)
+    if not (
+        report or (len(zeros) > 1 and has_kinks and all(np.isfinite(g).all() for g in claimed))
+    ):
+        return report
+    for share in (0.3, 0.03, 1e-3, 1e-6):  # the farthest at which f is of about the same size
+        with suppress(Exception), probe.nearby(share):
+            other, base = probe.of(probe.subject), probe.base[probe.finite]
+            if not np.allclose(other.base[probe.finite], base, 0, np.abs(base).max(initial=1) / 2):
+                continue
+            again = [g for g in other.claims(probe.weights).values() if g is not None]
+            if all(map(np.array_equal, again, claimed)):
+                break  # the gradient was computed beforehand
+            second = _diagnose(other, 1 if report else order, is_brief=True)
+            if report and second.status == "wrong":
+                return replace(second, notes=[BY_CHANCE, *second.notes])
+            return report or (second and replace(second, status="kink", notes=[KINKS])) or report
+    return report
+
+
+def _diagnose(probe: Probe, order: int, is_brief: bool = False) -> Report:
+    """Check the gradients at one point, and look for the cause if they do not pass."""
+    subject, witness = probe.subject, Witness(probe)
+    report = _check_gradients(probe, order, is_brief)
+    if not isinstance(subject, TensorFunction):
+        if report.status == "wrong" and witness.allow_for_epsilons():
+            return replace(_check_gradients(probe, order, is_brief), notes=[EPSILON]) or report
+    elif report.status in ("wrong", "inconclusive"):
+        # If each operation is right by itself, the graph may vouch as it does for plain code.
+        if not blame(witness, report, lambda one: _check_gradients(probe.of(one), report.order)):
+            probe.is_vouched = True
+            return _check_gradients(probe, order, is_brief) or report
+    elif report:
+        used = set(witness.order)
+        # f must use a Tensor of wrt. If it closes over an argument, it must use the copy too.
+        closes_over = any(isinstance(x, Tensor) and x.node in used for x in subject.leaves)
+        needed = subject.closed_over or (witness.leaves.values() if closes_over else ())
+        if needed and used.isdisjoint(x.node for x in needed):
+            return _stopped(subject, "inconclusive", UNUSED)
+    return report
+
+
+def _check_gradients(probe: Probe, order: int, is_brief: bool = False) -> Report:
     subject = probe.subject
     if np.isnan(probe.base).any() or (probe.base.size and not probe.finite.any()):
         return _stopped(subject, "inconclusive", NOT_FINITE)
@@ -141,22 +218,21 @@ def _check_gradients(probe: Probe, order: int) -> Report:
     findings = [
         Finding(variable, "wrong" if is_needed else "skipped", "no gradient was given (None)")
         if claim is None
-        else Examiner(probe, variable, claim).examine()
+        else Examiner(probe, variable, claim).examine(is_brief)
         for variable, claim in claims.items()
     ]
     check_ties(probe, findings)
     status = max((finding.status for finding in findings), key=severity)
-    report = Report(status, findings, [HIDDEN] * (status == "inconclusive"))
+    report = Report(status, findings, [HIDDEN] if status == "inconclusive" else [])
+    if subject.is_strict and (names := [v.name for v, claim in claims.items() if claim is None]):
+        report.notes.append(MISSING.format(names))
     if not report and not probe.is_repeatable(times=30):  # light dropout often drops nothing
         return _stopped(subject, "nondeterministic", NONDETERMINISTIC)
+    if not report and any(map(np.any, claims.values())) and _is_constant(probe):
+        return _stopped(subject, "inconclusive", UNUSED)
     add_hints(probe, report)
-    if not report or not isinstance(subject, TensorFunction):
-        return report
-    if subject.closed_over:
-        used = set(history(out.node for out in subject.result() if isinstance(out, Tensor)))
-        if used.isdisjoint(tensor.node for tensor in subject.closed_over):
-            return _stopped(subject, "inconclusive", UNUSED)
-    if order == 1 or status == "kink":  # where the gradient jumps, there is no second derivative
+    # Where the gradient jumps, at a kink, there is no second derivative.
+    if order == 1 or status != "correct" or not isinstance(subject, TensorFunction):
         return report
     try:
         probe = probe.of(BackwardPass(subject, probe.upstream()))
@@ -165,10 +241,9 @@ def _check_gradients(probe: Probe, order: int) -> Report:
     return replace(_check_gradients(probe, 1), order=2)
 
 
-def _is_stub(probe: Probe) -> bool:
-    """Whether f gives only zeros, however its inputs change. Its gradient of 0 is then right."""
-    move = {v: (slice(None), np.cos(np.arange(v.value.size))) for v in probe.subject.variables}
-    return not (probe.base.any() or any(probe.changes(move, t).any() for t in (1e3, -1e3, np.nan)))
+def _is_constant(probe: Probe) -> bool:
+    """Whether f gives the same result, however its inputs change."""
+    return not any(probe.changes(probe.everywhere(), t).any() for t in (1e3, -1e3, np.nan))
 
 
 def _may_return_pair(subject: Subject, has_failed: bool) -> bool:

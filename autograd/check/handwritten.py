@@ -1,15 +1,14 @@
-"""A function of plain arrays with a hand-written gradient: `grad=`, `vjp=` or `backward=`."""
+"""A function of plain arrays with a hand-written gradient, in any of gradcheck's forms."""
 
 import inspect
 from collections import ChainMap
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import product
 from typing import Any
 
 import numpy as np
 
-from autograd.check.subject import Function, Subject, list_as_array, plain
+from autograd.check.subject import Function, Subject, Variable, list_as_array, plain
 from autograd.support.arrays import Array, real_array
 from autograd.support.trees import leaves, leaves_like, rebuild
 
@@ -17,27 +16,31 @@ PREFIXES = ("d", "d_", "grad_", "")  # before an input's name, in a dict of grad
 
 
 class HandWritten(Subject):
-    def __init__(self, f: Function, inputs: Sequence[Any], form: str, code: Any) -> None:
-        """`form` is the name of gradcheck's argument, and `code` is its value."""
-        super().__init__(f, inputs)
+    def take(self, form: str, code: Any, strict: bool | None) -> "HandWritten":
+        """Take the gradient. `form` is the name of gradcheck's argument, and `code` its value."""
         self.form, self.code, self.takes_upstream = form, code, form != "grad"
         self.returns_pair = form == "backward" or code is True
+        self.is_strict = form == "backward" if strict is None else strict
         self.leaves = list(map(plain, self.leaves))
-        self.positions = rebuild(self.trees, range(len(self.leaves)))  # of each argument's leaves
         self.numbers = self.having("f") or self.having("iu")
         self.vary(self.numbers)
         with suppress(Exception):  # a bad answer is reported later
             found = self._gradients([np.ones(out.shape) for out in self.arrays()])
             given = {i for i, gradient in found.items() if np.any(gradient)}  # [1, 2] for floats
             last = max(found) if self.returns_pair else len(self.leaves)
-            self.vary({i for i in self.numbers | given if i <= last})
-            arguments = zip(self.names, map(leaves, self.positions))
-            self.unchecked = [name for name, own in arguments if own and own[0] > last]
+            wanted = {i for i in self.numbers | given if i <= last}
+            if form == "backward" and self.is_strict:  # numbers and dicts after that are settings
+                arrays = leaves([tree for tree in self.positions if not isinstance(tree, dict)])
+                wanted |= {i for i in self.having("f") if i in arrays and np.ndim(self.leaves[i])}
+            self.vary(wanted - self.constants)
+            for i, variable in self.varying.items():
+                variable.is_skipped = found.get(i) is None
         fixed = [x for i, x in enumerate(self.leaves) if i not in self.varying]
         with suppress(TypeError, ValueError):  # not every callable is a Python function
-            used = inspect.getclosurevars(f if code is True else code)
+            used = inspect.getclosurevars(self.f if code is True else code)
             fixed += [*used.nonlocals.values(), *used.globals.values()]
         self.uses_float32 = any(getattr(x, "dtype", None) == np.float32 for x in fixed)
+        return self
 
     def result(self, f: Function | None = None) -> Any:
         result = (f or self.f)(*self.arguments())
@@ -65,25 +68,29 @@ class HandWritten(Subject):
         numeric = [tree for tree in self.positions if self.numbers.intersection(leaves(tree))]
         if isinstance(answer, dict):
             return self._by_name(answer, [tree for tree in numeric if isinstance(tree, dict)])
-        # The answer is several gradients or one, for the arguments of floats or for all arguments.
-        readings: list[tuple[int, int, dict[int, Any]]] = []
-        several = [answer] if isinstance(answer, tuple | list) else []
-        for gradients, arguments in product([*several, [answer]], (numeric, self.positions)):
-            with suppress(ValueError):
-                found = _paired(arguments, gradients)
-                fits = (np.shape(g) == np.shape(self.leaves[i]) for i, g in found.items())
-                readings.append((sum(fits), -len(readings), found))
-        if not readings or (several and len(answer) > len(self.names) and not max(readings)[0]):
-            return _paired(self.positions, answer if several else [answer])  # raises the reason
-        return max(readings)[2]  # the first of those in which most shapes fit
+        first = rebuild(numeric[0], (self.leaves[i] for i in leaves(numeric[0])))
+        is_matrix = self.form == "jacobian" and isinstance(answer, list) and np.any(np.shape(first))
+        if not isinstance(answer, tuple | list) or is_matrix or _is_nested_like(answer, first):
+            answer = [answer]
+        # Whole numbers and constants have no place in the order, unless they are given one.
+        fit_all, fit_floats = (self._suits(xs, answer) for xs in (self.positions, numeric))
+        is_for_all = len(answer) > len(numeric) or (fit_all and not fit_floats)
+        return _paired(self.positions if is_for_all else numeric, answer)
+
+    def _suits(self, arguments: Sequence[Any], gradients: Sequence[Any]) -> bool:
+        pairs = [(self.leaves[i], g) for i, g in zip(arguments, gradients) if isinstance(i, int)]
+        return all(g is None or np.shape(g) == np.shape(x) for x, g in pairs)
 
     def _by_name(self, answer: dict[Any, Any], dicts: list[dict[Any, Any]]) -> dict[int, Any]:
         """A key names an argument, or an entry in a dict of parameters, which must be complete."""
         named = ChainMap(*dicts, dict(zip(self.names, self.positions)))
         trees = {f"{prefix}{name}": named[name] for prefix in PREFIXES for name in named}
-        if unknown := [name for name in answer if str(name) not in trees]:
-            raise ValueError(f"it returned the names {unknown}, but f's are {list(named)}")
-        found = _paired([trees[str(name)] for name in answer], list(answer.values()))
+        known = {name: g for name, g in answer.items() if str(name) in trees}
+        if others := [str(name) for name in answer if name not in known]:
+            if not known:
+                raise ValueError(f"it returned the names {others}, but f's are {list(named)}")
+            self.notes = [f"Not checked, as f has no such inputs: {', '.join(others)}."]
+        found = _paired([trees[str(name)] for name in known], list(known.values()))
         left_out = self.numbers - found.keys()
         for tree in (tree for tree in dicts if found.keys() & leaves(tree)):
             if missing := [key for key in tree if left_out.intersection(leaves(tree[key]))]:
@@ -92,7 +99,33 @@ class HandWritten(Subject):
 
     def claims(self, upstream: list[Array]) -> list[Array | None]:
         found = map(self._gradients(upstream).get, self.varying)
-        return [g if g is None else real_array(plain(g), "the gradient") for g in found]
+        arrays = [g if g is None else real_array(plain(g), "the gradient") for g in found]
+        if self.form != "jacobian":
+            return arrays
+        return [J if J is None else _times(upstream, J, v) for J, v in zip(arrays, self.variables)]
+
+
+def _times(upstream: list[Array], jacobian: Array, variable: Variable) -> Array:
+    """The upstream gradient times a Jacobian, which has a row for each entry of f's result."""
+    g, x = upstream[0] if len(upstream) == 1 else np.hstack(upstream), variable.value
+    shapes = g.shape + x.shape, (g.size, x.size)
+    if jacobian.squeeze().shape not in [tuple(n for n in shape if n != 1) for shape in shapes]:
+        raise ValueError(
+            f"the Jacobian for {variable.name} has shape {jacobian.shape}, not {shapes[0]}. "
+            "The axes of f's result come first: is it transposed?"
+        )
+    precision = np.result_type(jacobian, 1.0)  # float32 is allowed its rounding
+    return (g.ravel() @ jacobian.reshape(shapes[1])).reshape(x.shape).astype(precision)
+
+
+def _is_nested_like(answer: Any, first: Any) -> bool:
+    """Whether a list or tuple is the gradient of the first argument, and not one for each."""
+    if isinstance(first, list | tuple) and isinstance(answer, list | tuple):
+        return len(answer) == len(first) and _is_nested_like(answer[0], first[0])
+    with suppress(ValueError):  # a ragged list is not one array
+        is_list = isinstance(answer, list | tuple) or isinstance(first, list | tuple)
+        return not is_list or np.shape(answer) == np.shape(first)
+    return False
 
 
 def _paired(trees: Sequence[Any], gradients: Sequence[Any]) -> dict[int, Any]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from autograd.support.arrays import Array
 
+LEFT_AT_0 = "some entries are left at 0, and the others are right: check masks and loop ends"
 NOT_FINITE = "NaN or infinity: look for 0/0, 0 times infinity, or an overflow"
 OVERWRITING = "overwriting instead of adding: an entry used n times needs n shares (see np.add.at)"
 TRANSPOSED = "a transpose: the axes are the wrong way round"
@@ -82,7 +83,7 @@ def slip_in_numbers(
         return "a mask the wrong way round: it is 0 exactly where it must not be"
     if (target.known & ~wrong & ~is_zero).any():
         if not claimed[wrong].any():
-            return "some entries are left at 0, and the others are right: check masks and loop ends"
+            return LEFT_AT_0
         if all(n > 1 and _whole(n, tolerance) for n in right[wrong] / claimed[wrong]):
             return OVERWRITING
     return None
@@ -97,6 +98,8 @@ def _whole(factor: float, tolerance: float) -> int | None:
 def _constant_factor(factor: float, sizes: set[int], target: Target) -> str | None:
     n = _whole(factor, target.tolerance)
     text = f"a constant factor: it is {factor:.6g} times the right gradient"
+    if f"{factor:.6g}" == "1":
+        return None
     if n not in sizes - {2} or factor < 0:
         return text if target.variety > 1 or n == 2 else None  # one number fits any factor
     cause = "a missing division by it" if factor > 1 else "a mean where a sum belongs"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from typing import Any
@@ -20,8 +20,15 @@ Move = dict[Variable, tuple[Any, Any]]
 
 
 class Probe:
-    def __init__(self, subject: Subject, rng: np.random.Generator, progress: tqdm[Any]) -> None:
-        self.subject, self.rng, self.progress = subject, rng, progress
+    # The witness sets these.
+    derived: Mapping[Variable, Array] = {}  # the flattened gradients from f's graph
+    shifts: Mapping[Variable, Array] = {}  # the part of them that tiny constants in f cause
+    is_vouched = False  # whether a claim that agrees with them needs only a rough measurement
+    hidden_noise = 0.0  # the rounding inside f, if that is far more than its last digit
+
+    def __init__(self, subject: Subject, seed: Any, rtol: float, progress: tqdm[Any]) -> None:
+        self.subject, self.rtol, self.progress = subject, rtol, progress
+        self.rng = rng = np.random.default_rng(seed)
         outputs = subject.arrays()
         self.shapes = [out.shape for out in outputs]
         self.base = _joined(outputs)
@@ -35,7 +42,7 @@ class Probe:
         self.rounding = np.abs(self.weights * np.where(self.finite, self.base, 0)) * precision
 
     def of(self, other: Subject) -> Probe:
-        return Probe(other, self.rng, self.progress)
+        return Probe(other, self.rng, self.rtol, self.progress)
 
     def upstream(self, weights: Array | None = None) -> list[Array]:
         """The weights, in the shapes of the outputs."""
@@ -70,8 +77,13 @@ class Probe:
 
     def nearby(self, share: float, offset: float = 0.0) -> AbstractContextManager[None]:
         """For a while, move every entry at random by up to a share of it, or by an offset."""
-        steps = {v: self.rng.random(v.value.shape) for v in self.subject.variables}
-        return self.moved({v: v.value * (1 - share * t) + offset * t for v, t in steps.items()})
+        values = {}
+        for v in (v for v in self.subject.variables if not v.is_skipped):
+            # Ties and symmetry may be meant, so equal entries stay equal, unless all are equal.
+            x, (distinct, which) = v.value, np.unique(v.value, return_inverse=True)
+            t = self.rng.random(x.size)[which] if len(distinct) > 1 else self.rng.random(x.shape)
+            values[v] = x * (1 - share * t) + (offset + share * (x == 0)) * t
+        return self.moved(values)
 
     def is_repeatable(self, times: int) -> bool:
         slack = 1e-14 * np.abs(self.base[self.finite]).max(initial=0)
@@ -90,7 +102,9 @@ class Probe:
             slack = max(1e-6, 100 * _precision(a), 100 * _precision(b))
             slack *= np.abs(b[np.isfinite(b)]).max(initial=1e-7)
             for place in np.argwhere(~np.isclose(a, b, 0, slack, equal_nan=True)).tolist()[:1]:
-                return f"{a[*place]:.9g} against {b[*place]:.9g}" + f" at {place}" * bool(place)
+                return f"{a[*place]:.9g} against {b[*place]:.9g}" + (
+                    f" at {place}" if place else ""
+                )
         return None
 
     def changes(self, move: Move, t: float) -> Array:
@@ -106,6 +120,10 @@ class Probe:
 
     def line(self, move: Move, size: float) -> Line:
         return Line(lambda t: self.changes(move, t), size, reach=max(size, 1.0))
+
+    def everywhere(self) -> Move:
+        """A direction in which every entry of every variable moves."""
+        return {v: (slice(None), np.cos(np.arange(v.value.size))) for v in self.subject.variables}
 
     def noise(self, outputs: Array | bool) -> float:
         """The rounding in the total of these outputs, or of all if none is given."""

@@ -1,6 +1,8 @@
 """What a check found, for a program to read and in a few printed lines."""
 
+import html
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self, get_args
@@ -14,7 +16,7 @@ from autograd.support.arrays import Array
 Status = Literal["skipped", "correct", "kink", "inconclusive", "wrong", "nondeterministic"]
 severity = get_args(Status).index
 MEANINGS = {
-    "kink": " (there is no derivative here; the gradient is between the one-sided slopes)",
+    "kink": " (there is no derivative here, and the gradient is a valid choice)",
     "inconclusive": " (not a pass)",
 }
 MOST_LINES = 12  # of inputs that are correct
@@ -37,10 +39,13 @@ class Comparison(NamedTuple):
 
 
 class Verdict:
+    """A status, which is true if it is a pass."""
+
     status: Status
 
     @property
     def ok(self) -> bool:
+        """Whether the gradient passed."""
         return self.status in ("correct", "kink")
 
     def __bool__(self) -> bool:
@@ -59,6 +64,7 @@ class Finding(Verdict):
     comparisons: list[Comparison] = field(default_factory=list, repr=False)
 
     def failed(self, detail: str) -> Self:
+        """Mark the gradient as wrong for this reason."""
         self.status, self.detail = "wrong", detail
         return self
 
@@ -86,24 +92,34 @@ class Report(Verdict):
 
     @property
     def inputs(self) -> dict[str, Finding]:
+        """The finding for each input, by its name."""
         return {finding.variable.name: finding for finding in self.findings}
 
     def __repr__(self) -> str:
+        title = "Gradient check" if self.order == 1 else "Second-order gradient check"
+        title += f": {self.status}{MEANINGS.get(self.status, '')}"
+        skipped = [name for name, f in self.inputs.items() if f.status == "skipped"]
+        if names := ", ".join([*skipped, *self.unchecked]):
+            title += f" (not checked: {names})"
         told = [finding for finding in self.findings if finding.detail]
         shown = [f for i, f in enumerate(told) if i < MOST_LINES or f.status != "correct"]
         rows = [(f.variable.name, str(f.variable.value.shape), f.status, f.detail) for f in shown]
         widths = [max(map(len, column)) for column in zip(*rows)]
-        title = "Gradient check" if self.order == 1 else "Second-order gradient check"
-        lines = [f"{title}: {self.status}{MEANINGS.get(self.status, '')}"]
-        lines += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        lines = [title, *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
         if len(shown) < len(told):
             lines.append(f"  and {len(told) - len(shown)} more inputs, all correct")
-        if self.unchecked:
-            lines.append(f"  passed through, not checked: {', '.join(self.unchecked)}")
         found = [(f, c) for f in self.findings for c in f.comparisons if c.status == self.status]
         if found:
             lines.append(_worst_entry(*max(found, key=lambda pair: pair[1].badness)))
         return "\n".join([*lines, *self.notes])
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows. It does not look for formulas between the $ signs in a <pre>."""
+        title, _, rest = html.escape(repr(self)).partition("\n")
+        rest = re.sub("`(.+?)`", r'<code style="background: #8883">\1</code>', rest)
+        colour = "#2a9d4a" if self else "#d98a00" if self.status == "inconclusive" else "#e04545"
+        style = f"white-space: pre-wrap; border-left: 4px solid {colour}; padding: 0.3em 0.8em"
+        return f'<pre style="{style}"><b style="color: {colour}">{title}</b>\n{rest}</pre>'
 
 
 def _worst_entry(finding: Finding, comparison: Comparison) -> str:

@@ -1,7 +1,7 @@
 """The function under test, seen the same way whatever form the user gave it in."""
 
 import inspect
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,12 +15,16 @@ from autograd.tensor import Tensor
 from autograd.transforms.derivatives import sweep_to
 
 Function = Callable[..., Any]
+Inputs = Sequence[Any]
+Names = Sequence[str]
+Named = dict[str, Tensor]
 
 
 @dataclass(eq=False)
 class Variable:
     name: str
     value: Array  # a float64 copy, which the checker moves and moves back
+    is_skipped: bool = False  # no gradient is given for it, so it is data and stays as it is
 
 
 class Subject:
@@ -28,27 +32,42 @@ class Subject:
 
     takes_upstream, returns_pair, is_strict = True, False, False
     uses_float32 = False  # in the claimed gradient, where we cannot raise it to float64
-    unchecked: Sequence[str] = ()  # the names of arguments that are only passed through
+    notes: Sequence[str] = ()  # for the report
     # The claimed gradient of sum(upstream * outputs) for each variable, or None for none.
     claims: Callable[[list[Array]], list[Array | None]]
 
-    def __init__(self, f: Function, inputs: Sequence[Any]) -> None:
-        self.f, self.names = f, _parameter_names(f, len(inputs))
-        self.trees = tuple(map(list_as_array, inputs))
+    def __init__(self, f: Function, inputs: Inputs, constants: Names, /, **parameters: Any) -> None:
+        """A layer's `parameters` are treated as further arguments of f."""
+        self.f, self.names = f, [*_parameter_names(f, len(inputs)), *parameters]
+        self.trees = tuple(map(list_as_array, (*inputs, *parameters.values())))
         self.leaves = leaves(self.trees)
+        self.positions = rebuild(self.trees, range(len(self.leaves)))  # of each argument's leaves
+        self.labels = [name for pair in zip(self.names, self.trees) for name in _leaf_names(*pair)]
         self.kinds = [np.asarray(plain(leaf)).dtype.kind for leaf in self.leaves]
         if "c" in self.kinds:
             raise TypeError("gradcheck needs real inputs, not complex numbers")
+        places = dict(zip([*self.labels, *self.names], [*leaves(self.positions), *self.positions]))
+        if unknown := [name for name in constants if name not in places]:
+            raise ValueError(f"constants= has {unknown}, but the inputs are {list(places)}")
+        self.constants = set(leaves([places[name] for name in constants]))
 
     def having(self, kinds: str) -> set[int]:
-        return {i for i, kind in enumerate(self.kinds) if kind in kinds}
+        return {i for i, kind in enumerate(self.kinds) if kind in kinds} - self.constants
 
-    def vary(self, positions: Container[int]) -> None:
+    def frozen(self, always: bool = False) -> set[int]:
+        """Among tensors, requires_grad says which to check, unless none of them requires it."""
+        wishes = [getattr(x, "requires_grad", None) for x in self.leaves]
+        return {i for i, wish in enumerate(wishes) if wish is False and (always or any(wishes))}
+
+    def vary(self, positions: Iterable[int]) -> None:
         """Make variables of these leaves. The others, such as labels, are passed as they are."""
-        names = [name for pair in zip(self.names, self.trees) for name in _leaf_names(*pair)]
-        chosen = [(i, x) for i, x in enumerate(self.leaves) if i in positions]
-        self.varying = {i: Variable(names[i], _in_float64(x)) for i, x in chosen}
+        self.varying = {i: _variable(self.labels[i], self.leaves[i]) for i in sorted(positions)}
         self.variables = list(self.varying.values())
+
+    def unchecked(self) -> list[str]:
+        """The names of the arguments that are only passed through."""
+        arguments = zip(self.names, map(leaves, self.positions))
+        return [name for name, own in arguments if own and self.varying.keys().isdisjoint(own)]
 
     def arguments(self, values: Iterable[Value] | None = None) -> Any:
         """f's arguments, with these values for the variables. Copies, as f may work in place."""
@@ -65,11 +84,19 @@ class Subject:
 
 
 def plain(x: Any) -> Any:
+    """The NumPy array in a Tensor, or in an array of PyTorch or JAX. Anything else stays."""
+    if library := library_of(x):
+        return x.numpy(force=True) if library == "torch" else np.asarray(x)
     return x.node.value if isinstance(x, Tensor) else x
 
 
-def _in_float64(x: Any) -> Array:
-    return np.array(plain(x), float, order="C")
+def library_of(x: Any) -> str | None:
+    """The name of PyTorch's or JAX's module, if x is one of their arrays."""
+    return {"torch": "torch", "jaxlib": "jax"}.get(type(x).__module__.partition(".")[0])
+
+
+def _variable(name: str, x: Any) -> Variable:
+    return Variable(name, np.array(plain(x), float, order="C"))
 
 
 def list_as_array(value: Any) -> Any:
@@ -97,15 +124,12 @@ def _parameter_names(f: Function, count: int) -> list[str]:
 class TensorFunction(Subject):
     """A function of Tensors, whose gradients come from the engine."""
 
-    def __init__(self, f: Function, inputs: Sequence[Any], wrt: dict[str, Tensor]) -> None:
-        super().__init__(f, inputs)
-        # Among Tensors, requires_grad says which to check. Whole numbers vary if nothing else does.
-        tensors = {i for i, x in enumerate(self.leaves) if isinstance(x, Tensor)}
-        frozen = {i for i in tensors if not self.leaves[i].requires_grad}
-        numbers = self.having("f" if wrt or "f" in self.kinds else "iu")
-        self.vary(numbers - frozen if wrt or tensors != frozen else numbers)
+    def __init__(self, f: Function, inputs: Inputs, constants: Names, wrt: Named) -> None:
+        super().__init__(f, inputs, constants)
+        numbers = self.having("f" if wrt or "f" in self.kinds else "iu")  # whole ones, if no others
+        self.vary(numbers - self.frozen(always=bool(wrt)))
         self.closed_over = list(wrt.values())
-        self.variables[:0] = [Variable(name, _in_float64(tensor)) for name, tensor in wrt.items()]
+        self.variables[:0] = map(_variable, wrt, wrt.values())
 
     def run(self) -> tuple[list[Tensor], list[Value]]:
         """Record one call. Returns the variables as Tensors, and the outputs."""
@@ -146,27 +170,23 @@ class BackwardPass(TensorFunction):
         return [*tensors, *upstream], found
 
 
-def named_tensors(wrt: Iterable[Any] | Mapping[str, Tensor] | None) -> dict[str, Tensor]:
-    items = wrt.items() if isinstance(wrt, Mapping) else [wrt] if isinstance(wrt, Tensor) else wrt
-    names: dict[Tensor, str] = {}
-    for item in items or ():
-        name, tensor = item if isinstance(item, tuple) else (getattr(item, "name", None), item)
-        if not isinstance(tensor, Tensor) or tensor.op is not None or tensor.dtype.kind != "f":
-            raise TypeError("wrt must hold leaf Tensors of floats, such as model.parameters()")
-        names.setdefault(tensor, str(name or "wrt"))
-    given = list(names.values())
-    unique = (n + f"[{given[:i].count(n)}]" * (given.count(n) > 1) for i, n in enumerate(given))
-    return dict(zip(unique, names))
-
-
 class Loan(Hook):
     """Gives Tensors back as they were: those of wrt, and those that f sets, like running means."""
 
-    def __init__(self, tensors: Iterable[Tensor]) -> None:
+    def __init__(self, wrt: Iterable[Tensor] | Mapping[str, Tensor] | None) -> None:
         self.before: dict[Tensor, Any] = {}
-        for tensor in tensors:
-            self.move(tensor)
-            tensor.node.tracked, tensor.node.grad = True, None
+        wrt = [wrt] if isinstance(wrt, Tensor) else wrt
+        names: dict[Tensor, str] = {}
+        for item in wrt.items() if isinstance(wrt, Mapping) else wrt or ():
+            name, x = item if isinstance(item, tuple) else (getattr(item, "name", None), item)
+            if not isinstance(x, Tensor) or x.op is not None or x.dtype.kind != "f":
+                raise TypeError("wrt must hold leaf Tensors of floats, such as model.parameters()")
+            names.setdefault(x, str(name or "wrt"))
+        self.named, given = {}, list(names.values())
+        for i, (x, name) in enumerate(names.items()):
+            self.named[f"{name}[{given[:i].count(name)}]" if given.count(name) > 1 else name] = x
+            self.move(x)
+            x.node.tracked, x.node.grad = True, None
 
     def move(self, tensor: Value) -> None:
         self.before.setdefault(tensor, (tensor.node.value, tensor.node.tracked, tensor.node.grad))

@@ -19,6 +19,7 @@ MOST_GROUPS = 16  # that are split in an input past those limits
 SHARP = 1e-7  # a bound this tight, relative to the slope, settles an entry
 TINY = 1e-9  # a bound this small is enough for a gradient of 0
 BLURRED = 0.02  # a bound above this share of the gradient's size settles nothing
+FAINT = 1e-6  # a slope that changes f by less than this share may hide behind a kink
 # A quick estimate may reject the claim; it may only accept it; or it is not tried.
 Effort = Literal["hasty", "careful", "thorough"]
 
@@ -32,6 +33,9 @@ class Examiner:
         self.finding = Finding(variable, "correct", "entry by entry", claimed=claimed)
         self.has_shape = claimed.shape == variable.value.shape or claimed.size == self.x.size == 1
         self.claimed = claimed.astype(float).ravel() if self.has_shape else np.zeros(self.x.size)
+        self.claimed += probe.shifts.get(variable, 0.0)
+        self.derived = probe.derived.get(variable, np.full(self.x.size, np.nan))
+        self.is_vouched = np.isclose(self.claimed, self.derived, 1e-10, 0) & probe.is_vouched
         self.entries = np.flatnonzero(np.isfinite(self.x))
         nonzero = np.abs(self.x[self.entries][self.x[self.entries] != 0])
         self.typical = min(float(np.median(nonzero)), 1.0) if nonzero.size else 1.0
@@ -41,12 +45,17 @@ class Examiner:
         is_rounded = claimed.dtype.kind == "f" and claimed.dtype.itemsize < 8
         dtype = claimed.dtype if is_rounded else np.float32 if probe.subject.uses_float32 else None
         self.claim_error = 0.0 if dtype is None else 8 * float(np.finfo(dtype).eps) * self.largest
+        total = sum(variable.value.size for variable in probe.subject.variables)
+        is_affordable = self.x.size <= MOST_ENTRIES and self.x.size * total <= MOST_WORK
+        self.splits_left = self.x.size if is_affordable else MOST_GROUPS
         self.last: dict[bool, Slope] = {}  # from the last ladder, for an entry and for a group
         self.is_wrong = False  # after the first fault, a quick estimate is enough to show another
 
-    def examine(self) -> Finding:
+    def examine(self, is_brief: bool = False) -> Finding:
+        """The verdict. A brief examination splits a group of entries only if it is wrong."""
         self.probe.progress.set_description_str(f"gradcheck, {self.variable.name}", refresh=False)
-        finding, is_small = self.finding, len(self.entries) <= FEW
+        finding, is_small = self.finding, len(self.entries) <= FEW and not is_brief
+        self.splits_left = 0 if is_brief else self.splits_left
         if not self.has_shape:
             return finding.failed(f"the gradient has shape {np.array(finding.claimed).shape}")
         if np.isnan(np.delete(self.claimed, self.entries)).any():
@@ -55,16 +64,15 @@ class Examiner:
         statuses = [comparison.status for comparison in finding.comparisons]
         finding.status = max(statuses, key=severity, default="correct")
         if not is_small:
-            finding.detail = "random directions" + ", narrowed down to an entry" * self.is_wrong
+            finding.detail = "random directions"
+            finding.detail += ", narrowed down to an entry" if self.is_wrong else ""
         elif finding.status != "correct":
             finding.detail += f": {statuses.count(finding.status)} of {len(statuses)} tried"
         return finding
 
     def search(self, entries: Array) -> None:
         """Check whole groups of entries at once. Split a group only if that can show more."""
-        found, size = self.finding.comparisons, self.x.size
-        total = sum(variable.value.size for variable in self.probe.subject.variables)
-        splits_left = size if size <= MOST_ENTRIES and size * total <= MOST_WORK else MOST_GROUPS
+        found = self.finding.comparisons
         # Weak entries go together, as strong ones would hide them. So do zeros: kinks are there.
         entries = entries[np.lexsort((self.sizes[entries], np.abs(self.claimed[entries])))]
         kinds = 2 * (self.x[entries] == 0) + (self.claimed[entries] == 0)
@@ -73,14 +81,15 @@ class Examiner:
             group = groups.popleft()
             if len(group) <= 2 or not np.isfinite(self.claimed[group[-1]]):
                 self.compare_each(group[-2:])
-                groups.extend([group[:-2]] * (len(group) > 2))
+                if len(group) > 2:
+                    groups.append(group[:-2])
                 continue
-            may_follow = splits_left > -8 * MOST_GROUPS
+            may_follow = self.splits_left > -8 * MOST_GROUPS
             whole, is_settled = self.compare_group(group, "hasty" if may_follow else "careful")
-            splits_left -= not is_settled
+            self.splits_left -= not is_settled
             if whole.status == "wrong" and may_follow:  # follow a fault before anything else
                 groups.extendleft(np.array_split(group[1:], 2))
-            elif is_settled or splits_left < 0:
+            elif is_settled or self.splits_left < 0:
                 found.append(whole)
             else:
                 groups.extend(np.array_split(group[1:], 2))
@@ -93,6 +102,8 @@ class Examiner:
         lengths /= lengths.max()
         direction = lengths * rng.choice([-1, 1], len(group))
         whole = self.compare(group, direction, effort)
+        if whole.status == "correct" and self.is_vouched[group].all():
+            return whole, True
         enough = SHARP * np.abs(self.claimed[group])
         if whole.status != "correct" or (whole.slope.bound > enough * lengths).any():
             self.compare_each(group[:1])
@@ -111,16 +122,32 @@ class Examiner:
 
     def compare(self, group: Array, direction: Array, effort: Effort) -> Comparison:
         line = self.probe.line({self.variable: (group, direction)}, float(self.sizes[group].max()))
-        claimed = float(self.claimed[group] @ direction)
+        claimed, derived = (float(g[group] @ direction) for g in (self.claimed, self.derived))
         slope = None if effort == "thorough" else self.quick_slope(line, claimed, effort == "hasty")
+        if not slope and self.is_vouched[group].all():
+            rough = slope_near(line, 1e-6 * max(line.size, self.typical), self.probe.noise(True))
+            slope = rough if self.is_faint(line, rough, claimed) and not rough.is_kink else None
         slope = slope or self.slow_slope(line, claimed, len(group) > 1)
-        status = self.judge(line, slope, claimed, self.claim_error * math.sqrt(len(group)))
-        if status in ("wrong", "inconclusive") and self.is_zero(group, line, slope):
-            status = "correct"
+        # Where f loses digits, short steps stay on one tread of a staircase and miss a term.
+        hidden = self.probe.hidden_noise
+        if hidden > 10 * slope.noise and not slope.allows(derived):
+            slope = measure(line, hidden, claimed)
+        # Errors add up along a direction. While groups can be split, let no entry hide in that.
+        root = math.sqrt(len(group))
+        allowance = self.probe.rtol * self.largest * (root if self.splits_left <= 0 else 1)
+        status = self.judge(line, slope, claimed, self.claim_error * root + allowance)
+        if status in ("wrong", "inconclusive"):
+            is_excused = self.is_vouched[group].all() and self.is_faint(line, slope, claimed)
+            status = "correct" if is_excused or self.is_zero(group, line, slope) else status
         moved = self.probe.weights[np.broadcast_to(line.moved, self.probe.weights.shape)]
         weights = moved if moved.size else self.probe.weights
         upstream = weights[0] if len(set(weights[:9])) == 1 else None
         return Comparison(None if len(group) > 1 else group[0], claimed, slope, status, upstream)
+
+    def is_faint(self, line: Line, slope: Slope, claimed: float) -> bool:
+        """Whether the slope confirms the claim, but for a part that hardly changes f."""
+        faint = FAINT * min(np.abs(self.probe.base).max(), 1) / line.reach
+        return bool(slope.bound < 1e3 * faint and slope.distance(claimed) < slope.bound + faint)
 
     def quick_slope(self, line: Line, claimed: float, is_hasty: bool) -> Slope | None:
         """A slope from a few steps, if it leaves no doubt. In haste, it may reject the claim."""

@@ -41,7 +41,7 @@ def test_wrong_gradients_fail(name):
     [
         ("sign", "sign is flipped"),
         ("missing 1/n", "6 is the batch size"),
-        ("transpose", "a transpose"),
+        ("transpose", "a missing transpose: `square`"),
         ("missing sum", "a missing sum"),
         ("wrong shape", "a missing sum: add it up over axis 0"),
         ("overwriting", "overwriting instead of adding"),
