@@ -271,16 +271,23 @@ special.logsumexp(X(".n"), axes(), X("*n", 0.3, 2) * one(1, -1), return_sign=Tru
 """),
 ]
 DENSITY, TAIL = 'one("pdf", "logpdf")', 'one("cdf", "logcdf", "sf", "logsf")'
+ANY, MASS = f"one({DENSITY}, {TAIL})", f'one("pmf", "logpmf", {TAIL})'
 PLACED = 'X("*", -0.2, 0), X("*", 1.2, 2)'  # loc and scale
 STATISTICS = [
-    f'getattr(stats.norm, one({DENSITY}, {TAIL}))(X("*"), {PLACED})',
+    *each("norm cauchy laplace logistic", f'getattr(stats.NAME, {ANY})(X("*"), {PLACED})'),
+    *each("halfnorm expon", f'getattr(stats.NAME, {ANY})(X("*", 0.2, 3), {PLACED})'),
+    *each(
+        "lognorm weibull_min",
+        f'getattr(stats.NAME, {ANY})(X("*", 0.2, 2), X("*", 0.5, 3), {PLACED})',
+    ),
     *each(
         "t gamma chi2", f'getattr(stats.NAME, {DENSITY})(X("*", 0.2, 3), X("*", 1, 4), {PLACED})'
     ),
     *each("t gamma chi2", f'getattr(stats.NAME, {TAIL})(X("*", 0.2, 3), C("*", 1, 4), {PLACED})'),
     f'getattr(stats.beta, {DENSITY})(X("*", 0.1, 0.9), X("*", 1, 4), X("*", 1, 4), {PLACED})',
     f'getattr(stats.beta, {TAIL})(X("*", 0.1, 0.9), C("*", 1, 4), C("*", 1, 4), {PLACED})',
-    f'getattr(stats.poisson, one("pmf", "logpmf", {TAIL}))(C("*", 0, 5) // 1, X("*", 0.5, 4))',
+    f'getattr(stats.poisson, {MASS})(C("*", 0, 5) // 1, X("*", 0.5, 4))',
+    f'getattr(stats.binom, {MASS})(C("*", 0, 4) // 1, C("*", 4, 9) // 1, X("*", 0.1, 0.9))',
     f'getattr(stats.multivariate_normal, {DENSITY})(X(".n"), X("n"), S(""), flag())',
     'stats.multivariate_normal.entropy(C("n"), S(""))',
     f'getattr(stats.dirichlet, {DENSITY})(special.softmax(X(one("3", "3k")), 0), X("3", 0.5, 3))',
@@ -293,6 +300,8 @@ linalg.expm(X(".nn")); linalg.sqrtm(S("")); linalg.solve_sylvester(A("nn"), A("m
 linalg.solve(S(""), X(one("n", "nk")), flag(), assume_a=one("gen", "pos", "sym"))
 linalg.solve_banded((1, 1), X("34", 0.5, 1) * [[1], [4], [1]], X(one("4", "4k")))
 linalg.solve_banded(one((0, 2), (2, 0)), X("34", 1, 2), X(one("4", "4k")))
+linalg.cho_solve(linalg.cho_factor(S("."), flag()), X(".nk"))
+linalg.solve_banded((1, 1), X(".34", 0.5, 1) * [[1], [4], [1]], X(".4k"))
 linalg.inv(A(".nn")); linalg.det(X(".nn"))
 signal.convolve(X(one("n", "5")), X("m"), one("full", "same", "valid"))
 signal.convolve(X("43"), X("nm"), one("full", "same", "valid"))

@@ -115,3 +115,7 @@ def test_every_numpy_and_scipy_function_has_a_property_test():
     no_gradient = {*plain.PIECEWISE_CONSTANT, *plain.FINDING, *plain.SHAPE_ONLY, *plain.NEW_LIKE}
     no_gradient |= {*CREATING, scipy.special.gammasgn}
     assert [f for f in REGISTRY if f not in tested | no_gradient] == []
+
+
+def test_every_distribution_has_a_property_test():
+    assert stats.OURS.keys() - set(re.findall(r"stats\.(\w+)", " ".join(CALLS))) == set()
