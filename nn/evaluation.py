@@ -14,7 +14,7 @@ from nn.fitting.labels import encode
 from nn.inputs import as_examples, is_one_hot, is_yes_or_no, with_columns
 from nn.layers import Embedding, Linear, Sequential, known_columns
 from nn.losses import TargetError, class_target
-from nn.module import Module, Task
+from nn.module import Module, Task, functional_call
 from nn.normalization import Standardize
 
 ROWS_AT_ONCE = 1024  # bounds the memory that the hidden layers take
@@ -118,14 +118,15 @@ def gives_probabilities(model: Module, x: Array, outputs: Array) -> bool:
     """
     if ((outputs < 0) | (outputs > 1)).any():
         return False
-    is_frozen = not any(p.requires_grad for p in model.parameters())
+    params = dict(model.named_parameters())
     with evaluating(model), switched(recording=True), np.errstate(all="ignore"):
-        end = model(Tensor(x[:8], requires_grad=True) if is_frozen else x[:8])
+        if any(p.requires_grad for p in params.values()):
+            end = model(x[:8])
+        else:  # a graph needs something that requires a gradient
+            tracked = {key: Tensor(p, requires_grad=True) for key, p in params.items()}
+            end = functional_call(model, tracked, x[:8] if params else Tensor(x[:8], True))
         if not getattr(end, "requires_grad", False):
-            raise ValueError(
-                "this model's output has no graph, which would show if it is a probability. Use "
-                "model(x) itself, or give the weights of its last layer requires_grad=True."
-            )
+            raise ValueError("no graph shows if this output is a probability: use model(x) itself")
         for size in -30, 30:
             values: dict[int, Any] = {}
             for i, node in enumerate(history([end.node])):

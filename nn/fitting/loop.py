@@ -9,20 +9,20 @@ from typing import Any, TypeAlias
 import numpy as np
 from tqdm.auto import tqdm
 
-from autograd import Array, Tensor
+from autograd import Array
 from autograd.support.files import as_path, check_writable
 from nn.augment import Augment
 from nn.evaluation import as_dataset, row_slices
 from nn.fitting import diagnosis
 from nn.fitting.data import Examples, ignored_label, learn_meaning, weighted, with_weights
-from nn.fitting.run import START_AGAIN, Run, digest
+from nn.fitting.run import START_AGAIN, Run, digest, undoing
 from nn.fitting.steps import Loss, check_optimizer, compile_step, eager_step, params_of, training
 from nn.fitting.validation import count_held_out, shuffled_rows, validate
 from nn.history import History
 from nn.inputs import check_count
 from nn.layers import Seed
 from nn.losses import cross_entropy
-from nn.module import Module, find
+from nn.module import Module
 from nn.normalization import BatchNorm1d
 from nn.optim import SGD, DivergenceError, Optimizer
 
@@ -105,7 +105,8 @@ def fit(
         check_writable(path)
         if not hasattr(optimizer, "state_dict"):
             raise TypeError("for a checkpoint, the optimiser needs state_dict and load_state_dict")
-    rng, undo, is_stranger = np.random.default_rng(rng), _undoing(model, optimizer), False
+    rng = np.random.default_rng(rng)
+    undo, is_stranger = undoing(model, optimizer, rng), False
 
     try:  # what can be refused is refused here, before any training
         parts = [Examples(*learn_meaning(model, x, y, loss), ignored_label(loss))]
@@ -212,19 +213,3 @@ def _augmented(x: Array, augment: Augment, rng: np.random.Generator) -> Array:
 def _has_converged(losses: list[float], tol: float) -> bool:
     before, recent = losses[:-STEADY_EPOCHS], losses[-STEADY_EPOCHS:]
     return bool(before) and min(recent) > min(before) - tol and losses[-1] <= losses[0] + tol
-
-
-def _undoing(model: Module, optimizer: Optimizer) -> Callable[[], None]:
-    """A function that puts the model and the optimiser back as they are now."""
-    memories = optimizer.memories() if isinstance(optimizer, Optimizer) else {}
-    tensors = [*find(model, Tensor).values(), *memories.values()]
-    values = [(tensor, tensor.data.copy(), tensor.requires_grad) for tensor in tensors]
-    attributes = [(owner, dict(vars(owner))) for owner in [*model.modules(), optimizer]]
-
-    def undo() -> None:
-        for tensor, data, requires_grad in values:
-            tensor.data, tensor.requires_grad = data, requires_grad
-        for owner, before in attributes:
-            owner.__dict__ = before
-
-    return undo

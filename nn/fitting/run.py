@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Array, gradients
+from autograd import Array, Tensor, gradients
 from autograd.support.files import remove_partial_files
 from nn.files.architecture import describe
 from nn.files.checkpoint import Checkpoint, reported_as_damage, take_prefixed, with_prefix
 from nn.fitting.steps import Loss, params_of, training
 from nn.history import History
 from nn.layers import Dropout
-from nn.module import Module, find, functional_call, tensors_by_key
+from nn.module import Module, find, tensors_by_key
 from nn.optim import Optimizer
 
 # Settings that are kept only as a digest, and how to say that they differ.
@@ -100,16 +100,12 @@ class Run:
 
     def _fingerprint(self) -> list[float]:
         """The loss on the sample, and two numbers from each gradient. It leaves no trace."""
-        states = [(rng, rng.bit_generator.state) for rng in self._generators()]
-        attributes = [(module, dict(vars(module))) for module in self.model.modules()]
+        undo = undoing(self.model, self.optimizer, self.rng)
         with training(self.model, self.optimizer), np.errstate(all="ignore"):
-            params = {key: p for key, p in self.model.named_parameters() if p.requires_grad}
-            value = self.loss(functional_call(self.model, params, self.sample[0]), self.sample[1])
-            grads = [np.ravel(0.0 if g is None else g) for g in gradients(value, params.values())]
-        for rng, state in states:
-            rng.bit_generator.state = state
-        for module, before in attributes:
-            module.__dict__ = before
+            value = self.loss(self.model(self.sample[0]), self.sample[1])
+            found = gradients(value, [p for p in self.model.parameters() if p.requires_grad])
+        undo()
+        grads = [np.ravel(0.0 if g is None else g) for g in found]
         return [value.item(), *(float(n) for g in grads for n in (abs(g).sum(), g.sum()))]
 
     def checkpoint(self) -> Checkpoint:
@@ -167,6 +163,29 @@ class Run:
                 f"edited, or a callback changed it. {START_AGAIN}"
             )
         return given not in (self.start, digest(*saved.weights.values()), digest(*latest.values()))
+
+
+def undoing(model: Module, optimizer: Optimizer, rng: np.random.Generator) -> Callable[[], None]:
+    """A function that puts the model, the optimiser and the random state back as they are now."""
+    memories = optimizer.memories() if isinstance(optimizer, Optimizer) else {}
+    tensors = [*find(model, Tensor).values(), *memories.values()]
+    values = [(tensor, tensor.data.copy(), tensor.requires_grad) for tensor in tensors]
+    attributes = [(vars(owner), dict(vars(owner))) for owner in [*model.modules(), optimizer]]
+    generators = [rng, *find(model, np.random.Generator).values()]
+    states = [(x.bit_generator, x.bit_generator.state) for x in generators]
+
+    def undo() -> None:  # the objects stay the same, so that a compiled step stays valid
+        for tensor, data, requires_grad in values:
+            tensor.requires_grad = requires_grad
+            if not np.array_equal(tensor.data, data):
+                tensor.data = data
+        for now, before in attributes:
+            now.clear()
+            now.update(before)
+        for generator, state in states:
+            generator.state = state
+
+    return undo
 
 
 def _differ(a: list[float], b: list[float]) -> bool:

@@ -12,6 +12,7 @@ import pytest
 
 import nn
 from autograd import Tensor
+from autograd.compiler.recorder import Recorder
 from autograd.support.files import written_whole
 from tests.cases.operations import assert_all_close
 
@@ -220,6 +221,14 @@ def test_a_compiled_run_resumes_too(backend, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         Job(tmp_path / "run.npz", stop_at=5, compile=backend)()
     Job(tmp_path / "run.npz", compile=backend)().assert_ends_like(Job(None, compile=backend)())
+
+
+@pytest.mark.filterwarnings("error")
+def test_saving_and_validating_need_no_new_recording(tmp_path, monkeypatch):
+    recordings, start = [], Recorder.__init__
+    monkeypatch.setattr(Recorder, "__init__", lambda *a, **k: recordings.append(start(*a, **k)))
+    Job(tmp_path / "run.npz", patience=None, compile=True)()
+    assert len(recordings) == 1
 
 
 def test_a_run_goes_on_after_a_callback_and_for_more_epochs(tmp_path):

@@ -147,7 +147,8 @@ def test_a_mistake_is_one_line(run, line, cause, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
-@pytest.mark.parametrize("stop", ["SIGINT", pytest.param("SIGKILL", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
+@pytest.mark.slow
 def test_a_stopped_run_resumes_to_the_same_end_even_with_no_reader(run, tmp_path, stop):
     flags = "--hidden 16 --epochs 20 --dropout 0.1 --shift 1 --eager"
     process = subprocess.Popen(

@@ -29,6 +29,7 @@ def maml(loss, grad, x):
     return grad(after_one_step)
 
 
+@pytest.mark.slow
 def test_maml_an_ensemble_and_a_hessian_equal_pytorchs(torch):
     theirs = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.Tanh(), torch.nn.Linear(4, 2))
     ours, weights, x = loss_of(network(9)), network().state_dict(), torch.tensor(X)
@@ -50,7 +51,7 @@ def test_maml_an_ensemble_and_a_hessian_equal_pytorchs(torch):
     assert_all_close(found, [value.numpy() for value in right], 1e-11)
 
 
-@pytest.mark.parametrize("backend", ["numpy", "native"])
+@pytest.mark.parametrize("backend", ["numpy", pytest.param("native", marks=pytest.mark.slow)])
 def test_it_compiles(backend, program):
     if backend == "native":
         program("cc")

@@ -122,7 +122,7 @@ def text_model():
 
 
 @pytest.mark.parametrize(("build", "x"), [(cnn, IMAGES), (text_model, IDS)])
-@pytest.mark.parametrize("backend", ["numpy", "native"])
+@pytest.mark.parametrize("backend", ["numpy", pytest.param("native", marks=pytest.mark.slow)])
 def test_compiled_steps_equal_eager_ones(build, x, backend, program):
     if backend == "native":
         program("cc")

@@ -128,6 +128,9 @@ def test_blocks_that_list_the_blocks_before_them_are_opened_once():
         block.earlier, block.weight = list(blocks), nn.Parameter(1.0)
         blocks.append(block)
     assert len(blocks[-1].parameters()) == len(opened) == 14
+    blocks[-1].forward = lambda x: blocks[0].weight * x
+    nn.fit(blocks[-1], X, X, loss=nn.mse_loss, epochs=1, progress=False)
+    assert len(opened) < 1000  # there are 8,192 paths to the blocks
 
 
 def test_repr_shows_the_layers_of_any_module():

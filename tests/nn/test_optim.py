@@ -34,6 +34,7 @@ def weights(model):
     return list(model.state_dict().values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "options"), OPTIMISERS)
 def test_200_steps_match_pytorch(torch, name, options):
     model, _, step = setup(eager_step, name, options)
@@ -267,7 +268,7 @@ def test_groups_match_pytorch_under_a_schedule(torch, name):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", ["SGD", "AdamW"])
-@pytest.mark.parametrize("backend", ["numpy", "native"])
+@pytest.mark.parametrize("backend", ["numpy", pytest.param("native", marks=pytest.mark.slow)])
 def test_groups_and_new_activations_compile(name, backend, program):
     if backend == "native":
         program("cc")

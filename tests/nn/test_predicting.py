@@ -158,6 +158,12 @@ def test_a_model_that_ends_in_a_sigmoid_splits_at_one_half(ending, frozen):
             nn.fit(model, [-1.0, 1.0], [0, 1], loss=BINARY)
 
 
+def test_a_frozen_model_of_ids_shows_its_sigmoid_too():
+    model = nn.Sequential(nn.Embedding(2, 1), nn.Flatten(), nn.Sigmoid())
+    model[0].weight.data, model[0].weight.requires_grad = [[-1], [1]], False
+    assert nn.predict(model, [[0], [1]]).tolist() == [0, 1]
+
+
 def test_a_decorated_layer_is_not_changed_by_predicting():
     layer = nn.Linear(1, 1, rng=0)
     before, decorated = layer.weight.item(), functools.wraps(layer)(lambda x: layer(x))
