@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 PARALLEL ?= -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-slow lint docs benchmark figures
+.PHONY: demo test test-slow lint docs notebooks benchmark figures
 
 demo: .venv/installed
 	$(BIN)/python -m nn train --explain --check
@@ -20,6 +20,9 @@ lint: .venv/installed-test .venv/installed-lint
 
 docs: .venv/installed-docs
 	$(BIN)/python -m mkdocs build --strict
+
+notebooks: .venv/installed-notebooks
+	$(BIN)/python -m docs.notebooks
 
 benchmark: .venv/installed-plot
 	$(BIN)/python -m benchmarks $(ARGS)
