@@ -237,11 +237,11 @@ def _largest(array: Array) -> float:
 
 def _as_numbers(answer: Any, right: Array) -> Array:
     """One number may stand for a gradient whose entries are all equal."""
-    row, size = answer, 1
+    row, size, most = answer, 1, 10**5 + 100 * right.size
     while isinstance(row, list | tuple | range) and row:  # a list may repeat one row many times
-        size, row = limited(size * len(row) + 1, most=10**5 + 4 * right.size)[0], row[0]
+        size, row = limited(size * len(row) + 1, most=most)[0], row[0]
     given = np.asarray(answer.data if hasattr(answer, "requires_grad") else answer)
-    limited(given.size, most=10**6 + 1000 * right.size)
+    limited(given.size, most=most)
     given = (given.astype(str) if given.dtype in (np.float32, complex) else given).astype(float)
     is_uniform = given.size == 1 and right.size and (right == right.flat[0]).all()
     return np.full(right.shape, given.item()) if is_uniform else given

@@ -43,6 +43,7 @@ def spellings(symbols: Iterable[Step], write: Notation) -> dict[str, Step]:
     for x in sorted((x for x in symbols if x.name), key=is_gradient, reverse=True):
         printed = write.name(str(x.name))
         forms = [x.name, printed, *(word for word in GREEK if GREEK[word] == printed)]
+        forms += [printed.replace("\u0302", hat) for hat in ("hat", "_hat")]
         starts = ["d", f"d{write.loss}/d", f"∂{write.loss}/∂"] if is_gradient(x) else [""]
         names |= {f"{start}{form}": x for start in starts for form in forms} | {write(x): x}
     return names
