@@ -189,7 +189,7 @@ class Derivation:
                 Its source then holds the right numbers.
         """
         shown = self.exercise() if self_check and not self._hidden else self
-        answers = {x.name: x.value for x in self._working.sheet.backward if self_check}
+        answers = {x.name: x.value for x in shown._to_mark([]).sheet.backward} if self_check else {}
         source = page.page(shown._sheet, self._text, self._latex, answers)
         if path is not None:
             with written_whole(Path(path)) as file:
@@ -246,6 +246,11 @@ class Derivation:
         line = replace(line, left=line.symbol, right=self._working.shortest(added(terms)), notes=[])
         return self._styled(line, self._working, {})
 
+    def _to_mark(self, names: Iterable[str]) -> Working:
+        if self._hidden and self._folder and self._folder.turns:
+            raise ValueError("general lines have no numbers to mark: leave out .handout()")
+        return self._working_with(names)
+
     @undisturbed
     def check(
         self, answers: Mapping[str, Any] | None = None, /, **your_gradients: Any
@@ -272,7 +277,7 @@ class Derivation:
         asked = self._hidden or [line.name for line in self._sheet.backward]
         if not given and not self._hidden:
             raise ValueError(f"pass your gradients by name, for any of: {', '.join(asked[:40])}")
-        working = self._working_with(given)
+        working = self._to_mark(given)
         reveal = not self._hidden if reveal is None else reveal
         styled = partial(self._styled, working=working, explained={})
         marks = marking.Marker(working, self._text, styled, reveal).mark(given)

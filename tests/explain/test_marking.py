@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from autograd import Derivation, explain, sigmoid
+from tests.explain import examples
 from tests.explain.helpers import formulas, leaf, network, run
 
 
@@ -185,3 +186,25 @@ def test_no_other_line_shows_the_formula_of_a_blank():
     assert "p − y" in str(d) and "p − y" not in str(d.exercise("z"))
     assert "∂L/∂w = Xᵀ ∂L/∂z" in formulas(d.exercise("z"))
     assert "∂L/∂z = ∂L/∂p ⊙ p ⊙ (1 − p)" in formulas(d.exercise("p"))
+
+
+def test_a_handout_is_marked_unless_it_has_general_lines():
+    sheet = examples.logistic().handout().exercise()
+    assert sheet.check(z="(p - y) / n", w="Xᵀ ∂L/∂z + 2 λ w").credit == 1
+    general = examples.mlp(4).handout().exercise()
+    assert all("____" in row for row in formulas(general, "Backward"))
+    for refused in (lambda: general.check(W="δ h"), lambda: general.html(self_check=True)):
+        with pytest.raises(ValueError, match="leave out .handout"):
+            refused()
+
+
+def test_local_steps_and_tuples_of_results_are_marked():
+    x, y = leaf(-2.0), leaf(5.0)
+    q = x * y
+    sheet = explain(q**2, local=True).exercise()
+    assert "∂q/∂x" not in str(sheet) and sheet.check(q=-20, x="∂L/∂q y", y="2 q x")
+    assert "'∂q/∂x' is not a name" in str(sheet.check(x="∂L/∂q ∂q/∂x"))
+    c = leaf([1.0, 2.0]) * 2
+    h = np.tanh(c)
+    sheet = explain((h, c)).exercise("c")
+    assert sheet.check(c="dh * (1 - h**2) + dc") and not sheet.check(c="dh * (1 - h**2)")

@@ -285,3 +285,22 @@ def test_a_failed_write_leaves_the_older_file(form, name, program, tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert path.read_bytes() == older and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("style", ["matrix", "index"])
+def test_forward_arrows_agree_with_the_formula(style):
+    source = examples.batch_norm(style=style).draw().source
+    arrows = re.findall(r'-> \w+ \[(.*)tooltip="(.*?)"', source)
+    assert {tip for _, tip in arrows if tip.endswith("→ x̂")} == {"u → x̂", "σ → x̂", "out → x̂"}
+    assert [tip for look, tip in arrows if "dashed" in look and tip.endswith("→ x")] == ["x̂ → x"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("make", [lambda: examples.mlp(5), examples.rnn], ids=["layers", "time"])
+def test_the_page_steps_through_a_handout(visit, make):
+    handout = make().handout()
+    for size in SIZES:
+        assert visit(handout, size).evaluate(FIND_FAULTS) == []
+    page = visit(handout.exercise())
+    page.keyboard.press("End")
+    assert page.inner_text("#status").startswith("Backward") and page.locator("li").count() < 20

@@ -17,10 +17,14 @@ SOLUTIONS = {
     "0": ("(a, 1.0)", "(a, out * (1 - out))"),
     "1": ("square=None, h=None, x=None", "square=6, h='square + 2 h dsquare', x=216"),
     "2": ("s=None, W=None", "s=[0.33, 0.33, -0.67], W='ds xᵀ'"),
-    "3": ("v=None, h=None, a=None, W=None", "v=[6, 0], h=[4, -2], a=[4, 0], W=[[4, 4], [0, 0]]"),
+    "3": ("a=None, W=None, x=None", "a='dh * (a > 0)', W='outer(da, x)', x='W.T @ da'"),
     "4": ("w=None", "w=[5, -2]"),
     "5": ("x: g)", "x: g * (1 - x**2) / (1 + x**2) ** 2)"),
     "6": ("x=None", "x=[1, -1, 0, 0]"),
+    "7": (
+        "h2=None, h1=None, w=None",
+        "h2='h2', h1='w (1 - h2²) dh2 + h1', w='h1 (1 - h2²) dh2 + h0 (1 - h1²) dh1'",
+    ),
 }
 
 

@@ -64,8 +64,10 @@ def read(text: str, names: dict[str, Step], left: str) -> Formula:
     letters += "".join(re.findall(r"Σ_([a-z])\b", text))
     known = sorted((x for x in names if x in text and x not in [*letters]), key=len, reverse=True)
     name = rf"({'|'.join(map(re.escape, known)) or '(?!)'})(?![a-z\d_\u0302](?<=[A-Za-z\d].))"
-    word = rf"{CALL}|Σ_[a-z]\b|{name}|[\d.]+e-?\d+|\.?[A-Za-z_][A-Za-z\d_]*"
+    word = rf"{CALL}|Σ_[a-z]\b|{name}|∂\w+/∂\w+|[\d.]+e-?\d+|\.?[A-Za-z_][A-Za-z\d_]*"
     text = re.sub(word, lambda x: f" _{known.index(x[1])}" if x[1] else x[0], text)
+    if unknown := re.search(r"∂[\w/∂]*", text):
+        raise KeyError(unknown[0])
     used = {f"_{i}": names[x] for i, x in enumerate(known) if re.search(rf" _{i}(?!\d)", text)}
 
     for pattern, replacement in SPELLINGS.items():

@@ -61,9 +61,11 @@ def digraph(sheet: Sheet, write: Notation, digits: int) -> Any:
         label = f'<<table border="0" cellpadding="1" cellspacing="0">{"".join(rows)}</table>>'
         fill = "#ffffff" if line.right else "#fdf6e3" if gradient else "#eeeeee"
         graph.node(ids[name], label, id=ids[name], fillcolor=fill, tooltip=_tip(write, name))
-        for source in line.sources:
+        receivers = [x.name for x in sheet.backward if name in x.sources and x.name in lines]
+        for source in dict.fromkeys(line.sources + receivers):
             ends = ids[source], ids[name]
-            graph.edge(*ends, id="-".join(ends), tooltip=_tip(write, source, name))
+            if source in line.sources:
+                graph.edge(*ends, id="-".join(ends), tooltip=_tip(write, source, name))
             if name in gradients[source].sources if source in gradients else source in passed:
                 back = {"dir": "back", "color": GRADIENT_COLOUR, "style": "dashed"}
                 graph.edge(

@@ -88,19 +88,21 @@ class Sheet:
         secrets = {_magnitudes(line) for line in self.backward if line.name in hidden}
         backward, spoiled = [], set(hidden)  # the blanks, and all that is computed from them
         for line in self.backward:
+            used = {x.name for x in symbols_in(line.right or BLANK) if is_gradient(x)}
             if line.name in hidden:
-                meanings = [
-                    x for x in line.notes if " is " in x or "count" in getattr(x[0], "options", ())
-                ]
-                line = replace(line, right=BLANK, value=None, notes=meanings)
-            elif (follows := spoiled.intersection(line.sources)) or _magnitudes(line) in secrets:
-                used = {x.name for x in symbols_in(line.right or BLANK) if is_gradient(x)}
-                has_their_formulas = follows and spoiled.isdisjoint(used)
+                notes = [x for x in line.notes if _defines_a_symbol(x)]
+                line = replace(line, right=BLANK, value=None, notes=notes)
+            elif spoiled & {*line.sources, *used} or _magnitudes(line) in secrets:
+                has_their_formulas = spoiled & {*line.sources} and spoiled.isdisjoint(used)
                 line = replace(one_step(line) if has_their_formulas else line, value=np.empty(0))
                 spoiled.add(line.name)
             backward.append(line)
         given = [replace(x, largest_shown=LARGEST_GIVEN_IN_AN_EXERCISE) for x in self.given]
         return replace(self, given=given, backward=backward, closed=[])
+
+
+def _defines_a_symbol(note: Note) -> bool:
+    return " is " in note or "count" in getattr(note[0], "options", ())  # δ, or n
 
 
 def _magnitudes(line: Line) -> bytes:

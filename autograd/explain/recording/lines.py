@@ -104,6 +104,9 @@ class Working:
             f"{recording.operations:,} operations, and takes the earlier results as given. To see "
             "those, explain an earlier result."
         )
+        for line in forward:  # x̂ = u / σ sends a gradient straight to x, but does not read x
+            read = {x.name for x in symbols_in(line.right or line.left)}
+            line.sources = [name for name in line.sources if name in read]
         closed = self._closed_lines([x for x in given if x.op is None], backward)
         return Sheet(given_lines, forward, backward, closed, cut if left_out else None)
 
