@@ -7,6 +7,7 @@ that we have reached mentions that name. After a function such as `getattr`, all
 import contextlib
 import contextvars
 import itertools
+import keyword
 import pickle
 import random
 import re
@@ -40,6 +41,7 @@ STAND_INS = Tensor(0.0), np.zeros(1), 0.0, np.float32(0), np.int64(0)  # the fir
 
 # What we wait for, besides the name of an attribute. No attribute has one of these names.
 NOW, EVERY_NAME, EVERY_MEMBER = "right now", "every name", "every member of a Module"
+TENSOR_NAME = "`name`, in the user's code"
 OPTIONAL_NAME, OWN_CLASS = "a name that may be missing", "a call of an object's own class"
 
 DRAW_OUTSIDE = "Pass them in, or draw them in a primitive that takes a Generator, as Dropout does"
@@ -175,13 +177,15 @@ class Reach:
             self._fact(place, "{0}.tobytes()", array)
 
     def _container(self, container: Any, place: Place) -> None:
-        items = container
+        kind, items = type(container), container
         if len(container) > MOST_ITEMS:
             return self._unknown(place, *TOO_LARGE)
-        if type(container) is list and len(container) <= 16:  # this way is quicker to check
-            self._fact(place, "len({0})", container)
-            items = [self._read(place, "{0}[{1}]", container, i) for i in range(len(container))]
-        elif type(container) is not tuple:
+        has_plain_keys = kind is list or kind is dict and PLAIN_TYPES >= {*map(type, container)}
+        if has_plain_keys and len(container) <= 16:  # a pin for each item is quicker
+            self._fact(place, "[*{0}]" if kind is dict and container else "len({0})", container)
+            keys = [*container] if kind is dict else range(len(container))
+            items = [*keys, *(self._read(place, "{0}[{1}]", container, key) for key in keys)]
+        elif kind is not tuple:
             source = "(*{0}, *{0}.values())" if isinstance(container, Mapping) else "(*{0},)"
             items = as_function(source)(container)
             self.pins.append(Pin(f"same({source}, {{1}})", (container, items), place))
@@ -190,8 +194,9 @@ class Reach:
 
     def _tensor(self, tensor: Tensor, place: Place) -> None:
         """Its numbers are read at each call, so they are not pinned."""
-        self.tensors.setdefault(tensor, place)
-        for event, name in ("grad=", "grad"), ("requires_grad=", "tracked"), ("name", "name"):
+        if not place.is_private:  # an optimiser uses its state only in operations
+            self.tensors.setdefault(tensor, place)
+        for event, name in ("grad=", "grad"), ("requires_grad=", "tracked"), (TENSOR_NAME, "name"):
             self._when([event], place, self._read, f"{{0}}._node.{name}", tensor)
         self._attributes(tensor, place, whole=False)
         if origin_of(type(tensor)) == "user":
@@ -221,17 +226,16 @@ class Reach:
         if isinstance(owner, Tensor | FunctionType):  # a new one has nothing to hide here
             self._when([EVERY_NAME, OPTIONAL_NAME], about, self._fact, "{0}({1})", own_names, owner)
         elif hasattr(owner, "__dict__"):
-            self._fact(about, "[*{0}]", self._read(about, "{0}.__dict__", owner))
+            is_ours = origin_of(type(owner)) == "nn"
+            self._fact(about, "len({0}.__dict__)" if is_ours else "[*{0}.__dict__]", owner)
         for name in own_names(owner):
             events = [name, EVERY_NAME, EVERY_MEMBER] if callable(owner) else [name, EVERY_NAME]
-            self._when([NOW] if whole else events, place, self._attribute, vars(owner), name)
+            self._when([NOW] if whole else events, place, self._attribute, owner, name)
 
     def _attribute(self, place: Place, owner: Any, name: str) -> None:
-        """The owner is a table of attributes, or an object with slots."""
         line = self._names.get(f"{name}=") or self._names.get(name) or place.line
         place = Place(f"{place.label}.{name}", line, place.is_private)
-        is_table = type(owner) in (dict, type(vars(type)))
-        value = self._read(place, "{0}[{1}]" if is_table else "getattr({0}, {1}, ...)", owner, name)
+        value = self._read(place, _source_of(owner, name), owner, name)
         self.values[name].append(value)
         self._follow(value, place)
         if isinstance(value, property):
@@ -253,12 +257,12 @@ class Reach:
             self._when([OWN_CLASS], place, lambda _: self._follow(kind, place))
         for name in own_names(kind):
             self._when(
-                [NOW] if whole else [name, EVERY_NAME], place, self._attribute, vars(kind), name
+                [NOW] if whole else [name, EVERY_NAME], place, self._attribute, kind, name
             )
         skipped = CONSTRUCTORS if origin == "user" else (*CONSTRUCTORS, "__repr__", "__setattr__")
         for name, value in vars(kind).items():  # Python calls special methods without their names
             if name.startswith("__") and callable(value) and name not in skipped:
-                self._attribute(place, vars(kind), name)
+                self._attribute(place, kind, name)
 
     def _module(self, module: ModuleType, place: Place) -> None:
         """A module that is held as a value. For `module.name` in code, see `_resolve`."""
@@ -325,6 +329,8 @@ class Reach:
                 self._names[OWN_CLASS] = where
         if names & {"__dict__", "__getattribute__"} or any(x.kind == "match" for x in line):
             self._names[EVERY_NAME] = where
+        if "name" in names:
+            self._names[TENSOR_NAME] = where
         for mention, (value, attributes, place) in zip(line, found):
             if mention.kind == "try":
                 raise Unrepeatable("has a try statement", "Move that out of f", where)
@@ -384,6 +390,19 @@ def _tells_stand_ins_apart(line: list[Mention], values: list[Any], names: set[st
             answers.append({isinstance(x, kind) for x in STAND_INS})
     is_harmless = "isinstance" not in called and names & {"__name__", "self"}
     return {True, False} in answers if answers else not is_harmless
+
+
+def _source_of(owner: Any, name: str) -> str:
+    """How to read an attribute without running the user's code. `owner.name` is the quickest."""
+    if name not in getattr(owner, "__dict__", ()):
+        return "getattr({0}, {1}, ...)"  # a slot, or a name that a library loads on first use
+    if isinstance(owner, type):
+        is_direct = type(vars(owner)[name]) is FunctionType
+    else:
+        is_direct = not hasattr(type(owner), name)
+    is_direct &= type(type(owner).__getattribute__) is not FunctionType
+    is_name = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+    return f"{{0}}.{name}" if is_direct and is_name else "{0}.__dict__[{1}]"
 
 
 def own_names(owner: object) -> list[str]:
