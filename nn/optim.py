@@ -48,7 +48,7 @@ class Optimizer:
     def step(self) -> None:
         """Update every parameter that has a gradient."""
         self.begin_step()
-        params = [p for p in self.params if p._node.grad is not None]
+        params = [*{id(p): p for p in self.params if p._node.grad is not None}.values()]
         self._warn_of_mistakes(params)
         uses_state = self._uses_state()
         for p, data in zip(params, updating(params)):
@@ -121,9 +121,11 @@ class Optimizer:
 
         The momentum of an idle weight shrinks into subnormal numbers, which are very slow.
         """
-        self._make_missing_state()
         self._steps += 1
-        if self._steps % STEPS_BETWEEN_FLUSHES == 0 and self._uses_state():
+        if not self._uses_state():
+            return
+        self._make_missing_state()
+        if self._steps % STEPS_BETWEEN_FLUSHES == 0:
             for memory in updating(s for state in self.state.values() for s in state):
                 if memory.itemsize > 2 and memory.dtype.kind == "f":
                     limits = np.finfo(memory.dtype)
@@ -131,7 +133,7 @@ class Optimizer:
 
     def step_on_tensors(self, grads: Sequence[Value], lr: Value) -> None:
         """The same update as operations on Tensors, for the compiler to record under no_grad."""
-        for p, grad in zip(self.params, grads):
+        for p, grad in dict(zip(self.params, grads)).items():  # each once
             if grad is not None:
                 change = partial(self._change_in_group, p) if self._groups else self.change
                 p -= change(p, grad, lr, *(self.state[p] if self._uses_state() else ()))

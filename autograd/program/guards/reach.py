@@ -180,7 +180,7 @@ class Reach:
         kind, items = type(container), container
         if len(container) > MOST_ITEMS:
             return self._unknown(place, *TOO_LARGE)
-        has_plain_keys = kind is list or kind is dict and PLAIN_TYPES >= {*map(type, container)}
+        has_plain_keys = kind is list or kind is dict and {*map(type, container)} <= PLAIN_TYPES
         if has_plain_keys and len(container) <= 16:  # a pin for each item is quicker
             self._fact(place, "[*{0}]" if kind is dict and container else "len({0})", container)
             keys = [*container] if kind is dict else range(len(container))
@@ -225,9 +225,10 @@ class Reach:
         about = place._replace(label=f"the attributes of {place.label}")
         if isinstance(owner, Tensor | FunctionType):  # a new one has nothing to hide here
             self._when([EVERY_NAME, OPTIONAL_NAME], about, self._fact, "{0}({1})", own_names, owner)
+        elif origin_of(type(owner)) == "nn":  # our own code deletes none, so counting is enough
+            self._fact(about, "len({0})", vars(owner))
         elif hasattr(owner, "__dict__"):
-            is_ours = origin_of(type(owner)) == "nn"
-            self._fact(about, "len({0}.__dict__)" if is_ours else "[*{0}.__dict__]", owner)
+            self._fact(about, "[*{0}.__dict__]", owner)
         for name in own_names(owner):
             events = [name, EVERY_NAME, EVERY_MEMBER] if callable(owner) else [name, EVERY_NAME]
             self._when([NOW] if whole else events, place, self._attribute, owner, name)
@@ -256,9 +257,7 @@ class Reach:
             self._read(place, "{0}.__mro__", kind)
             self._when([OWN_CLASS], place, lambda _: self._follow(kind, place))
         for name in own_names(kind):
-            self._when(
-                [NOW] if whole else [name, EVERY_NAME], place, self._attribute, kind, name
-            )
+            self._when([NOW] if whole else [name, EVERY_NAME], place, self._attribute, kind, name)
         skipped = CONSTRUCTORS if origin == "user" else (*CONSTRUCTORS, "__repr__", "__setattr__")
         for name, value in vars(kind).items():  # Python calls special methods without their names
             if name.startswith("__") and callable(value) and name not in skipped:
@@ -397,7 +396,8 @@ def _source_of(owner: Any, name: str) -> str:
     if name not in getattr(owner, "__dict__", ()):
         return "getattr({0}, {1}, ...)"  # a slot, or a name that a library loads on first use
     if isinstance(owner, type):
-        is_direct = type(vars(owner)[name]) is FunctionType
+        kind = type(vars(owner)[name])
+        is_direct = kind in (FunctionType, property) or not hasattr(kind, "__get__")
     else:
         is_direct = not hasattr(type(owner), name)
     is_direct &= type(type(owner).__getattribute__) is not FunctionType
