@@ -35,7 +35,7 @@ class Mode(threading.local):
     recording = True
     nesting = 0  # how many calls of grad and its relatives are in progress
     hook: Any = None  # a tool that observes the operations: see support/hooks.py
-    as_number: Any = None  # inside grad, what `item` calls: see transforms/numbers.py
+    as_number: Any = None  # inside grad, what `item` calls: see transforms/items.py
 
 
 mode = Mode()

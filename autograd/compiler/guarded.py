@@ -18,7 +18,7 @@ from autograd.program.program import Program, Step
 from autograd.program.tracer import CompileError
 from autograd.support import writes
 from autograd.support.masks import NeedsMasks
-from autograd.support.trees import leaves, map_leaves, rebuild
+from autograd.support.trees import leaves, nesting_of, rebuild
 from autograd.tensor import Tensor
 
 # A back end. From a program and a name, it makes a function and that function's source.
@@ -187,7 +187,7 @@ def _scalars(program: Program) -> list[str]:
 
 
 def _nested_like(result: Any, guards: Guards) -> str:
-    nesting = map_leaves(lambda _: 0, result)
+    nesting = nesting_of(result)
     if nesting == 0:
         return "outputs[0]"
     if type(nesting) is tuple and all(item == 0 for item in nesting):

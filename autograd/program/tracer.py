@@ -32,7 +32,7 @@ from autograd.support.arrays import copied, is_array_like, real_array
 from autograd.support.assignment import assign_in_place
 from autograd.support.filling import call_with_writes
 from autograd.support.hooks import Hook, is_ours, show_line, user_line
-from autograd.support.trees import leaves, map_leaves, rebuild
+from autograd.support.trees import leaves, take_out
 
 
 class CompileError(TypeError, RuntimeError):
@@ -313,16 +313,14 @@ def _traceable(op: Operation, rule: Rule) -> Rule:
         raise TypeError(f"the rule of {op.name} does not run on Tensors, so it has no derivative")
 
     def as_one_step(function: Callable[..., Any], args: Sequence[Any]) -> Value:
-        places = [i for i, x in enumerate(leaves(args)) if isinstance(x, Handle | np.ndarray)]
-        fixed = [None if i in places else x for i, x in enumerate(leaves(args))]
-        nesting = map_leaves(lambda _: 0, args)
+        arrays, refill = take_out(args, lambda x: isinstance(x, Handle | np.ndarray))
 
         def forward(*arrays: Any) -> Any:
-            given = dict(zip(places, arrays))
-            return function(*rebuild(nesting, (given.get(i, x) for i, x in enumerate(fixed))))
+            return function(*refill(*arrays))
 
-        whole = Operation(f"{op.name}_rule", forward, (no_second_derivative,), variadic=True)
-        return whole(*(leaves(args)[i] for i in places))
+        return Operation(f"{op.name}_rule", forward, (no_second_derivative,), variadic=True)(
+            *arrays
+        )
 
     def traceable(*args: Any, **options: Any) -> Value:
         try:

@@ -26,16 +26,36 @@ def rebuild(tree: Any, new_leaves: Iterable[Any]) -> Any:
     return map_leaves(lambda _: next(supply), tree)
 
 
-def leaves_like(tree: Any, other: Any, what: str) -> list[Any]:
-    """The parts of other that stand where tree has its leaves."""
-    if tree is None:
-        return []
+def nesting_of(tree: Any) -> Any:
+    """The tree with 0 for each leaf, so that it keeps no values alive."""
+    return map_leaves(lambda _: 0, tree)
+
+
+def take_out(tree: Any, is_wanted: Callable[[Any], bool]) -> tuple[list[Any], Callable[..., Any]]:
+    """The wanted leaves, and a function that makes the tree again with others in their places."""
+    hole = object()
+    rest = map_leaves(lambda x: hole if is_wanted(x) else x, tree)
+
+    def refill(*new: Any) -> Any:
+        supply = iter(new)
+        return map_leaves(lambda x: next(supply) if x is hole else x, rest)
+
+    return list(filter(is_wanted, leaves(tree))), refill
+
+
+def leaves_like(tree: Any, other: Any, what: str, serves_all: Any = ()) -> list[Any]:
+    """The parts of other that stand where tree has its leaves.
+
+    A value whose type is in `serves_all` may stand for a whole part of the tree.
+    """
+    if tree is None or isinstance(other, serves_all):
+        return [other] * len(leaves(tree))
     if isinstance(tree, dict):
         if not isinstance(other, dict) or other.keys() != tree.keys():
             raise ValueError(f"{what} must be a dict with the keys {list(tree)}")
-        return [leaf for key in tree for leaf in leaves_like(tree[key], other[key], what)]
-    if isinstance(tree, list | tuple):
-        if not isinstance(other, list | tuple) or len(other) != len(tree):
-            raise ValueError(f"{what} must be a list or tuple of {len(tree)} items")
-        return [leaf for pair in zip(tree, other) for leaf in leaves_like(*pair, what)]
-    return [other]
+        tree, other = list(tree.values()), [other[key] for key in tree]
+    if not isinstance(tree, list | tuple):
+        return [other]
+    if not isinstance(other, list | tuple) or len(other) != len(tree):
+        raise ValueError(f"{what} must be a list or tuple of {len(tree)} items")
+    return [leaf for a, b in zip(tree, other) for leaf in leaves_like(a, b, what, serves_all)]

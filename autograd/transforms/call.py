@@ -16,7 +16,7 @@ from autograd.ops.elementwise import identity
 from autograd.support.hooks import is_tracing
 from autograd.support.trees import leaves, map_leaves
 from autograd.tensor import Tensor
-from autograd.transforms.numbers import keeping_gradients
+from autograd.transforms.items import keeping_gradients
 from autograd.transforms.transformed import Function, starts_with_self
 
 WEIGHTS_AS_ARGUMENT = (

@@ -1,24 +1,25 @@
 """`custom_vjp`: a gradient for a whole function, written on plain arrays."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
 from autograd.graph import Handle, Operation, Value, clock, switched
+from autograd.program.guards.effects import pins_of_argument
+from autograd.program.guards.pins import PLAIN_TYPES
 from autograd.support.arrays import real_array
 from autograd.support.hooks import Hook
 from autograd.support.outputs import SeveralOutputs
-from autograd.support.trees import leaves, leaves_like, map_leaves, rebuild
+from autograd.support.trees import leaves, leaves_like, nesting_of, rebuild, take_out
 from autograd.transforms.bodies import Gradient, arriving, leaving
 from autograd.transforms.call import numbers_of
 from autograd.transforms.transformed import Function, Transformed
 
-
-class CustomVjp(SeveralOutputs):
-    """The operation of one call."""
+SPOILED = object()  # takes the place of a cache that backward has changed
 
 
 class WrongGradient(ValueError):
@@ -28,8 +29,16 @@ class WrongGradient(ValueError):
 def custom_vjp(forward: Function, backward: Function) -> Function:
     """A function that returns `out` of `out, cache = forward(*inputs)`, and has your gradient.
 
-    `backward(g, cache)` returns a gradient for each input, or None where no gradient flows. Both
-    functions get plain arrays. Inputs and out may be nested. Keyword arguments get no gradient.
+    Both functions get plain arrays. Inputs and out may be nested. Keyword arguments get no
+    gradient.
+
+    Args:
+        forward: it returns the result, and whatever backward will need.
+        backward: `backward(g, cache)` returns a gradient for each input, or None where none flows.
+
+    >>> cube = custom_vjp(lambda x: (x**3, x), lambda g, x: 3 * g * x**2)
+    >>> grad(cube)(2.0)
+    np.float64(12.0)
     """
     if not callable(forward) or not callable(backward):
         raise TypeError("custom_vjp takes two functions: forward(*inputs) and backward(g, cache)")
@@ -40,15 +49,13 @@ def _custom_vjp(forward: Function, args: Any, kwargs: Any, backward: Function) -
     name = getattr(forward, "__name__", "forward").replace("<lambda>", "forward")
     if any(isinstance(x, Handle) for x in leaves(kwargs)):
         raise TypeError(f"{name} got a Tensor as a keyword argument: pass it by position")
-    values = leaves(args)
-    places = [i for i, x in enumerate(values) if isinstance(x, Handle | np.ndarray)]
-    fixed = rebuild(args, (0 if i in places else x for i, x in enumerate(values)))
-    pair = Pair(name, partial(forward, **kwargs), backward, fixed, places)
+    inputs, refill = take_out(args, lambda x: isinstance(x, Handle | np.ndarray))
+    pair = Pair(name, partial(forward, **kwargs), backward, refill, len(inputs))
 
     # Only a call of forward tells us how many outputs there are. The operation uses its result.
-    inputs = [values[i] for i in places]
-    results = pair.first = pair.forward(*map(numbers_of, inputs))
-    op = CustomVjp(name, pair.forward, (pair.rule,), "nested", joint=True, outputs=len(results))
+    pair.first = pair.forward(*map(numbers_of, inputs))
+    count = len(pair.first)
+    op = SeveralOutputs(name, pair.forward, (pair.rule,), "nested", joint=True, outputs=count)
     *outputs, _ = op(*inputs)
     return rebuild(pair.nesting, (x if isinstance(x, Handle) else x[()] for x in outputs))
 
@@ -60,8 +67,8 @@ class Pair:
     name: str
     users_forward: Function
     users_backward: Function
-    arguments: Any  # with 0 at the places of the operation's inputs
-    places: list[int]
+    arguments: Function  # it makes the user's arguments from the operation's inputs
+    count: int  # of those inputs
     nesting: Any = None  # of out
     first: Any = None
 
@@ -69,14 +76,10 @@ class Pair:
         if self.first is not None:
             result, self.first = self.first, None
             return result
-        given = dict(zip(self.places, map(_own, inputs)))
-        args = rebuild(
-            self.arguments, (given.get(*item) for item in enumerate(leaves(self.arguments)))
-        )
-        result = _on_plain_arrays(self.users_forward, *args)
+        result = _on_plain_arrays(self.users_forward, *self.arguments(*map(_own, inputs)))
         if not isinstance(result, tuple) or len(result) != 2:
             raise TypeError(f"under custom_vjp, {self.name} must return a pair (out, cache)")
-        self.nesting, box = map_leaves(lambda _: 0, result[0]), np.empty((), object)
+        self.nesting, box = nesting_of(result[0]), np.empty((), object)
         box[()] = result[1]
         if any(getattr(x, "requires_grad", False) for x in leaves(result[0])):
             raise TypeError(
@@ -90,48 +93,49 @@ class Pair:
         used = arriving(g)
         given = [used.get(i) or (np.zeros(y.shape, y.dtype), False) for i, y in enumerate(outputs)]
         found = self.gradients(box, *inputs, *(seed for seed, _ in given))
-        if all(mask is None for _, mask in used.values()):
+        if any(mask is None for _, mask in used.values()):
             return found
-        chosen = [np.ones(y.shape, y.dtype) * (m is None or m) for y, (_, m) in zip(outputs, given)]
-        op = SeveralOutputs(f"{self.name}_masks", self.masks, (None,), outputs=len(inputs))
-        masks = op(box, *inputs, *chosen)
-        cleaned = [Gradient(np.where(m | (x == x), x, 0), m) for x, m in zip(found, masks)]
-        return leaving(g, dict(enumerate(cleaned)), inputs)
+        # We cannot see inside backward, so each input matters unless no output does.
+        matters = np.any(np.stack([np.any(mask) for _, mask in used.values()]))
+        kept = [Gradient(np.where(matters, x, 0), np.broadcast_to(matters, x.shape)) for x in found]
+        return leaving(g, dict(enumerate(kept)), inputs)
 
     def gradients(self, *values: Value) -> Any:
         """`backward` as an operation. It is given the inputs, so a second derivative is noticed."""
-        name, rules, count = f"{self.name}_backward", (self.rule_of_backward,), len(self.places)
-        return SeveralOutputs(name, self.backward, rules, joint=True, outputs=count)(*values)
-
-    def masks(self, box: Any, *values: Any) -> Any:
-        """The entries of each input that reach the outputs' chosen entries, which are ones.
-
-        We cannot see inside backward, so we try it: a NaN in g spreads to all that depends on it.
-        """
-        inputs, chosen = values[: len(self.places)], values[len(self.places) :]
-        if all(map(np.all, chosen)) or not any(map(np.any, chosen)):
-            return tuple(np.full(x.shape, any(map(np.any, chosen))) for x in inputs)
-        rng = np.random.default_rng(0)
-        with suppress(Exception):  # backward may refuse a NaN. Then every entry counts
-            numbers = [c * rng.uniform(1, 2, c.shape).astype(c.dtype) for c in chosen]
-            sure = [abs(x) > 0 for x in self.backward(box, *inputs, *numbers)]
-            if not all(map(np.all, sure)):
-                marked = self.backward(box, *inputs, *(np.where(c, np.nan, c + 1) for c in chosen))
-                return tuple(is_sure | np.isnan(x) for is_sure, x in zip(sure, marked))
-        return tuple(np.ones(x.shape, bool) for x in inputs)
+        name, rules = f"{self.name}_backward", (self.rule_of_backward,)
+        return SeveralOutputs(name, self.backward, rules, joint=True, outputs=self.count)(*values)
 
     def backward(self, box: Any, *values: Any) -> Any:
-        inputs, seeds = values[: len(self.places)], values[len(self.places) :]
+        inputs, seeds = values[: self.count], values[self.count :]
         g = rebuild(self.nesting, map(_own, seeds))
-        found = _on_plain_arrays(self.users_backward, g, box[()])
-        if len(self.arguments) == 1 and not (isinstance(found, tuple | list) and len(found) == 1):
+        found, arguments = self._call_backward(g, box), self.arguments(*inputs)
+        if len(arguments) == 1 and not (isinstance(found, tuple | list) and len(found) == 1):
             found = (found,)
         what = f"the result of {self.name}'s backward, with a gradient or None for each input,"
         try:
-            found = _leaves_or_none(self.arguments, found, what)
-            return tuple(self._fitted(found[i], x) for i, x in zip(self.places, inputs))
+            # None may stand for all of one input, but not for all inputs: that is a missing return.
+            found = leaves_like(
+                arguments, () if found is None else found, what, serves_all=NoneType
+            )
+            are_inputs = [x is ... for x in leaves(self.arguments(*[...] * self.count))]
+            return tuple(map(self._fitted, compress(found, are_inputs), inputs))
         except ValueError as error:  # to a plain one, the engine adds this operation's own inputs
             raise WrongGradient(*error.args) from None
+
+    def _call_backward(self, g: Any, box: Any) -> Any:
+        """It may write to the cache, and be called again. It gets copies of arrays and lists."""
+        if (cache := box[()]) is SPOILED:
+            raise RuntimeError(
+                f"{self.name}'s backward changed its cache, so it cannot be called again, as "
+                "jacobian must. Keep the cache unchanged, or make it a tuple or dict of arrays."
+            )
+        shared: list[Any] = []
+        cache = _with_copies(cache, shared)
+        pins = pins_of_argument(self.users_backward, shared) if shared else []
+        found = _on_plain_arrays(self.users_backward, g, cache)
+        if not all(pin.holds() for pin in pins):
+            box[()] = SPOILED
+        return found
 
     def _fitted(self, g: Any, x: Any) -> Any:
         dtype = x.dtype if x.dtype.kind == "f" else float
@@ -147,7 +151,7 @@ class Pair:
 
     def rule_of_backward(self, wanted: list[bool], h: Any, out: Any, *values: Value) -> Any:
         """backward is linear in g, so calling it with each unit vector gives forward mode."""
-        known, seeds = values[: len(self.places) + 1], values[len(self.places) + 1 :]
+        known, seeds = values[: self.count + 1], values[self.count + 1 :]
         if any(wanted[: len(known)]):
             raise TypeError(
                 f"{self.name} has a custom_vjp on plain arrays, so it has no second derivative. "
@@ -172,14 +176,17 @@ def _own(x: Any) -> Any:
     return np.array(x)[()]
 
 
-def _leaves_or_none(tree: Any, found: Any, what: str) -> list[Any]:
-    """Like `leaves_like`, but None may stand for a whole input."""
-    parts = leaves_like([0] * len(tree), found, what)
-    return [
-        leaf
-        for arg, part in zip(tree, parts)
-        for leaf in ([None] * len(leaves(arg)) if part is None else leaves_like(arg, part, what))
-    ]
+def _with_copies(cache: Any, shared: list[Any]) -> Any:
+    """The objects that it does not copy are added to `shared`."""
+    if type(cache) is dict:
+        return {key: _with_copies(item, shared) for key, item in cache.items()}
+    if type(cache) in (list, tuple):
+        return type(cache)(_with_copies(item, shared) for item in cache)
+    if type(cache) is np.ndarray:
+        return cache.copy("K")
+    if type(cache) not in PLAIN_TYPES:
+        shared.append(cache)
+    return cache
 
 
 class _Unobserved(Hook):

@@ -3,30 +3,22 @@
 They are all made before the loop, in the order of a Python loop, and handed to it as inputs.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from autograd.graph import Operation, Value
+from autograd.graph import Value
 from autograd.ops import known
 from autograd.program.program import Program, Step, draws
-from autograd.support.arrays import blank
 from autograd.support.outputs import SeveralOutputs
-
-_draw_seed = Operation("seed", lambda rng: rng.integers(2**63), (None,))
 
 
 def draw_ahead(body: Program, position: int, length: int, reverse: bool) -> list[Value]:
     """Give the body new inputs at this position, in place of its draws. Return their values."""
     ahead: list[Step] = []
     for step in body.steps:
-        if draws(step.options) and step.operands:  # it needs the step's values, so it gets a seed
-            rng = next(x for x in step.options.values() if isinstance(x, Generator))
-            ahead.append(Step(_draw_seed, (), blank((), np.int64), {"rng": rng}))
-            _use_seed(step, ahead[-1])
-        elif draws(step.options) or (step.op is known.output and step.args[0] in ahead):
+        if draws(step.options) or (step.op is known.output and step.args[0] in ahead):
             ahead.append(step)
     if not ahead:
         return []
@@ -55,21 +47,3 @@ def draw_ahead(body: Program, position: int, length: int, reverse: bool) -> list
 
     op = SeveralOutputs("draws", forward, (None,), outputs=len(arrays))
     return list(op(**dict(zip(names.values(), found.values()))))
-
-
-def _use_seed(step: Any, seed: Step) -> None:
-    """Give the step one more input: the seed for a Generator of its own."""
-    op, names = step.op, [name for name, x in step.options.items() if isinstance(x, Generator)]
-
-    def forward(*inputs: Any, **options: Any) -> Any:
-        rng = np.random.default_rng(int(inputs[-1]))
-        return op.forward(*inputs[:-1], **options | dict.fromkeys(names, rng))
-
-    def without_seed(rule: Any) -> Any:
-        if op.joint:
-            return lambda wanted, *args, **kwargs: (*rule(wanted[:-1], *args[:-1], **kwargs), None)
-        return lambda *args, **options: rule(*args[:-1], **options)
-
-    rules = tuple(rule and without_seed(rule) for rule in op.rules)
-    step.op = replace(op, forward=forward, rules=rules, kind=None, inline=False)
-    step.args, step.options = (*step.args, seed), step.options | dict.fromkeys(names)

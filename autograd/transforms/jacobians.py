@@ -9,13 +9,13 @@ from autograd.graph import Node, Value, mode, switched
 from autograd.ops import known
 from autograd.program.program import Program
 from autograd.support.hooks import is_tracing
-from autograd.support.masks import can_wait, has_nan
+from autograd.support.masks import NeedsMasks, can_wait, has_nan
 from autograd.support.trees import leaves, rebuild
 from autograd.tensor import Tensor
 from autograd.transforms.batching import Batch, run_batched, stacked
 from autograd.transforms.call import Argnums, Call, call_with, pull_back
 from autograd.transforms.derivatives import either, recorded_backward_pass
-from autograd.transforms.tracing import has_users_rule, trace
+from autograd.transforms.tracing import has_users_rule, masks_only_if_needed, trace
 from autograd.transforms.transformed import Function, Transformed
 
 FEW_ROWS = 4  # so many sweeps take less time than tracing one
@@ -108,22 +108,26 @@ def _rows(out: Tensor, variables: list[Tensor], tracked: bool) -> list[Value]:
             entry: Any = np.where(positions == i, out, 0) if out.size > 1 else out
         return pull_back(variables, [(entry, np.ones(entry.shape, entry.dtype))], tracked)
 
+    def all_at_once(can_trace_again: bool) -> list[Value] | None:
+        with switched(recording=tracked):
+            is_quick = can_trace_again and can_wait(_nodes_between(variables, [out]), True)
+        found = _in_batches(row if is_quick else masked_row, out.size, masks=not is_quick)
+        if is_quick and _has_nan(found):
+            raise NeedsMasks
+        return found
+
     found = None
     if not out.size or not out.requires_grad:
         found = [np.zeros((out.size, x.size), x.dtype) for x in variables]
     elif out.size > FEW_ROWS and (mode.hook is None or is_tracing()):
-        with switched(recording=tracked):
-            if can_wait(_nodes_between(variables, [out]), on_tensors=True):
-                found = _all_at_once(row, out.size, masks=False)
-        if found is None or _has_nan(found):  # masks only remove NaNs, and they are slow
-            found = _all_at_once(masked_row, out.size, masks=True)
+        found = masks_only_if_needed(all_at_once)
     if found is None:
         rows = zip(*map(masked_row, range(out.size)))
         found = [np.stack(parts) if out.size > 1 else parts[0] for parts in rows]
     return [m.reshape(out.size, x.size) for m, x in zip(found, variables)]
 
 
-def _all_at_once(row: Function, count: int, masks: bool) -> list[Value] | None:
+def _in_batches(row: Function, count: int, masks: bool) -> list[Value] | None:
     """`vmap(row)(arange(count))` in chunks, or None if the sweep cannot be traced."""
     try:
         traced = trace("jacobian", row, [np.int64(0)], [False], masks)

@@ -31,7 +31,7 @@ from autograd.transforms.transformed import Function
 MANY_ENTRIES = 2**21
 
 
-class Loop(SeveralOutputs):
+class Scan(SeveralOutputs):
     """There is one of these for each number of outputs."""
 
 
@@ -92,7 +92,7 @@ def run_loop(
         return []
     body = Body(program.inputs, program.steps, outputs, carries=len(carry))
     with switched(recording=is_tracked):
-        results = with_body(Loop, "scan", _forward, _backward, len(outputs))(
+        results = with_body(Scan, "scan", _forward, _backward, len(outputs))(
             *args, body=body, carries=len(carry), sliced=len(xs), length=length, reverse=reverse
         )
     return list(results[: len(program.outputs)])
@@ -177,7 +177,7 @@ def _reached_by_gradient(body: Program, carries: int, outputs: list[int]) -> set
     return reached
 
 
-@rule_of(Loop)
+@rule_of(Scan)
 def _batched(step: Any, args: Any, size: int) -> Value:
     """Many loops side by side are one loop over a batched body."""
     body, carries, sliced = (step.options[name] for name in ("body", "carries", "sliced"))

@@ -9,6 +9,7 @@ from autograd.graph import Value, mode
 from autograd.program.guards.effects import change_in, likely_write
 from autograd.program.guards.pins import Unrepeatable
 from autograd.program.guards.reach import Reach
+from autograd.program.program import draws
 from autograd.support.masks import NeedsMasks
 from autograd.support.trees import leaves, leaves_like
 from autograd.tensor import Tensor
@@ -40,6 +41,8 @@ def trace_once(given: Sequence[Any], length: int, make_trace: Callable[[], Trace
             raise TypeError(f"write a Python loop here, for f cannot be traced: {change}") from None
         raise reason if isinstance(reason, NeedsMasks) else NeedsLoop from None
     if not (change := change_in(reach)):
+        if any(step.operands for step in traced.program.steps if draws(step.options)):
+            raise NeedsLoop  # this draw needs the step's values, so it cannot be made ahead
         return traced
     after = Reach(assume_constant=True)
     after.add(tuple(given), "f")

@@ -5,6 +5,7 @@ usual way, and their results become more inputs of the Program.
 """
 
 from collections.abc import Callable, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -21,7 +22,8 @@ from autograd.program.rewrites import drop_dead_code
 from autograd.program.tracer import Tracer, traceable_rules, why_it_is_read
 from autograd.support import writes
 from autograd.support.hooks import Hook, is_tracing, show_line, user_line
-from autograd.support.trees import leaves, map_leaves, rebuild
+from autograd.support.masks import NeedsMasks
+from autograd.support.trees import leaves, nesting_of, rebuild
 from autograd.transforms.call import numbers_of, requires_grad, uses_older
 
 stop_gradient = built_in("stop_gradient", lambda x: np.array(x), None)
@@ -77,7 +79,16 @@ def trace(
         _stop_gradients(program, tracer.unrecorded)
     as_tensors = is_tracked or is_tracing() or (name == "vmap" and mode.hook is not None)
     values = [x if as_tensors else numbers_of(x) for x in shared.values()]
-    return Trace(program, values, map_leaves(lambda _: 0, result), is_tracked, tracer.start)
+    return Trace(program, values, nesting_of(result), is_tracked, tracer.start)
+
+
+def masks_only_if_needed(attempt: Callable[[bool], Any]) -> Any:
+    """`attempt(can_trace_again)`. Masks are slow and only remove NaNs, so first try without."""
+    if mode.hook is not None:  # the outermost trace makes the second try
+        return attempt(mode.hook.can_trace_again)
+    with suppress(NeedsMasks):
+        return attempt(True)
+    return attempt(False)
 
 
 def example_in(batch: Value, position: int = 0) -> Any:

@@ -1,6 +1,5 @@
 """`vmap`: trace a function on one example, then replay it on the whole batch."""
 
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -8,18 +7,18 @@ import numpy as np
 
 from autograd.graph import Value, mode, switched
 from autograd.ops.elementwise import identity
-from autograd.program.program import draws
 from autograd.support.arrays import is_array_like, owns_its_memory, real_array
 from autograd.support.hooks import is_tracing
-from autograd.support.masks import NeedsMasks
-from autograd.support.trees import leaves, rebuild
+from autograd.support.trees import leaves, leaves_like, rebuild
 from autograd.tensor import Tensor
 from autograd.transforms.batching import Batch, run_batched, stacked
 from autograd.transforms.call import as_tensor, numbers_of, own_handle, requires_grad
 from autograd.transforms.draws import draw_ahead
 from autograd.transforms.repeating import NeedsLoop, by_leaf, private_copy, trace_once
-from autograd.transforms.tracing import example_in, is_python_float, trace
+from autograd.transforms.tracing import example_in, is_python_float, masks_only_if_needed, trace
 from autograd.transforms.transformed import Function, Transformed, starts_with_self
+
+AXIS = int, np.integer, type(None)
 
 
 def vmap(f: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
@@ -67,18 +66,14 @@ def _vmap(f: Function, args: Any, kwargs: Any, in_axes: Any, out_axes: Any) -> A
         others = [x for x in values if not isinstance(x, np.ndarray | Tensor)]
         make = partial(trace, "vmap", on_one_example, examples, tracked, True, can_trace_again)
         traced, inputs = trace_once([f, *others], size, make), list(batches.values())
-        if not any(step.operands for step in traced.program.steps if draws(step.options)):
-            inputs += draw_ahead(traced.program, len(inputs), size, reverse=False)
+        inputs += draw_ahead(traced.program, len(inputs), size, reverse=False)
         with switched(recording=traced.is_tracked):
             inputs = [*(Batch(visible(x)) for x in inputs), *traced.shared]
             outputs = run_batched(traced.program, inputs, size)
             return finished(traced.nesting, outputs, traced.shared)
 
     try:
-        if mode.hook is None:
-            with suppress(NeedsMasks):  # masks only remove NaNs from gradients, so try without
-                return all_at_once(can_trace_again=True)
-        return all_at_once(can_trace_again=False)
+        return masks_only_if_needed(all_at_once)
     except NeedsLoop as reason:
         first = reason.traced
     results = []
@@ -96,21 +91,10 @@ def _joined(parts: tuple[Value, ...], axis: int | None) -> Any:
 
 def _axis_of_each(tree: Any, axes: Any, what: str) -> list[Any]:
     """An axis for each leaf. An axis that stands for a part of the tree serves all its leaves."""
-    if axes is None or (isinstance(axes, int | np.integer) and not isinstance(axes, bool)):
-        return [axes] * len(leaves(tree))
-    if isinstance(axes, dict) and isinstance(tree, dict) and axes.keys() == tree.keys():
-        pairs = [(tree[key], axes[key]) for key in tree]
-    elif (
-        isinstance(axes, list | tuple) and isinstance(tree, list | tuple) and len(axes) == len(tree)
-    ):
-        pairs = list(zip(tree, axes))
-    else:
-        found = f"{len(tree)} items" if isinstance(tree, list | tuple) else "one array"
-        found = f"the keys {list(tree)}" if isinstance(tree, dict) else found
-        raise ValueError(
-            f"{what} has {axes!r} for {found}: give one whole number or None, or one for each item"
-        )
-    return [axis for part, part_axes in pairs for axis in _axis_of_each(part, part_axes, what)]
+    found = leaves_like(tree, axes, f"{what}, unless it is one axis or None,", AXIS)
+    if not all(isinstance(axis, AXIS) and type(axis) is not bool for axis in found):
+        raise ValueError(f"{what} is {axes!r}: give a whole number or None for each array")
+    return found
 
 
 def _examples_first(x: Value, axis: int) -> Value:

@@ -84,19 +84,18 @@ def by_hand(f, slope):
 
 @pytest.mark.parametrize("run", [lambda f: f, compile, lambda f: lambda x: vmap(f)(x[None])[0]])
 @pytest.mark.parametrize("size", [2, 5])
-def test_masks_cross_a_custom_vjp(run, size):
+def test_masks_cross_a_custom_vjp_that_is_left_out_whole(run, size):
     sqrt, sin = by_hand(np.sqrt, lambda x: 0.5 / np.sqrt(x)), by_hand(np.sin, np.cos)
     expected = jacobian(lambda x: np.sin(x**0.25))(X[:size])
-    assert_same(run(jacobian(lambda x: sin(sqrt(np.sqrt(x)))))(X[:size]), expected)
+    assert_same(run(jacobian(vmap(lambda x: sin(sqrt(np.sqrt(x))))))(X[:size]), expected)
 
 
-def test_a_custom_vjp_hides_no_real_nan_and_loses_no_gradient():
-    square = by_hand(np.square, lambda x: 2 * x)
+def test_a_custom_vjp_hides_no_real_nan_and_gets_only_the_real_gradient():
+    square, seen = by_hand(np.square, lambda x: 2 * x), []
     assert np.isnan(grad(lambda x: square(np.sqrt(x))[0])(X)[0])
-    for check in (np.nan_to_num, np.asarray_chkfinite):
-        double = custom_vjp(lambda x: (2 * x, None), lambda g, _, check=check: 2 * check(g))
-        found = grad(lambda x, double=double: double(np.sqrt(x))[1:].sum())(X)
-        assert_same(found[1:], X[1:] ** -0.5)
+    double = custom_vjp(lambda x: (2 * x, None), lambda g, _: seen.append(g.tolist()) or 2 * g)
+    assert_same(grad(lambda x: double(np.sqrt(x))[1:].sum())(X)[1:], X[1:] ** -0.5)
+    assert seen and all(g == [0, 1, 1, 1, 1] for g in seen)
 
 
 @pytest.mark.parametrize(

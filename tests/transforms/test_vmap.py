@@ -269,7 +269,7 @@ def test_dropout_draws_for_each_example_as_a_loop_does():
         (lambda: vmap(np.add)(X, W), r"lengths are \[4, 3\]"),
         (lambda: vmap(np.add)(X, 1.0), "axis 0 of 1.0.*None in in_axes"),
         (lambda: vmap(np.sin, 2)(X), r"axis 2 of an array of shape \(4, 3\)"),
-        (lambda: vmap(np.add, (0,))(X, X), "in_axes has .* for 2 items"),
+        (lambda: vmap(np.add, (0,))(X, X), "in_axes, .* of 2 items"),
         (lambda: vmap(np.sin, None)(X), "at least one array"),
         (lambda: vmap(np.sin, 0, None)(X), "varies with the example"),
         (lambda: vmap(np.sin, 0, 2)(X), "out_axes is 2"),

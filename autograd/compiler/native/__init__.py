@@ -20,7 +20,7 @@ from autograd.program.program import Program, Step, form_of
 from autograd.program.rewrites import tidy
 from autograd.support.arrays import blank
 from autograd.support.hooks import warn
-from autograd.transforms.loops import Loop
+from autograd.transforms.loops import Scan
 
 __all__ = ["CompilerError", "build", "require_compiler"]
 
@@ -43,7 +43,7 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
 
 def run_step(op: Operation, /, *args: Any, **options: Any) -> Any:
     """`op.forward`, for the recording. A long scan is quicker to build than to run in Python."""
-    if isinstance(op, Loop) and _turns(options) >= MANY_TURNS:
+    if isinstance(op, Scan) and _turns(options) >= MANY_TURNS:
         outputs, carries = options["body"].outputs, options["carries"]
         stacks = [blank((options["length"], *y.shape), y.dtype) for y in outputs[carries:]]
         examples = *(blank(x.shape, x.dtype) for x in outputs[:carries]), *stacks
@@ -57,5 +57,5 @@ def run_step(op: Operation, /, *args: Any, **options: Any) -> Any:
 
 
 def _turns(options: dict[str, Any]) -> int:
-    inner = [_turns(step.options) for step in options["body"].steps if isinstance(step.op, Loop)]
+    inner = [_turns(step.options) for step in options["body"].steps if isinstance(step.op, Scan)]
     return int(options["length"] * max(inner, default=1))

@@ -13,7 +13,7 @@ from autograd.ops.indexing import groups
 from autograd.ops.shape import along
 from autograd.program.overwriting import add_op, write_op
 from autograd.program.program import Program, Step
-from autograd.transforms.loops import Loop as Scan
+from autograd.transforms.loops import Scan
 from autograd.transforms.scan import scan
 
 LARGEST_CUMSUM = 2048  # entries; for more, NumPy is as fast

@@ -9,7 +9,7 @@ import os
 import sys
 import threading
 import types
-from collections import OrderedDict, deque
+from collections import OrderedDict, defaultdict, deque
 from typing import Any, Generic, Literal
 
 import numpy as np
@@ -36,17 +36,24 @@ IMPURE_NAMES |= {"__import__", "suppress", "chdir", "redirect_stdout", "attach_r
 IMPURE_NAMES |= {"load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "load_npz", "memmap"}
 IMPURE_NAMES |= {"save", "savez", "savez_compressed", "savetxt", "save_npz", "geterr", "seterr"}
 IMPURE_NAMES |= {"get_printoptions", "set_printoptions", "rand", "random", "random_array"}
-IMPURE_NAMES |= {"basinhopping", "differential_evolution", "dual_annealing", "QMCEngine"}
+IMPURE_NAMES |= {
+    "basinhopping",
+    "differential_evolution",
+    "dual_annealing",
+    "QMCEngine",
+    "methodcaller",
+}
 # Attributes of things that are known, which lead to things that are not.
 IMPURE_ATTRIBUTES = {"rvs", "resample", "tofile", "ctypes", "__globals__", "__subclasses__"}
 # These can read an attribute whose name is not in the code.
 REFLECTION = {getattr, setattr, delattr, vars, dir, setting, operator.attrgetter}
-REFLECTION |= {operator.methodcaller, dataclasses.asdict, dataclasses.astuple, dataclasses.replace}
+REFLECTION |= {dataclasses.asdict, dataclasses.astuple, dataclasses.replace}
 
 DICTS = dict, OrderedDict, getattr(builtins, "frozendict", dict)  # the last is new in Python 3.15
 CONTAINERS = (list, tuple, set, frozenset, deque, types.MappingProxyType, *DICTS)
 # Classes written in C whose objects show all of their state. An Enum may be built on int or str.
 OPEN_TYPES = {*CONTAINERS, object, types.SimpleNamespace, threading.local, Generic, int, str}
+OPEN_TYPES |= {defaultdict, type(sys.float_info)}
 # Objects that do not change, with the attributes that hold their parts. See also `_parts`.
 PARTS: dict[Any, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),

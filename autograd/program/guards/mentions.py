@@ -32,7 +32,7 @@ def mentions_in(code: CodeType, filename: str) -> list[Mention]:
     changes = {at for x, at in zip(steps, starts) if {x.opname, _name_in(x)} & CHANGING}
     found: list[Mention] = []
     can_go_on = has_branched = False
-    for step, after, start in zip(steps, steps[1:], starts):
+    for step, after, then, start in zip(steps, steps[1:], [*steps[2:], steps[0]], starts):
         kind = _kind(step, after)
         if can_go_on and step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
             found[-1].names.append(step.argval)
@@ -46,6 +46,11 @@ def mentions_in(code: CodeType, filename: str) -> list[Mention]:
         has_branched |= "_IF_" in step.opname
         if can_go_on and "CALL" in after.opname and [x.names for x in found[-2:-1]] == [["len"]]:
             found[-1].names.append("__len__")
+        ends_soon = "CALL" in (then if after.opname.startswith("LOAD") else after).opname
+        if kind == "text" and ends_soon and not _name_in(after) and len(found) > 2:
+            call, owner, text = found[-3:]  # `getattr(x, "name", 0)` becomes `getattr.name`
+            if call.names == ["getattr"] and owner.names[0] and not owner.is_called:
+                call.names.append(text.names[0])
     inner = [x for x in code.co_consts if isinstance(x, CodeType) and x.co_name != "__annotate__"]
     return found + [mention for x in inner for mention in mentions_in(x, filename)]
 

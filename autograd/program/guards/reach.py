@@ -6,6 +6,7 @@ that we have reached mentions that name. After a function such as `getattr`, all
 
 import contextlib
 import contextvars
+import dataclasses
 import itertools
 import keyword
 import pickle
@@ -37,6 +38,8 @@ from autograd.tensor import Tensor
 MOST_PINS, MOST_ITEMS, MOST_BYTES = 3000, 20_000, 2**28
 SIZES = {name: f"{{0}}.{name}" for name in ("shape", "ndim", "size")} | {"__len__": "len({0})"}
 CONSTRUCTORS = ("__init__", "__new__", "__post_init__", "__init_subclass__", "__annotate_func__")
+NOT_FOLLOWED = {*CONSTRUCTORS, "_abc_impl", "_node", "_random_state"}
+CLASS_TESTS = {"isinstance", "type", "super"}  # these do not call the class that they get
 STAND_INS = Tensor(0.0), np.zeros(1), 0.0, np.float32(0), np.int64(0)  # the first, for the others
 
 # What we wait for, besides the name of an attribute. No attribute has one of these names.
@@ -144,19 +147,19 @@ class Reach:
             self._follow(tuple(parts), place)
             self._class(kind, place, whole=True)
         elif isinstance(value, type) or callable(value) and is_written_in_c(kind):
-            self._callable(value, place)
+            self._callable(place, value)
         else:
             self._instance(value, place)
 
-    def _callable(self, value: Any, place: Place) -> None:
+    def _callable(self, place: Place, value: Any) -> None:
         """A class, or a function that is written in C."""
         is_class, owner = isinstance(value, type), getattr(value, "__self__", None)
         if not is_class and not isinstance(owner, ModuleType | None):
             self._follow(owner, place)  # a method, such as `table.get`
-        elif (origin := origin_of(value)) == "unknown":
-            self._unknown(place)
-        elif value in libraries.REFLECTION or value is hasattr:
+        elif value is hasattr or {value, type(value)} & libraries.REFLECTION:
             self._names[OPTIONAL_NAME if value is hasattr else EVERY_NAME] = place.line
+        elif (origin := origin_of(value)) == "unknown" or not hasattr(value, "__name__"):
+            self._unknown(place)
         elif origin != "pure":
             self._class(value, place, whole=False)
             for name in CONSTRUCTORS[:3]:
@@ -167,6 +170,7 @@ class Reach:
             return self._unknown(place, *TOO_LARGE)
         self.arrays.append((array, place))
         self._fact(place, "({0}.shape, {0}.dtype)", array)
+        self._when(["base"], place, lambda _: self._follow(array.base, place))
         block = array.T if np.isfortran(array) else array
         if array.dtype.hasobject:
             self._follow(self._read(place, "(*{0}.flat,)", array), place)
@@ -216,22 +220,29 @@ class Reach:
             self._read(place, "type({0})", instance)
             self._class(kind, place, whole)
             self._attributes(instance, place, whole)
-        for name, slot in (item for base in origins for item in vars(base).items()):
-            if type(slot) is MemberDescriptorType:
-                self._when([name, EVERY_NAME], place, self._attribute, instance, name)
 
     def _attributes(self, owner: Any, place: Place, whole: bool) -> None:
-        """Those in the owner's own dict. A new one could hide one of its class."""
+        """Those in the owner's own dict, and its slots. A new one could hide one of its class."""
         about = place._replace(label=f"the attributes of {place.label}")
         if isinstance(owner, Tensor | FunctionType):  # a new one has nothing to hide here
             self._when([EVERY_NAME, OPTIONAL_NAME], about, self._fact, "{0}({1})", own_names, owner)
-        elif origin_of(type(owner)) == "nn":  # our own code deletes none, so counting is enough
-            self._fact(about, "len({0})", vars(owner))
+        elif "nn" in (origin_of(type(owner)), isinstance(owner, type) and origin_of(owner)):
+            self._fact(about, "len({0})", vars(owner))  # nn deletes none, so counting is enough
         elif hasattr(owner, "__dict__"):
             self._fact(about, "[*{0}.__dict__]", owner)
         for name in own_names(owner):
-            events = [name, EVERY_NAME, EVERY_MEMBER] if callable(owner) else [name, EVERY_NAME]
-            self._when([NOW] if whole else events, place, self._attribute, owner, name)
+            value = getattr(owner, "__dict__", {}).get(name)
+            events = [name, NOW if whole else EVERY_NAME]
+            if name.startswith("__"):  # Python calls special methods without their names
+                is_method = callable(value) or isinstance(value, property)
+                events = [NOW if isinstance(owner, type) and is_method else name]
+            elif (
+                callable(owner)
+                and not isinstance(owner, type)
+                and origin_of(type(value)) != "unknown"
+            ):
+                events.append(EVERY_MEMBER)
+            self._when(events, place, self._attribute, owner, name)
 
     def _attribute(self, place: Place, owner: Any, name: str) -> None:
         line = self._names.get(f"{name}=") or self._names.get(name) or place.line
@@ -246,22 +257,13 @@ class Reach:
 
     def _class(self, kind: type, place: Place, whole: bool) -> None:
         for base in (*kind.__mro__, *type(kind).__mro__):
-            if (base, place.is_private) not in self._seen:
-                self._seen[base, place.is_private] = base
-                if (origin := origin_of(base)) in ("user", "nn"):
-                    self._one_class(base, origin, place._replace(label=base.__name__), whole)
-
-    def _one_class(self, kind: type, origin: str, place: Place, whole: bool) -> None:
-        self._fact(place, "len({0})" if origin == "nn" else "[*{0}]", vars(kind))
-        if origin == "user":
-            self._read(place, "{0}.__mro__", kind)
-            self._when([OWN_CLASS], place, lambda _: self._follow(kind, place))
-        for name in own_names(kind):
-            self._when([NOW] if whole else [name, EVERY_NAME], place, self._attribute, kind, name)
-        skipped = CONSTRUCTORS if origin == "user" else (*CONSTRUCTORS, "__repr__", "__setattr__")
-        for name, value in vars(kind).items():  # Python calls special methods without their names
-            if name.startswith("__") and callable(value) and name not in skipped:
-                self._attribute(place, kind, name)
+            key, about = (base, place.is_private), place._replace(label=base.__name__)
+            if key not in self._seen and (origin := origin_of(base)) in ("user", "nn"):
+                self._attributes(base, about, whole)
+                if origin == "user":
+                    self._read(about, "{0}.__mro__", base)
+                    self._when([OWN_CLASS], about, self._callable, base)
+            self._seen[key] = base
 
     def _module(self, module: ModuleType, place: Place) -> None:
         """A module that is held as a value. For `module.name` in code, see `_resolve`."""
@@ -297,7 +299,7 @@ class Reach:
         if origin == "nn":
             self._nn_function(function, place)
         elif function in libraries.REFLECTION:
-            self._names |= dict.fromkeys([EVERY_NAME, OWN_CLASS], place.line)
+            self._names[OWN_CLASS if function is dataclasses.replace else EVERY_NAME] = place.line
 
     def _nn_function(self, function: FunctionType, place: Place) -> None:
         """We know what nn's code does, but not which attributes and modes it reads."""
@@ -337,13 +339,11 @@ class Reach:
                 self._names[f"{name}=" if mention.is_assigned else name] = where
                 if name in libraries.IMPURE_ATTRIBUTES:
                     self._unknown(Place(f".{name}", where))
-            if type(value) in (np.ndarray, list) and attributes and attributes[0] in SIZES:
+            if attributes and value is getattr:  # with a fixed name, it reads no other attribute
+                self._names[OPTIONAL_NAME] = where
+            elif type(value) in (np.ndarray, list) and attributes and attributes[0] in SIZES:
                 self._fact(place, SIZES[attributes[0]], value)
-            elif (
-                isinstance(value, type)
-                and not mention.is_called
-                and names & {"isinstance", "super"}
-            ):
+            elif isinstance(value, type) and not mention.is_called and names & CLASS_TESTS:
                 self._class(value, place, whole=False)  # without its constructor
             else:
                 self._follow(value, place)
@@ -364,6 +364,8 @@ class Reach:
             is_empty = cells[name] == CellType()
             value = self._read(place, "repr({0})" if is_empty else "{0}.cell_contents", cells[name])
             self.values[name].append(value)
+        if "len" in function.__globals__ and rest[-1:] == ["__len__"]:
+            rest.pop()  # the user's own `len` may read more than the length
         while isinstance(value, ModuleType) and rest:
             if origin_of(value) != "user":
                 getattr(value, rest[0], None)  # a library may load a name when it is first used
@@ -376,18 +378,18 @@ class Reach:
 
 def _tells_stand_ins_apart(line: list[Mention], values: list[Any], names: set[str]) -> bool:
     """Whether a line may test the type of an array or a float, for which a Tensor stands in."""
-    called = {getattr(x, "__name__", "") for mention, x in zip(line, values) if mention.is_called}
-    if called & {"hasattr", "getattr"}:
+    functions = {x.__name__ for x in values if type(x) in (type, FunctionType, type(len))}
+    is_match = any(mention.kind == "match" for mention in line)
+    if functions & {"hasattr", "getattr"}:
         texts = [x for x in values if type(x) is str]
         return any(len({hasattr(x, text) for x in STAND_INS}) > 1 for text in texts)
-    is_match = any(mention.kind == "match" for mention in line)
-    if not (called & {"isinstance", "type"} or is_match or "__class__" in names):
-        return "isscalar" in called
+    if not (functions & {"isinstance", "type"} or is_match or "__class__" in names):
+        return "isscalar" in functions
     answers = []
     for kind in (x for mention, x in zip(line, values) if is_match or not mention.is_called):
         with contextlib.suppress(TypeError):  # it is not a class
             answers.append({isinstance(x, kind) for x in STAND_INS})
-    is_harmless = "isinstance" not in called and names & {"__name__", "self"}
+    is_harmless = names & {"__name__", "self"} and not names & {"isinstance", "ndarray", "Tensor"}
     return {True, False} in answers if answers else not is_harmless
 
 
@@ -406,11 +408,18 @@ def _source_of(owner: Any, name: str) -> str:
 
 
 def own_names(owner: object) -> list[str]:
-    """Its attributes, without those that Python or the engine gave it."""
-    names = [x for x in getattr(owner, "__dict__", ()) if x[:2] != "__" and x != "_abc_impl"]
+    """Its attributes and slots, without those that only Python, SciPy or the engine uses."""
+    names = [name for name in getattr(owner, "__dict__", ()) if name not in NOT_FOLLOWED]
     if isinstance(owner, Tensor):
-        return [name for name in names if name != "_node" and not hasattr(Tensor, name)]
-    return names
+        return [name for name in names if not hasattr(Tensor, name)]
+    if isinstance(owner, type):  # nn's own __repr__ names every attribute, for error messages
+        return [
+            x for x in names if x not in ("__repr__", "__setattr__") or origin_of(owner) == "user"
+        ]
+    fields = (item for base in type(owner).__mro__ for item in vars(base).items())
+    return names + [
+        name for name, x in fields if type(x) is MemberDescriptorType and name[:2] != "__"
+    ]
 
 
 def _state(generator: np.random.Generator) -> bytes:

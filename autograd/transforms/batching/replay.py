@@ -13,7 +13,7 @@ import numpy as np
 
 from autograd.graph import Operation, Value, mode
 from autograd.ops import known
-from autograd.program.program import Program, Step, draws
+from autograd.program.program import Program, Step
 from autograd.transforms.call import requires_grad
 from autograd.transforms.tracing import has_users_rule, stop_gradient
 
@@ -43,8 +43,6 @@ def run_batched(program: Program, inputs: Args, size: int) -> list[Any]:
     def apply(step: Step, args: Args) -> Any:
         if step.op is None:
             return step.example
-        if draws(step.options):
-            return Batch(_one_by_one(step, args, size))
         if mode.recording and has_users_rule(step.op, step.options):  # each example's own gradient
             is_shared = not any(type(x) is Batch for x in args)
             args = [Batch(stacked(x, size)) if is_shared and requires_grad(x) else x for x in args]

@@ -8,7 +8,7 @@ from autograd.graph import Node, Value, mode, switched
 from autograd.tensor import Tensor
 
 
-class Number(Tensor):
+class Item(Tensor):
     """A Tensor that prints like a float. When the call of `grad` ends, it lets go of the graph."""
 
     def __repr__(self) -> str:
@@ -18,25 +18,25 @@ class Number(Tensor):
 def _giving_numbers(method: Callable[..., Any]) -> Callable[..., Any]:
     """Arithmetic on numbers gives a number, so a running total does not keep a graph either."""
 
-    def on_numbers(self: Number, *others: Value) -> Value:
+    def on_numbers(self: Item, *others: Value) -> Value:
         result = method(self, *others)
-        is_number = all(isinstance(x, int | float | Number) for x in others)
+        is_number = all(isinstance(x, int | float | Item) for x in others)
         return result.item() if is_number and isinstance(result, Tensor) else result
 
     return on_numbers
 
 
 for name in "add sub mul truediv pow radd rsub rmul rtruediv rpow iadd isub neg abs round".split():  # noqa: SIM905
-    setattr(Number, f"__{name}__", _giving_numbers(getattr(Tensor, f"__{name}__")))
+    setattr(Item, f"__{name}__", _giving_numbers(getattr(Tensor, f"__{name}__")))
 
 
 @contextmanager
 def keeping_gradients() -> Iterator[None]:
-    """Inside this block, `item` and `tolist` of a tracked Tensor give Numbers."""
-    made: list[Number] = []
+    """Inside this block, `item` and `tolist` of a tracked Tensor give Items."""
+    made: list[Item] = []
 
-    def as_number(tensor: Tensor) -> Number:
-        made.append(Number.__new__(Number))
+    def as_number(tensor: Tensor) -> Item:
+        made.append(Item.__new__(Item))
         made[-1]._node = tensor.node
         return made[-1]
 
