@@ -46,7 +46,7 @@ def measure(engine):
     results = {}
     with tempfile.TemporaryDirectory() as empty:
         os.environ["CHALKGRAD_CACHE"] = empty  # so that the first native call runs the C compiler
-        shared = seconds_to_build_runtime("float") if engine == NATIVE else 0
+        shared = seconds_to_build_runtime() if engine == NATIVE else 0
         for name, workload in WORKLOADS.items():
             weights, batches = inputs(*workload)
             step, convert = ENGINES[engine](weights)
@@ -61,13 +61,11 @@ def measure(engine):
     return results
 
 
-def seconds_to_build_runtime(*kinds):
+def seconds_to_build_runtime():
     """All programs share these libraries. The first call builds them, so each row counts that."""
     toolchain = importlib.import_module("autograd.compiler.native.toolchain")
     start = time.perf_counter()
-    toolchain.require_compiler()
-    for kind in kinds:
-        toolchain.load_product(kind)
+    toolchain.load_program("", ["float"])
     return time.perf_counter() - start
 
 

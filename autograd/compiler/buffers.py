@@ -51,25 +51,13 @@ class Lifetimes:
 def update_in_place(program: Program, lives: Lifetimes) -> dict[Step, Step]:
     """Compute each input's new value straight into that input, once its old value is dead."""
     last_risk = _last_risk(program)
-    places: dict[Step, Step] = {}
-
-    def fits(step: Step, target: Step) -> bool:
-        return (
-            takes_out(step)
-            and step.op is not dot  # which is particular about its output's layout
-            and step not in places
-            and step.same_form(target)
-            and lives.position.get(step, -1) > last_risk
-            and lives.may_overwrite(step, target)
-        )
-
-    for target, value in program.writes.items():
-        step: Step | None = value if fits(value, target) else None
-        while step:  # and so too the steps that lead up to it, as in v *= m; v += g
-            places[step] = target
-            earlier = (x for x in step.operands if fits(x, target) and lives.may_overwrite(step, x))
-            step = next(earlier, None)
-    return places
+    return {
+        step: target
+        for target, step in program.writes.items()
+        if takes_out(step) and step.op is not dot  # which is particular about its output's layout
+        if step.same_form(target) and lives.position[step] > last_risk
+        if lives.may_overwrite(step, target)
+    }
 
 
 def inputs_to_overwrite(program: Program) -> dict[Step, int]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from autograd.compiler.buffers import has_own_memory, inputs_to_overwrite, places_of_results
 from autograd.compiler.calls import choose_calls
-from autograd.compiler.float_errors import end_of_warnings, with_warnings
+from autograd.compiler.float_errors import with_warnings
 from autograd.ops import known
 from autograd.program.overwriting import owner_of, write_in_place
 from autograd.program.program import Program, Step
@@ -16,7 +16,6 @@ from autograd.program.rewrites import drop_dead_code, share_repeats, tidy
 from autograd.program.source import Writer, function_source, identifier
 
 LONGEST_LITERAL = 16  # entries; a larger constant is handed to the code by name
-QUIET = "# From here on, overflow and NaN give no warning."
 LARGE = 2**14  # entries; a temporary array of this size is freed as soon as it is dead
 
 
@@ -33,11 +32,6 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
     large = [x for x in program.steps if x.op and x.size >= LARGE and x not in places]
     body = _freeing({writer.operand(step) for step in large}, body)
 
-    if any(step.op is end_of_warnings for step in program.steps):
-        marker = writer.refer_to(end_of_warnings.forward, end_of_warnings.name)
-        body[body.index(f"{marker}()")] = QUIET
-        del writer.outside[marker]
-
     namespace: dict[str, Any] = {}
     header = ["import numpy as np", ""]
     for key, thing in writer.outside.items():
@@ -52,8 +46,7 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
     source = "\n".join([*header, "", "", function_source(name, writer.parameters, body)])
     namespace["__name__"] = __name__  # so that guards and messages do not take it for user code
     exec(compile(source, f"<compiled {name}>", "exec"), namespace)
-    first_quiet_line = source.partition(QUIET)[0].count("\n") + 1
-    return with_warnings(namespace[name], first_quiet_line), source
+    return with_warnings(namespace[name]), source
 
 
 def _has_a_short_literal(thing: Any) -> bool:

@@ -35,7 +35,7 @@ dot, take, argmax, keep_bits = map(
 
 def choose_calls(program: Program) -> Program:
     choices = [product_as_dot, sum_as_dot, row_maximum, keep_by_bits, typed_number]
-    choices += [one_hot_from_table, pick_by_index, checked_result]
+    choices += [one_hot_from_table, checked_result]
     return program.rewrite(lambda step: next(filter(None, (c(step) for c in choices)), None))
 
 
@@ -101,24 +101,14 @@ def one_hot_from_table(step: Step) -> Step | None:
     return call(take, constant(np.eye(step.shape[-1], dtype=step.dtype)), step.args[0], 0)
 
 
-def pick_by_index(step: Step) -> Step | None:
-    if step.op is not known.pick or len(step.shape) != 1:
-        return None
-    return call(known.index, step.args[0], constant(np.arange(step.size)), step.args[1])
-
-
 def row_maximum(step: Step) -> Step | None:
     """A reduction pays for each row that it starts. argmax does not, and it finds NaN too."""
-    x = step.args[0] if step.op is known.max else None
-    if (
-        x is None
-        or len(x.shape) != 2
-        or reduced_axes(x.example, step.options["axis"]) != (1,)
-        or not 0 < x.shape[1] <= 32
-    ):
+    if step.op is not known.max or len((x := step.args[0]).shape) != 2:
+        return None
+    if reduced_axes(x.example, step.options["axis"]) != (1,) or not 0 < x.shape[1] <= 32:
         return None
     starts = constant(np.arange(0, x.size, x.shape[1]).reshape(step.shape))
-    columns = call(argmax, x, 1, keepdims=True) if len(step.shape) == 2 else call(argmax, x, 1)
+    columns = call(argmax, x, 1, keepdims=len(step.shape) == 2)
     return call(take, x, call(known.add, columns, starts))
 
 

@@ -5,18 +5,14 @@ only the lines before the first backward pass, or before the first np.errstate i
 """
 
 import contextvars
-import sys
 from collections.abc import Callable
-from traceback import walk_stack
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from autograd.graph import Operation
 from autograd.support.hooks import warn
-
-# A step that marks where the warnings end. It becomes a comment in the source.
-end_of_warnings = Operation("end_of_warnings", lambda: None, (None,), built_in=True)
 
 
 def _packed(**settings: Any) -> Any:
@@ -29,45 +25,32 @@ def _packed(**settings: Any) -> Any:
 
 ERROR_SETTINGS, QUIET = _packed(all="ignore")
 
+# The step after which nothing warns. `with_warnings` puts the caller's settings back.
+end_of_warnings = Operation(
+    "end_of_warnings", lambda: ERROR_SETTINGS.set(QUIET), (None,), built_in=True
+)
+
 
 def errors_are_raised() -> bool:
     return bool({"raise", "call"} & set(np.geterr().values()))
 
 
-class _Log(list[str]):
-    """NumPy writes each error here. Those that come from the quiet lines are dropped."""
-
-    def __init__(self, function: Callable[..., Any], first_quiet_line: int) -> None:
-        self.code, self.first_quiet_line = function.__code__, first_quiet_line
-
-    def write(self, message: str) -> None:
-        lines = (line for frame, line in walk_stack(sys._getframe()) if frame.f_code is self.code)
-        if next(lines, self.first_quiet_line) < self.first_quiet_line:
-            self.append(message.removeprefix("Warning: ").strip())
-
-    def give_warnings(self) -> None:
-        messages, self[:] = dict.fromkeys(self), []
-        for message in messages:
-            if any(message.startswith(k) and how != "ignore" for k, how in np.geterr().items()):
-                warn(message, RuntimeWarning)
-
-
-def with_warnings(function: Callable[..., Any], first_quiet_line: int) -> Callable[..., Any]:
+def with_warnings(function: Callable[..., Any]) -> Callable[..., Any]:
     """The warnings come when the function has finished, so that none can stop it halfway."""
-    log = _Log(function, first_quiet_line)
-    _, logging = _packed(all="log", under="ignore", call=log)
+    log: list[str] = []
+    _, logging = _packed(all="log", under="ignore", call=SimpleNamespace(write=log.append))
 
     def run(*inputs: Any) -> Any:
+        log.clear()
         token = ERROR_SETTINGS.set(logging)
         try:
             outputs = function(*inputs)
-        except BaseException:
-            log.clear()
-            raise
         finally:
             ERROR_SETTINGS.reset(token)
-        if log:
-            log.give_warnings()
+        for line in dict.fromkeys(log) if log else ():
+            message = line.removeprefix("Warning: ").strip()
+            if any(message.startswith(k) and how != "ignore" for k, how in np.geterr().items()):
+                warn(message, RuntimeWarning)
         return outputs
 
     return run

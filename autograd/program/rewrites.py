@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograd.ops import known
-from autograd.program.program import Program, Step, constant, example_of
+from autograd.program.program import Program, Step, example_of
 from autograd.program.tracer import CompileError
 
 
@@ -18,18 +18,6 @@ def drop_dead_code(program: Program) -> Program:
         if step in needed or step.has_effect:
             needed.update([step, *step.operands])
     return replace(program, steps=[step for step in program.steps if step in needed])
-
-
-def fold_constants(program: Program) -> Program:
-    """A step on constants is a constant."""
-
-    def fold(step: Step) -> Step | None:
-        if step.op and not step.has_effect and all(x.is_constant for x in step.operands):
-            with np.errstate(all="ignore"):
-                return constant(step.op.forward(*map(example_of, step.args), **step.options))
-        return None
-
-    return program.rewrite(fold)
 
 
 def share_repeats(program: Program) -> Program:
@@ -90,7 +78,7 @@ def drop_identities(program: Program) -> Program:
 
 def tidy(program: Program) -> Program:
     """The passes that make a program both faster and easier to read."""
-    for improve in (drop_dead_code, fold_constants, drop_identities, share_repeats, drop_dead_code):
+    for improve in (drop_dead_code, drop_identities, share_repeats, drop_dead_code):
         program = improve(program)
     return program
 

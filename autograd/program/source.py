@@ -30,6 +30,7 @@ INFIX: dict[Any, tuple[str, int]] = {
     known.matmul: ("@", PRODUCT),
     known.power: ("**", POWER),
 }
+USUAL_OPTIONS = {"axis": None, "keepdims": False}  # of a reduction; they are not written
 LONGEST_NESTED = 50  # characters; a longer expression gets a line of its own
 
 
@@ -166,9 +167,7 @@ class Writer:
         if special := self.special_form(step):
             return special, ATOM
 
-        defaults = (
-            {"axis": None, "keepdims": False} if op in (known.sum, known.mean, known.max) else {}
-        )
+        defaults = USUAL_OPTIONS if op in (known.sum, known.mean, known.max) else {}
         arguments = [self.operand(arg) for arg in args]
         for key, value in step.options.items():
             if key not in defaults or value is not defaults[key]:
@@ -177,15 +176,12 @@ class Writer:
                 arguments.append(f"{key}={text}" if is_name else f"**{{{key!r}: {text}}}")
         # A keyword costs a tenth of a small call. NumPy asks for one in maximum and minimum.
         is_last = function is np.ndarray.dot or isinstance(function, np.ufunc) and not step.options
-        is_update = place in self.program.writes  # there, the keyword helps the reader
-        by_position = is_last and not is_update and function not in (np.maximum, np.minimum)
+        by_position = is_last and function not in (np.maximum, np.minimum)
         arguments += [text.removeprefix("out=") for text in out] if by_position else out
         if getattr(function, "__objclass__", None) is np.ndarray and op.built_in:
-            return (
-                f"{self.operand(args[0], ATOM)}.{function.__name__}({', '.join(arguments[1:])})",
-                ATOM,
-            )
-        name = numpy_name(function) or self.refer_to(function, op.name)
+            name, arguments = f"{self.operand(args[0], ATOM)}.{function.__name__}", arguments[1:]
+        else:
+            name = numpy_name(function) or self.refer_to(function, op.name)
         return f"{name}({', '.join(arguments)})", ATOM
 
     def special_form(self, step: Step) -> str | None:

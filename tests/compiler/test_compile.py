@@ -94,7 +94,7 @@ def test_repeats_are_shared_but_lookalikes_and_draws_are_not():
 
 def test_constants_are_folded():
     program = record(lambda x: x * np.exp(Tensor([1.0]) + 1), X)
-    assert labels(rewrites.fold_constants(program)) == ["multiply"]
+    assert labels(program) == ["multiply"]
 
 
 def test_identities_are_dropped_unless_they_convert():
@@ -164,7 +164,7 @@ def test_updates_go_in_place_only_once_the_old_value_is_dead():
         program = rewrites.tidy(record(f, X))
         return len(buffers.update_in_place(program, buffers.Lifetimes(program)))
 
-    assert (updated_in_place(False), updated_in_place(True)) == (2, 0)
+    assert (updated_in_place(False), updated_in_place(True)) == (1, 0)
 
 
 def test_updates_of_closed_over_tensors_and_arguments():

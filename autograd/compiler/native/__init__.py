@@ -10,10 +10,6 @@ from collections.abc import Callable
 from typing import Any
 
 from autograd.compiler.build import build as build_in_numpy
-from autograd.compiler.native import arithmetic, matrices, movement  # noqa: F401  (they fill FORMS)
-from autograd.compiler.native.library import NativeFunction, Translation
-from autograd.compiler.native.lowering import NotForC
-from autograd.compiler.native.toolchain import CompilerError, require_compiler
 from autograd.graph import Operation
 from autograd.ops import known
 from autograd.program.program import Program, Step, form_of
@@ -21,6 +17,11 @@ from autograd.program.rewrites import tidy
 from autograd.support.arrays import blank
 from autograd.support.hooks import warn
 from autograd.transforms.loops import Scan
+
+from . import arithmetic, matrices, movement  # noqa: F401  (they fill FORMS)
+from .library import NativeFunction
+from .lowering import NotForC
+from .toolchain import CompilerError, require_compiler
 
 __all__ = ["CompilerError", "build", "require_compiler"]
 
@@ -34,11 +35,11 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
     It makes one call at a time.
     """
     try:
-        translation = Translation(tidy(program), name)
+        function = NativeFunction(tidy(program))
     except NotForC as reason:
         warn(f"{name} runs in NumPy and not as C: {reason}.")
         return build_in_numpy(program, name)
-    return NativeFunction(translation).call, translation.source
+    return function.call, function.source
 
 
 def run_step(op: Operation, /, *args: Any, **options: Any) -> Any:
@@ -51,8 +52,7 @@ def run_step(op: Operation, /, *args: Any, **options: Any) -> Any:
         loop = Step(op, tuple(inputs), examples, options)
         results = [Step(known.output, (loop,), x, {"index": i}) for i, x in enumerate(examples)]
         with contextlib.suppress(NotForC):
-            program = Program(inputs, [loop, *results], results)
-            return NativeFunction(Translation(program, "scan")).call(*args)
+            return NativeFunction(Program(inputs, [loop, *results], results)).call(*args)
     return op.forward(*args, **options)
 
 

@@ -1,26 +1,20 @@
 """C forms of elementwise operations and reductions."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from autograd.compiler.native.lowering import (
-    FORMS,
-    Lowering,
-    NoForm,
-    as_view,
-    dtype_of,
-    form,
-    written_as,
-)
-from autograd.compiler.native.statements import View
 from autograd.ops import known
 from autograd.ops.reductions import count, reduced_axes
 from autograd.program.numbers import PythonOperator
 from autograd.program.overwriting import copy_op
 from autograd.program.program import Step, example_of
 from autograd.program.rewrites import checked_result
+
+from .lowering import FORMS, Lowering, NoForm, as_view, dtype_of, form, written_as
+from .statements import View
 
 # For each operation, its formula for some kinds of dtype: float, int, unsigned and bool.
 # {f} is the suffix that chooses between sqrtf and sqrt.
@@ -75,12 +69,6 @@ TESTS = {
     "isnan": "{0} != {0}",
     "isinf": "fabs{f}({0}) == INFINITY",
     "isfinite": "fabs{f}({0}) < INFINITY",
-}
-# For Python's operators on single numbers, the operations that do the same.
-LIKE_PYTHONS = {
-    **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power"},
-    **{"neg": "negative", "abs": "absolute", "lt": "less", "gt": "greater"},
-    **{"le": "less_equal", "ge": "greater_equal", "eq": "equal", "ne": "not_equal"},
 }
 POWERS: dict[float, str] = {2: "{0} * {0}", 3: "{0} * {0} * {0}", 4: "({0} * {0}) * ({0} * {0})"}
 FLOAT_POWERS = {0.5: "sqrt{f}({0})", -1: "1 / {0}", -2: "(1 / {0}) * (1 / {0})", **POWERS}
@@ -139,10 +127,12 @@ def _power(code: Lowering, step: Step, x: Any, p: Any) -> View:
 
 @form(PythonOperator)
 def _python_operator(code: Lowering, step: Step, *args: Any) -> View:
-    if step.op is None or step.op.name not in LIKE_PYTHONS:
+    """On arrays with no axes, the same operator gives the NumPy operation that does this job."""
+    if step.op is None or step.op.forward is round:  # NumPy rounds in another way
         raise NoForm
-    result: View = FORMS[getattr(known, LIKE_PYTHONS[step.op.name])](code, step, *args)
-    if step.op.name in ("truediv", "pow"):  # where C gives infinity or NaN, Python may raise
+    on_arrays = replace(step, args=tuple(np.asarray(example_of(x)) for x in step.args))
+    result = code.traced(on_arrays, step.op.forward, *args)
+    if step.op.name in ("truediv", "floordiv", "mod", "pow"):  # Python may raise an error here
         is_odd = code.map("!(fabs({0}) < INFINITY)", [result], [float], bool)
         code.in_numpy_if(is_odd, checked_result(step) or step, args, result)
     return result

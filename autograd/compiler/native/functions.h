@@ -15,15 +15,6 @@ static inline REAL NAME(choose)(int test, REAL a, REAL b) {
     return NAME(from_bits)((NAME(to_bits)(a) & mask) | (NAME(to_bits)(b) & ~mask));
 }
 
-/* Compilers use vectors to find the largest of many integers, but not of many floats. So a float
-   is given a rank: an integer in the same order. A NaN gets the highest rank, or the lowest. */
-static inline INTEGER NAME(flip_if_negative)(INTEGER n) { return n < 0 ? n ^ ((BITS)-1 >> 1) : n; }
-static inline REAL NAME(from_rank)(INTEGER n) { return NAME(from_bits)(NAME(flip_if_negative)(n)); }
-static inline INTEGER NAME(to_rank)(REAL x, int nan_is_lowest) {
-    INTEGER rank = NAME(flip_if_negative)(NAME(to_bits)(x));
-    return x == x ? rank : (INTEGER)(((BITS)-1 >> 1) + nan_is_lowest);
-}
-
 static inline REAL NAME(multiply_add)(REAL a, REAL b, REAL c) {
 #if defined __FMA__ || defined __aarch64__
     return NAME(fma)(a, b, c);
@@ -105,5 +96,4 @@ static inline REAL NAME(vector_logaddexp)(REAL a, REAL b) {
 
 #undef REAL
 #undef BITS
-#undef INTEGER
 #undef NAME

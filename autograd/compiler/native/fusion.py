@@ -10,15 +10,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from autograd.compiler.native.statements import (
-    Access,
-    Buffer,
-    Loop,
-    Repeat,
-    Statement,
-    View,
-    accesses,
-)
+from .statements import Access, Buffer, Loop, Repeat, Statement, View, accesses
 
 MOST_ASSIGNMENTS = 100  # in one loop; the compiler's time grows faster than a function's length
 ALIGNMENT = 64  # bytes: a cache line, and the widest vector

@@ -1,12 +1,18 @@
 """From a Program to statements. Each step becomes loops of its own; fusion merges them later."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from autograd.compiler.native.statements import (
+from autograd.graph import Operation
+from autograd.ops import known
+from autograd.program.overwriting import WRITES, write_in_place
+from autograd.program.program import Program, Step, example_of
+from autograd.program.rewrites import checked_result, tidy
+from autograd.program.tracer import Tracer
+
+from .statements import (
     Assignment,
     Loop,
     NumpyCall,
@@ -15,22 +21,18 @@ from autograd.compiler.native.statements import (
     accesses,
     memory_order,
     new_array,
-    new_array_like,
 )
-from autograd.compiler.native.writer import C_TYPES, suffix
-from autograd.graph import Operation
-from autograd.ops import known
-from autograd.program.overwriting import WRITES, write_in_place
-from autograd.program.program import Program, Step, example_of
-from autograd.program.rewrites import checked_result, tidy
-from autograd.program.tracer import Tracer
+from .writer import C_TYPES, suffix
 
 # A form is called like its operation's forward function, but with Views for the arrays, and after
 # two more arguments: the Lowering and the Step. It returns the result's View.
 Form: TypeAlias = Callable[..., Any]
 SomeForm = TypeVar("SomeForm", bound=Form)
 FORMS: dict[Any, Form] = {}  # by operation, or by its class
+REWRITTEN: dict[Operation, Callable[..., Any]] = {}  # what to trace in place of a forward function
 
+# By way of these, 300.0 wraps round as it does in NumPy. A direct cast would be undefined in C.
+CAST_VIA = dict.fromkeys(("int8", "uint8", "int16", "uint16"), "int32_t") | {"uint32": "int64_t"}
 IDENTITY = {"add": 0, "multiply": 1, "or": False, "maximum": -np.inf, "minimum": np.inf}
 
 
@@ -52,7 +54,7 @@ def form(*ops: Operation | type[Operation]) -> Callable[[SomeForm], SomeForm]:
 
 def written_as(op: Operation) -> Callable[[Callable[..., Any]], None]:
     """Give an operation a C form by writing it with other operations."""
-    return lambda function: FORMS.update({op: functools.partial(_by_tracing, function)})
+    return lambda function: REWRITTEN.update({op: function})
 
 
 def dtype_of(example: Any) -> np.dtype[Any]:
@@ -63,8 +65,7 @@ def dtype_of(example: Any) -> np.dtype[Any]:
 
 
 def array_for(example: Any, order: Sequence[int] = ()) -> View:
-    shape, axes = np.shape(example), order or range(np.ndim(example))
-    return new_array([shape[axis] for axis in axes], dtype_of(example)).along(shape, axes)
+    return new_array(np.shape(example), dtype_of(example), order=order)
 
 
 def as_view(value: Any, dtype: Any = None) -> View:
@@ -86,10 +87,8 @@ def cast(text: str, source: Any, target: Any) -> str:
     """C that converts a value from one dtype to another."""
     if source == target:
         return text
-    if np.dtype(source).kind == "f" and target in (np.int8, np.uint8, np.int16, np.uint16):
-        text = f"(int32_t){text}"  # then 300.0 wraps round, as in NumPy. Directly, it is undefined
-    elif np.dtype(source).kind == "f" and target == np.uint32:
-        text = f"(int64_t){text}"
+    if np.dtype(source).kind == "f" and (via := CAST_VIA.get(np.dtype(target).name)):
+        text = f"({via}){text}"
     return f"({text} != 0)" if target == np.bool_ else f"({C_TYPES[np.dtype(target)]}){text}"
 
 
@@ -126,7 +125,7 @@ class Lowering:
         has_int = any(type(x.example) is int for x in (step, *step.operands))
         try:
             if step.op is known.output or all(map(_suits_c, values)) and not has_int:
-                lower = FORMS.get(step.op) or FORMS.get(type(step.op), _by_its_forward)
+                lower = FORMS.get(step.op) or FORMS.get(type(step.op), _by_tracing)
                 return lower(self, step, *args, **step.options)
         except NoForm:
             del self.statements[start:]
@@ -210,7 +209,7 @@ class Lowering:
         texts = [
             cast(f"{{{i}}}", x.dtype, dtype) for i, (x, dtype) in enumerate(zip(views, dtypes))
         ]
-        target = new_array_like([x.broadcast(shape) for x in views], shape, result)
+        target = new_array(shape, result, order=memory_order([x.broadcast(shape) for x in views]))
         return self.assign(target, formula.format(*texts, f=suffix(dtypes[0])), *views)
 
     def reduce(self, x: View, axes: Sequence[int], combine: str, dtype: Any) -> View:
@@ -219,7 +218,7 @@ class Lowering:
         start: Any = IDENTITY[combine]
         if np.isinf(start) and np.dtype(dtype).kind != "f":
             start = x.part([*map(slice, shape)])  # the first entry
-        result = self.copy(new_array_like([x], shape, dtype), start)
+        result = self.copy(new_array(shape, dtype, order=memory_order([x])), start)
         self.copy(result.broadcast(x.shape), x, combine)
         return result
 
@@ -239,18 +238,14 @@ def _suits_c(value: Any) -> bool:
     return not is_array or value.size > 0 and value.dtype in C_TYPES
 
 
-def _by_its_forward(lowering: Lowering, step: Step, /, *args: Any, **options: Any) -> View:
+def _by_tracing(code: Lowering, step: Step, /, *args: Any, **options: Any) -> View:
     """Many built-in operations, like sigmoid, are written with others that have C forms.
 
     A user's forward function is left alone: it may do more than a recording would see.
     """
     if not step.op or not step.op.built_in or step.has_effect or isinstance(step.example, tuple):
         raise NoForm
-    return _by_tracing(step.op.forward, lowering, step, *args, **options)
-
-
-def _by_tracing(function: Any, code: Lowering, step: Step, /, *args: Any, **options: Any) -> View:
-    view = code.traced(step, function, *args, **options)
+    view = code.traced(step, REWRITTEN.get(step.op, step.op.forward), *args, **options)
     if (view.shape, view.dtype) != (step.shape, dtype_of(step.example)):
         raise NoForm
     return view

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.native.lowering import Lowering, NoForm, as_view, form
-from autograd.compiler.native.statements import Assignment, Loop, Product, Routine, View, new_array
-from autograd.compiler.native.toolchain import core_count, defined
 from autograd.ops import known
 from autograd.program.program import Step
+
+from .lowering import Lowering, NoForm, as_view, form
+from .statements import Assignment, Loop, Product, Routine, View, new_array
+from .toolchain import core_count, defined
 
 SMALLEST_KERNEL_PRODUCT = 256  # multiplications; a smaller product is a plain loop
 # NumPy's BLAS wins on very large products, and sooner if it has more cores than our two.
 LARGEST_KERNEL_PRODUCT = 2**32 if core_count() <= 2 else 2**25
-SMALLEST_HALVED = 100_000  # multiplications, in a product of a vector and a matrix
 DEEPEST = defined("DEEPEST")
 LARGEST_SOLVE = 32  # rows; LAPACK is faster on larger matrices
 
@@ -70,28 +70,10 @@ def _sum_of_products(code: Lowering, factors: Sequence[View], shape: Sequence[in
     formula = " * ".join(f"{{{i}}}" for i in range(len(factors)))
     if math.prod(shape) == factors[0].size:
         return code.assign(new_array(factors[0].shape, dtype), formula, *factors).reshaped(shape)
-    result = code.filled(shape, _dtype_of_sum(dtype, factors[0].size // math.prod(shape)), 0)
+    is_long = dtype == np.float32 and factors[0].size > DEEPEST * math.prod(shape)
+    result = code.filled(shape, float if is_long else dtype, 0)  # float32 would lose digits
     code.assign(result.along(factors[0].shape, range(len(shape))), formula, *factors, combine="add")
     return code.converted(result, dtype)
-
-
-def _dtype_of_sum(dtype: Any, terms: int) -> Any:
-    """A long sum in float32 would lose digits."""
-    return float if dtype == np.float32 and terms > DEEPEST else dtype
-
-
-def _sum_by_halves(code: Lowering, factors: Sequence[View], shape: Sequence[int]) -> View:
-    """As above, for one long axis. Each half has its own totals, so it can have its own thread."""
-    half, size = factors[0].shape[-1] // 2, math.prod(shape)
-    dtype = _dtype_of_sum(factors[0].dtype, half)
-    spaced = new_array((2, size + 1024), dtype)  # far apart, or the threads slow down
-    totals = code.copy(spaced.part([..., slice(size)]).reshaped((2, *shape)), 0)
-    halves = [x.part([..., slice(2 * half)]).reshaped((*shape, 2, half)) for x in factors]
-    target = totals.along(halves[0].shape, (3, 0, 1, 2))
-    code.assign(target, "{0} * {1}", *halves, combine="add")
-    terms = [totals.part([0]), totals.part([1]), *(x.part([..., -1]) for x in factors)]
-    formula = "{0} + {1}" + " + {2} * {3}" * (factors[0].shape[-1] % 2)  # the odd one at the end
-    return code.assign(new_array(shape, factors[0].dtype), formula, *terms)
 
 
 def _multiply(code: Lowering, step: Step, a: View, b: View, matrices: int, depth: int) -> View:
@@ -108,8 +90,7 @@ def _multiply(code: Lowering, step: Step, a: View, b: View, matrices: int, depth
     is_thin = depth == 1 or min(rows, columns) == 1 and not is_dots
     if step.dtype.kind != "f" or work < SMALLEST_KERNEL_PRODUCT or is_thin:
         both = [a.along((*shape, depth), (0, 1, 3)), b.along((*shape, depth), (0, 3, 2))]
-        is_long = step.dtype.kind == "f" and work >= SMALLEST_HALVED and depth >= 256
-        return (_sum_by_halves if is_long else _sum_of_products)(code, both, shape)
+        return _sum_of_products(code, both, shape)
     tile, is_whole = new_array(shape, step.dtype), depth <= DEEPEST
     result = new_array(shape, step.dtype) if is_whole else code.filled(shape, float, 0)
     store = Assignment(result, "{0}", [tile], None if is_whole else "add")

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.native.lowering import Lowering, NoForm, array_for, as_view, form, written_as
-from autograd.compiler.native.statements import Repeat, View, new_array, new_array_like
 from autograd.ops import known
 from autograd.ops.indexing import groups
 from autograd.ops.shape import along
@@ -15,6 +13,9 @@ from autograd.program.overwriting import add_op, write_op
 from autograd.program.program import Program, Step
 from autograd.transforms.loops import Scan
 from autograd.transforms.scan import scan
+
+from .lowering import Lowering, NoForm, array_for, as_view, form, written_as
+from .statements import Repeat, View, memory_order, new_array
 
 LARGEST_CUMSUM = 2048  # entries; for more, NumPy is as fast
 
@@ -68,7 +69,7 @@ def _roll(x: Any, shift: Any, axis: Any) -> Any:
 def _pad(code: Lowering, step: Step, x: View, pad_width: Any, constant_values: Any) -> View:
     if np.ndim(constant_values):
         raise NoForm
-    result = code.copy(new_array_like([x], step.shape, step.dtype), constant_values)
+    result = code.copy(new_array(step.shape, step.dtype, order=memory_order([x])), constant_values)
     middle = [slice(before, before + n) for (before, _), n in zip(pad_width, x.shape)]
     code.copy(result.part(middle), x)
     return result
@@ -84,7 +85,7 @@ def _concatenate(code: Lowering, step: Step, *parts: View, axis: int, edges: Seq
 
 @form(known.overlap_add)
 def _overlap_add(code: Lowering, step: Step, x: View, axis: int) -> View:
-    result = code.copy(new_array_like([x.part([..., 0])], step.shape, step.dtype), 0)
+    result = code.copy(new_array(step.shape, step.dtype, order=memory_order([x.part([..., 0])])), 0)
     windows = result.moved(lambda array: known.windows.forward(array, x.shape[-1], axis))
     code.copy(windows, x, "add")
     return result

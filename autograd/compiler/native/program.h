@@ -6,13 +6,11 @@
 
 #define REAL float
 #define BITS uint32_t
-#define INTEGER int32_t
 #define NAME(name) name##f
 #include "functions.h"
 
 #define REAL double
 #define BITS uint64_t
-#define INTEGER int64_t
 #define NAME(name) name
 #include "functions.h"
 
@@ -22,6 +20,12 @@
 /* As in NumPy, and unlike fmax, a NaN wins. */
 #define maximum(a, b) ((((a) > (b)) | ((a) != (a))) ? (a) : (b))
 #define minimum(a, b) ((((a) < (b)) | ((a) != (a))) ? (a) : (b))
+
+/* OpenMP's own max and min would lose a NaN. */
+#pragma omp declare reduction(largest : float, double : omp_out = maximum(omp_out, omp_in)) \
+    initializer(omp_priv = omp_orig)
+#pragma omp declare reduction(smallest : float, double : omp_out = minimum(omp_out, omp_in)) \
+    initializer(omp_priv = omp_orig)
 
 /* An index as NumPy reads it. A bad one is reported before this; here it only must do no harm. */
 static inline int64_t position(int64_t index, int64_t length) {

@@ -21,6 +21,7 @@ int PyObject_GetBuffer(PyObject *, Py_buffer *, int must_be_writable);
 void PyBuffer_Release(Py_buffer *), PyErr_Clear(void), Py_DecRef(PyObject *);
 void *PyEval_SaveThread(void), PyEval_RestoreThread(void *);
 double PyFloat_AsDouble(PyObject *);
+ptrdiff_t PyTuple_Size(PyObject *);
 
 struct Call {
     PyObject *arguments, *callback;
@@ -52,38 +53,41 @@ static int run_in_numpy(Call *call, int step) {
 
 Runtime runtime = {in_parallel, run_in_numpy, share}; /* product.c adds the products */
 
+/* What the program expects of one argument. library.py makes a table of these. */
+typedef struct {
+    int64_t bytes, is_written, is_python_float;
+} Argument;
+
 /* Where an array starts, or NULL unless it is one aligned block of the right size. */
 static void *address_of(PyObject *array, const Argument *wanted) {
     Py_buffer buffer;
-    if (PyObject_GetBuffer(array, &buffer, wanted->use == WRITE)) {
+    if (PyObject_GetBuffer(array, &buffer, wanted->is_written)) {
         PyErr_Clear();
         return NULL;
     }
-    void *address = buffer.buf;
-    int is_aligned = !((uintptr_t)address & (wanted->alignment - 1)) || buffer.len == 0;
-    int fits = buffer.len == wanted->bytes && is_aligned;
+    int is_aligned = !((uintptr_t)buffer.buf & (buffer.itemsize - 1)) || buffer.len == 0;
+    void *address = is_aligned && buffer.len == wanted->bytes ? buffer.buf : NULL;
     PyBuffer_Release(&buffer); /* the tuple of arguments keeps the array alive */
-    return fits ? address : NULL;
+    return address;
 }
 
 /* Run a program on a tuple of its arguments, followed by the function that runs NumPy steps.
    Returns 1, having done nothing, if some argument must be copied first. */
-int call_program(const Program *program, PyObject *arguments) {
-    int count = program->count;
-    char *addresses[count];
+int call_program(Program *program, const Argument *table, PyObject *arguments) {
+    int count = PyTuple_Size(arguments) - 1;
+    void *addresses[count];
     double numbers[count];
     for (int i = 0; i < count; i++) {
         PyObject *argument = PyTuple_GetItem(arguments, i);
-        if (argument == NULL) return 0; /* Python raises the error */
-        if (program->arguments[i].use == NUMBER) {
+        if (table[i].is_python_float) {
             numbers[i] = PyFloat_AsDouble(argument);
-            addresses[i] = (char *)&numbers[i];
-        } else if (!(addresses[i] = address_of(argument, &program->arguments[i])))
+            addresses[i] = &numbers[i];
+        } else if (!(addresses[i] = address_of(argument, &table[i])))
             return 1;
     }
-    Call call = {arguments, PyTuple_GetItem(arguments, count), NULL};
+    Call call = {arguments, PyTuple_GetItem(arguments, count)};
     call.python_thread = PyEval_SaveThread();
-    program->run((void **)addresses, &runtime, &call);
+    program(addresses, &runtime, &call);
     PyEval_RestoreThread(call.python_thread);
     return 0;
 }

@@ -52,13 +52,4 @@ struct Runtime {
 #define SCRATCH_BYTES 524288
 
 /* The arguments are the program's inputs, then its outputs, then its workspace. */
-typedef struct {
-    enum { READ, WRITE, NUMBER } use; /* a NUMBER is a Python float */
-    long bytes, alignment;
-} Argument;
-
-typedef struct {
-    void (*run)(void **arguments, const Runtime *, Call *);
-    int count;
-    const Argument *arguments;
-} Program;
+typedef void Program(void **arguments, const Runtime *, Call *);

@@ -110,15 +110,12 @@ def memory_order(views: Sequence[View]) -> list[int]:
     return axes
 
 
-def new_array_like(views: Sequence[View], shape: Sequence[int], dtype: Any) -> View:
-    """A new array with its axes in the same order in memory as these views have theirs."""
-    order = memory_order(views)
-    return new_array([shape[axis] for axis in order], dtype).along(shape, order)
-
-
-def new_array(shape: Sequence[int], dtype: Any, contents: Any = None) -> View:
-    strides = tuple(math.prod(shape[i + 1 :]) * (n > 1) for i, n in enumerate(shape))
-    return View(Buffer(np.dtype(dtype), math.prod(shape), contents), tuple(shape), strides)
+def new_array(shape: Sequence[int], dtype: Any, contents: Any = None, order: Any = ()) -> View:
+    """`order` lists its axes in memory, the slowest first. By default that is C's order."""
+    strides, size = [0] * len(shape), 1
+    for axis in reversed(order or range(len(shape))):
+        strides[axis], size = size if shape[axis] > 1 else 0, size * shape[axis]
+    return View(Buffer(np.dtype(dtype), size, contents), tuple(shape), tuple(strides))
 
 
 @dataclass

@@ -10,6 +10,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -25,10 +26,10 @@ FLAGS = [
     }.get(platform.machine(), []),
     *(["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []),
 ]
-HOW_TO_GET_ONE = (
-    "Install one with `sudo apt install gcc` (Debian, Ubuntu, or WSL on Windows), `sudo dnf "
-    "install gcc` (Fedora) or `xcode-select --install` (macOS), or set CC to a gcc or clang. "
-    'The default, backend="numpy", needs none.'
+NO_COMPILER = (
+    'backend="native" needs a C compiler, but {}Install one with `sudo apt install gcc` (Debian, '
+    "Ubuntu, or WSL on Windows), `sudo dnf install gcc` (Fedora) or `xcode-select --install` "
+    '(macOS), or set CC to a gcc or clang. The default, backend="numpy", needs none.'
 )
 
 
@@ -38,7 +39,7 @@ class CompilerError(RuntimeError):
 
 def require_compiler() -> None:
     """Raise an error that says how to get a C compiler, unless there is one that works."""
-    load_runtime()
+    _runtime(_compiler())
 
 
 def defined(name: str) -> int:
@@ -53,18 +54,11 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def load_runtime() -> ctypes.PyDLL:
-    return _runtime(_compiler())
-
-
-def load_product(kind: str) -> None:
-    """Give the runtime its matrix product for "float" or "double"."""
-    _product(_compiler(), kind)
-
-
-def load_program(source: str) -> ctypes.PyDLL:
-    # Without contraction, a * b + c rounds twice, as it does in NumPy.
-    return _load(_compiler(), source, "-ffp-contract=off")
+def load_program(source: str, products: Iterable[str] = ()) -> tuple[ctypes.PyDLL, ctypes.PyDLL]:
+    """The program's library, and the runtime, with its matrix product for each of these C types."""
+    for kind in products:
+        _add_product(_compiler(), kind)
+    return _load(_compiler(), source), _runtime(_compiler())
 
 
 def _compiler() -> str:
@@ -75,13 +69,13 @@ def _compiler() -> str:
 def _runtime(compiler: str) -> ctypes.PyDLL:
     if os.name != "posix":
         raise CompilerError('backend="native" needs Linux or macOS. On Windows, use WSL.')
-    library = _load(compiler, '#include "runtime.c"\n', "-ffp-contract=off")
+    library = _load(compiler, '#include "runtime.c"\n')
     library.start_runtime(core_count())
     return library
 
 
 @functools.cache
-def _product(compiler: str, kind: str) -> None:
+def _add_product(compiler: str, kind: str) -> None:
     size, name = (4, "multiplyf") if kind == "float" else (8, "multiply")
     macros = f"REAL {kind}", f"INTEGER int{8 * size}_t", f"REAL_BYTES {size}", f"MULTIPLY {name}"
     source = "".join(f"#define {macro}\n" for macro in macros) + '#include "product.c"\n'
@@ -99,11 +93,7 @@ def _run(compiler: str, *arguments: str) -> str:
         problem = f"`{compiler}` failed:\n{error.stderr[:2000].strip()}\n"
     except (OSError, ValueError) as error:
         problem = f"`{compiler}` could not be run ({error}). "
-    raise _no_compiler(problem)
-
-
-def _no_compiler(problem: str) -> CompilerError:
-    return CompilerError(f'backend="native" needs a C compiler, but {problem}{HOW_TO_GET_ONE}')
+    raise CompilerError(NO_COMPILER.format(problem))
 
 
 @functools.cache
@@ -139,7 +129,8 @@ def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="chalkgrad-")
 
 
-def _load(compiler: str, source: str, flag: str) -> ctypes.PyDLL:
+def _load(compiler: str, source: str, flag: str = "-ffp-contract=off") -> ctypes.PyDLL:
+    """Without contraction, a * b + c rounds twice, as it does in NumPy."""
     key = hashlib.sha256((_fingerprint(compiler) + flag + source).encode()).hexdigest()[:32]
     folder = cache_folder()
     # A file's name ends with a hash of its bytes, because loading a damaged one could crash.
@@ -153,7 +144,7 @@ def _load(compiler: str, source: str, flag: str) -> ctypes.PyDLL:
         code.write_text(source, "utf-8")
         _run(compiler, *FLAGS, flag, f"-I{HERE}", str(code), "-o", str(built), "-lm")
         if not built.exists():
-            raise _no_compiler(f"`{compiler}` did not build anything. ")
+            raise CompilerError(NO_COMPILER.format(f"`{compiler}` did not build anything. "))
         path = built.replace(folder / _file_name(key, built))  # it appears whole or not at all
     try:
         library = ctypes.PyDLL(str(path))

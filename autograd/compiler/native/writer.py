@@ -7,17 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.native.statements import (
-    Buffer,
-    Loop,
-    NumpyCall,
-    Repeat,
-    Routine,
-    Statement,
-    View,
-    accesses,
-)
-from autograd.compiler.native.toolchain import defined
+from .statements import Buffer, Loop, NumpyCall, Repeat, Routine, Statement, View, accesses
+from .toolchain import defined
 
 C_TYPES: dict[np.dtype[Any], str] = {
     np.dtype(np.float32): "float",
@@ -108,18 +99,12 @@ class ProgramWriter:
             return [f"runtime->in_parallel({name}, {arrays}, {writer.axes[0].length});"]
         return [f"{name}({arrays});"]
 
-    def source(self, name: str, body: Sequence[str], arguments: Sequence[str]) -> str:
-        """The whole file. `arguments` has an initialiser for each Argument of runtime.h."""
-        head = f"static void run_{name}(void **arguments, const Runtime *runtime, Call *call)"
-        workspace = f"char *workspace = arguments[{len(arguments) - 1}];"
-        table = f"const Program program = {{run_{name}, {len(arguments)}, (const Argument[])"
-        parts = [
-            '#include "program.h"',
-            *(text.replace("NAME", function, 1) for text, function in self.functions.items()),
-            "\n".join(_block(head, [workspace, *body])),
-            "\n".join(_block(table, [f"{argument}," for argument in arguments])) + "};\n",
-        ]
-        return "\n\n".join(parts)
+    def source(self, body: Sequence[str], arguments: int) -> str:
+        """The whole file, for a program whose workspace comes after so many arguments."""
+        head = "void run(void **arguments, const Runtime *runtime, Call *call)"
+        run = _block(head, [f"char *workspace = arguments[{arguments}];", *body])
+        loops = [text.replace("NAME", name, 1) for text, name in self.functions.items()]
+        return "\n\n".join(['#include "program.h"', *loops, "\n".join(run)]) + "\n"
 
 
 @dataclass
@@ -182,9 +167,7 @@ class LoopWriter:
             if each.combine:
                 self._accumulate(each.target, value, each.combine)
             else:
-                is_copy = each.formula == "{0}" and each.operands[0].dtype == each.target.dtype
-                name = value if is_copy else self._define(each.target, value)
-                self.variables[each.target] = name
+                name = self._define(each.target, value)
                 if each.target in self.pointers:
                     self.inside.append(f"{self._entry(each.target)} = {name};")
             if each.target.shift and self._varies(each.target.shift):
@@ -240,10 +223,8 @@ class LoopWriter:
         kind = "int" if target.dtype == bool else C_TYPES[target.dtype]
         total = f"total{len(self.after)}"
         start, end = ("0", f"{entry} + {total}") if combine == "add" else (entry, total)
-        if reduction in ("max", "min") and target.dtype.kind == "f":
-            f, kind = suffix(target.dtype), f"int{8 * target.dtype.itemsize}_t"
-            start, value = (f"to_rank{f}({x}, {reduction == 'min':d})" for x in (entry, value))
-            end = f"from_rank{f}({total})"
+        if target.dtype.kind == "f":
+            reduction = {"max": "largest", "min": "smallest"}.get(reduction, reduction)
         self.before.append(f"{kind} {total} = {start};")
         self.inside.append(f"{total} = {formula.format(total, value)};")
         self.after.append(f"{entry} = {end};")

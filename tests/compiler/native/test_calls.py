@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -41,12 +40,13 @@ def test_training_takes_the_same_steps_as_eager(optimizer, middle):
     assert calls_numpy(step.source) == (middle is not nn.ReLU)  # only to draw random numbers
 
 
-def test_the_gradient_of_a_weight_matrix_is_never_stored():
+def test_the_gradient_of_a_weight_matrix_is_never_stored(monkeypatch):
     model = nn.Linear(500, 500)
     step = nn.compile_step(model, nn.mse_loss, nn.Adam(model.parameters()), backend="native")
+    lay_out, found = library.lay_out, []
+    monkeypatch.setattr(library, "lay_out", lambda *args: found.append(lay_out(*args)) or found[-1])
     step(*np.ones((2, 8, 500), np.float32))
-    workspace = int(re.findall(r"{WRITE, (\d+)", step.source)[-1]) - library.SCRATCH_BYTES
-    assert workspace < model.weight.data.nbytes / 5
+    assert found[-1][1] - library.SCRATCH_BYTES < model.weight.data.nbytes / 5
 
 
 def test_an_error_comes_before_any_write():

@@ -197,7 +197,7 @@ def test_products_of_any_size_and_layout(count):
             args.append(rng.normal(size=stack + [(m, n), (n, m), (m, 2 * n)][layout]).astype(dtype))
         first, second = (LAYOUTS[i] for i in layouts)
         cases.append((lambda a, b, f=first, g=second: f(a) @ g(b) + 1, args))
-    for shape in [(4001, 30), (2, 300, 400)]:  # long enough to be summed by halves
+    for shape in [(4001, 30), (2, 300, 400)]:  # a vector times a tall matrix
         cases.append((np.matmul, [rng.normal(size=shape[-2]), rng.normal(size=shape)]))
     for spec in ("bij,bkj->kib", "abc,cd->dab", "ijk,jkl->il", "ii,ij->j", "ij,jk,k->i"):
         terms = spec.split("->")[0].split(",")

@@ -17,12 +17,13 @@ from tests.compiler.native.helpers import assert_same_as_eager, compiled
 @pytest.fixture
 def cache(tmp_path, monkeypatch, program):
     monkeypatch.setenv("CC", program("gcc"))
+    toolchain.require_compiler()  # so that the runtime is not counted
     monkeypatch.setenv("CHALKGRAD_CACHE", str(tmp_path))
     return tmp_path / "native"
 
 
 def load(number):
-    return toolchain.load_program(f"int answer(void) {{ return {number}; }}").answer()
+    return toolchain.load_program(f"int answer(void) {{ return {number}; }}")[0].answer()
 
 
 def files(folder):
@@ -42,7 +43,7 @@ def test_a_library_is_built_once_for_each_source_and_compiler(cache, monkeypatch
     assert load(1) == 1 and files(cache) == before
     assert load(2) == 2
     monkeypatch.setenv("CC", os.environ["CC"] + " -O1")
-    assert load(2) == 2 and len(files(cache)) == 3
+    assert load(2) == 2 and len(files(cache)) == 4  # with a runtime for that compiler
 
 
 def test_another_processor_gets_another_library(cache, monkeypatch):
