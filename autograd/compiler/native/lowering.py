@@ -1,7 +1,7 @@
 """From a Program to statements. Each step becomes loops of its own; fusion merges them later."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -27,7 +27,6 @@ from .writer import C_TYPES, suffix
 # A form is called like its operation's forward function, but with Views for the arrays, and after
 # two more arguments: the Lowering and the Step. It returns the result's View.
 Form: TypeAlias = Callable[..., Any]
-SomeForm = TypeVar("SomeForm", bound=Form)
 FORMS: dict[Any, Form] = {}  # by operation, or by its class
 REWRITTEN: dict[Operation, Callable[..., Any]] = {}  # what to trace in place of a forward function
 
@@ -44,8 +43,8 @@ class NotForC(Exception):
     """The whole program must stay in NumPy. The message says why."""
 
 
-def form(*ops: Operation | type[Operation]) -> Callable[[SomeForm], SomeForm]:
-    def register(function: SomeForm) -> SomeForm:
+def form(*ops: Operation | type[Operation]) -> Callable[[Form], Form]:
+    def register(function: Form) -> Form:
         FORMS.update(dict.fromkeys(ops, function))
         return function
 

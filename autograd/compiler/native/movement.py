@@ -134,7 +134,7 @@ def _index(code: Lowering, step: Step, x: View, *key: Any) -> View:
 
 
 @form(known.scatter_add)
-def _scatter_add(code: Lowering, step: Step, *parts: Any, shape: Any, lengths: Any) -> View:
+def _scatter_add(code: Lowering, step: Step, *parts: Any, shape: Any, lengths: Any) -> Any:
     return _add_pieces(code, step, code.filled(step.shape, step.dtype, 0), *parts, lengths=lengths)
 
 
