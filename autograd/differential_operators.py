@@ -6,11 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd import elementwise_grad as elementwise_grad
-from autograd import grad, jvp, vjp
-from autograd import hessian as hessian
-from autograd import jacobian as jacobian
-from autograd import value_and_grad as value_and_grad
+from autograd import elementwise_grad, grad, hessian, jacobian, jvp, value_and_grad, vjp  # noqa: F401
 from autograd.support.refusals import ONLY_REAL
 from autograd.support.trees import map_leaves
 

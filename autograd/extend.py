@@ -33,11 +33,8 @@ def primitive(function: Function) -> Function:
 
     def either(*args: Any, **kwargs: Any) -> Value:
         call = _Call(args, kwargs)
-        return (
-            op(*(args[i] for i in call.places), call=call)
-            if call.places
-            else function(*args, **kwargs)
-        )
+        tensors = [args[i] for i in call.places]
+        return op(*tensors, call=call) if tensors else function(*args, **kwargs)
 
     wrapper: Any = functools.wraps(function)(either)
     defvjp(wrapper)

@@ -299,6 +299,8 @@ class Tensor(Protocols):
         return REGISTRY[np.ndarray.__getitem__](self, key)  # type: ignore[no-any-return]
 
     def __setitem__(self, key: Any, value: Value) -> None:
+        if LABELS and labels.is_pandas(key) and np.asarray(key).dtype == bool:
+            labels.check_same(labels.labels_of(self), labels.labels_of(key))
         REGISTRY[np.ndarray.__setitem__](self, key, value)
 
     def __iter__(self) -> Iterator[Tensor]:

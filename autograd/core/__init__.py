@@ -10,6 +10,6 @@ if not hasattr(autograd, "Tensor"):
     raise ImportError(
         "HIPS autograd was installed over chalkgrad, and their files are now mixed. Run\n"
         "  pip uninstall -y autograd chalkgrad\n"
-        "  pip install chalkgrad    (or the folder, wheel or URL that you installed it from)\n"
+        "  pip install ./chalkgrad    (give the folder, wheel or URL that it came from)\n"
         "Packages that need HIPS autograd run on chalkgrad: install them with --no-deps."
     )

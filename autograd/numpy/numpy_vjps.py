@@ -2,17 +2,11 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
+from autograd.engine.backprop import fit_to_input
 from autograd.graph import Value
+from autograd.support.operands import with_shape
 
 
 def unbroadcast_f(target: Value, f: Callable[[Value], Value]) -> Callable[[Value], Value]:
     """f, with its result summed over the axes along which the target was broadcast."""
-
-    def summed(g: Value) -> Value:
-        g, shape = f(g), np.shape(target)
-        g = np.sum(g, tuple(range(np.ndim(g) - len(shape))))
-        return np.sum(g, tuple(i for i, n in enumerate(shape) if n == 1), keepdims=True)
-
-    return summed
+    return lambda g: fit_to_input(with_shape(f(g)), with_shape(target))

@@ -102,11 +102,10 @@ def odeint(func: Function, y0: Value, t: Value, args: Any = (), *more: Any, **na
         raise TypeError("odeint on Tensors does not take full_output=: leave it out")
     time_is_first = settings.pop("tfirst", False)
     p, unflatten = flatten([x for x in parts if holds_tensor(x)])
-    others = [(False, None) if holds_tensor(x) else (True, x) for x in parts]
 
     def call(function: Function, y: Value, time: Value, p: Value) -> Value:
         tensors = iter(unflatten(p))
-        given = rebuild(args, (x if is_plain else next(tensors) for is_plain, x in others))
+        given = rebuild(args, (next(tensors) if holds_tensor(x) else x for x in parts))
         return function(time, y, *given) if time_is_first else function(y, time, *given)
 
     if jacobian := settings.get("Dfun"):

@@ -48,15 +48,15 @@ def shared_labels(ufunc: np.ufunc, inputs: Any) -> list[Any]:
     """The labels that pandas would give to the result of a ufunc."""
     if ufunc is np.matmul:
         left, right = map(labels_of, inputs)
-        _check(left[-1:], right[:1])
+        check_same(left[-1:], right[:1])
         return left[:-1] + right[1:] if min(map(np.ndim, inputs)) == 1 else []
     found = sorted(map(labels_of, inputs), key=len)
     for labels in found[:-1]:
-        _check(labels, found[-1])
+        check_same(labels, found[-1])
     return [] if ufunc.signature else found[-1]
 
 
-def _check(first: list[Any], second: list[Any]) -> None:
+def check_same(first: list[Any], second: list[Any]) -> None:
     if not all(a.equals(b) for a, b in zip(first[::-1], second[::-1])):
         raise ValueError(
             "these pandas operands have different labels, or the same ones in another order. "

@@ -82,4 +82,4 @@ def test_both_packages_in_one_folder(tmp_path, is_ours_last):
     if is_ours_last:
         assert run.stdout == "-2.0\n", run.stderr
     else:
-        assert "pip uninstall -y autograd chalkgrad\n  pip install chalkgrad" in run.stderr
+        assert "pip uninstall -y autograd chalkgrad\n  pip install" in run.stderr

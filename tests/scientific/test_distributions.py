@@ -190,6 +190,7 @@ def test_a_frozen_distribution_with_a_seed_takes_tensors():
 
 def test_scipy_takes_our_distributions_for_its_own():
     assert isinstance(stats.expon, scipy.stats.rv_continuous) and not hasattr(stats.norm, "pmf")
+    assert isinstance(stats.uniform(0, 1), scipy.stats.distributions.rv_frozen)
     assert stats.make_distribution(stats.gamma)(a=2).mean() == 2
     assert stats.expon.fit([1, 2, 3], floc=0) == (0, 2)
     with pytest.raises(ValueError, match="positive semidefinite"):

@@ -129,6 +129,7 @@ FRAME, GAPPED = pd.DataFrame(A, columns=["a", "b"]), pd.Series([np.nan, 2.0], [1
         lambda x: (FIRST * x).clip(0, 3).cumsum().copy().astype(float) * SECOND,
         lambda x: (FIRST * x)[1:] - (FIRST * x)[:-1],
         lambda x: (x @ FRAME) * SECOND,
+        lambda x: (FIRST * x).__setitem__(SECOND * x > 20, 0),
         lambda x: (FRAME * x).T.sum(axis=1) * SECOND,
         lambda x: pd.DataFrame(A, columns=["b", "a"]) - FIRST * x,
     ],

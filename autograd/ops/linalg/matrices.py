@@ -78,17 +78,13 @@ def _multi_dot(arrays: Sequence[Value]) -> Value:
 
 @implements(np.linalg.cond)
 def _cond(x: Value, p: Any = None) -> Value:
-    ratio: Value
     if p in (None, 2, -2):
         s = np.linalg.svdvals(x)
-        largest, smallest = s[..., 0], s[..., -1]
-        is_singular = (largest if p == -2 else smallest) == 0
-        with np.errstate(all="ignore"):
-            ratio = smallest / largest if p == -2 else largest / smallest
-    else:
-        is_singular = np.linalg.slogdet(x).sign == 0
-        x = np.where(is_singular[..., None, None], np.eye(x.shape[-1], dtype=x.dtype), x)
-        ratio = np.linalg.matrix_norm(x, ord=p) * np.linalg.matrix_norm(np.linalg.inv(x), ord=p)
+        top, bottom = (s[..., -1], s[..., 0]) if p == -2 else (s[..., 0], s[..., -1])
+        return np.where(bottom == 0, np.inf, top / np.where(bottom == 0, 1, bottom))
+    is_singular = np.linalg.slogdet(x).sign == 0
+    x = np.where(is_singular[..., None, None], np.eye(x.shape[-1], dtype=x.dtype), x)
+    ratio = np.linalg.matrix_norm(x, ord=p) * np.linalg.matrix_norm(np.linalg.inv(x), ord=p)
     return np.where(is_singular, np.inf, ratio)
 
 

@@ -41,19 +41,15 @@ def _sort(a: Value, axis: int | None = -1, kind: Any = None, *, stable: Any = No
     return sort(a.ravel(), axis=0) if axis is None else sort(a, axis=axis)
 
 
-def _partition_rule(g: Value, out: Value, x: Value, kth: Any, axis: int) -> Value:
-    order = np.argsort(out, axis=axis)
-    g, out = (np.take_along_axis(v, order, axis) for v in (g, out))
-    return _sort_rule(g, out, x, axis)
-
-
-partition = built_in("partition", np.partition, _partition_rule, kind="routing")
+partitioned = built_in("partition", np.partition, None)
 
 
 @implements(np.partition)
 def _partition(a: Value, kth: Any, axis: int | None = -1) -> Value:
+    """The sorted entries, in the order that NumPy's partition gives them."""
     a, axis = (a.ravel(), 0) if axis is None else (a, axis)
-    return partition(a, kth=np.asarray(kth).tolist(), axis=axis)
+    order = np.argsort(partitioned(a, kth=np.asarray(kth).tolist(), axis=axis), axis=axis)
+    return np.take_along_axis(sort(a, axis=axis), np.argsort(order, axis=axis), axis)
 
 
 def _position_rule(g: Value, out: Value, rows: Value, q: Value, method: str, skip_nan: bool) -> Any:
@@ -70,15 +66,8 @@ def quantile_position(rows: Array, q: Array, method: Any, skip_nan: bool) -> Any
     return (np.nanquantile if skip_nan else np.quantile)(positions, q, -1, method=method)
 
 
-def _quantile(
-    a: Value,
-    q: Value,
-    axis: Axis,
-    method: str,
-    keepdims: bool,
-    skip_nan: bool,
-    median: bool = False,
-) -> Value:
+def _quantile(a: Value, q: Value, axis: Axis, method: Any, keepdims: bool, skip_nan: bool) -> Value:
+    """With no method, this is the median, which NumPy computes as a mean."""
     a = with_shape(a)
     axes = reduced_axes(a, axis)
     rows = np.sort(as_rows(a, axis))
@@ -86,7 +75,7 @@ def _quantile(
     if not rows.shape[-1]:  # no entries: NaN
         rows = np.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, 1)], constant_values=np.nan)
     last = rows.shape[-1] - 1
-    position = quantile_position(rows, q, method=method, skip_nan=skip_nan)
+    position = quantile_position(rows, q, method=method or "linear", skip_nan=skip_nan)
     position = np.where(np.isnan(position), last, position)  # NaNs are sorted last
     below, above = np.floor(position), np.ceil(position)
     if isinstance(q, Tensor):  # exactly at an entry, q takes the slope towards a neighbour
@@ -95,7 +84,7 @@ def _quantile(
         below = np.maximum(above - 1, 0)
     grid = np.indices(rows.shape[:-1], sparse=True)
     low, high = (index(rows, *grid, i.astype(np.intp)) for i in (below, above))
-    if median:
+    if method is None:
         result = (low + high) / 2
     else:
         result = low + (high - low) * (position - below)
@@ -116,9 +105,7 @@ def _quantiles(whole: int, skip_nan: bool) -> Callable[..., Value]:
 
 
 def _median(skip_nan: bool) -> Callable[..., Value]:
-    return lambda a, axis=None, *, keepdims=False: _quantile(
-        a, 0.5, axis, "linear", keepdims, skip_nan, median=True
-    )
+    return lambda a, axis=None, *, keepdims=False: _quantile(a, 0.5, axis, None, keepdims, skip_nan)
 
 
 REGISTRY[np.quantile], REGISTRY[np.nanquantile] = _quantiles(1, False), _quantiles(1, True)

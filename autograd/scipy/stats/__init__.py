@@ -49,8 +49,11 @@ class Distribution:
         freeze = refusing_by_name(f"this use of {self.name}", family)
         return freeze(*self.frozen[0], **self.frozen[1]) if self.frozen else family
 
-    # SciPy's functions, such as `fit`, check the family that they get with isinstance.
-    __class__ = property(lambda self: type(self if self.frozen else self._theirs))
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """SciPy's functions, such as `fit`, check what they get with isinstance."""
+        parameters, named = self.frozen or ((), {})
+        return type(self if holds_tensor([parameters, *named.values()]) else self._theirs)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -89,5 +92,6 @@ __getattr__ = names_of(stats, globals())
 for _name, _family in vars(stats).items():
     if hasattr(_family, "rvs") and not inspect.isclass(_family):
         globals()[_name] = Distribution(_name)
+        vars(globals()[_name])["__doc__"] = _family.__doc__
     if _name in OURS:  # HIPS autograd has a module for each: `import autograd.scipy.stats.norm`
         sys.modules[f"{__name__}.{_name}"] = globals()[_name]
