@@ -192,15 +192,14 @@ class Derivation:
         answers = {x.name: x.value for x in shown._to_mark([]).sheet.backward} if self_check else {}
         source = page.page(shown._sheet, self._text, self._latex, answers)
         if path is not None:
-            with written_whole(Path(path)) as file:
-                file.write(source.encode())
+            _save(path, source.encode())
         return source
 
     def draw(self, path: str | os.PathLike[str] | None = None) -> Any:
         """The graph as a `graphviz.Digraph`. It is saved too, if a path is given."""
         graph = picture.digraph(self._sheet, self._text, self._text.digits)
         if path is not None:
-            picture.save(graph, path)
+            _save(path, picture.render(graph, Path(path).suffix[1:].lower()))
         return graph
 
     @undisturbed
@@ -286,6 +285,11 @@ class Derivation:
             text = f"  No gradient is named {name[:30]!r}. Use: {', '.join(asked[:40])}"
             marks[name] = marking.Mark("wrong", text)
         return marking.Marking(marks, asked, marks.keys() >= {*given, *self._hidden})
+
+
+def _save(path: str | os.PathLike[str], content: bytes) -> None:
+    with written_whole(Path(path)) as file:
+        file.write(content)
 
 
 def _upstream(result: Tensor, name: str, given: Any, variables: Variables, seed: int = 0) -> Any:

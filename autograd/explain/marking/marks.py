@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -34,42 +33,29 @@ class Mark(NamedTuple):
     text: str
 
 
-@dataclass(repr=False)
 class Marking:
-    """What `check` returns. It is true if every answer is right and none is left out."""
+    """What `check` returns. It is true if it is `ok`.
 
-    marks: dict[str, Mark]  # for each answer, in the order of the backward pass
-    asked: list[str]  # the names that count for the score
-    is_finished: bool  # False if an answer is None, or a blank of an exercise has none
+    Attributes:
+        marks: A Mark for each answer, by name, in the order of the backward pass.
+        first_wrong: The name of the first answer that is not right, or None.
+        missing: The names that were asked for and have no answer.
+        score: The share of the asked gradients that is right, from 0 to 1.
+        credit: The same, but a step that follows rightly from an earlier mistake counts too.
+        ok: Whether no answer is wrong or None, and no blank of an exercise is missing.
+    """
 
-    @property
-    def first_wrong(self) -> str | None:
-        """The name of the first answer that is not right."""
-        return next((name for name, mark in self.marks.items() if mark.verdict != "right"), None)
-
-    @property
-    def missing(self) -> list[str]:
-        """The names that have no answer."""
-        return [name for name in self.asked if name not in self.marks]
-
-    @property
-    def score(self) -> float:
-        """The share of the gradients that are right, from 0 to 1. A missing one is not right."""
-        return self._count("right") / len(self.asked)
-
-    @property
-    def credit(self) -> float:
-        """As `score`, but a step that follows rightly from an earlier mistake counts too."""
-        return self._count("right", "inherited") / len(self.asked)
-
-    def _count(self, *verdicts: str) -> int:
-        return sum(mark.verdict in verdicts for x, mark in self.marks.items() if x in self.asked)
+    def __init__(self, marks: dict[str, Mark], asked: list[str], is_finished: bool) -> None:
+        verdicts = [marks[name].verdict for name in asked if name in marks]
+        self.marks, self.missing = marks, [name for name in asked if name not in marks]
+        self.first_wrong = next((x for x, mark in marks.items() if mark.verdict != "right"), None)
+        self.score = verdicts.count("right") / len(asked)
+        self.credit = (len(verdicts) - verdicts.count("wrong")) / len(asked)
+        self.ok = self.first_wrong is None and is_finished
+        self._tally = f"Score: {verdicts.count('right')} of {len(asked)}"
 
     def __bool__(self) -> bool:
-        """Whether every answer is right, and none is left out."""
-        return self.first_wrong is None and self.is_finished
-
-    ok = property(__bool__)
+        return self.ok
 
     def __repr__(self) -> str:
         rows = [f"First wrong step: {self.first_wrong}"] if self.first_wrong else []
@@ -77,7 +63,7 @@ class Marking:
         rows += [mark.text for mark in self.marks.values()]
         rows += [f"Missing: {', '.join(self.missing)}"] if self.missing else []
         credit = f". Credit: {self.credit:.0%}" if self.credit > self.score else ""
-        return "\n".join([*rows, f"Score: {self._count('right')} of {len(self.asked)}{credit}"])
+        return "\n".join([*rows, self._tally + credit])
 
     def _repr_markdown_(self) -> str:
         return f"`````text\n{self!r}\n`````"

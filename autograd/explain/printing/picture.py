@@ -2,15 +2,12 @@
 
 import html
 import importlib
-import os
 import textwrap
-from pathlib import Path
 from typing import Any
 
 from autograd.explain.printing.documents import wrapped
 from autograd.explain.printing.notation import Notation
 from autograd.explain.printing.sheet import Line, Sheet
-from autograd.support.files import written_whole
 
 # The page finds the rows of a box by these colours.
 FORMULA_COLOUR, VALUE_COLOUR, GRADIENT_COLOUR = "#111111", "#1d4e89", "#b3400b"
@@ -115,9 +112,3 @@ def render(graph: Any, form: str) -> bytes:
             "laying out the graph needs Graphviz's dot program (apt, brew or conda: install "
             "graphviz). The DOT text, draw(loss).source, needs no program."
         ) from None
-
-
-def save(graph: Any, path: str | os.PathLike[str]) -> None:
-    picture = render(graph, Path(path).suffix[1:].lower())
-    with written_whole(Path(path)) as file:
-        file.write(picture)
