@@ -16,9 +16,8 @@ from autograd.tensor import Tensor
 MOST_USES = 200  # of one operation that are tested, in a very long graph
 CUT = "Each operation is right, but the graph is cut (by detach, .data, .item() or no_grad) at:"
 NO_CUT = (
-    "Each recorded operation is right by itself. Look for a primitive that keeps state between "
-    "calls or writes to its inputs, for inputs that are reached outside the graph, or for kinks "
-    "that meet here, where the chain rule does not hold."
+    "Each recorded operation is right by itself. Look for a primitive that keeps state or writes "
+    "to its inputs, for inputs that are reached outside the graph, or for kinks that meet here."
 )
 
 
@@ -30,13 +29,8 @@ def blame(trace: Trace, report: Report, check: Callable[[TensorFunction], Report
         uses[node.op] += 1
         varying = [i for i, x in enumerate(node.inputs) if isinstance(x, Node) and x.tracked]
         if uses[node.op] <= MOST_USES and (alone := check(_alone(node, varying))).status == "wrong":
-            faulty = [i for i, f in zip(varying, alone.findings) if f.status == "wrong"]
-            if not alone.findings[0].detail:  # a rule crashed, so try each alone
-                faulty = [i for i in faulty[:8] if check(_alone(node, [i])).status == "wrong"]
-            report.notes = [
-                *(_accusation(node, i) for i in faulty[:3] or varying[:1]),
-                *alone.notes,
-            ]
+            faulty = [i for i in varying[:8] if check(_alone(node, [i])).status == "wrong"]
+            report.notes = [_accusation(node, i) for i in faulty[:3] or varying[:1]] + alone.notes
             report.culprit = node.op.name
             return True
     cuts = [f"  {line}" for line in dict.fromkeys(trace.cuts)][:8]
@@ -57,9 +51,8 @@ def _alone(node: Node, positions: list[int]) -> TensorFunction:
 
 def _accusation(node: Node, position: int) -> str:
     name, rules = node.inputs[position].name, node.op.rules
-    text = f"Culprit: {node.op.name}, the rule for input {position}" + (
-        f" ({name})" if name else ""
-    )
+    label = f"{position} ({name})" if name else position
+    text = f"Culprit: {node.op.name}, the rule for input {label}"
     rule = inspect.unwrap(rules[min(position, len(rules) - 1)])
     # custom_vjp wraps the user's function in a rule of ours, whose place would mislead.
     is_ours = str(getattr(rule, "__module__", "")).startswith("autograd.")

@@ -1,17 +1,15 @@
 """Functions of PyTorch and JAX, with their own backward pass. Neither is ever imported here."""
 
 import sys
-import warnings
 from contextlib import suppress
-from itertools import product
 from typing import Any
 
 import numpy as np
 
+from autograd.check.repairs import frames_of
 from autograd.check.subject import Function, Subject, TensorFunction, library_of, plain
 from autograd.support.arrays import Array
 from autograd.support.trees import leaves, map_leaves
-from autograd.tensor import Tensor
 
 
 class Foreign(Subject):
@@ -34,7 +32,7 @@ class Foreign(Subject):
     def _run(self, upstream: list[Array] | None) -> Any:
         """The outputs of f, or the gradients if the upstream ones are given."""
         with self.library.enable_grad() if self.is_torch else self.library.enable_x64():
-            values = [self._converted(v.value) for v in self.variables]
+            values = [self._converted(self.value(v)) for v in self.variables]
             values = [x.requires_grad_() for x in values] if self.is_torch else values
             if upstream is None:
                 return self._outputs(values)
@@ -57,25 +55,15 @@ class Foreign(Subject):
 
 def with_its_own_backward(ours: TensorFunction) -> Subject:
     """f as a function of PyTorch or JAX if it is one, and otherwise as a function of Tensors."""
-    names = [name for name in ("torch", "jax") if name in sys.modules]
-    if not names or ours.closed_over or any(isinstance(x, Tensor) for x in ours.leaves):
-        return ours
-    given, takes_ours = [name for name in names if name in map(library_of, ours.leaves)], False
-    with suppress(Exception):
-        takes_ours = not given and not any(map(library_of, ours.result()))
+    names = {"torch", "jax"} & sys.modules.keys()
+    given = names.intersection(map(library_of, ours.leaves))
+    with suppress(Exception):  # PyTorch's Functions let our Tensors through, so see if one is run
+        if not names or ours.closed_over or not (given or names & frames_of(ours.result).keys()):
+            return ours
     # float32 is for an f that closes over float32 tensors, which do not mix with float64.
-    for name, dtype in product(given or names, (np.float64, np.float32)):
-        with suppress(Exception), warnings.catch_warnings(action="ignore"):
-            if name == "torch" or not takes_ours:  # PyTorch's Functions let any object through
-                outputs = (theirs := Foreign(ours, name, dtype)).result()
-                if name in map(library_of, outputs) and (not takes_ours or _has_function(outputs)):
-                    return theirs
-    return Foreign(ours, given[0], np.float64) if given else ours
-
-
-def _has_function(outputs: list[Any]) -> bool:
-    """Whether a `torch.autograd.Function` is in the graph of these tensors."""
-    nodes = [out.grad_fn for out in outputs]
-    for node in filter(None, nodes):  # the list grows as we walk it
-        nodes += [earlier for earlier, _ in node.next_functions if earlier not in nodes]
-    return any(hasattr(node, "_forward_cls") for node in nodes)
+    tries = [Foreign(ours, name, t) for t in (np.float64, np.float32) for name in given or names]
+    for theirs in tries:
+        with suppress(Exception):
+            if theirs.library.__name__ in map(library_of, theirs.result()):
+                return theirs
+    return tries[0] if given else ours

@@ -13,7 +13,7 @@ from autograd.check.blame import blame
 from autograd.check.experiments import add_hints
 from autograd.check.frameworks import with_its_own_backward
 from autograd.check.handwritten import HandWritten
-from autograd.check.layers import Layer, is_layer
+from autograd.check.layers import Layer
 from autograd.check.probe import Probe
 from autograd.check.report import Finding, Report, Status, severity
 from autograd.check.subject import BackwardPass, Function, Loan, Subject, TensorFunction
@@ -23,14 +23,8 @@ from autograd.graph import switched
 from autograd.support.hooks import show_line
 from autograd.tensor import Tensor
 
-NONDETERMINISTIC = (
-    "f gives different results for the same inputs. If it uses dropout, call model.eval(); "
-    "otherwise seed its random numbers inside f."
-)
-UNUSED = (
-    "f does not use its arguments, or the Tensors in wrt. It gets copies of its arguments, so it "
-    "must compute with those. Give the Tensors that it closes over as wrt=."
-)
+RANDOM = "f differs between calls. With dropout, call model.eval(); or seed its numbers inside f."
+UNUSED = "f does not use its arguments, or the Tensors in wrt. It must compute with what it gets."
 STUB = "f returns 0 whatever its inputs are. Is it finished?"
 NOT_FINITE = "f is NaN or infinite at these inputs. Check at a point inside its domain."
 HIDDEN = (
@@ -89,44 +83,41 @@ def gradcheck(
     """
     given = {"grad": grad, "vjp": vjp, "backward": backward, "jacobian": jacobian}
     forms = [(form, code) for form, code in given.items() if code is not None]
-    if order not in (1, 2):
-        raise ValueError(f"order must be 1 or 2, not {order!r}")
-    if not 0 <= (rtol or 0) < 1:
-        raise ValueError(f"rtol must be at least 0 and below 1, such as 1e-5, not {rtol!r}")
+    if order not in (1, 2) or not 0 <= (rtol or 0) < 1:
+        raise ValueError(f"order must be 1 or 2, and rtol must be below 1, not {order} and {rtol}")
     functions = (None if grad is True else grad, vjp, backward, jacobian, reference)
     if not all(code is None or callable(code) for code in functions):
         raise TypeError("give grad=, jacobian= and their like a function, not its value")
     fixed = [constants] if isinstance(constants, str) else list(constants)
     progress, loan = tqdm(unit=" calls", delay=QUIET_SECONDS, leave=False), Loan(wrt)
-    with progress, closing(loan), switched(hook=None), np.errstate(all="ignore"):
-        with loan.installed():
-            if forms:
-                subject: Subject = HandWritten(f, inputs, fixed).take(*forms[0], strict)
-            elif is_layer(f) and not loan.named:
-                subject = Layer(f, inputs, fixed, strict)
-            else:
-                subject = with_its_own_backward(TensorFunction(f, inputs, fixed, loan.named))
-            if len(forms) > 1 or (
-                type(subject) is not TensorFunction and (loan.named or order > 1)
-            ):
-                raise ValueError(
-                    "give one of grad=, vjp=, backward= and jacobian=. wrt= and order=2 are only "
-                    "for Tensors: otherwise, pass the gradient as f and the Hessian as jacobian=."
-                )
-            if not subject.variables:
-                raise ValueError("there is nothing to check: pass f's inputs, or Tensors as wrt=")
-            try:
-                probe = Probe(subject, seed, rtol or 0.0, progress)
-            except Exception as error:
-                if subject.returns_pair or isinstance(subject, Layer):
-                    return _stopped(subject, "wrong", f"Calling f failed: {_told(error)}")
-                error.add_note(PAIRS)
-                raise
-        if (report := _check_values(probe, reference)) is None:
-            report = _check_at_two_points(probe, order)
-        if not subject.returns_pair and _may_return_pair(subject, bool(forms) and not report):
-            report.notes.append(PAIRS)
-        return replace(report, notes=[*report.notes, *subject.notes], unchecked=subject.unchecked())
+    with progress, closing(loan), switched(hook=None), loan.installed(), np.errstate(all="ignore"):
+        if forms:
+            subject: Subject = HandWritten(f, inputs, fixed).take(*forms[0], strict)
+        elif hasattr(f, "forward") and hasattr(f, "backward") and not loan.named:
+            subject = Layer(f, inputs, fixed, strict)
+        else:
+            subject = with_its_own_backward(TensorFunction(f, inputs, fixed, loan.named))
+        if forms[1:] or (type(subject) is not TensorFunction and (loan.named or order > 1)):
+            raise ValueError(
+                "give one of grad=, vjp=, backward= and jacobian=. wrt= and order=2 are only for "
+                "Tensors: otherwise, pass the gradient as f and the Hessian as jacobian=."
+            )
+        if not subject.variables:
+            raise ValueError("there is nothing to check: pass f's inputs, or its Tensors as wrt=")
+        try:
+            probe = Probe(subject, seed, rtol or 0.0, progress)
+        except Exception as error:
+            if subject.returns_pair or isinstance(subject, Layer):
+                return _stopped(subject, "wrong", f"Calling f failed: {_told(error)}")
+            error.add_note(PAIRS)
+            raise
+        with switched(hook=None):  # the loan has seen what f writes to
+            if (report := _check_values(probe, reference)) is None:
+                report = _check_at_two_points(probe, order)
+            subject.arrays()  # if f stores its arguments somewhere, leave the user's own there
+    if not subject.returns_pair and len(set(probe.shapes) if report else probe.shapes) > 1:
+        report.notes.append(PAIRS)
+    return replace(report, notes=[*report.notes, *subject.notes], unchecked=subject.unchecked)
 
 
 def assert_gradients(f: Any, *inputs: Any, **options: Any) -> Report:
@@ -142,36 +133,32 @@ def _check_values(probe: Probe, reference: Function | None) -> Report | None:
     """A report, if something is wrong with f itself."""
     subject = probe.subject
     if not probe.is_repeatable(times=2):
-        return _stopped(subject, "nondeterministic", NONDETERMINISTIC)
+        return _stopped(subject, "nondeterministic", RANDOM)
     if reference and (gap := probe.difference_from(reference)):
         return _stopped(subject, "wrong", f"f and the reference differ: {gap}.")
     # Values can agree by chance, as where a weight is 0, so look nearby too if f allows it.
-    with suppress(Exception), probe.nearby(share=0.01, offset=0.01):
-        if reference and (gap := probe.difference_from(reference)):
+    with suppress(Exception):
+        if reference and (gap := probe.nearby(0.01).difference_from(reference)):
             return _stopped(subject, "wrong", f"f and the reference differ nearby: {gap}.")
-    if subject.returns_pair and not probe.base.any() and _is_constant(probe):
-        return _stopped(subject, "inconclusive", STUB)
-    with suppress(Exception):  # f need not work on plain arrays
         is_on_tensors = isinstance(subject, TensorFunction) and subject.varying
-        if is_on_tensors and (gap := probe.difference_from(subject.f)):
+        if is_on_tensors and (gap := probe.difference_from(subject.f)):  # f may refuse arrays
             return _stopped(subject, "wrong", f"f differs on Tensors and plain arrays: {gap}.")
+    if subject.returns_pair and not probe.base.any() and probe.is_constant():
+        return _stopped(subject, "inconclusive", STUB)
     return None
 
 
 def _check_at_two_points(probe: Probe, order: int) -> Report:
     """At round numbers, such as a gain of 1 or a bias of 0, a wrong formula can be right."""
-    report = _diagnose(probe, order)
+    report, base = _diagnose(probe, order), probe.base[probe.finite]
     claimed = [f.claimed for f in report.findings if f.claimed is not None]
     # And a right one can fail: behind a dead relu, biases of 0 put the later ones at their kinks.
-    zeros = [v for v in probe.subject.variables if v.value.ndim and not v.value.any()]
-    has_kinks = any(c.slope.is_kink for f in report.findings for c in f.comparisons)
-    if not (
-        report or (len(zeros) > 1 and has_kinks and all(np.isfinite(g).all() for g in claimed))
-    ):
-        return report
-    for share in (0.3, 0.03, 1e-3, 1e-6):  # the farthest at which f is of about the same size
-        with suppress(Exception), probe.nearby(share):
-            other, base = probe.of(probe.subject), probe.base[probe.finite]
+    zeros = [f for f in report.findings if f.variable.value.ndim and not f.variable.value.any()]
+    kinks_meet = zeros[1:] and any(c.slope.is_kink for f in zeros for c in f.comparisons)
+    is_open = report or (kinks_meet and all(np.isfinite(g).all() for g in claimed))
+    for share in (0.3, 0.03, 1e-3, 1e-6) if is_open else ():  # the farthest where f is similar
+        with suppress(Exception):
+            other = probe.nearby(share)
             if not np.allclose(other.base[probe.finite], base, 0, np.abs(base).max(initial=1) / 2):
                 continue
             again = [g for g in other.claims(probe.weights).values() if g is not None]
@@ -227,10 +214,11 @@ def _check_gradients(probe: Probe, order: int, is_brief: bool = False) -> Report
     if subject.is_strict and (names := [v.name for v, claim in claims.items() if claim is None]):
         report.notes.append(MISSING.format(names))
     if not report and not probe.is_repeatable(times=30):  # light dropout often drops nothing
-        return _stopped(subject, "nondeterministic", NONDETERMINISTIC)
-    if not report and any(map(np.any, claims.values())) and _is_constant(probe):
+        return _stopped(subject, "nondeterministic", RANDOM)
+    if not report and any(map(np.any, claims.values())) and probe.is_constant():
         return _stopped(subject, "inconclusive", UNUSED)
-    add_hints(probe, report)
+    if status == "wrong":
+        add_hints(probe, report)
     # Where the gradient jumps, at a kink, there is no second derivative.
     if order == 1 or status != "correct" or not isinstance(subject, TensorFunction):
         return report
@@ -239,21 +227,6 @@ def _check_gradients(probe: Probe, order: int, is_brief: bool = False) -> Report
     except Exception as error:
         return _stopped(subject, "wrong", f"A rule does not run on Tensors: {_told(error)}", 2)
     return replace(_check_gradients(probe, 1), order=2)
-
-
-def _is_constant(probe: Probe) -> bool:
-    """Whether f gives the same result, however its inputs change."""
-    return not any(probe.changes(probe.everywhere(), t).any() for t in (1e3, -1e3, np.nan))
-
-
-def _may_return_pair(subject: Subject, has_failed: bool) -> bool:
-    """Whether f's last result looks like a cache or a gradient. It may still be a real output."""
-    with suppress(Exception):
-        if type(result := subject.f(*(arguments := subject.arguments()))) is tuple:
-            first, *_, last = result
-            is_cache = isinstance(last, tuple | dict) or any(last is x for x in (None, *arguments))
-            return has_failed or is_cache or np.shape(first) == () != np.shape(last)
-    return False
 
 
 def _stopped(subject: Subject, status: Status, note: str, order: int = 1) -> Report:

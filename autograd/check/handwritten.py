@@ -4,7 +4,7 @@ import inspect
 from collections import ChainMap
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ PREFIXES = ("d", "d_", "grad_", "")  # before an input's name, in a dict of grad
 
 
 class HandWritten(Subject):
-    def take(self, form: str, code: Any, strict: bool | None) -> "HandWritten":
+    def take(self, form: str, code: Any, strict: bool | None) -> Self:
         """Take the gradient. `form` is the name of gradcheck's argument, and `code` its value."""
         self.form, self.code, self.takes_upstream = form, code, form != "grad"
         self.returns_pair = form == "backward" or code is True

@@ -66,7 +66,7 @@ def slip_in_numbers(
         return "the sign is flipped"
     if found := target.factors(claimed):
         return _constant_factor(1 / found[0], set(sizes), target)
-    for words, guess in rearranged(claimed) if target.variety > 1 else ():
+    for words, guess in _rearranged(claimed) if target.variety > 1 else ():
         if target.fits(guess):
             return TRANSPOSED if words == "transposed" else f"the right numbers, but {words}"
     for axes, by in product(_axis_sets(right), (1, -1, 2, -2, 3, -3)):
@@ -114,16 +114,13 @@ def _named(axes: tuple[int, ...]) -> str:
     return f"axis {axes[0]}" if len(axes) == 1 else f"axes {axes}"
 
 
-def rearranged(array: Array) -> Iterator[tuple[str, Array]]:
+def _rearranged(array: Array) -> Iterator[tuple[str, Array]]:
     """The same numbers in the same shape, in the orders that a slip can give."""
     if array.ndim > 1 and array.mT.shape == array.shape:
         yield "transposed", array.mT
     elif array.ndim > 1:
         shape, rows = array.shape, array.reshape(len(array), -1)
-        yield (
-            "with a reshape in the place of a transpose",
-            rows.reshape(-1, len(rows)).T.reshape(shape),
-        )
-        yield "with a transpose and a reshape mixed up", rows.T.reshape(shape)
+        words = "with a reshape and a transpose mixed up"
+        yield from ((words, x.T.reshape(shape)) for x in (rows, rows.reshape(-1, len(rows))))
     for axes in (axes for axes in _axis_sets(array) if axes[-1] - axes[0] < 2):
         yield f"flipped along {_named(axes)}", np.flip(array, axes)

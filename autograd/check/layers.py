@@ -10,22 +10,17 @@ from typing import Any
 import numpy as np
 
 from autograd.check.handwritten import HandWritten
-from autograd.check.subject import Inputs, Names, list_as_array, plain
+from autograd.check.subject import Inputs, list_as_array, plain
 from autograd.support.trees import leaves, map_leaves
 
 # Where the gradient of `W` or `params['W']` may be kept.
 SPELLINGS = ("d{}", "d_{}", "grad_{}", "{}_grad", "{}")
 
 
-def is_layer(f: Any) -> bool:
-    """Whether f has the two methods, and is not a class as PyTorch's Functions are."""
-    return hasattr(f, "forward") and hasattr(f, "backward") and not isinstance(f, type)
-
-
 class Layer(HandWritten):
     """Each call runs on a fresh copy, so the layer's caches, sums and statistics do not change."""
 
-    def __init__(self, layer: Any, inputs: Inputs, constants: Names, strict: bool | None) -> None:
+    def __init__(self, layer: Any, inputs: Inputs, constants: Inputs, strict: bool | None) -> None:
         self.layer, self.count = layer, len(inputs)
         inputs = map_leaves(plain, list(map(list_as_array, inputs)))
         held = {name: holder[key] for name, holder, key in places(layer)}
@@ -36,10 +31,9 @@ class Layer(HandWritten):
         self.take(form, self._backward, strict is not False)
         # Numbers and running statistics need no gradient. Nor does a layer that keeps none.
         own = {i: v for i, v in self.varying.items() if v.name in self.own}
-        keeps_none = all(v.is_skipped for v in own.values())
-        for i, v in own.items():
-            if v.is_skipped and (keeps_none or not v.value.ndim or "running" in v.name):
-                self.variables.remove(self.varying.pop(i))
+        lacking = {i for i, v in own.items() if v.is_skipped}
+        excused = {i for i in lacking if not own[i].value.ndim or "running" in own[i].name}
+        self.vary(self.varying.keys() - (lacking if lacking == own.keys() else excused))
 
     def _is_parameter(self, name: str, x: Any, inputs: Inputs) -> bool:
         """Whether the result depends on these floats. It does not on a cache or a momentum."""

@@ -6,7 +6,7 @@ and see which slip gives the user's numbers.
 
 import linecache
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain, combinations, islice
 from types import FrameType
 from typing import Any
@@ -29,8 +29,6 @@ MOST_WORK = 15_000  # nodes in all sweeps, where a large node counts more
 SKIPPABLE = {"elementwise", "selection"}  # kinds of operation whose g fits their input too
 Edge = tuple[Node, int]  # a node, and the position of one of its inputs
 Paths = dict[str, list[Edge]]  # by the user's text
-# What a slip passes along an edge, given the edge, the node's gradient and the right contribution.
-Change = Callable[[Edge, Value, Value], Value]
 Guesses = Iterator[tuple[str, Array]]  # the words for each slip, and the gradient that it gives
 
 
@@ -56,14 +54,14 @@ class PathSearch(Trace):
                 self.blocks[block] += [(result.node, i) for i in range(len(inputs))]
         return result
 
-    def gradient(self, edges: list[Edge], change: Change = lambda edge, g, part: 0 * part) -> Array:
-        """The gradient with a change on these edges. By default they are cut."""
+    def gradient(self, edges: list[Edge], is_skipped: bool = False) -> Array:
+        """The gradient with these edges cut, or else with g passed along them as it is."""
         changed = set(edges)
 
         def step(node: Node, g: Value, positions: list[int]) -> Iterator[tuple[int, Value]]:
             wanted = [i for i in positions if (node, i) not in self.ignored]
             for i, part in chain_rule(node, g := total(g), wanted):
-                yield i, change((node, i), g, total(part)) if (node, i) in changed else part
+                yield i, part if (node, i) not in changed else g if is_skipped else 0 * total(part)
 
         return np.asarray(sweep(self.order, self.seeds, set(), step)[self.leaf.node])
 
@@ -78,10 +76,6 @@ class PathSearch(Trace):
         paths, target = self.paths(), Target(claimed, whole, 1e-6)
         pairs = {f"{a} and {b}": paths[a] + paths[b] for a, b in combinations(list(paths)[:20], 2)}
         guesses = chain(
-            (
-                (f"the path through {text} is left out", self.gradient(e))
-                for text, e in paths.items()
-            ),
             self.scaled("the path through", paths, whole, target),
             self.with_steps_left_out(paths),
             self.scaled("each of the paths through", pairs, whole, target),
@@ -110,15 +104,10 @@ class PathSearch(Trace):
                     yield f"{the} {text} {verb}", rest + c * (whole - rest)
 
     def with_steps_left_out(self, paths: Paths) -> Guesses:
-        for text, edges in paths.items():
-            nodes = list(dict.fromkeys(node for node, _ in edges))
-            for kept in (nodes[0], nodes[-1]) if len(nodes) > 1 else ():
-                rest = self.gradient([edge for edge in edges if edge[0] is not kept])
-                yield f"only one of the {len(nodes)} uses of {text} counts: add them up", rest
         for text, edges in (*paths.items(), *self.blocks.items()):
             kinds = {node.op.kind for node, _ in edges if node.tracked}
             if kinds and kinds <= SKIPPABLE:
-                skipped = self.gradient(edges, lambda edge, g, part: g)
+                skipped = self.gradient(edges, is_skipped=True)
                 yield f"the step {text} is left out of the chain rule", skipped
 
 

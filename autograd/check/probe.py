@@ -1,15 +1,12 @@
 """A subject reduced to one number, the sum of its outputs times a random upstream gradient."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from autograd.check.slopes import Line
 from autograd.check.subject import Function, Subject, Variable
@@ -26,7 +23,7 @@ class Probe:
     is_vouched = False  # whether a claim that agrees with them needs only a rough measurement
     hidden_noise = 0.0  # the rounding inside f, if that is far more than its last digit
 
-    def __init__(self, subject: Subject, seed: Any, rtol: float, progress: tqdm[Any]) -> None:
+    def __init__(self, subject: Subject, seed: Any, rtol: float, progress: Any) -> None:
         self.subject, self.rtol, self.progress = subject, rtol, progress
         self.rng = rng = np.random.default_rng(seed)
         outputs = subject.arrays()
@@ -41,7 +38,7 @@ class Probe:
         precision = _joined([np.full(out.size, _precision(out)) for out in outputs])
         self.rounding = np.abs(self.weights * np.where(self.finite, self.base, 0)) * precision
 
-    def of(self, other: Subject) -> Probe:
+    def of(self, other: Subject) -> "Probe":
         return Probe(other, self.rng, self.rtol, self.progress)
 
     def upstream(self, weights: Array | None = None) -> list[Array]:
@@ -58,32 +55,19 @@ class Probe:
         """The rounding in each claimed gradient: how it changes when the inputs barely do."""
         samples = []
         for c in self.rng.uniform(1, 2, 8) if self.subject.takes_upstream else np.ones(8):
-            with self.nearby(share=1e-12, offset=1e-12):
-                samples.append(
-                    [np.array(g, float) / c for g in self.claims(c * self.weights).values()]
-                )
+            claims = self.nearby(1e-12).claims(c * self.weights)
+            samples.append([np.array(g, float) / c for g in claims.values()])
         return {v: np.ptp(each, axis=0) for v, each in zip(self.subject.variables, zip(*samples))}
 
-    @contextmanager
-    def moved(self, values: dict[Variable, Array]) -> Iterator[None]:
-        before = [variable.value for variable in values]
-        try:
-            for variable, value in values.items():
-                variable.value = np.asarray(value, order="C")
-            yield
-        finally:
-            for variable, value in zip(values, before):
-                variable.value = value
-
-    def nearby(self, share: float, offset: float = 0.0) -> AbstractContextManager[None]:
-        """For a while, move every entry at random by up to a share of it, or by an offset."""
+    def nearby(self, share: float) -> "Probe":
+        """A probe where each entry has moved at random by up to a share of it (of 1, for a 0)."""
         values = {}
         for v in (v for v in self.subject.variables if not v.is_skipped):
             # Ties and symmetry may be meant, so equal entries stay equal, unless all are equal.
-            x, (distinct, which) = v.value, np.unique(v.value, return_inverse=True)
+            distinct, which = np.unique(x := self.subject.value(v), return_inverse=True)
             t = self.rng.random(x.size)[which] if len(distinct) > 1 else self.rng.random(x.shape)
-            values[v] = x * (1 - share * t) + (offset + share * (x == 0)) * t
-        return self.moved(values)
+            values[v] = np.array(x * (1 - share * t) + share * t * (x == 0), order="C")
+        return self.of(self.subject.at(values))
 
     def is_repeatable(self, times: int) -> bool:
         slack = 1e-14 * np.abs(self.base[self.finite]).max(initial=0)
@@ -110,11 +94,11 @@ class Probe:
     def changes(self, move: Move, t: float) -> Array:
         """Each output's weighted change. Subtracting first makes untouched outputs exactly 0."""
         self.progress.update()
-        values = {variable: variable.value.copy() for variable in move}
+        values = {variable: self.subject.value(variable).copy() for variable in move}
         for variable, (where, amount) in move.items():
             values[variable].reshape(-1)[where] += t * amount
-        with suppress(Exception), self.moved(values):
-            change = _joined(self.subject.arrays()) - self.base
+        with suppress(Exception):
+            change = _joined(self.subject.at(values).arrays()) - self.base
             return np.where(self.finite, change * self.weights, 0)
         return np.full(self.base.shape, np.nan)  # f refuses this point, so it is outside the domain
 
@@ -124,6 +108,10 @@ class Probe:
     def everywhere(self) -> Move:
         """A direction in which every entry of every variable moves."""
         return {v: (slice(None), np.cos(np.arange(v.value.size))) for v in self.subject.variables}
+
+    def is_constant(self) -> bool:
+        """Whether f gives the same result, however its inputs change."""
+        return not any(self.changes(self.everywhere(), t).any() for t in (1e3, -1e3, np.nan))
 
     def noise(self, outputs: Array | bool) -> float:
         """The rounding in the total of these outputs, or of all if none is given."""

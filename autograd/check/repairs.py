@@ -8,9 +8,10 @@ import gc
 import linecache
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain, product
+from itertools import product
 from types import CodeType, FrameType, FunctionType, SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -20,9 +21,10 @@ LIBRARIES = {"autograd", "nn", "numpy", "scipy", "torch", "jax", *sys.stdlib_mod
 AXES = "0; 1; -1; 2; None; (0, 1); (0, 2, 3); 0, keepdims=True; 1, keepdims=True; -1, keepdims=True"
 VALUE = "Name (?!np$|self$)|BinOp|Call |Subscript|Attribute|Compare"
 # A slip, the code that it can be in, the edits that would undo it, and what ? stands for in them.
-# {x} is that code, {0}, {1} and {2} are its parts, and {n} is each value that the function has.
+# {x} is that code, {0} to {3} are its largest parts, and {n} is each of the values at hand.
 SLIPS = [
     ("overwriting instead of adding", "Assign", "{0} = {0} + {1}", ""),
+    ("overwriting instead of adding", r"(Aug)?Assign \S+\[", "np.add.at({2}, {3}, {1})", ""),
     ("a step too many", r"AugAssign|Assign \S+\[", "pass", ""),
     ("an extra term or step", "BinOp|UnaryOp|Call |Attribute|Subscript", "{0}; {1}; {2}", ""),
     ("a wrong sign or operator", "AugAssign", "{0} ?= {1}", "+; -; *; /"),
@@ -32,13 +34,14 @@ SLIPS = [
     ("the wrong function", "Callee .*(sum|mean|sin|cos)$", "{0}.?", "sum; mean; sin; cos"),
     ("a wrong number", r"Constant \d", "?", "0; 1; 2; 3; 0.5; 1.5"),
     ("a missing transpose", "Name|Subscript|Attribute", "{x}.T", ""),
+    ("flipped the wrong way round", "Subscript", "{x}[?]", "::-1; ..., ::-1; ..., ::-1, ::-1"),
     ("the wrong order", "BinOp|Call ", "{1} - {0}; {1} / {0}; {1} @ {0}; {0}({2}, {1})", ""),
+    ("a missing sum", VALUE, "{0}.sum(axis=0); {x}.sum(axis=?)", "0; -1, keepdims=True"),
     ("the wrong entries", "Slice", "range(len({n}))", ""),
     ("the wrong value", f"Constant|{VALUE}", "{n}", ""),
     ("a wrong sign", VALUE, "-{x}", ""),
     ("a wrong derivative", r"BinOp .*\)$", "{0} * (?); {2} * (?)", "1 - {n} ** 2; {n} * (1 - {n})"),
     ("a wrong formula", VALUE, "{x} ?; 1 - {x}; 1 / {x}", "** 2; ** 0.5; * 2; / 2; - 1; + 1; > 0"),
-    ("a missing sum", VALUE, "{x}.sum(axis=?)", "0; -1, keepdims=True"),
     ("a missing factor", VALUE, "{x} ?", "* {n}; / {n}"),
     ("a missing term", VALUE, "{x} ?", "+ {n}; - {n}"),
     ("a missing factor", VALUE, "{x} ?", "* (1 - {n}); * ({n} > 0); / len({n})"),
@@ -67,16 +70,20 @@ class Piece(NamedTuple):
             self.function.__code__ = code
 
 
-def pieces(call: Callable[[], object]) -> Iterator[Piece]:
-    """The pieces of the user's functions that run in a call."""
-    frames: list[FrameType] = []
-    tracer = sys.gettrace()
-    sys.settrace(lambda frame, *_: frames.append(frame))
+def frames_of(call: Callable[[], object]) -> dict[str, list[FrameType]]:
+    """The Python functions that run in a call, by package. A frame keeps its last values."""
+    found, tracer = defaultdict(list), sys.gettrace()
+    sys.settrace(lambda f, *_: found[f.f_globals.get("__name__", "").split(".")[0]].append(f))
     try:
         call()
     finally:
         sys.settrace(tracer)
-    users = [f for f in frames if f.f_globals.get("__name__", "").split(".")[0] not in LIBRARIES]
+    return found
+
+
+def pieces(call: Callable[[], object]) -> Iterator[Piece]:
+    """The pieces of the user's functions that run in a call."""
+    users = [f for name, frames in frames_of(call).items() if name not in LIBRARIES for f in frames]
     ended = {frame.f_code: frame for frame in users[::-1]}  # the backward pass first
     functions = [f for f in gc.get_referrers(*ended) if isinstance(f, FunctionType)]
     for f in sorted(functions, key=lambda f: list(ended).index(f.__code__)):
@@ -103,8 +110,8 @@ def edits(suspects: list[Piece]) -> Iterator[tuple[str, Piece, str]]:
     for (slip, where, forms, fillers), piece in product(SLIPS, suspects):
         node, old = piece.node, ast.unparse(piece.node)
         if re.match(where, f"{piece.kind} {old}"):
-            inner = chain(*map(ast.iter_child_nodes, (node, getattr(node, "left", node))))
-            parts = [*(f"({ast.unparse(x)})" for x in inner if isinstance(x, ast.expr)), *"???"]
+            inner = [x for x in ast.walk(node) if isinstance(x, ast.expr) and x is not node]
+            parts = [*(f"({ast.unparse(x)})" for x in inner), *"????"]
             ways = product(forms.split("; "), fillers.split("; "), piece.names or ["?"])
             texts = (a.replace("?", b).format(*parts, x=f"({old})", n=n) for a, b, n in ways)
             yield from ((slip, piece, new) for new in dict.fromkeys(texts) if "?" not in new)

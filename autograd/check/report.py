@@ -19,7 +19,6 @@ MEANINGS = {
     "kink": " (there is no derivative here, and the gradient is a valid choice)",
     "inconclusive": " (not a pass)",
 }
-MOST_LINES = 12  # of inputs that are correct
 
 
 class Comparison(NamedTuple):
@@ -101,13 +100,10 @@ class Report(Verdict):
         skipped = [name for name, f in self.inputs.items() if f.status == "skipped"]
         if names := ", ".join([*skipped, *self.unchecked]):
             title += f" (not checked: {names})"
-        told = [finding for finding in self.findings if finding.detail]
-        shown = [f for i, f in enumerate(told) if i < MOST_LINES or f.status != "correct"]
+        shown = [finding for finding in self.findings if finding.detail]
         rows = [(f.variable.name, str(f.variable.value.shape), f.status, f.detail) for f in shown]
         widths = [max(map(len, column)) for column in zip(*rows)]
         lines = [title, *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
-        if len(shown) < len(told):
-            lines.append(f"  and {len(told) - len(shown)} more inputs, all correct")
         found = [(f, c) for f in self.findings for c in f.comparisons if c.status == self.status]
         if found:
             lines.append(_worst_entry(*max(found, key=lambda pair: pair[1].badness)))

@@ -2,8 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,14 +18,12 @@ from autograd.transforms.derivatives import sweep_to
 
 Function = Callable[..., Any]
 Inputs = Sequence[Any]
-Names = Sequence[str]
-Named = dict[str, Tensor]
 
 
 @dataclass(eq=False)
 class Variable:
     name: str
-    value: Array  # a float64 copy, which the checker moves and moves back
+    value: Array  # a float64 copy of what the user gave
     is_skipped: bool = False  # no gradient is given for it, so it is data and stays as it is
 
 
@@ -33,13 +33,14 @@ class Subject:
     takes_upstream, returns_pair, is_strict = True, False, False
     uses_float32 = False  # in the claimed gradient, where we cannot raise it to float64
     notes: Sequence[str] = ()  # for the report
+    moved: Mapping[Variable, Array] = {}  # where this is not at the user's point
     # The claimed gradient of sum(upstream * outputs) for each variable, or None for none.
     claims: Callable[[list[Array]], list[Array | None]]
 
-    def __init__(self, f: Function, inputs: Inputs, constants: Names, /, **parameters: Any) -> None:
-        """A layer's `parameters` are treated as further arguments of f."""
-        self.f, self.names = f, [*_parameter_names(f, len(inputs)), *parameters]
-        self.trees = tuple(map(list_as_array, (*inputs, *parameters.values())))
+    def __init__(self, f: Function, inputs: Inputs, constants: Inputs, /, **own: Any) -> None:
+        """`own` are a layer's parameters, which are treated as further arguments of f."""
+        self.f, self.names = f, [*_parameter_names(f, len(inputs)), *own]
+        self.trees = tuple(map(list_as_array, (*inputs, *own.values())))
         self.leaves = leaves(self.trees)
         self.positions = rebuild(self.trees, range(len(self.leaves)))  # of each argument's leaves
         self.labels = [name for pair in zip(self.names, self.trees) for name in _leaf_names(*pair)]
@@ -54,24 +55,26 @@ class Subject:
     def having(self, kinds: str) -> set[int]:
         return {i for i, kind in enumerate(self.kinds) if kind in kinds} - self.constants
 
-    def frozen(self, always: bool = False) -> set[int]:
-        """Among tensors, requires_grad says which to check, unless none of them requires it."""
-        wishes = [getattr(x, "requires_grad", None) for x in self.leaves]
-        return {i for i, wish in enumerate(wishes) if wish is False and (always or any(wishes))}
+    def value(self, variable: Variable) -> Array:
+        return self.moved.get(variable, variable.value)
+
+    def at(self, values: Mapping[Variable, Array]) -> Self:
+        """The same subject, with these values for some variables."""
+        other = copy(self)
+        other.moved = {**self.moved, **values}
+        return other
 
     def vary(self, positions: Iterable[int]) -> None:
         """Make variables of these leaves. The others, such as labels, are passed as they are."""
         self.varying = {i: _variable(self.labels[i], self.leaves[i]) for i in sorted(positions)}
         self.variables = list(self.varying.values())
-
-    def unchecked(self) -> list[str]:
-        """The names of the arguments that are only passed through."""
         arguments = zip(self.names, map(leaves, self.positions))
-        return [name for name, own in arguments if own and self.varying.keys().isdisjoint(own)]
+        self.unchecked = [name for name, own in arguments if own and not self.varying.keys() & own]
 
     def arguments(self, values: Iterable[Value] | None = None) -> Any:
         """f's arguments, with these values for the variables. Copies, as f may work in place."""
-        given = dict(zip(self.varying, values or (v.value[()] for v in self.varying.values())))
+        values = values or (self.value(v)[()] for v in self.varying.values())
+        given = dict(zip(self.varying, values))
         chosen = (given.get(i, x) for i, x in enumerate(self.leaves))
         return rebuild(self.trees, (x.copy() if isinstance(x, np.ndarray) else x for x in chosen))
 
@@ -113,29 +116,30 @@ def _leaf_names(name: str, tree: Any) -> Iterator[str]:
 
 
 def _parameter_names(f: Function, count: int) -> list[str]:
-    try:
+    names = []
+    with suppress(TypeError, ValueError):  # most functions written in C have no signature
         parameters = inspect.signature(getattr(f, "forward", f)).parameters
-    except (TypeError, ValueError):  # most functions written in C
-        return [f"input {i}" for i in range(count)]
-    names = [name for name, p in parameters.items() if p.kind < p.VAR_POSITIONAL]
+        names = [name for name, p in parameters.items() if p.kind < p.VAR_POSITIONAL]
     return [names[i] if i < len(names) else f"input {i}" for i in range(count)]
 
 
 class TensorFunction(Subject):
     """A function of Tensors, whose gradients come from the engine."""
 
-    def __init__(self, f: Function, inputs: Inputs, constants: Names, wrt: Named) -> None:
-        super().__init__(f, inputs, constants)
+    def __init__(self, f: Function, inputs: Inputs, fixed: Inputs, wrt: dict[str, Tensor]) -> None:
+        super().__init__(f, inputs, fixed)
         numbers = self.having("f" if wrt or "f" in self.kinds else "iu")  # whole ones, if no others
-        self.vary(numbers - self.frozen(always=bool(wrt)))
+        # Among tensors, requires_grad says which to check, unless none of them requires it.
+        wishes = [getattr(x, "requires_grad", None) for x in self.leaves]
+        self.vary(i for i in numbers if wishes[i] is not False or not (wrt or any(wishes)))
         self.closed_over = list(wrt.values())
         self.variables[:0] = map(_variable, wrt, wrt.values())
 
     def run(self) -> tuple[list[Tensor], list[Value]]:
         """Record one call. Returns the variables as Tensors, and the outputs."""
         for tensor, variable in zip(self.closed_over, self.variables):
-            tensor.node.value = variable.value
-        given = [Tensor(v.value, True, name=v.name).node for v in self.varying.values()]
+            tensor.node.value = self.value(variable)
+        given = [Tensor(self.value(v), True, name=v.name).node for v in self.varying.values()]
         with switched(recording=True, nesting=mode.nesting + 1):
             outputs = leaves(self.f(*self.arguments(map(new_tensor, given))))
         return [*self.closed_over, *map(new_tensor, given)], outputs
@@ -162,11 +166,11 @@ class BackwardPass(TensorFunction):
     def __init__(self, inner: TensorFunction, upstream: list[Array]) -> None:
         self.inner, self.upstream = inner, [Variable("upstream", np.array(u)) for u in upstream]
         self.variables, self.closed_over = [*inner.variables, *self.upstream], []
-        self.leaves = inner.leaves
+        self.leaves, self.moved = inner.leaves, inner.moved
 
     def run(self) -> tuple[list[Tensor], list[Value]]:
-        upstream = [Tensor(u.value, True) for u in self.upstream]
-        tensors, found = self.inner.pulled_back(upstream)
+        upstream = [Tensor(self.value(u), True) for u in self.upstream]
+        tensors, found = self.inner.at(self.moved).pulled_back(upstream)
         return [*tensors, *upstream], found
 
 

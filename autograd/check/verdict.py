@@ -29,7 +29,7 @@ class Examiner:
 
     def __init__(self, probe: Probe, variable: Variable, claimed: Array) -> None:
         self.probe, self.variable = probe, variable
-        self.x = variable.value.reshape(-1).copy()
+        self.x = probe.subject.value(variable).ravel()
         self.finding = Finding(variable, "correct", "entry by entry", claimed=claimed)
         self.has_shape = claimed.shape == variable.value.shape or claimed.size == self.x.size == 1
         self.claimed = claimed.astype(float).ravel() if self.has_shape else np.zeros(self.x.size)
@@ -45,17 +45,17 @@ class Examiner:
         is_rounded = claimed.dtype.kind == "f" and claimed.dtype.itemsize < 8
         dtype = claimed.dtype if is_rounded else np.float32 if probe.subject.uses_float32 else None
         self.claim_error = 0.0 if dtype is None else 8 * float(np.finfo(dtype).eps) * self.largest
-        total = sum(variable.value.size for variable in probe.subject.variables)
-        is_affordable = self.x.size <= MOST_ENTRIES and self.x.size * total <= MOST_WORK
-        self.splits_left = self.x.size if is_affordable else MOST_GROUPS
         self.last: dict[bool, Slope] = {}  # from the last ladder, for an entry and for a group
-        self.is_wrong = False  # after the first fault, a quick estimate is enough to show another
+        # After the first fault, a quick estimate is enough to show another.
+        self.is_wrong, self.splits_left = False, 0
 
     def examine(self, is_brief: bool = False) -> Finding:
         """The verdict. A brief examination splits a group of entries only if it is wrong."""
         self.probe.progress.set_description_str(f"gradcheck, {self.variable.name}", refresh=False)
         finding, is_small = self.finding, len(self.entries) <= FEW and not is_brief
-        self.splits_left = 0 if is_brief else self.splits_left
+        total = sum(variable.value.size for variable in self.probe.subject.variables)
+        is_affordable = self.x.size <= MOST_ENTRIES and self.x.size * total <= MOST_WORK
+        self.splits_left = 0 if is_brief else self.x.size if is_affordable else MOST_GROUPS
         if not self.has_shape:
             return finding.failed(f"the gradient has shape {np.array(finding.claimed).shape}")
         if np.isnan(np.delete(self.claimed, self.entries)).any():
@@ -64,8 +64,9 @@ class Examiner:
         statuses = [comparison.status for comparison in finding.comparisons]
         finding.status = max(statuses, key=severity, default="correct")
         if not is_small:
-            finding.detail = "random directions"
-            finding.detail += ", narrowed down to an entry" if self.is_wrong else ""
+            finding.detail = (
+                f"random directions{', narrowed down to an entry' if self.is_wrong else ''}"
+            )
         elif finding.status != "correct":
             finding.detail += f": {statuses.count(finding.status)} of {len(statuses)} tried"
         return finding
@@ -81,8 +82,7 @@ class Examiner:
             group = groups.popleft()
             if len(group) <= 2 or not np.isfinite(self.claimed[group[-1]]):
                 self.compare_each(group[-2:])
-                if len(group) > 2:
-                    groups.append(group[:-2])
+                groups.extend([group[:-2]] if len(group) > 2 else [])
                 continue
             may_follow = self.splits_left > -8 * MOST_GROUPS
             whole, is_settled = self.compare_group(group, "hasty" if may_follow else "careful")
@@ -233,7 +233,7 @@ def check_ties(probe: Probe, findings: list[Finding]) -> None:
     for f in findings:
         for c in f.comparisons:
             if c.status == "kink" and c.entry is not None:
-                groups[float(f.variable.value.flat[c.entry])].append((f, c))
+                groups[float(probe.subject.value(f.variable).flat[c.entry])].append((f, c))
     for value, tied in list(groups.items())[:20]:
         if len(tied) < 2 or value == 0:  # separate kinks at 0 are not a tie
             continue

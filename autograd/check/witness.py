@@ -31,7 +31,7 @@ class Trace(Hook):
 
     def __init__(self, probe: Probe, variables: Container[Variable]) -> None:
         self.probe, subject = probe, probe.subject
-        self.leaves = {v: Tensor(v.value, v in variables) for v in subject.variables}
+        self.leaves = {v: Tensor(subject.value(v), v in variables) for v in subject.variables}
         self.given = {v: leaf.copy() for v, leaf in self.leaves.items()}  # f may work in place
         self.cuts: list[str] = []  # the lines at which numbers leave the graph
         self.results = [(x.node, 0) for x in self.given.values()]  # with the cuts before each
@@ -40,8 +40,8 @@ class Trace(Hook):
             if isinstance(subject, TensorFunction):
                 self.leaves = dict(zip(subject.variables, subject.run()[0]))
             else:
-                arguments = map_leaves(_as_tensor, subject.arguments(self.given.values()))
-                _with_our_numpy(subject.f)(*arguments)
+                f, *arguments = _traceable([subject.f, *subject.arguments(self.given.values())])
+                f(*arguments)
         self.seeds: dict[Node, Value] = {}
         self.is_whole = True  # whether every output was reached before any cut
         for out, g in zip(subject.arrays(), probe.upstream()):
@@ -113,20 +113,21 @@ def _treads(probe: Probe) -> float:
     return height if height < min(0.005, 2e-4 * np.abs(probe.base).max()) else 0.0
 
 
-def _as_tensor(x: Any) -> Any:
-    """Constants become Tensors too, because an array's `X.dot(W)` does not take a Tensor."""
-    return Tensor(x) if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x
+def _traceable(call: list[Any]) -> Any:
+    """A copy of a function and its arguments, and of what they use in that function's module.
 
-
-def _with_our_numpy(f: Any) -> Any:
-    """A copy of f and its module's functions, in which `np.zeros` can be filled with Tensors."""
-    module = getattr(f, "__globals__", {})
+    Arrays become Tensors, because an array's `X.dot(W)` does not take a Tensor. NumPy becomes ours,
+    so that `np.zeros` can be filled with Tensors.
+    """
+    module = getattr(call[0], "__globals__", {})
     names: dict[str, Any] = {}
 
     def ours(x: Any) -> Any:
         if isinstance(x, FunctionType) and x.__globals__ is module and not x.__kwdefaults__:
             return FunctionType(x.__code__, names, None, x.__defaults__, x.__closure__)
+        if type(x) is np.ndarray and x.dtype.kind == "f" and x.size < 10**6:
+            return Tensor(x)
         return autograd.numpy if x is np else x
 
     names.update({name: ours(x) for name, x in module.items()})
-    return ours(f)
+    return map_leaves(ours, call)
