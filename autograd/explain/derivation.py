@@ -102,7 +102,7 @@ class Derivation:
             return self
         recording, turns, deltas = with_rounds_named(self._working.recording)
         handout = copy.copy(self)
-        working = Working(recording, self._counts, True, MOST_KEPT, folds=True)
+        working = Working(recording, self._counts, True, most=None)
         handout._working = handout._whole = working
         handout._show(textbook_sheet(working))
         handout._folder = Folder(turns, deltas, handout._text)

@@ -40,10 +40,7 @@ FORMS: dict[Operation, tuple[str, str, int, tuple[int, ...]]] = {
     known.add: ("#0 + #1", "#0 + #1", SUM, (SUM, QUOTIENT)),
     known.subtract: ("#0 − #1", "#0 - #1", SUM, (SUM, QUOTIENT)),
     known.negative: ("−#0", "-#0", SIGN, (QUOTIENT,)),
-    known.remainder: ("#0 mod #1", r"#0 \bmod #1", LOGIC, (PREFIX, PREFIX)),
-    known.floor_divide: ("⌊#0 / #1⌋", r"\lfloor #0 / #1 \rfloor", ATOM, (MATRIX, POWER)),
     known.absolute: ("|#0|", r"\lvert #0 \rvert", ATOM, (LOGIC,)),
-    known.logical_or: ("#0 ∨ #1", r"#0 \vee #1", LOGIC, (PREFIX, PREFIX)),
 } | {
     op: (f"[#0 {text} #1]", f"[#0 {latex} #1]", ATOM, (SUM, SUM))
     for op, text, latex in [
@@ -113,7 +110,7 @@ class Notation:
     def __call__(self, step: Any, at_least: int = LOGIC) -> str:
         if not isinstance(step, Step):
             return self.words(_literal(step))
-        if step.op is known.cast and step.dtype.kind == "f":
+        if step.op is known.cast and (step.dtype.kind == "f" or step.args[0].op in (None, entry)):
             return self(step.args[0], at_least)
         self._around.append(step)
         text, binding = self._written(step)
@@ -290,10 +287,7 @@ class Notation:
         if not self.latex:
             inside = self(step.args[0])
             return "√" + (inside if step.args[0].op is None else f"({inside})"), POWER
-        inside = self._flat(step.args[0])
-        if len(inside) > 2 * LONGEST_IN_FRACTION:
-            return self._raised(step.args[0], "", "1/2")
-        return rf"\sqrt{{{inside}}}", POWER
+        return rf"\sqrt{{{self._flat(step.args[0])}}}", POWER
 
     def _transpose(self, step: Step) -> Written | None:
         (x,) = step.args
@@ -392,12 +386,9 @@ def _literal(value: Any) -> str:
     if isinstance(value, np.ndarray | np.generic):
         is_short = value.size <= 12 and value.ndim <= 2
         return str(value.tolist()) if is_short else f"array{value.shape}"
-    if isinstance(value, list | tuple):
-        items = ", ".join(map(_literal, value))
-        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
     if isinstance(value, slice):
         bounds = (value.start, value.stop, value.step)[: 2 if value.step is None else 3]
         return ":".join("" if bound is None else str(bound) for bound in bounds)
-    if value is None or isinstance(value, int | float | str | np.dtype):
+    if value is None or isinstance(value, int | float | str | np.dtype | list | tuple):
         return str(value)
     return "..." if value is Ellipsis else getattr(value, "__name__", type(value).__name__)

@@ -1,6 +1,5 @@
 """Put the lines of a derivation together: the givens, the forward pass and the backward pass."""
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -10,7 +9,7 @@ import numpy as np
 from autograd.explain.printing.sheet import Line, Note, Sheet
 from autograd.explain.recording.counts import Counts
 from autograd.explain.recording.names import NO_ROLE, choose_lines, choose_names, users_of
-from autograd.explain.recording.rules import Broadcast, trace_line
+from autograd.explain.recording.rules import trace_line
 from autograd.explain.recording.values import Recording
 from autograd.explain.simplifying.algebra import Algebra
 from autograd.explain.simplifying.formulas import (
@@ -18,6 +17,7 @@ from autograd.explain.simplifying.formulas import (
     added,
     evaluate,
     gradient_of,
+    is_elementwise,
     is_gradient,
     length,
     make,
@@ -45,16 +45,12 @@ class Working:
     """The sheet for a recording, and what marking and closed forms need to know about it."""
 
     def __init__(
-        self,
-        recording: Recording,
-        counts: Counts,
-        simplify: bool,
-        most_lines: int = MOST_LINES,
-        folds: bool = False,
+        self, recording: Recording, counts: Counts, simplify: bool, most: int | None = MOST_LINES
     ) -> None:
+        """For a handout, `most` lines is None: it folds its lines and its sums, so none is cut."""
         self.recording, self.counts, self.simplify = recording, counts, simplify
-        lines = choose_lines(recording, simplify, cuts_sums=not folds)
-        self.folds, self._most_terms = folds, most_lines if folds else MOST_TERMS
+        lines = choose_lines(recording, simplify, cuts_sums=bool(most))
+        self.folds = most is None
         inputs = [x for x in recording.program.inputs if "count" not in x.options]
         self.names = choose_names(recording, inputs, ())
         self.names |= choose_names(recording, lines, self.names.values())
@@ -69,10 +65,10 @@ class Working:
         self._formulas: dict[Step, Step] = {}  # the same, as their lines show them
         self._made_up: dict[Step, Step] = {}  # what u, u0, u1 and so on stand for
         self._notes: defaultdict[Step, list[Note]] = defaultdict(list)
-        self._tracked = reached_by_gradient(recording)
+        self._tracked, self._users = reached_by_gradient(recording), users_of(recording)
         self._tidy = Algebra(False, counts)
         self._algebra = Algebra(simplify, counts)
-        self.sheet = self._sheet(lines[-most_lines:])
+        self.sheet = self._sheet(lines[-(most or 0) :])
 
     def _sheet(self, shown: list[Step]) -> Sheet:
         recording, result = self.recording, self.recording.result
@@ -86,15 +82,13 @@ class Working:
             upstream = self.gradient_symbols[result]
             given_lines.append(self._line(upstream, None, recording.gradients[result]))
             self._closed[upstream] = upstream
-        users = users_of(recording)
         backward = []
         for line in reversed(forward):  # a gradient is complete after the value's first use
             complete = [self.steps[x] for x in line.sources if first_users[x] == line.name]
             for x in sorted(complete, key=lambda x: x.op is not None):
                 if x in self._tracked:
-                    is_whole = (
-                        shown_steps.issuperset(users[x]) and x not in recording.has_unkept_uses
-                    )
+                    is_whole = shown_steps.issuperset(self._users[x])
+                    is_whole = is_whole and x not in recording.has_unkept_uses
                     backward.append(self._backward_line(x, is_whole))
 
         left_out = len(recording.tracked().intersection(recording.program.steps) - shown_steps)
@@ -125,46 +119,40 @@ class Working:
         upstream = self.gradient_symbols[step]
         if step is recording.result and recording.is_loss:
             upstream = make(known.broadcast_to, number(1), shape=step.shape)
-        traced = trace_line(step, upstream, self.symbols, self._tracked, recording, self.counts)
-        if step in self._tracked:
-            for source, formula in traced.paths:
-                self.paths[source].append((step, formula))
-            for broadcast in traced.broadcasts:
-                self._notes[broadcast.source].append(self._broadcast_note(step, broadcast))
+        how = self.symbols, self._tracked, recording, self.counts
+        formula, sources, paths = trace_line(step, upstream, *how)
+        for source, term in paths if step in self._tracked else ():
+            self.paths[source].append((step, term))
         if step.op is normalised and step.args[0] in self.names:
             scale = self.symbols[step.args[2]]
-            how = " and the mean" * step.options["centres"]
-            self._notes[step.args[0]].append(("this includes the paths through ", scale, how))
+            mean = " and the mean" if step.options["centres"] else ""
+            self._notes[step.args[0]].append(("this includes the paths through ", scale, mean))
 
-        line = self._line(own, self._tidy.simplify(traced.formula), recording.value(step))
-        self._algebra.define(own, traced.formula)
+        line = self._line(own, self._tidy.simplify(formula), recording.value(step))
+        self._algebra.define(own, formula)
         is_made_up = not step.name and self.names[step].rstrip("0123456789") == NO_ROLE
         if is_made_up and step.op and step.op.built_in:
-            meaning = substituted(traced.formula, self._made_up)
+            meaning = substituted(formula, self._made_up)
             self._made_up |= {own: meaning} if length(meaning) <= SHORT else {}
-        line.sources = [self.names[x] for x in traced.sources if x in self.names]
+        line.sources = [self.names[x] for x in sources if x in self.names]
         line.notes = [(recording.notes[step],)] if step in recording.notes else []
         return line
 
-    def _broadcast_note(self, user: Step, broadcast: Broadcast) -> Note:
-        source, is_itself, shape, wider = broadcast
-        copies = math.prod(wider) // math.prod(shape)
-        if not is_itself:
-            words = f", one value is broadcast to {copies} copies, so their gradients are added"
-            return "in ", self.symbols[user], words
-        if len(wider) == 2 and shape in (wider[1:], (1, wider[1])):
-            rows = "rows of the batch" if user.op is known.linear else "rows"
-            words = f"all {copies} {rows}, so its gradient is their sum"
-        else:
-            words = f"shape {wider}, so its gradient is the sum over the {copies} copies"
-        return self.symbols[source], f" is broadcast to {words}"
+    def _broadcast_notes(self, step: Step) -> Iterator[Note]:
+        for user in self._users[step]:
+            is_bias = user.op is known.linear and step in user.args[2:]
+            if (is_elementwise(user) or is_bias) and user.size > step.size > 0:
+                copies = user.size // step.size
+                is_row = len(user.shape) == 2 and step.shape[-1:] == user.shape[1:]
+                where = f"all {copies} rows" if is_row else f"shape {user.shape}"
+                yield self.symbols[step], f" is broadcast to {where}, so their gradients are added"
 
     def _backward_line(self, step: Step, is_whole: bool) -> Line:
         own, paths = self.gradient_symbols[step], self.paths[step]
-        is_whole = is_whole and len(paths) <= self._most_terms
-        terms = [formula for _, formula in paths[-self._most_terms :]]
+        terms = [formula for _, formula in (paths if self.folds else paths[-MOST_TERMS:])]
+        is_whole = is_whole and len(terms) == len(paths)
         raw = added(terms or [make(known.broadcast_to, number(0), shape=step.shape)])
-        notes = list(dict.fromkeys(self._notes[step]))
+        notes = list(dict.fromkeys([*self._broadcast_notes(step), *self._notes[step]]))
         if self.simplify and (blocks := joined(terms)):
             raw, words = blocks, " was split into blocks, so their gradients are joined"
             notes.insert(0, (self.symbols[step], words))
@@ -213,7 +201,7 @@ class Working:
             closed = substituted(min(candidates, key=length), self._closed)
             if length(closed) <= LONGEST_CLOSED:
                 self._closed[own] = self.shortest(closed)
-                candidates += [self._closed[own]] * self.simplify
+                candidates += [self._closed[own]] if self.simplify else []
         # If the lengths are equal, keep the chain rule's form, unless something has cancelled.
         has_cancelled = min(map(length, candidates[1:2] or [one_back])) < length(one_back) - 1
         best = min(candidates[::-1] if has_cancelled else candidates, key=length)
@@ -235,10 +223,7 @@ class Working:
         short = [(line, x) for line, x in pairs if x and length(x) <= SHORT]
         if all(line.right is x for line, x in short):
             return []
-        return [
-            replace(line, right=x, sources=[], notes=list(self._special_case(x)))
-            for line, x in short
-        ]
+        return [replace(x, right=y, sources=[], notes=[*self._special_case(y)]) for x, y in short]
 
     def _special_case(self, formula: Step) -> Iterator[Note]:
         """A formula holds for all data. A textbook assumes no ties, and targets that sum to 1."""

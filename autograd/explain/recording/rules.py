@@ -1,9 +1,10 @@
 """The formulas of one line: the engine's own sweep runs the real rules under the tracer."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from autograd.explain.simplifying.formulas import (
 )
 from autograd.graph import Node, Operation, Value, no_grad, switched
 from autograd.ops import known
-from autograd.program.program import Step, apply_step, example_of
+from autograd.program.program import Step, apply_step, constant, example_of
 from autograd.program.tracer import Tracer, varies
 
 # Operations that exist for the computer's sake, as a textbook writes them. These are values, not
@@ -73,27 +74,6 @@ def _std_rule(g: Value, out: Value, x: Value, axis: Any, keepdims: bool, ddof: i
 std = replace(known.std, rules=(_std_rule,))  # the engine's own rule guards against overflow
 
 
-class Path(NamedTuple):
-    """What one use of a named value adds to its gradient."""
-
-    source: Step
-    formula: Step
-
-
-class Broadcast(NamedTuple):
-    source: Step
-    is_itself: bool  # if not, a value that is made from the source was broadcast
-    shape: Shape
-    wider: Shape
-
-
-class Traced(NamedTuple):
-    formula: Step
-    sources: list[Step]  # the named values that it uses
-    paths: list[Path]
-    broadcasts: list[Broadcast]
-
-
 def trace_line(
     line: Step,
     upstream: Step,
@@ -101,11 +81,10 @@ def trace_line(
     tracked: Collection[Step],
     recording: Recording,
     counts: Counts,
-) -> Traced:
-    """The line's formula in the symbols, and what the upstream gradient sends to each of them."""
+) -> tuple[Step, list[Step], list[tuple[Step, Step]]]:
+    """The line's formula, the named values in it, and what each use of one adds to its gradient."""
     tracer = _tracer()
     uses: dict[Node, Step] = {}
-    broadcasts: list[Broadcast] = []
 
     def replay(step: Any) -> Value:
         if not isinstance(step, Step):
@@ -119,21 +98,13 @@ def trace_line(
             args[1] = float(args[1])  # so that only a rule divides by a whole number
         return apply_step(replace(step, op=std) if step.op is known.std else step, args)
 
-    def noting_broadcasts(node: Node, g: Value, positions: list[int]) -> Iterator[Any]:
-        for i, contribution in chain_rule(node, g, positions, on_tensors=True):
-            shape = getattr(node.values[i], "shape", ())
-            wider = getattr(contribution, "shape", shape)
-            if math.prod(wider) > math.prod(shape):
-                x = node.inputs[i]
-                leaves = [y for y in history([x]) if y in uses]
-                broadcasts.extend(Broadcast(uses[y], y is x, shape, wider) for y in leaves)
-            yield i, contribution
-
     with tracer.tracing(), switched(recording=True):
         out = replay(line)
         g = tracer.argument(recording.gradients.get(line, np.ones(line.shape, line.dtype)))
         with no_grad():
-            found = sweep(history([out.node]), {out.node: g}, set(), noting_broadcasts)
+            found = sweep(
+                history([out.node]), {out.node: g}, set(), partial(chain_rule, on_tensors=True)
+            )
         reached = [node for node in uses if node in found]
         program = tracer.program([out, *(found[node] for node in reached)])
 
@@ -155,12 +126,10 @@ def trace_line(
         return symbols[line]  # this is `out` in the rules
 
     inputs = [*(symbols[x] for x in uses.values()), upstream]
-    inputs += [
-        _as_textbook(Step(None, (), t.node.value, is_constant=True), []) for t in tracer.closed_over
-    ]
-    formula, *formulas = program.run(inputs, read)
-    paths = [Path(uses[node], x) for node, x in zip(reached, formulas)]
-    return Traced((own or [formula])[0], list(dict.fromkeys(uses.values())), paths, broadcasts)
+    inputs += [_as_textbook(constant(t.node.value), []) for t in tracer.closed_over]
+    formula, *terms = program.run(inputs, read)
+    paths = [(uses[node], x) for node, x in zip(reached, terms)]
+    return (own or [formula])[0], list(dict.fromkeys(uses.values())), paths
 
 
 def _tracer() -> Tracer:
@@ -193,11 +162,8 @@ def _as_textbook(step: Step, args: list[Any]) -> Step:
         return _as_selection(step, args[0], args[1:])
     if is_elementwise(step):
         args = [number(x) if isinstance(x, int | float) else x for x in args]
-    return replace(step, args=tuple(args), example=_as_array(step.example), name=None)
-
-
-def _as_array(example: Any) -> Any:
-    return np.asarray(example) if isinstance(example, float) else example
+    example = np.asarray(step.example) if isinstance(step.example, float) else step.example
+    return replace(step, args=tuple(args), example=example, name=None)
 
 
 def _applied(function: Callable[..., Value], args: list[Any], step: Step) -> Step:
@@ -207,19 +173,14 @@ def _applied(function: Callable[..., Value], args: list[Any], step: Step) -> Ste
         inputs = [tracer.argument(np.array(x.example)) if isinstance(x, Step) else x for x in args]
         program = tracer.program([function(*inputs, **step.options)])
     formula: Step = program.run(steps, _as_textbook)[0]
-    return (
-        formula
-        if formula.shape == step.shape
-        else make(known.broadcast_to, formula, shape=step.shape)
-    )
+    is_whole = formula.shape == step.shape
+    return formula if is_whole else make(known.broadcast_to, formula, shape=step.shape)
 
 
 def _as_selection(step: Step, x: Step, key: list[Any]) -> Step:
     """x[:, None] is a reshape. Taking one class from each row goes back as a one-hot row."""
     if all(part is None or part is ... or part == slice(None) for part in key):
         return make(known.reshape, x, shape=step.shape)
-    if key == [slice(None, None, -1)]:  # this is its own reverse
-        return make(known.index, x, *key, like=x.shape)
     table = x.shape if step.op is known.index else step.shape
     is_by_columns = len(key) == 2 and getattr(key[0], "shape", None) == table[1:]
     if step.op is known.scatter_add and is_by_columns and _labels(table[::-1], key[::-1]):

@@ -39,6 +39,10 @@ class Recording:
     def value(self, step: Step) -> Any:
         return self.values[step] if step in self.values else evaluate(step, self.values)
 
+    def names(self) -> set[str]:
+        """The names that its inputs and steps have so far."""
+        return {x.name for x in [*self.program.inputs, *self.program.steps] if x.name}
+
     def tracked(self) -> set[Step]:
         found = {x for x in self.program.inputs if x in self.gradients}
         for step in self.program.steps:

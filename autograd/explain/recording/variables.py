@@ -6,8 +6,9 @@ The graph keeps only copies, so they are compared by value. If there is doubt, n
 import itertools
 import math
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from types import CodeType, FunctionType
@@ -18,22 +19,19 @@ import numpy as np
 from autograd.explain.printing.spelling import MATH_NAME
 from autograd.explain.recording.counts import Counts
 from autograd.explain.recording.loops import families, find_loops, stem_of
-from autograd.explain.recording.names import choose_names, parameter_name, singular
-from autograd.explain.recording.values import MOST_KEPT, Recording
-from autograd.explain.simplifying.formulas import evaluate, make, squeezed, symbol
+from autograd.explain.recording.names import choose_names, parameter_name, singular, users_of
+from autograd.explain.recording.values import Recording
+from autograd.explain.simplifying.formulas import evaluate, is_range, make, squeezed, symbol
 from autograd.graph import Node
 from autograd.ops import known
-from autograd.program.program import Step, call, constant, form_of
-from autograd.program.rewrites import fingerprint
+from autograd.program.program import Step, call, constant
 from autograd.support.arrays import Array
 from autograd.support.hooks import user_frames
 from autograd.tensor import Tensor
 
 ORDINARY = (0, 0.5, 1, 2)  # a variable often has one of these values by chance
-# Other names, such as lr or tolerance, are no part of a loss. They would match only by chance.
-COEFFICIENTS = re.compile(
-    "reg|lam|eps|decay|wd|penalty|coef|weight|strength|temp|scale|margin|slope"
-)
+# Other words, such as lr or tolerance, name no part of a loss. They would match only by chance.
+COEFFICIENT = re.compile("reg|lam|eps|decay|wd|penalty|coef|weight|streng|temp|scale|margin|slope")
 LABELS = ("y", "label", "target", "o")
 MOST_SEARCHED = 10**6  # entries of one array, when looking for a row
 MOST_ITEMS = 200  # of one list or dict
@@ -51,294 +49,222 @@ class Variables:
             for name, value in [*frame.f_locals.items(), *frame.f_globals.items()]:
                 if name.isidentifier() and name[0] != "_":
                     self.held.setdefault(name, value)
+            self.numerals = set(frame.f_code.co_consts)
             called = map(self.held.get, frame.f_code.co_names)
             codes = [x.__code__ for x in called if type(x) is FunctionType]
-            self.numerals = set(frame.f_code.co_consts)
             codes += [x for x in self.numerals if type(x) is CodeType]
             self.inner_numerals.update(*(x.co_consts for x in codes if x is not frame.f_code))
-        self.items = dict(item for pair in self.held.items() for item in _items(*pair))
 
     def node_names(self) -> dict[Node, str]:
         """A variable's name comes first. But a loop's variable also holds the last of a list."""
         held = {x.node: name for name, x in reversed(self.held.items()) if isinstance(x, Tensor)}
         keyed, listed = {}, {}
         for name, container in reversed(self.held.items()):
-            found = list(_tensors_in(container, name))
+            found = [item for item in _contents(container, name) if isinstance(item[2], Tensor)]
             is_loop = any(x.node not in held for *_, x in found)
             for stem, number, x in found:
-                stem = stem if x.op or number is None else singular(stem)
                 if number is None:
                     keyed[x.node] = stem
-                elif is_loop and (x.op or MATH_NAME.fullmatch(stem)):
+                elif is_loop and number >= 0 and (x.op or MATH_NAME.fullmatch(singular(stem))):
+                    stem = stem if x.op else singular(stem)
                     listed[x.node] = f"{stem}{'_' * stem[-1].isdigit()}{number}"
                 elif is_loop and number == found[-1][1]:  # in `layers`, their roles name weights
                     held.pop(x.node, None)
         return keyed | held | listed
 
     def arrays(self) -> dict[str, Array]:
-        found: dict[int, tuple[str, Array]] = {}
-        for name, x in [*self.held.items(), *self.items.items()]:
-            array = x.node.value if isinstance(x, Tensor) and not x.requires_grad else x
-            if type(array) is np.ndarray and array.dtype.kind in "fiub":
-                is_loop_variable = id(x) in found and name.endswith("]")
-                if id(x) not in found or is_loop_variable:
-                    found[id(x)] = name, array
-        return dict(found.values())
+        """The plain arrays by name. `params["W"]` is called W, and `xs[3]` is called so."""
+        found = {id(x): (name, x) for name, x in reversed(self.held.items())}
+        for stem, k, x in (item for name, y in self.held.items() for item in _contents(y, name)):
+            if k is not None or id(x) not in found:
+                found[id(x)] = stem if k is None else f"{stem}[{k}]", x
+        values = {name: x.node.value if _is_data(x) else x for name, x in reversed(found.values())}
+        return {k: x for k, x in values.items() if type(x) is np.ndarray and x.dtype.kind in "fiub"}
 
 
-def _entries(container: Any) -> Iterable[tuple[Any, Any]]:
-    if type(container) not in (list, tuple, dict) or len(container) > MOST_ITEMS:
-        return ()
-    return list(container.items() if type(container) is dict else enumerate(container))
+def _is_data(x: Any) -> bool:
+    return isinstance(x, Tensor) and not x.requires_grad
 
 
-def _tensors_in(
-    container: Any, stem: str, number: int | None = None, depth: int = 2
-) -> Iterator[tuple[str, int | None, Tensor]]:
-    """Each Tensor, with the name and the number on the way to it: W and 2 for p[2]["W"]."""
-    for key, x in _entries(container) if depth else ():
-        is_name = isinstance(key, str) and key.isidentifier()
-        if is_name or type(key) is int and key >= 0:
-            way: tuple[str, int | None] = (
-                (key, number) if is_name else (stem, key if number is None else number)
-            )
-            yield from [(*way, x)] if isinstance(x, Tensor) else _tensors_in(x, *way, depth - 1)
-
-
-def _items(name: str, container: Any) -> Iterator[tuple[str, Any]]:
-    """`params["W"]` is called W, and `xs[3]` is called so."""
-    for key, x in _entries(container):
-        if isinstance(key, str) and key.isidentifier() and isinstance(x, Tensor | np.ndarray):
-            yield key, x
-        elif type(key) is int and isinstance(x, np.ndarray):
-            yield f"{name}[{key}]", x
-
-
-def _equal(array: Array, value: Array) -> bool:
-    """Whether value is the array, perhaps cast, or with more or fewer axes of length 1."""
-    if squeezed(array.shape) != squeezed(value.shape):
-        return False
-    with np.errstate(all="ignore"):
-        cast = array.astype(value.dtype) if value.dtype.kind == "f" else array
-    is_same_kind = (array.dtype == bool) == (value.dtype == bool) or value.dtype.kind == "f"
-    return is_same_kind and np.array_equal(cast.ravel(), value.ravel(), equal_nan=True)
-
-
-def _is_range(value: Array) -> bool:
-    return value.dtype.kind in "iu" and np.array_equal(value.ravel(), np.arange(value.size))
-
-
-def _is_varied(value: Array) -> bool:
-    """If not, as in an array of zeros, it equals too many things by chance."""
-    return bool(value.size and (value != value.flat[0]).any())
+def _contents(box: Any, name: str, number: Any = None, depth: int = 2) -> Iterator[Any]:
+    """Each item, with the name and the number on the way to it: W and 2 for p[2]["W"]."""
+    if isinstance(box, Tensor | np.ndarray) and depth < 2:
+        yield name, number, box
+    elif type(box) in (list, tuple, dict) and len(box) <= MOST_ITEMS and depth:
+        for key, x in list(box.items() if type(box) is dict else enumerate(box)):
+            if type(key) is int:
+                yield from _contents(x, name, key if number is None else number, depth - 1)
+            elif isinstance(key, str) and key.isidentifier():
+                yield from _contents(x, key, number, depth - 1)
 
 
 def with_named_data(recording: Recording, variables: Variables) -> Recording:
     """The recording with a name for every input: the caller's, or else one for its role."""
-    recording = _with_named_arrays(recording, variables)
+    finder = _ArrayFinder(recording, variables)
+    recording = recording.rewrite(finder.meaning)
     taken = [step.name for step in recording.program.steps if step.name]
     for step, name in choose_names(recording, recording.program.inputs, taken).items():
         step.options["is_made_up"], step.name = not step.name, name
-    return _with_named_entries(recording, variables)
+    recording = finder.with_entries(recording)
+    for x in set(finder.symbols).intersection(recording.program.inputs):
+        recording.values[x] = np.array(recording.values[x])  # the caller may change its own
+    return recording
 
 
-def _with_named_arrays(recording: Recording, variables: Variables) -> Recording:
-    """Each unnamed array becomes a variable, or `1 − y`, `xs[t]` and the like, if it is one."""
-    arrays, values = variables.arrays(), recording.values
-    data = [x for x in recording.program.inputs if x not in recording.gradients]
-    arrays = {x.name: values[x] for x in data if x.name} | arrays
-    symbols = {x.name: x for x in data if x.name in arrays and _equal(arrays[x.name], values[x])}
-    users = {x: step for step in reversed(recording.program.steps) for x in step.operands}
-    rows_taken: dict[str, Counter[Any]] = defaultdict(Counter)
+class _ArrayFinder:
+    """Says which variable an unnamed array is, or which formula, such as 1 − y, X[B] or xs[t]."""
 
-    batches = {
-        k: x
-        for k, x in arrays.items()
-        if x.dtype.kind in "iu" and x.ndim == 1 and x.min(initial=0) == 0
-    }
-    unnamed: dict[Any, Step] = {}
+    def __init__(self, recording: Recording, variables: Variables) -> None:
+        self.values, self.users, self.held = recording.values, users_of(recording), variables.held
+        self.weights = set(recording.program.inputs).intersection(recording.gradients)
+        data = [x for x in recording.program.inputs if x not in self.weights]
+        self.roles = {x: parameter_name(x, self.users[x][0]) for x in data if not x.name}
+        taken = recording.names()
+        arrays = {symbol(name, x): x for name, x in variables.arrays().items() if name not in taken}
+        self.symbols = [*(x for x in data if x.name), *arrays]
+        self.values |= arrays
+        self.chosen: Counter[Any] = Counter()
+        self.unnamed: dict[Any, Step] = {}
 
-    def next_in_loop(name: str, equals: list[Any], user: Step) -> Any:
-        """A loop takes equal rows in order, and each of its weights meets each row once."""
-        near = [x.args[0] if x.op is known.transpose else x for x in user.operands]
-        use = user.op, *(x for x in near if x in recording.gradients and not x.op)
-        row = min(equals, key=lambda x: rows_taken[name][use, x])
-        rows_taken[name][use, row] += 1
-        return row
-
-    def named(name: str, like: Array | None = None) -> Step:
-        if name not in symbols:
-            value = np.array(arrays[name] if like is None else like)
-            symbols[name] = Step(None, (), form_of(value), name=name)
-            values[symbols[name]] = value
-        return symbols[name]
-
-    def as_variable(value: Array, role: str | None, user: Step) -> Step | None:
-        names = [name for name, array in arrays.items() if _equal(array, value)]
-        names = [name for name in names if name in variables.held or _is_varied(value)]
-        if (
-            len(listed := [x for x in names if x.endswith("]")]) > 1
-            and len({*map(stem_of, listed)}) == 1
-        ):
-            names = [next_in_loop("", listed, user)]
-        elif role in names:
-            names = [role]
-        elif role == "y":  # a target that only happens to equal an input
-            names = [name for name in names if name not in symbols]
-        elif len(names) > 1:  # leave out those that another operation asks for by name
-            names = [x for x in names if x not in roles.values()] or names
-        if len(names) != 1:
+    def meaning(self, step: Step, old: Step) -> Step | None:
+        """A rule for `rewrite`."""
+        if step not in self.roles:
             return None
-        own = arrays[names[0]].shape
-        keeps_shape = value.shape == own or value.shape[-1:] != (1,) and value.shape != own[::-1]
-        return named(names[0], value if keeps_shape else None)
-
-    def as_row(value: Array, names: list[str], user: Step) -> Step | None:
-        for name, axis in itertools.product(names, (0, 1)):
-            array = arrays[name]
-            is_alike = array.dtype.kind == value.dtype.kind != "b" and name in variables.held
-            if not is_alike or array.ndim <= axis or not value.size < array.size <= MOST_SEARCHED:
-                continue
-            rows = np.moveaxis(array, axis, 0)
-            if squeezed(rows.shape[1:]) == squeezed(value.shape):
-                same = rows.reshape(len(rows), -1).astype(value.dtype) == value.ravel()
-                if places := np.flatnonzero(same.all(axis=1)).tolist():
-                    row = next_in_loop(name, places, user)
-                    return call(known.index, named(name), *[slice(None)] * axis, row)
-        return None
-
-    def as_formula(value: Array) -> Step | None:
-        for name, array in arrays.items():
-            if array.size == value.size and array.dtype != bool:
-                if _equal(1 - array, value):
-                    return call(known.subtract, 1, named(name))
-                if array.dtype.kind != "u" and _equal(-array, value):
-                    return call(known.negative, named(name))
-            if array.ndim == 2 and array.shape[::-1] == value.shape and _equal(array.T, value):
-                return call(known.transpose, named(name), axes=(1, 0))
-            for other, rows in batches.items() if array.shape[1:] == value.shape[1:] else ():
-                is_inside = array.ndim and rows.shape == value.shape[:1] and rows.max() < len(array)
-                if is_inside and other != name and np.array_equal(array[rows], value):
-                    key = f"{name}[{other}]"  # kept, so that 1 − y[B] is found too
-                    arrays[key], symbols[key] = value, call(known.index, named(name), named(other))
-                    return symbols[key]
-            is_labels = array.dtype.kind in "iu" and value.ndim > 1 and value.dtype.kind == "f"
-            if is_labels and array.shape == value.shape[:-1]:
-                classes = value.shape[-1]
-                if np.array_equal(array[..., None] == np.arange(classes), value):
-                    return call(known.one_hot, named(name), classes=classes, dtype=value.dtype)
-        return None
-
-    def as_earlier(step: Step) -> Step:
-        """Each use of an array has its own copy."""
-        return unnamed.setdefault((users[step].op, fingerprint(values[step])), step)
-
-    def find(step: Step, old: Step) -> Step | None:
-        if step not in roles:
-            return None
-        value, user = values[step], users[step]
+        value, user = self.values[step], self.users[step][0]
         keys = [x for x in user.operands[1:] if user.op in (known.index, known.assign)]
-        ranges = [x for x in keys if x in values and _is_range(values[x])]
+        ranges = [x for x in keys if is_range(constant(np.ravel(self.values.get(x, -1))))]
         if len(keys) > 1 and step in ranges[:1]:  # a second range may be class numbers
             return constant(value)
-        if _is_varied(value):  # the last row of a loop is also the loop's variable
-            found = as_row(value, [x for x in rows_taken if x], user) or as_variable(
-                value, roles[step], user
-            )
-            found = (
-                found or as_formula(value) or as_row(value, list(arrays), user) or as_earlier(step)
-            )
-        else:
-            found = as_variable(value, roles[step], user)
+        found = self._variable(value, self.roles[step])
+        if value.size and (value != value.flat[0]).any():  # zeros would equal too much by chance
+            rows = dict(self._rows(value))
+            # The last row of a loop is also the loop's variable.
+            found = self._next({k: x for k, x in rows.items() if self.chosen[k[0]]}, user) or found
+            found = found or next(self._formulas(value), None) or self._next(rows, user)
+            found = found or self.unnamed.setdefault((user.op, value.shape, value.tobytes()), step)
         if not found:
             return constant(value[()]) if not value.ndim and value.dtype.kind == "f" else None
+        self.chosen[found] += 1
         if found.shape != step.shape == found.shape[::-1] and len(step.shape) == 2:
             found = call(known.transpose, found, axes=(1, 0))
         elif found.shape != step.shape:
             found = call(known.reshape, found, shape=step.shape)
         return found if found.dtype == step.dtype else call(known.cast, found, dtype=step.dtype)
 
-    roles = {x: parameter_name(x, users[x]) for x in data if not x.name}
-    return recording.rewrite(find)
+    def _is(self, formula: Step, value: Array) -> bool:
+        """Whether the formula gives the value, perhaps cast, or with other axes of length 1."""
+        is_alike = value.dtype.kind == "f" or (formula.dtype == bool) == (value.dtype == bool)
+        with suppress(IndexError, TypeError), np.errstate(all="ignore"):
+            if is_alike and squeezed(formula.shape) == squeezed(value.shape):
+                found = evaluate(formula, self.values).ravel()
+                found = found.astype(value.dtype) if value.dtype.kind == "f" else found
+                return np.array_equal(found, value.ravel(), equal_nan=True)
+        return False
+
+    def _variable(self, value: Array, role: str | None) -> Step | None:
+        equals = [x for x in self.symbols if "[" not in str(x.name) and self._is(x, value)]
+        if role == "y":  # a target that only happens to equal an input
+            equals = [x for x in equals if x.name == role or not self.chosen[x]]
+        free = [x for x in equals if x.name not in self.roles.values()]  # no operation wants them
+        equals = [x for x in equals if x.name == role] or free or equals
+        return equals[0] if len(equals) == 1 else None
+
+    def _rows(self, value: Array) -> Iterator[tuple[Any, Step]]:
+        """The items of lists and the rows and columns of arrays that equal the value."""
+        for x, axis in itertools.product(self.symbols, (0, 1)):
+            rest = squeezed(x.shape[:axis] + x.shape[axis + 1 :])
+            if "[" in str(x.name) and self._is(x, value):
+                yield (stem_of(x.name), x), x
+            elif value.size < x.size <= MOST_SEARCHED and rest == squeezed(value.shape):
+                rows = np.moveaxis(self.values[x], axis, 0).reshape(x.shape[axis], -1)
+                for k in np.flatnonzero((rows.astype(value.dtype) == value.ravel()).all(axis=1)):
+                    yield (x, axis, k), call(known.index, x, *[slice(None)] * axis, int(k))
+
+    def _next(self, rows: dict[Any, Step], user: Step) -> Step | None:
+        """A loop takes equal rows in order, and each of its weights meets each row once."""
+        near = [x.args[0] if x.op is known.transpose else x for x in user.operands]
+        use = user.op, *(x for x in near if x in self.weights)
+        if key := min(rows, key=lambda key: self.chosen[use, key], default=None):
+            self.chosen.update([key[0], (use, key)])
+        return rows.get(key)
+
+    def _formulas(self, value: Array) -> Iterator[Step]:
+        ways = [x for x in self.symbols if x.size == value.size]
+        for x in [x for x in ways if len(x.shape) == 2]:
+            ways.append(make(known.transpose, x, axes=(1, 0), like=x.shape[::-1]))
+        for rows in (x for x in self.symbols if x.dtype.kind in "iu" and x.shape):
+            tables = [x for x in self.symbols if rows.shape + x.shape[1:] == value.shape]
+            ways += [make(known.index, x, rows, like=value.shape) for x in tables]
+            if rows.shape == value.shape[:-1]:
+                ways.append(make(known.one_hot, rows, classes=value.shape[-1], like=value.shape))
+        for x in (y for way in ways for y in _with_signs(way) if y.op and self._is(y, value)):
+            yield replace(x, example=evaluate(x, self.values))
+
+    def with_entries(self, recording: Recording) -> Recording:
+        """The numerals that a loop takes from a list become y[0], y[1] and so on, or 1 − y[0]."""
+        for name in sorted(self.held.keys() - recording.names()):
+            if type(x := self.held[name]) in (list, tuple) and all(map(_is_number, x)):
+                self.symbols.append(table := symbol(name, x))
+                self.values[table] = np.array(x)
+        tables = [x for x in self.symbols if len(x.shape) == 1]
+        ways = [(x, i, y) for x in tables for i, y in enumerate(_with_signs(x))]
+        entries: dict[tuple[Step, int], Step] = {}
+        for members in families(find_loops(recording)):
+            for slot, column in enumerate(zip(*(x.args for x in members))):
+                numbers = np.array([x if _is_number(x) else np.nan for x in map(_plain, column)])
+                found = [(x, i) for x, i, y in ways if np.ptp(numbers) > 0 and self._is(y, numbers)]
+                for k, step in enumerate(members if len(found) == 1 else ()):
+                    entries[step, slot] = _with_signs(call(known.index, found[0][0], k))[
+                        found[0][1]
+                    ]
+
+        def with_entry(step: Step, old: Step) -> Step | None:
+            args = tuple(entries.get((old, slot), x) for slot, x in enumerate(step.args))
+            return replace(step, args=args) if args else None
+
+        return recording.rewrite(with_entry)
 
 
-def _with_named_entries(recording: Recording, variables: Variables) -> Recording:
-    """The numerals that a loop takes from a list become y[0], y[1] and so on, or 1 − y[0]."""
-    taken = {x.name for x in [*recording.program.inputs, *recording.program.steps]}
-    tables = {
-        symbol(name, x): np.array(x)
-        for name, x in variables.held.items()
-        if type(x) in (list, tuple) or type(x) is np.ndarray and x.ndim == 1
-        if name not in taken and len(x) <= MOST_KEPT and all(map(_is_number, x))
-    }
-    forms: Any = [lambda x: x, partial(call, known.subtract, 1), partial(call, known.negative)]
-    entries: dict[Step, dict[int, Step]] = defaultdict(dict)
-    for members in families(find_loops(recording)) if tables else ():
-        for slot, args in enumerate(zip(*(x.args for x in members))):
-            numbers = [x.example if getattr(x, "is_constant", False) else x for x in args]
-            if not all(map(_is_number, numbers)) or len(set(numbers)) < 2:
-                continue
-            found = [
-                (x, f)
-                for f in forms
-                for x, table in tables.items()
-                if np.array_equal(evaluate(f(x), tables), numbers)
-            ]
-            for i, step in enumerate(members if len(found) == 1 else ()):
-                entries[step][slot] = found[0][1](call(known.index, found[0][0], i))
+def _with_signs(x: Step) -> list[Step]:
+    return [x, make(known.subtract, 1, x), make(known.negative, x)]
 
-    def find(step: Step, old: Step) -> Step | None:
-        args = (entries[old].get(i, x) for i, x in enumerate(step.args))
-        return replace(step, args=tuple(args)) if old in entries else None
 
-    recording.values |= tables
-    return recording.rewrite(find)
+def _plain(x: Any) -> Any:
+    return x.example if getattr(x, "is_constant", False) else x
 
 
 def with_named_numbers(recording: Recording, variables: Variables, counts: Counts) -> Recording:
     """A number in a formula becomes λ, λ / 2, √d, 1 / n and the like, if it is one."""
-    taken = {x.name for x in [*recording.program.inputs, *recording.program.steps]}
-    numbers = {name: x for name, x in variables.held.items() if _is_number(x) and name not in taken}
-    symbols = {name: Step(None, (), np.asarray(x), name=name) for name, x in numbers.items()}
-    pi = symbols.pop("pi", None) or symbol("pi", math.pi)
+    numbers = {name: x for name, x in (variables.held | {"pi": math.pi}).items() if _is_number(x)}
+    free = [name for name in numbers if name not in recording.names()]
+    symbols = {name: Step(None, (), np.asarray(numbers[name]), name=name) for name in free}
     recording.values |= {x: x.example for x in symbols.values()} | counts.values()
-    recording.values[pi] = np.asarray(math.pi)
-    ways = list(_ways_to_make_numbers(symbols, counts.likely, None if "pi" in taken else pi))
-    values = [[float(evaluate(formula, recording.values)) for formula in group] for group in ways]
-    picked = Counter(
-        x.args[0] for x in recording.program.steps if x.op in (known.index, known.pick)
-    )
+    ways = _ways_to_make_numbers(symbols, counts.likely)
+    groups = [{way: float(evaluate(way, recording.values)) for way in group} for group in ways]
+    held, uses = [counts.symbols.get(n) for n in counts.held], recording.program.uses()
 
-    held = [counts.symbols.get(n) for n in counts.held]
-
-    def formula_for(x: Any, dividend: Any = None) -> Any:
+    def formula_for(x: Any, divides: bool) -> Step | None:
         if not _is_number(x) or type(x) is float and abs(x) in variables.inner_numerals:
-            return x
-        divides = dividend is not None
-        is_scores = getattr(dividend, "op", None) in (known.matmul, known.einsum)
-        may_be_root = type(x) is np.float64 and divides or type(x) is float and is_scores
-        if abs(x) in ORDINARY and not (x == 2 and may_be_root):  # √4
-            return x
-        for group, results in zip(ways, values):
-            found = [f for f, y in zip(group, results) if math.isclose(abs(x), y, rel_tol=1e-14)]
-            found = [f for f in found if f.op or f.dtype.kind == "f" or divides or f in held]
-            found = [f for f in found if not f.op or abs(x) not in variables.numerals or x == 2]
-            if len(found) == 1:
-                return found[0] if float(x) > 0 else make(known.negative, found[0])
-            if found:
-                break
-        return x
+            return None
+        if abs(x) in ORDINARY and not (x == 2 and divides and type(x) is not int):  # √4
+            return None
+        for group in groups:
+            found = [way for way, y in group.items() if math.isclose(abs(x), y, rel_tol=1e-14)]
+            found = [y for y in found if y.op or y.dtype.kind == "f" or divides or y in held]
+            if found := [y for y in found if not y.op or abs(x) not in variables.numerals - {2}]:
+                signed = found[0] if x > 0 else make(known.negative, found[0])
+                return signed if len(found) == 1 else None
+        return None
 
     def find(step: Step, old: Step) -> Step | None:
         if step.op in ARITHMETIC:
-            a, b = (x.example if getattr(x, "is_constant", False) else x for x in step.args)
-            new = formula_for(a), formula_for(b, a if step.op is known.divide else None)
-            args = (y if isinstance(y, Step) else x for x, y in zip(step.args, new))
-            return replace(step, args=tuple(args))
-        if step.op in (known.index, known.pick) and picked[old.args[0]] == 1:
-            for label in (symbols[name] for name in LABELS if name in symbols):
-                if list(map(type, step.args[1:])) == [int] and label.example == step.args[1]:
-                    return replace(step, args=(step.args[0], label))
+            a, b = map(_plain, step.args)
+            new = formula_for(a, False), formula_for(b, step.op is known.divide)
+            return replace(step, args=tuple(y or x for x, y in zip(step.args, new)))
+        is_class = step.op in (known.index, known.pick) and [*map(type, step.args[1:])] == [int]
+        for name in LABELS if is_class and uses[old.args[0]] == 1 else ():
+            if name in symbols and numbers[name] == step.args[1]:
+                return replace(step, args=(step.args[0], symbols[name]))
         return None
 
     return recording.rewrite(find)
@@ -349,26 +275,21 @@ def _is_number(x: Any) -> bool:
     return is_real and -1e18 < x < 1e18
 
 
-def _ways_to_make_numbers(
-    symbols: dict[str, Step], counts: list[Step], pi: Step | None
-) -> Iterator[list[Step]]:
+def _ways_to_make_numbers(symbols: dict[str, Step], counts: list[Step]) -> Iterator[list[Step]]:
     """Formulas for numbers, in groups. The most likely group comes first."""
     over = partial(make, known.divide)
     useful = {name: x for name, x in symbols.items() if 0 < x.example != 1 and name != "eta"}
-    floats = [
-        x for name, x in useful.items() if MATH_NAME.fullmatch(name) or COEFFICIENTS.search(name)
-    ]
-    floats = [x for x in floats if x.dtype.kind == "f"]
+    likely = [name for name in useful if MATH_NAME.fullmatch(name) or COEFFICIENT.search(name)]
+    floats = [useful[name] for name in likely if useful[name].dtype.kind == "f"]
     sizes = [x for x in useful.values() if x.dtype.kind != "f"]
-    sizes = [x for x in sizes if str(x.name)[0] in "dD"] or sizes  # √d is the usual root
-    roots = [make(known.sqrt, x) for x in sizes]
+    roots = [make(known.sqrt, x) for x in [y for y in sizes if str(y.name)[0] in "dD"] or sizes]
     yield floats
     yield counts + [over(1, n) for n in counts]
     yield roots + [over(1, root) for root in roots]
     yield [over(x, 2) for x in floats]
     yield [over(over(1, n), 2) for n in counts] + [make(known.multiply, 2, n) for n in counts]
     yield [y for x in floats for n in counts for y in (over(x, n), over(over(x, n), 2))]
-    if pi:  # the constants of a Gaussian density
-        turn = make(known.multiply, 2, pi)
+    if "pi" in symbols:  # the constants of a Gaussian density
+        turn = make(known.multiply, 2, symbols["pi"])
         logs = [log := make(known.log, turn), *(make(known.multiply, n, log) for n in counts)]
         yield [turn, make(known.sqrt, turn), *logs, *(over(x, 2) for x in logs)]
