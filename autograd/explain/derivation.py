@@ -20,7 +20,8 @@ from autograd.explain.printing.sheet import Line, Sheet
 from autograd.explain.printing.spelling import text_name
 from autograd.explain.recording.counts import Counts
 from autograd.explain.recording.lines import Working
-from autograd.explain.recording.local import local_sheet, with_every_step_named
+from autograd.explain.recording.local import local_sheet
+from autograd.explain.recording.names import choose_names
 from autograd.explain.recording.rounds import with_rounds_named
 from autograd.explain.recording.values import MOST_KEPT, Recording, record
 from autograd.explain.recording.variables import Variables, with_named_data, with_named_numbers
@@ -46,13 +47,7 @@ class Derivation:
 
     @undisturbed
     def __init__(
-        self,
-        loss: Result,
-        digits: int,
-        style: Style = "matrix",
-        simplify: bool = True,
-        upstream: Any = None,
-        local: bool = False,
+        self, loss: Result, digits: int, style: Style, simplify: bool, upstream: Any, local: bool
     ) -> None:
         results: Any = loss if isinstance(loss, tuple) and loss else (loss,)
         for x in (x for x in results if not isinstance(x, Tensor)):
@@ -75,7 +70,9 @@ class Derivation:
         if simplify:
             recording = with_functions_recognised(without_repeats(recording))
         recording = with_named_numbers(recording, variables, self._counts)
-        recording = with_every_step_named(recording) if local else recording
+        if local:  # each operation gets a line
+            steps = [x for x in recording.program.steps if x in recording.gradients]
+            recording = recording.renamed(choose_names(recording, steps, self.leaves))
         self._working = Working(recording, self._counts, simplify)
         self._show(local_sheet(self._working, digits) if local else self._working.sheet)
 
@@ -352,4 +349,4 @@ def draw(loss: Tensor, path: str | os.PathLike[str] | None = None, digits: int =
 
     A notebook shows it. With a path that ends in .svg, .png, .pdf or .dot, it is saved too.
     """
-    return Derivation(loss, digits).draw(path)
+    return explain(loss, digits).draw(path)

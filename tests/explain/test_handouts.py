@@ -245,7 +245,7 @@ def test_local_derivatives():
 
 def test_exported_code_refuses_what_it_would_get_wrong():
     x, keep = leaf([1.0, -2.0, 3.0]), np.array([True, True, False])
-    with pytest.raises(ValueError, match=r"for the shapes.*\(3,\)"):
+    with pytest.raises(ValueError, match="recorded shapes"):
         run(explain(np.mean(x**2)).numpy())(x=np.ones(4))
     f = run(explain(np.where(x > 0, x * x, 0).sum()).numpy())
     assert f(x=x.data)[0] == 10 and f(x=-x.data, mask=x.data < 0)[0] == 4

@@ -10,7 +10,7 @@ import numpy as np
 from autograd.backprop import backpropagate, chain_rule, history, sweep
 from autograd.explain.printing.definitions import definitions
 from autograd.explain.recording.names import choose_lines, choose_names
-from autograd.explain.recording.values import MOST_KEPT, Recording
+from autograd.explain.recording.values import Recording
 from autograd.explain.simplifying.formulas import is_range
 from autograd.graph import Node, Operation, Value, no_grad
 from autograd.ops import known
@@ -39,11 +39,8 @@ def arguments(recording: Recording) -> dict[str, Array]:
 
 def numpy_source(recording: Recording, hidden: Collection[str]) -> str:
     if recording.left_out:
-        raise ValueError(
-            f"this graph has {recording.operations:,} operations, and .numpy() writes out at most "
-            f"{min(MOST_KEPT, recording.operations - recording.left_out):,}: explain a part of the "
-            "computation"
-        )
+        kept = recording.operations - recording.left_out
+        raise ValueError(f".numpy() writes out at most {kept:,} operations: explain a smaller part")
     given = arguments(recording)
     tracked = [str(x.name) for x in recording.program.inputs if x in recording.gradients]
     program = drop_dead_code(tidy(_traced(recording, hidden)).rewrite(_plain_number))
@@ -63,39 +60,34 @@ def numpy_source(recording: Recording, hidden: Collection[str]) -> str:
             required.append(name)
         if not data.ndim:
             opening.append(f"{variable} = np.asarray({variable}, {writer.literal(data.dtype)})")
-    opening += _refusals(recording, dict(zip(given, writer.parameters)), writer)
+    opening += _refusals(recording, writer)
     parameters = ["*", *required, *optional] if required or optional else []
-    parameters += ["**others"] * (list(given) != writer.parameters)
+    parameters += ["**others"] if list(given) != writer.parameters else []
 
     value, *found = map(writer.operand, program.outputs)
     ending = f"return {value}, {{{', '.join(f'{name!r}: {g}' for name, g in zip(tracked, found))}}}"
     turn = next((i + 1 for i, line in enumerate(body) if line.startswith(f"{value} = ")), 0)
     body = [*opening, "# Forward", *body[:turn], "# Backward", *body[turn:], ending]
-    return "\n\n\n".join(
-        [*definitions(writer), function_source("value_and_grad", parameters, body)]
-    )
+    function = function_source("value_and_grad", parameters, body)
+    return "\n\n\n".join([*definitions(writer), function])
 
 
-def _refusals(recording: Recording, variables: dict[str, str], writer: Writer) -> list[str]:
+def _refusals(recording: Recording, writer: Writer) -> list[str]:
     """Lines that refuse the arguments for which the code would give wrong numbers."""
-    given = {variables[name]: x for name, x in arguments(recording).items()}
+    given = dict(zip(writer.parameters, arguments(recording).values()))
+    variables = dict(zip(recording.program.inputs, given))
 
-    def refusal(test: str, message: str) -> list[str]:
-        return [f"if {test}:", f"    raise ValueError({message!r})"]
-
-    def is_unchanged(step: Step) -> str:
-        name = variables[str(step.name)]
+    def is_old(name: str) -> str:
         return f"np.array_equal({name}, {writer.refer_to(given[name], f'recorded_{name}')})"
 
-    shapes = {name: x.shape for name, x in given.items()}
-    test = f"[np.shape(a) for a in [{', '.join(shapes)}]] != {[*shapes.values()]}"
-    lines = refusal(test, f"this code is for the shapes {shapes}")
-    leaves = [x for x in recording.program.inputs if x in recording.gradients]
-    data = [x for x in recording.program.inputs if x not in leaves]
-    for x in (x for x in data if _may_follow_the_leaves(x, recording)):
-        test = f"{is_unchanged(x)} and not ({' and '.join(map(is_unchanged, leaves))})"
-        lines += refusal(test, f"{x.name} was computed outside the graph: pass its new value too")
-    return lines
+    test = f"[np.shape(a) for a in [{', '.join(given)}]] != {[x.shape for x in given.values()]}"
+    refusals = {test: "this code holds only for the recorded shapes"}
+    leaves = [name for x, name in variables.items() if x in recording.gradients]
+    for x, name in variables.items():
+        if name not in leaves and _may_follow_the_leaves(x, recording):
+            test = f"{is_old(name)} and not ({' and '.join(map(is_old, leaves))})"
+            refusals[test] = f"{name} was computed outside the graph: pass its new value too"
+    return [y for x in refusals for y in (f"if {x}:", f"    raise ValueError({refusals[x]!r})")]
 
 
 def _may_follow_the_leaves(data: Step, recording: Recording) -> bool:
@@ -117,11 +109,7 @@ def _traced(recording: Recording, hidden: Collection[str]) -> Program:
     tracer = Tracer(lambda op: op not in kept_whole and (op.inline or not op.built_in))
     with tracer.tracing():
         inputs = [tracer.argument(x, name) for name, x in arguments(recording).items()]
-        seed = (
-            np.ones_like(recording.gradients[recording.result])
-            if recording.is_loss
-            else inputs.pop()
-        )
+        seed = recording.gradients[recording.result] if recording.is_loss else inputs.pop()
         for step, tensor in zip(forward.inputs, inputs):
             tensor.requires_grad = step in recording.gradients
         tensors = dict(zip(names, forward.run(inputs, wanted=list(names))))
@@ -136,9 +124,8 @@ def _traced(recording: Recording, hidden: Collection[str]) -> Program:
                     step = tracer.step_of(value)
                     step.name = step.name or prefix + names[x]
     program.outputs[1:] = [steps[x] for x in leaves]
-    return _with_blanks(
-        program, {x: steps[x] for x in reversed(names) if names[x] in hidden}, names, leaves
-    )
+    blanks = {x: steps[x] for x in reversed(names) if names[x] in hidden}
+    return _with_blanks(program, blanks, names, leaves)
 
 
 def _gradients(root: Node, seed: Value, targets: set[Node]) -> dict[Node, Value]:
@@ -146,9 +133,8 @@ def _gradients(root: Node, seed: Value, targets: set[Node]) -> dict[Node, Value]
     order = history([root])
     with no_grad(), np.errstate(all="ignore"):
         found = sweep(order, {root: seed}, targets, partial(chain_rule, on_tensors=True))
-    has_nan = any(
-        np.isnan(g.node.value if isinstance(g, Tensor) else g).any() for g in found.values()
-    )
+    values = (g.node.value if isinstance(g, Tensor) else g for g in found.values())
+    has_nan = any(np.isnan(g).any() for g in values)
     return backpropagate(order, {root: seed}, targets) if has_nan else found
 
 

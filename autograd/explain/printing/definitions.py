@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import pickle
 import sys
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -19,12 +20,11 @@ def definitions(writer: Writer) -> list[str]:
         sources |= {name: _definition(name, writer.outside[name], writer) for name in waiting}
     imports = [x for x in sources.values() if x.startswith(("import ", "from "))]
     functions = [x for x in sources.values() if x.startswith("def ")]
-    is_array = {name: isinstance(x, np.ndarray | np.generic) for name, x in writer.outside.items()}
-    arrays = [x for name, x in sources.items() if is_array[name]]
+    arrays = [x for name, x in sources.items() if hasattr(writer.outside[name], "dtype")]
     # A list or a tuple may hold functions, or other lists that were found after it.
     others = [x for x in reversed(sources.values()) if x not in (*imports, *functions, *arrays)]
-    blocks = ["\n".join(["import numpy as np", *imports]), "\n".join(arrays), *functions]
-    return [block for block in [*blocks, "\n".join(others)] if block]
+    blocks = [["import numpy as np", *imports], arrays, *([x] for x in functions), others]
+    return ["\n".join(block) for block in blocks if block]
 
 
 def _definition(name: str, thing: Any, writer: Writer) -> str:
@@ -32,7 +32,7 @@ def _definition(name: str, thing: Any, writer: Writer) -> str:
     if isinstance(thing, np.ndarray | np.generic):
         return f"{name} = {writer.array(thing)}"
     if isinstance(thing, ModuleType):
-        return f"import {thing.__name__}" + f" as {name}" * (name != thing.__name__)
+        return f"import {thing.__name__} as {name}"
     if thing is None or type(thing) in (bool, int, float, str, tuple, list, dict):
         return f"{name} = {writer.literal(thing)}"
     if getattr(thing, "__globals__", {}).get("__name__", "").startswith("numpy._core"):
@@ -40,15 +40,13 @@ def _definition(name: str, thing: Any, writer: Writer) -> str:
     if isinstance(thing, FunctionType):
         return _function_source(name, thing, writer)
     own = getattr(thing, "__name__", "")
-    modules = [(m, module) for m, module in list(sys.modules.items()) if m != "__main__"]
-    homes = [m for m, module in modules if getattr(module, "__dict__", {}).get(own) is thing]
-    if not homes:
+    home = pickle.whichmodule(thing, own)
+    if home == "__main__" or getattr(sys.modules.get(home), own, None) is not thing:
         raise TypeError(
             f".numpy() cannot write {name}, a {type(thing).__name__}, as source. If it comes from "
             "scan or custom_vjp, explain the same computation without that."
         )
-    packages = [m for m in homes if any(other.startswith(f"{m}.") for other in homes)]
-    return f"from {min(packages or homes, key=len)} import {own}" + f" as {name}" * (name != own)
+    return f"from {home} import {own} as {name}"
 
 
 def _function_source(name: str, function: FunctionType, writer: Writer) -> str:
@@ -71,17 +69,14 @@ def _function_source(name: str, function: FunctionType, writer: Writer) -> str:
             thing = outside[node.id]
             node.id = "np" if thing is np else writer.refer_to(thing, node.id)
 
-    def expression(value: Any) -> ast.expr:
-        return ast.parse(writer.literal(value), mode="eval").body
-
+    # The def takes the function's own default values, which its source may only name.
     arguments, keywords = found.args, function.__kwdefaults__ or {}
-    arguments.defaults = [expression(value) for value in function.__defaults__ or ()]
-    arguments.kw_defaults = [
-        expression(keywords[x.arg]) if x.arg in keywords else None for x in arguments.kwonlyargs
-    ]
-    for argument in ast.walk(arguments):
-        if isinstance(argument, ast.arg):
-            argument.annotation = None
+    arguments.defaults = [ast.Name(writer.literal(x)) for x in function.__defaults__ or ()]
+    for i, x in enumerate(arguments.kwonlyargs):
+        if x.arg in keywords:
+            arguments.kw_defaults[i] = ast.Name(writer.literal(keywords[x.arg]))
+    for argument in (x for x in ast.walk(arguments) if isinstance(x, ast.arg)):
+        argument.annotation = None
     return ast.unparse(ast.FunctionDef(name, arguments, body, [], lineno=0))
 
 
@@ -97,8 +92,7 @@ def _outside_names(function: FunctionType) -> dict[str, Any]:
 
 def _is_source_of(node: ast.FunctionDef | ast.Lambda, code: CodeType) -> bool:
     if isinstance(node, ast.FunctionDef):
-        first_line = min([node.lineno, *(d.lineno for d in node.decorator_list)])
-        return first_line == code.co_firstlineno and node.name == code.co_name
+        return (node.decorator_list or [node])[0].lineno == code.co_firstlineno
     body = node.body  # several lambdas may share a line, so compare columns too
     place = body.lineno, body.end_lineno, body.col_offset, body.end_col_offset
     return place in set(code.co_positions())

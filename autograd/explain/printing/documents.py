@@ -14,6 +14,11 @@ WIDTH = 100  # of text
 WIDEST_FORMULA = 52  # that the other lines' shapes still line up with
 LATEX_WIDTH = 62  # of the right side of an equation, in letters
 BREAKS = (" + ", " - ", " − ", " ⊙ ", r" \odot ", r" \, ", r" \cdot ", " / ", " = ", "  for ")
+PREAMBLE = r"""\documentclass[fleqn]{article}
+\usepackage{amsmath}
+\usepackage[margin=2cm]{geometry}
+\allowdisplaybreaks
+"""
 
 
 def pieces(formula: str) -> list[tuple[int, str]]:
@@ -22,11 +27,8 @@ def pieces(formula: str) -> list[tuple[int, str]]:
     for token in re.finditer(r"\\[^a-zA-Z]|.", formula):
         c, at = token[0], token.start()
         is_after_comma = previous + c == ", " and brackets.endswith("(")
-        if (
-            not braces
-            and (formula.startswith(BREAKS, at) or is_after_comma)
-            and "  for " not in formula[:at]
-        ):
+        may_break = not braces and "  for " not in formula[:at]  # the rounds of a line stay whole
+        if may_break and (formula.startswith(BREAKS, at) or is_after_comma):
             is_between_terms = is_after_comma or formula[at + 1] in "+-−="
             found.append((2 * len(brackets) + (not is_between_terms), ""))
         elif not braces and (previous + c == ")[" or formula.endswith("}(", 0, at)):
@@ -130,13 +132,7 @@ def latex(sheet: Sheet, write: Notation, standalone: bool) -> str:
         parts.append(f"\\subsection*{{{title}}}\n\\begin{{align*}}\n{body}\n\\end{{align*}}")
     source = "\n\n".join(parts)
     if standalone:
-        preamble = [
-            "\\documentclass[fleqn]{article}",
-            "\\usepackage{amsmath}",
-            "\\usepackage[margin=2cm]{geometry}",
-            "\\allowdisplaybreaks",
-        ]
-        source = "\n".join([*preamble, "\\begin{document}", source, "\\end{document}", ""])
+        source = f"{PREAMBLE}\\begin{{document}}\n{source}\n\\end{{document}}\n"
     return re.sub(r"[^\x00-\x7f]", lambda c: code_point(c[0]), source)  # pdflatex has no others
 
 

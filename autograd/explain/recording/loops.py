@@ -63,9 +63,8 @@ def find_loops(recording: Recording) -> dict[Step, Turn]:
         elif newest:
             use = step.op, step.operands.index(newest)
             counts[newest, use] += 1
-            turns[step] = turns[newest]._replace(
-                family=(turns[newest].family, use, counts[newest, use])
-            )
+            family = turns[newest].family, use, counts[newest, use]
+            turns[step] = turns[newest]._replace(family=family)
         if earliest and earliest < turns[step].round and step.op in (*PRODUCTS, known.multiply):
             chained.add(turns[step].letter)
         if step in turns and step.name and stem_of(step.name) != step.name:
@@ -107,11 +106,8 @@ def _with_operands(turns: dict[Step, Turn]) -> dict[Step, Turn]:
             users = {x: turns[y] for x, y in zip(operands, members) if not x.is_constant}
             if len(users) < max(2, len(members)):
                 continue
-            shifts = [
-                turns[x]._replace(round=turns[x].round - users[x].round)
-                for x in users
-                if x in turns
-            ]
+            placed = [(turns[x], user.round) for x, user in users.items() if x in turns]
+            shifts = [turn._replace(round=turn.round - now) for turn, now in placed]
             if not shifts:
                 waiting.append((family, slot))
                 shifts = [Turn((family, slot), turns[members[0]].letter, 0)]

@@ -43,6 +43,10 @@ class Recording:
         """The names that its inputs and steps have so far."""
         return {x.name for x in [*self.program.inputs, *self.program.steps] if x.name}
 
+    def renamed(self, names: dict[Step, str]) -> "Recording":
+        """The same recording, with these names."""
+        return self.rewrite(lambda x, old: replace(x, name=names[old]) if old in names else x)
+
     def tracked(self) -> set[Step]:
         found = {x for x in self.program.inputs if x in self.gradients}
         for step in self.program.steps:
@@ -76,12 +80,9 @@ class Recording:
 
         rewritten = whole.rewrite(carry)
         alive = program_of([*rewritten.outputs, *new.has_unkept_uses])
-        steps, inputs = set(alive.steps), set(alive.inputs)
-        new.program = Program(
-            [x for x in rewritten.steps if x in inputs],
-            [x for x in rewritten.steps if x in steps],
-            rewritten.outputs,
-        )
+        order = {step: i for i, step in enumerate(rewritten.steps)}.__getitem__
+        inputs, steps = sorted(alive.inputs, key=order), sorted(alive.steps, key=order)
+        new.program = Program(inputs, steps, rewritten.outputs)
         return new
 
 

@@ -210,13 +210,13 @@ class _ArrayFinder:
         ways = [(x, i, y) for x in tables for i, y in enumerate(_with_signs(x))]
         entries: dict[tuple[Step, int], Step] = {}
         for members in families(find_loops(recording)):
+            fitting = [x for x in ways if members[0].op in ARITHMETIC or x[2].dtype.kind in "iu"]
             for slot, column in enumerate(zip(*(x.args for x in members))):
                 numbers = np.array([x if _is_number(x) else np.nan for x in map(_plain, column)])
-                found = [(x, i) for x, i, y in ways if np.ptp(numbers) > 0 and self._is(y, numbers)]
+                found = [x for x in fitting if np.ptp(numbers) > 0 and self._is(x[2], numbers)]
                 for k, step in enumerate(members if len(found) == 1 else ()):
-                    entries[step, slot] = _with_signs(call(known.index, found[0][0], k))[
-                        found[0][1]
-                    ]
+                    table, sign, _ = found[0]
+                    entries[step, slot] = _with_signs(call(known.index, table, k))[sign]
 
         def with_entry(step: Step, old: Step) -> Step | None:
             args = tuple(entries.get((old, slot), x) for slot, x in enumerate(step.args))

@@ -270,8 +270,8 @@ class Algebra:
         return self.collect(results)
 
     def _total(self, op: Any, inside: Product, shape: Shape, axes: Any, term: Product) -> Product:
-        summed = identities.axes_that_sum_to_one(self, inside, shape) if self.collects else ()
-        if op is known.sum and summed and set(summed) <= set(axes):
+        summed = identities.axes_that_sum_to_one(self.meaning, inside, shape)
+        if self.collects and op is known.sum and summed and set(summed) <= set(axes):
             inside, axes = ONE, [i for i in axes if i not in summed]
         if inside.powers or not math.prod(shape):
             x = self.write([inside], shape)

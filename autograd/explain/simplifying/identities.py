@@ -1,9 +1,8 @@
 """What the simplifier knows about particular operations. Each fact holds for all data."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Any
 
 from autograd.explain.simplifying.formulas import (
     Shape,
@@ -17,15 +16,14 @@ from autograd.explain.simplifying.products import Product, alone
 from autograd.ops import known
 from autograd.program.program import Step
 
-if TYPE_CHECKING:
-    from autograd.explain.simplifying.algebra import Algebra
 
-
-def axes_that_sum_to_one(algebra: Algebra, term: Product, shape: Shape) -> tuple[int, ...]:
+def axes_that_sum_to_one(
+    meaning: Callable[..., Step], term: Product, shape: Shape
+) -> tuple[int, ...]:
     """A softmax and a one-hot row each add up to 1."""
     if list(term.powers.values()) != [1]:
         return ()
-    x = algebra.meaning(*term.powers)
+    x = meaning(*term.powers)
     if x.shape == shape and is_one_entry(x):
         return tuple(i for i, n in enumerate(shape) if n != 1)
     if x.shape == shape and _is_one_hot_columns(x):
@@ -44,10 +42,7 @@ def joined(terms: list[Step]) -> Step | None:
     """The sum as one concatenation, if the terms fill blocks that lie side by side."""
     keys = [x.args[1:] for x in terms if x.op is known.scatter_add]
     axis = len(keys[0]) - 1 if keys else 0
-    is_block = [
-        len(key) == axis + 1 and key[:axis] == (slice(None),) * axis and type(key[-1]) is slice
-        for key in keys
-    ]
+    is_block = [x[:-1] == (slice(None),) * axis and type(x[-1]) is slice for x in keys if x]
     if len(terms) < 2 or sum(is_block) < len(terms):
         return None
     whole = range(terms[0].shape[axis])
@@ -74,7 +69,7 @@ def _marks_the_same_entries(marks: Step, picked: Step, lined_up: Shape) -> bool:
     return is_one_entry(marks) and marks.args[1:] == picked.args[1:]
 
 
-def cancelled(algebra: Algebra, term: Product) -> Product:
+def cancelled(algebra: Any, term: Product) -> Product:
     """Cancel pairs of factors that are not the same, but have a simple quotient."""
     for divisor in [x for x, exponent in term.powers.items() if exponent == -1]:
         below = algebra.meaning(divisor.args[0] if lines_up(divisor) else divisor)

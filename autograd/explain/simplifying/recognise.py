@@ -16,6 +16,7 @@ from autograd.ops import known
 from autograd.ops.declare import primitive
 from autograd.program.program import Program, Step, call, draws, example_of
 from autograd.program.rewrites import fingerprint
+from autograd.program.tracer import varies
 from autograd.support.arrays import Array
 from autograd.tensor import Tensor
 
@@ -43,9 +44,7 @@ PLAIN_NUMBERS = (0, 0.5, 1, 2)
 SIGN_TESTS = (np.greater_equal, np.greater, np.less, np.less_equal)
 
 
-def _normalised_rule(
-    g: Value, out: Value, x: Value, centred: Value, scale: Value, **how: Any
-) -> Value:
+def _normalised_rule(g: Value, out: Value, x: Value, _: Value, scale: Value, **how: Any) -> Value:
     along = {"axis": how["axes"], "keepdims": True}
     is_mean = how["divisor"] * scale.size == x.size
     share = np.mean(g * out, **along) if is_mean else np.sum(g * out, **along) / how["divisor"]
@@ -54,14 +53,11 @@ def _normalised_rule(
 
 
 # The centred value and the scale both come from x, and the rule for x includes those two paths.
-normalised = primitive(
-    "normalised",
-    lambda x, centred, scale, divides, **how: centred / scale if divides else centred * scale,
-    _normalised_rule,
-    None,
-    None,
-    inline=True,
-)
+def _normalise(x: Value, centred: Value, scale: Value, divides: bool, **how: Any) -> Value:
+    return centred / scale if divides else centred * scale
+
+
+normalised = primitive("normalised", _normalise, _normalised_rule, None, None, inline=True)
 
 
 trace = primitive("tr", np.trace, lambda g, out, a: g * np.eye(len(a), dtype=a.dtype))
@@ -171,7 +167,8 @@ class _Search:
         for x, program in self._readings([step]):
             if not any(y.op in EXPONENTIALS or y in self.notes for y in program.steps):
                 continue
-            numbers = [example_of(y) for part in program.steps for y in _numbers_in(part)]
+            args = [y for part in program.steps if part.op is not known.index for y in part.args]
+            numbers = [example_of(y) for y in args if not varies(y) and not np.ndim(example_of(y))]
             if any(abs(number) not in PLAIN_NUMBERS for number in numbers):
                 continue
             for function, candidate in _candidates(step, x, program):
@@ -219,11 +216,9 @@ class _Search:
             yield values
 
     def _normalisation(self, step: Step) -> Step | None:
-        if step.op not in (known.divide, known.multiply) or not all(
-            map(self._is_tracked, step.args)
-        ):
-            return None
         divides = step.op is known.divide
+        if not (divides or step.op is known.multiply) or not all(x in self.olds for x in step.args):
+            return None
         for top, scale in [step.args] if divides else [step.args, step.args[::-1]]:
             if top.shape != step.shape or scale.size == top.size:
                 continue
@@ -231,15 +226,10 @@ class _Search:
                 return found
             is_weighted = top.op is known.multiply and not top.name  # as in γ (x − μ) / σ
             for weight, centred in [top.args, top.args[::-1]] if is_weighted else []:
-                if self._is_tracked(centred) and (
-                    found := self._normalised(centred, scale, divides)
-                ):
+                if centred in self.olds and (found := self._normalised(centred, scale, divides)):
                     self.parts.add(top)
                     return call(known.multiply, weight, found)
         return None
-
-    def _is_tracked(self, arg: Any) -> bool:
-        return isinstance(arg, Step) and arg in self.olds
 
     def _normalised(self, centred: Step, scale: Step, divides: bool) -> Step | None:
         rank = len(centred.shape)
@@ -273,15 +263,7 @@ class _Search:
 
 
 def _all_close(found: list[Array], wanted: list[Array]) -> bool:
-    return all(
-        np.allclose(a, b, rtol=0, atol=1e-11 * np.abs(b).max()) for a, b in zip(found, wanted)
-    )
-
-
-def _numbers_in(step: Step) -> list[Any]:
-    if step.op is known.index:
-        return []
-    return [x for x in step.args if not isinstance(x, Step) or x.is_constant and not x.shape]
+    return all(np.allclose(a, b, 0, 1e-11 * np.abs(b).max()) for a, b in zip(found, wanted))
 
 
 def _candidates(step: Step, x: Step, program: Program) -> Iterator[tuple[Step, Step]]:
@@ -298,7 +280,5 @@ def _candidates(step: Step, x: Step, program: Program) -> Iterator[tuple[Step, S
         yield found[0], call(known.multiply, x, found[0])
     for picked in program.steps:  # as in exp(s[y]) / Σ exp(s)
         if step.op is known.divide and picked.op is known.index and picked.args[0].shape == x.shape:
-            softmaxes = [y for y in found if y.op is known.softmax]
-            yield from (
-                (y, Step(known.index, (y, *picked.args[1:]), picked.example, {})) for y in softmaxes
-            )
+            for y in (y for y in found if y.op is known.softmax):
+                yield y, Step(known.index, (y, *picked.args[1:]), picked.example, {})
