@@ -101,6 +101,7 @@ class Derivation:
         handout = copy.copy(self)
         working = Working(recording, self._counts, True, most=None)
         handout._working = handout._whole = working
+        handout._hidden = []
         handout._show(textbook_sheet(working))
         handout._folder = Folder(turns, deltas, handout._text)
         handout._sheet = handout._folder.sheet(handout._sheet)
@@ -150,9 +151,8 @@ class Derivation:
                 stem = self._folder.turn(line.name).family
                 spellings[self._text(line.left)] = spellings[stem] = line.name
         short = name.rpartition("/∂")[2] if "/∂" in name else name.removeprefix("d")
-        is_data = (
-            name in self._working.steps and self._working.steps[name] not in self._working.paths
-        )
+        step = self._working.steps.get(name)  # dh may be the upstream gradient of a tuple
+        is_data = step and step not in self._working.paths
         return spellings.get(short if is_data else name) or spellings.get(short, name)
 
     @property
@@ -175,7 +175,8 @@ class Derivation:
     @undisturbed
     def numpy(self) -> str:
         """Source that defines `value_and_grad(**leaves) -> (value, {name: gradient})`."""
-        return code.numpy_source(self._recording, self._hidden)
+        hidden = self._recording.names() if self._folder and self._hidden else self._hidden
+        return code.numpy_source(self._recording, hidden)
 
     def html(self, path: str | os.PathLike[str] | None = None, self_check: bool = False) -> str:
         """The source of one offline page that steps through the derivation.

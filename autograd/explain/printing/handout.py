@@ -31,9 +31,7 @@ def textbook_sheet(working: Working) -> Sheet:
         if not meanings.keys().isdisjoint(symbols_in(formula)):
             formula = working.shortest(substituted(formula, meanings))
         is_activation = formulas.is_elementwise(step) and step.op not in SUMS
-        has_one_source = (
-            sum(user is step for paths in working.paths.values() for user in dict(paths)) == 1
-        )
+        has_one_source = sum(step in dict(paths) for paths in working.paths.values()) == 1
         if is_activation and has_one_source and sources[line.name] and not line.notes:
             meanings[line.symbol] = formula
         else:
@@ -153,10 +151,7 @@ class Folder:
         if set(np.diff(rounds)) != {1}:
             return [term for term, _ in terms]
         last = max(x.round for x in self.turns.values() if x.letter == letter)
-        index = (
-            letter
-            if rounds[0] == 1 and rounds[-1] == last
-            else f"{rounds[0]}≤{letter}≤{rounds[-1]}"
-        )
+        is_whole = rounds[0] == 1 and rounds[-1] == last
+        index = letter if is_whole else f"{rounds[0]}≤{letter}≤{rounds[-1]}"
         body = self.general(*terms[0])
         return [make(formulas.over, symbol(index, rounds=rounds), body, reduction=known.sum)]

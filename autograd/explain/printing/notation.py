@@ -9,25 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from autograd.explain.printing import spelling
-from autograd.explain.simplifying.formulas import (
-    BLANK,
-    NAMED_NUMBERS,
-    REST,
-    SOFTMAXES,
-    Shape,
-    entry,
-    is_elementwise,
-    is_gradient,
-    is_identity,
-    is_one_entry,
-    is_range,
-    is_scalar,
-    lines_up,
-    number_in,
-    over,
-    reduced_axes,
-    swaps_last_axes,
-)
+from autograd.explain.printing.spelling import ESCAPES
+from autograd.explain.simplifying import formulas
+from autograd.explain.simplifying.formulas import Shape, entry, is_elementwise, is_scalar, over
 from autograd.graph import Operation
 from autograd.ops import known
 from autograd.program.program import Step
@@ -41,17 +25,10 @@ FORMS: dict[Operation, tuple[str, str, int, tuple[int, ...]]] = {
     known.subtract: ("#0 − #1", "#0 - #1", SUM, (SUM, QUOTIENT)),
     known.negative: ("−#0", "-#0", SIGN, (QUOTIENT,)),
     known.absolute: ("|#0|", r"\lvert #0 \rvert", ATOM, (LOGIC,)),
-} | {
-    op: (f"[#0 {text} #1]", f"[#0 {latex} #1]", ATOM, (SUM, SUM))
-    for op, text, latex in [
-        (known.greater, ">", ">"),
-        (known.less, "<", "<"),
-        (known.equal, "=", "="),
-        (known.not_equal, "≠", r"\neq"),
-        (known.greater_equal, "≥", r"\geq"),
-        (known.less_equal, "≤", r"\leq"),
-    ]
 }
+COMPARISONS = {known.greater: ">", known.less: "<", known.equal: "=", known.not_equal: "≠"}
+for op, sign in (COMPARISONS | {known.greater_equal: "≥", known.less_equal: "≤"}).items():
+    FORMS[op] = f"[#0 {sign} #1]", f"[#0 {ESCAPES.get(sign, sign)} #1]", ATOM, (SUM, SUM)
 FUNCTION_NAMES = {
     known.sigmoid: "σ",
     known.one_hot: "onehot",
@@ -103,9 +80,10 @@ class Notation:
 
     def formula(self, step: Step, as_coded: bool = False) -> str:
         """A whole side of an equation. as_coded keeps `keepdims=True` in sight."""
-        only_drops_axes = lines_up(step) and 1 not in step.shape and is_elementwise(step.args[0])
+        lines_up = formulas.lines_up(step)
+        only_drops_axes = lines_up and 1 not in step.shape and is_elementwise(step.args[0])
         self._as_coded = as_coded and not only_drops_axes
-        return self(step.args[0] if lines_up(step) and not self._as_coded else step)
+        return self(step.args[0] if lines_up and not self._as_coded else step)
 
     def __call__(self, step: Any, at_least: int = LOGIC) -> str:
         if not isinstance(step, Step):
@@ -139,7 +117,7 @@ class Notation:
             return re.sub(r"#(\d)", lambda slot: parts[int(slot[1])], form), binding
         if op in REDUCTIONS:
             return self._reduction(step, step.shape)
-        if lines_up(step) and (written := self._lined_up(step)):
+        if formulas.lines_up(step) and (written := self._lined_up(step)):
             return written
         special = WRITERS.get(op)
         return (special and special(self, step)) or self._function(step, step.options)
@@ -148,11 +126,10 @@ class Notation:
         op: Any = step.op
         if op.built_in and step.operands and "axis" in options and op is not known.roll:
             rank = len(step.operands[0].shape)
-            usual = (
-                (rank - 1 - (step.shape[1:] == (1,)),) if op in SOFTMAXES else tuple(range(rank))
-            )
-            if op in (*SOFTMAXES, *REDUCTIONS) or rank == 1:
-                axes = reduced_axes(step)
+            last = 0 if step.shape[1:] == (1,) else rank - 1  # a column is a vector
+            usual = (last,) if op in formulas.SOFTMAXES else tuple(range(rank))
+            if op in (*formulas.SOFTMAXES, *REDUCTIONS) or rank == 1:
+                axes = formulas.reduced_axes(step)
                 axis = axes[0] if len(axes) == 1 else axes
                 options = options | {"axis": None if axes == usual else axis}
         parts = [self(arg) for arg in step.args] + [
@@ -166,11 +143,11 @@ class Notation:
         return self.words(name) + self._bracketed(", ".join(parts)), ATOM
 
     def _symbol(self, step: Step, place: str = "") -> Written:
-        if step is BLANK or step is REST:
+        if step is formulas.BLANK or step is formulas.REST:
             blank = self.either("_" * 20, r"\underline{\hspace{4cm}}")
-            return blank if step is BLANK else self.either("...", r"\cdots"), ATOM
+            return blank if step is formulas.BLANK else self.either("...", r"\cdots"), ATOM
         name = self.name(str(step.name)) + place
-        if not is_gradient(step):
+        if not formulas.is_gradient(step):
             return name, ATOM
         result = self.name(step.options.get("of", self.loss))
         top, bottom = (self.either("∂", r"\partial ") + x for x in (result, name))
@@ -178,13 +155,13 @@ class Notation:
         return rf"\frac{{{top}}}{{{bottom}}}" if is_fraction else f"{top}/{bottom}", PREFIX
 
     def _constant(self, step: Step) -> Written:
-        value = number_in(step)
+        value = formulas.number_in(step)
         if value is None:
-            if is_range(step):
+            if formulas.is_range(step):
                 return self._range(step.size), ATOM
-            return "I" if is_identity(step) else self.words(_literal(step.example)), ATOM
-        if value in NAMED_NUMBERS:
-            return self.either(*NAMED_NUMBERS[value]), ATOM
+            return "I" if formulas.is_identity(step) else self.words(_literal(step.example)), ATOM
+        if value in formulas.NAMED_NUMBERS:
+            return self.either(*formulas.NAMED_NUMBERS[value]), ATOM
         text = self.numbers(value, spelling.digits_in_formula(value))
         return text, SIGN if value < 0 else MATRIX if "10^" in text else ATOM
 
@@ -203,7 +180,7 @@ class Notation:
         return True
 
     def _reduction(self, step: Step, shape: Shape) -> Written:
-        (x,), axes = step.args, reduced_axes(step)
+        (x,), axes = step.args, formulas.reduced_axes(step)
         keeps = len(shape) == len(x.shape)
         is_clear = self._reads_rightly(shape, len(x.shape)) and not (keeps and self._as_coded)
         is_broadcast = len(self._around) < 2 or is_elementwise(self._around[-2])
@@ -229,7 +206,7 @@ class Notation:
         if is_scalar(x):
             return self._written(x.args[0] if x.op is known.cast and x.dtype.kind == "f" else x)
         if x.op in REDUCTIONS:
-            whole, axes = x.args[0].shape, reduced_axes(x)
+            whole, axes = x.args[0].shape, formulas.reduced_axes(x)
             rest = tuple(n for i, n in enumerate(whole) if i not in axes)
             if step.shape in (rest, tuple(1 if i in axes else n for i, n in enumerate(whole))):
                 return self._reduction(x, step.shape)
@@ -271,7 +248,7 @@ class Notation:
         written = self(base, ATOM)
         # A browser needs the braces to raise a tall bracket, but a long part must be free to wrap.
         is_long = written.endswith(")") and len(written) > LONGEST_IN_FRACTION
-        is_name = base.op is None and not base.is_constant and not is_gradient(base)
+        is_name = base.op is None and not base.is_constant and not formulas.is_gradient(base)
         if self.latex and not is_long and not (is_name and re.fullmatch(r"[^^]*\}", written)):
             written = f"{{{written}}}"
         return written + self.either(text, f"^{{{latex}}}"), POWER
@@ -284,14 +261,14 @@ class Notation:
         return self._raised(base, f"^{self(exponent, ATOM)}", text)
 
     def _sqrt(self, step: Step) -> Written:
-        if not self.latex:
-            inside = self(step.args[0])
-            return "√" + (inside if step.args[0].op is None else f"({inside})"), POWER
-        return rf"\sqrt{{{self._flat(step.args[0])}}}", POWER
+        (x,) = step.args
+        if self.latex:
+            return rf"\sqrt{{{self._flat(x)}}}", POWER
+        return f"√({self(x)})" if x.op else f"√{self(x)}", POWER
 
     def _transpose(self, step: Step) -> Written | None:
         (x,) = step.args
-        if not swaps_last_axes(step):
+        if not formulas.swaps_last_axes(step):
             return None
         if x.op is known.inv:
             return self._raised(x.args[0], "⁻ᵀ", r"-\top")
@@ -302,7 +279,7 @@ class Notation:
         gap = self.either(" ", r" \, ")
         if step.op is known.outer:
             return self(a, MATRIX) + gap + self._raised(b, "ᵀ", r"\top")[0], MATRIX
-        if len(a.shape) == 1 and a.op is known.matmul and swaps_last_axes(a.args[0]):
+        if len(a.shape) == 1 and a.op is known.matmul and formulas.swaps_last_axes(a.args[0]):
             row = self._raised(a.args[1], "ᵀ", r"\top")[0]  # (Aᵀ x)ᵀ y is xᵀ A y
             left = row + gap + self(a.args[0].args[0], PREFIX)
         elif len(a.shape) == 1:
@@ -314,7 +291,7 @@ class Notation:
         return left + gap + self(b, MATRIX if is_chain else PREFIX), MATRIX
 
     def _broadcast(self, step: Step) -> Written | None:
-        value = number_in(step.args[0])
+        value = formulas.number_in(step.args[0])
         if value not in (0, 1):
             return None
         return self.either("ones", r"\mathbf{1}") if value else "0", ATOM
@@ -330,7 +307,7 @@ class Notation:
         return self(x, ATOM) + place, ATOM
 
     def _scatter(self, step: Step) -> Written | None:
-        if not is_one_entry(step) or step.shape[1:] not in ((), (1,)):
+        if not formulas.is_one_entry(step) or step.shape[1:] not in ((), (1,)):
             return None
         return self.words("onehot") + self._bracketed(self(step.args[1])), ATOM
 

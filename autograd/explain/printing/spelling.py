@@ -6,25 +6,12 @@ import unicodedata
 
 GREEK_NAMES = """alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi pi rho sigma
 tau phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"""
-GREEK = dict(zip(GREEK_NAMES.split(), "αβγδεζηθκλμνξπρστφχψωΓΔΘΛΞΠΣΦΨΩ")) | {
-    "lam": "λ",
-    "lmbda": "λ",
-    "lambd": "λ",
-    "lambda_": "λ",
-    "eps": "ε",
-}
+GREEK = dict(zip(GREEK_NAMES.split(), "αβγδεζηθκλμνξπρστφχψωΓΔΘΛΞΠΣΦΨΩ"))
+GREEK |= dict.fromkeys(["lam", "lmbda", "lambd", "lambda_"], "λ") | {"eps": "ε"}
 ACCENTS = {"hat": "\u0302", "bar": "\u0304", "tilde": "\u0303"}
-ESCAPES = {c: "\\" + c for c in "#$%&_{}"} | {
-    "\\": r"\backslash ",
-    "^": r"\wedge ",
-    "~": r"\sim ",
-    " ": r"\ ",
-    "ε": r"\varepsilon ",
-    "→": r"{\to}",
-    "−": "{-}",
-    "≤": r"\leq ",
-    "′": "'",
-}
+ESCAPES = {c: "\\" + c for c in "#$%&_{} "} | {"→": r"{\to}", "−": "{-}", "′": "'"}
+COMMANDS = ("backslash", "wedge", "sim", "varepsilon", "leq", "geq", "neq")
+ESCAPES |= {c: f"\\{command} " for c, command in zip("\\^~ε≤≥≠", COMMANDS)}
 # A letter, then perhaps an accent and a subscript: gamma, xhat, y_hat, W_h, b1, mu_2.
 MATH_NAME = re.compile(
     rf"(?P<letter>{'|'.join(GREEK)}|[^\W\d_])(?:_?(?P<accent>hat|bar|tilde))?"
@@ -53,11 +40,8 @@ def text_name(name: str) -> str:
         below, above = parts[2] or parts[3] or "", parts[4] or ""
         below = below and (f"_{below}" if below.isalnum() else f"_{{{below}}}")
         is_raised = all(ord(c) in SUPERSCRIPTS for c in above)
-        return (
-            text_name(parts[1])
-            + below
-            + (above.translate(SUPERSCRIPTS) if is_raised else f"^{above}")
-        )
+        above = above.translate(SUPERSCRIPTS) if is_raised else f"^{above}"
+        return text_name(parts[1]) + below + above
     return printable(name)
 
 

@@ -51,7 +51,7 @@ class Counts:
 
 
 def _shape_of_data(recording: Recording) -> tuple[int, ...]:
-    """The data is the first input that is not a weight or a square matrix. A sequence comes last."""
+    """The data is the first input that is no weight and not square. A sequence comes last."""
     rank = min(2, max(len(x.shape) for x in recording.program.inputs))
     sliced = {x.args[0] for x in recording.program.steps if x.op is known.index}
     for x in sorted(recording.program.inputs, key=sliced.__contains__):

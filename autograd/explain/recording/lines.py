@@ -11,22 +11,9 @@ from autograd.explain.recording.counts import Counts
 from autograd.explain.recording.names import NO_ROLE, choose_lines, choose_names, users_of
 from autograd.explain.recording.rules import trace_line
 from autograd.explain.recording.values import Recording
+from autograd.explain.simplifying import formulas
 from autograd.explain.simplifying.algebra import Algebra
-from autograd.explain.simplifying.formulas import (
-    REST,
-    added,
-    evaluate,
-    gradient_of,
-    is_elementwise,
-    is_gradient,
-    length,
-    make,
-    number,
-    program_of,
-    substituted,
-    symbol,
-    symbols_in,
-)
+from autograd.explain.simplifying.formulas import added, length, make, number, substituted, symbol
 from autograd.explain.simplifying.identities import joined
 from autograd.explain.simplifying.recognise import normalised, reached_by_gradient
 from autograd.ops import known
@@ -58,13 +45,12 @@ class Working:
         self.steps = {name: step for step, name in self.names.items()}
         self.symbols = {x: symbol(name, x.example) for x, name in self.names.items()}
         self.symbols |= {x: x for x in counts.symbols.values()}
-        self.gradient_symbols = {x: gradient_of(self.symbols[x]) for x in self.names}
+        self.gradient_symbols = {x: formulas.gradient_of(self.symbols[x]) for x in self.names}
         self.values: dict[Step, Array] = {}  # of the symbols
         self.paths: defaultdict[Step, list[tuple[Step, Step]]] = defaultdict(list)  # user, formula
         self._closed: dict[Step, Step] = {}  # for gradient symbols
         self._formulas: dict[Step, Step] = {}  # the same, as their lines show them
         self._made_up: dict[Step, Step] = {}  # what u, u0, u1 and so on stand for
-        self._notes: defaultdict[Step, list[Note]] = defaultdict(list)
         self._tracked, self._users = reached_by_gradient(recording), users_of(recording)
         self._tidy = Algebra(False, counts)
         self._algebra = Algebra(simplify, counts)
@@ -123,11 +109,6 @@ class Working:
         formula, sources, paths = trace_line(step, upstream, *how)
         for source, term in paths if step in self._tracked else ():
             self.paths[source].append((step, term))
-        if step.op is normalised and step.args[0] in self.names:
-            scale = self.symbols[step.args[2]]
-            mean = " and the mean" if step.options["centres"] else ""
-            self._notes[step.args[0]].append(("this includes the paths through ", scale, mean))
-
         line = self._line(own, self._tidy.simplify(formula), recording.value(step))
         self._algebra.define(own, formula)
         is_made_up = not step.name and self.names[step].rstrip("0123456789") == NO_ROLE
@@ -138,10 +119,13 @@ class Working:
         line.notes = [(recording.notes[step],)] if step in recording.notes else []
         return line
 
-    def _broadcast_notes(self, step: Step) -> Iterator[Note]:
+    def _notes_on_uses(self, step: Step) -> Iterator[Note]:
         for user in self._users[step]:
+            if user.op is normalised and user.args[0] is step:
+                mean = " and the mean" if user.options["centres"] else ""
+                yield "this includes the paths through ", self.symbols[user.args[2]], mean
             is_bias = user.op is known.linear and step in user.args[2:]
-            if (is_elementwise(user) or is_bias) and user.size > step.size > 0:
+            if (formulas.is_elementwise(user) or is_bias) and user.size > step.size > 0:
                 copies = user.size // step.size
                 is_row = len(user.shape) == 2 and step.shape[-1:] == user.shape[1:]
                 where = f"all {copies} rows" if is_row else f"shape {user.shape}"
@@ -152,7 +136,7 @@ class Working:
         terms = [formula for _, formula in (paths if self.folds else paths[-MOST_TERMS:])]
         is_whole = is_whole and len(terms) == len(paths)
         raw = added(terms or [make(known.broadcast_to, number(0), shape=step.shape)])
-        notes = list(dict.fromkeys([*self._broadcast_notes(step), *self._notes[step]]))
+        notes = list(dict.fromkeys(self._notes_on_uses(step)))
         if self.simplify and (blocks := joined(terms)):
             raw, words = blocks, " was split into blocks, so their gradients are joined"
             notes.insert(0, (self.symbols[step], words))
@@ -162,7 +146,7 @@ class Working:
             notes.insert(0, (self.symbols[step], words))
 
         self.values |= self.counts.values()
-        constants = {x: self._formulas[x] for x in symbols_in(raw) if self._is_constant(x)}
+        constants = {x: self._formulas[x] for x in formulas.symbols_in(raw) if self._is_constant(x)}
         formula = local = self.shortest(substituted(raw, constants))
         if is_whole:
             formula = self._shortened(own, local)
@@ -170,12 +154,12 @@ class Working:
                 notes.append(("before simplifying: ", local))
         value = self.recording.gradients.get(step)
         if value is None:  # the engine has not seen this step
-            value = sum(evaluate(x, self.values) for _, x in paths) + np.zeros(step.shape)
+            value = sum(formulas.evaluate(x, self.values) for _, x in paths) + np.zeros(step.shape)
         if is_whole:
             notes += self._special_case(formula)
-            if not np.isfinite(evaluate(formula, self.values)[np.isfinite(value)]).all():
+            if not np.isfinite(formulas.evaluate(formula, self.values)[np.isfinite(value)]).all():
                 notes.append(ZERO_RULE)
-        line = self._line(own, formula if is_whole else make(known.add, formula, REST), value)
+        line = self._line(own, formula if is_whole else added([formula, formulas.REST]), value)
         line.sources, line.notes = list(dict.fromkeys(self.names[x] for x, _ in paths)), notes
         return line
 
@@ -183,7 +167,7 @@ class Working:
         """Whether it is made only of numbers, such as 1, λ / 2 or 1 / n."""
         if not self.simplify or gradient not in self._formulas:
             return False
-        inside = symbols_in(self._formulas[gradient])
+        inside = formulas.symbols_in(self._formulas[gradient])
         return not any(x.shape or self.steps.get(str(x.name)) in self._tracked for x in inside)
 
     def shortest(self, formula: Step, algebra: Algebra | None = None) -> Step:
@@ -193,7 +177,8 @@ class Working:
 
     def _shortened(self, own: Step, local: Step) -> Step:
         """Put in the formulas of the later gradients. Keep the result if that made it shorter."""
-        candidates, later = [local], [x for x in symbols_in(local) if is_gradient(x)]
+        candidates = [local]
+        later = [x for x in formulas.symbols_in(local) if formulas.is_gradient(x)]
         one_back = substituted(local, self._formulas)
         if self.simplify and later and length(one_back) <= LONGEST_EXPANDED:
             candidates.append(self.shortest(one_back))
@@ -212,7 +197,7 @@ class Working:
     def closed_form(self, gradient: Step) -> Step | None:
         """With the made-up names written out, if it is still short then."""
         formula = self._closed.get(gradient)
-        if formula and self.simplify and not self._made_up.keys().isdisjoint(symbols_in(formula)):
+        if formula and self.simplify and self._made_up.keys() & formulas.symbols_in(formula):
             plain = self.shortest(substituted(formula, self._made_up), Algebra(True, self.counts))
             return plain if length(plain) <= SHORT else formula
         return formula
@@ -229,12 +214,13 @@ class Working:
         """A formula holds for all data. A textbook assumes no ties, and targets that sum to 1."""
         known_here: dict[Step, Step] = {}
         reasons: dict[Note, None] = {}
-        for x in program_of([formula]).steps if self.simplify and length(formula) > 4 else ():
+        may_shorten = self.simplify and length(formula) > 4
+        for x in formulas.program_of([formula]).steps if may_shorten else ():
             data = self.steps.get(str(x.args[0].name)) if x.op is known.sum else None
             is_targets = data and data not in self._tracked and data.size > x.size
-            if is_targets and np.allclose(evaluate(x, self.values), 1, rtol=1e-7):
+            if is_targets and np.allclose(formulas.evaluate(x, self.values), 1, rtol=1e-7):
                 reasons["the probabilities in ", x.args[0], " add up to 1"] = None
-            elif x.op is known.equal and not evaluate(x, self.values).any():
+            elif x.op is known.equal and not formulas.evaluate(x, self.values).any():
                 reasons["there are no ties",] = None
             else:
                 continue

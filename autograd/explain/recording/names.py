@@ -5,7 +5,6 @@ import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,15 +16,12 @@ from autograd.ops import known
 from autograd.program.program import Step
 
 ACTIVATIONS = (known.relu, known.sigmoid, known.tanh, known.softplus)
-ROLES = {known.linear: "a", known.softmax: "p", normalised: "xhat"} | dict.fromkeys(
-    ACTIVATIONS, "h"
-)
+ROLES = dict.fromkeys(ACTIVATIONS, "h")
+ROLES |= {known.linear: "a", known.softmax: "p", normalised: "xhat"}
 WRITTEN_BY_NAME = (known.relu, known.softmax, known.log_softmax)  # although they are inline
 # These hand their gradient on with at most a sign, so what they feed is short to write.
-PASSING = (
-    *(known.add, known.subtract, known.negative, known.sum),
-    *(known.reshape, known.transpose, known.cast, known.identity),
-)
+MOVES = (known.reshape, known.transpose, known.cast, known.identity)
+PASSING = (known.add, known.subtract, known.negative, known.sum, *MOVES)
 NO_ROLE = "u"
 
 
@@ -61,14 +57,13 @@ def choose_lines(recording: Recording, simplify: bool, cuts_sums: bool = True) -
         passes = user.op in PASSING or simplify and _only_scales(user, tracked)
         has_short_gradient[step] = passes and (user in lines or has_short_gradient[user])
         # In h = o ⊙ tanh(c), a line for tanh(c) would need a name, and it has no usual one.
-        is_factor = user.op is known.multiply and op in ACTIVATIONS and len(user.operands) == 2
-        is_factor = is_factor and bool(step.args[0].name or len(users[step.args[0]]) > 1)
+        x = step.args[0]
+        is_short = _is_gate(step, user) and (x.name or len(users[x]) > 1)
+        is_short = is_short or op is known.softplus and has_short_gradient[step]
         if (
             step.name
             or step in recording.has_unkept_uses
-            or (
-                op in ROLES and not (is_factor or op is known.softplus and has_short_gradient[step])
-            )
+            or (op in ROLES and not is_short)
             or _is_written_several_times(step, user)
             or op is known.output
             or _role_in_normalised(step, user)
@@ -87,6 +82,11 @@ def choose_lines(recording: Recording, simplify: bool, cuts_sums: bool = True) -
             inside.remove(largest)
         sizes[step] = (cuts_sums or measure is sum) + measure([0, *(sizes[x] for x in inside)])
     return [step for step in steps if step in lines]
+
+
+def _is_gate(step: Step, user: Step) -> bool:
+    is_product = user.op is known.multiply and len(user.operands) == 2
+    return is_product and step.op in ACTIVATIONS
 
 
 def _is_written_several_times(step: Step, user: Step) -> bool:
@@ -115,9 +115,8 @@ def parameter_name(step: Step, user: Step) -> str | None:
     op: Any = user.op
     is_hidden_layer = step.op is not None and op is known.linear
     if op.inline and op not in (*WRITTEN_BY_NAME, normalised) and not is_hidden_layer:
-        with suppress(IndexError, ValueError):
-            position = [x is step for x in user.args].index(True)
-            return list(inspect.signature(op.forward).parameters)[position]
+        names = inspect.signature(op.forward).parameters
+        return next((name for name, x in zip(names, user.args) if x is step), None)
     return None
 
 
@@ -126,12 +125,8 @@ def _role(step: Step, user: Step, recording: Recording) -> str:
     if name := parameter_name(step, user) or _role_in_normalised(step, user):
         return name
     if step.op:
-        is_gate = (
-            user.op is known.multiply
-            and all(x.op for x in user.operands)
-            and len(user.operands) == 2
-        )
-        return NO_ROLE if is_gate and step.op in ACTIVATIONS else ROLES.get(step.op, NO_ROLE)
+        is_gate = _is_gate(step, user) and all(x.op for x in user.operands)
+        return NO_ROLE if is_gate else ROLES.get(step.op, NO_ROLE)
     if step in recording.gradients:
         if user.op is known.add and any(x.op is known.matmul for x in user.operands):
             return "b"
@@ -150,10 +145,8 @@ def choose_names(recording: Recording, steps: list[Step], taken: Iterable[str]) 
     used.update(names.values())
     numbers = defaultdict[str, Any](itertools.count)
     for step, wish in wishes.items():
-        if step not in names:
-            name = wish
-            while name in used or (name == wish and wanted[wish] > 1):
-                name = f"{wish}{'_' * wish[-1].isdigit()}{next(numbers[wish])}"
-            used.add(name)
-            names[step] = name
+        name = wish
+        while step not in names and (name in used or name == wish and wanted[wish] > 1):
+            name = f"{wish}{'_' * wish[-1].isdigit()}{next(numbers[wish])}"
+        used.add(names.setdefault(step, name))
     return names

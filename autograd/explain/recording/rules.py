@@ -13,15 +13,8 @@ from autograd.engine.rules import restore_axes
 from autograd.explain.recording.counts import Counts
 from autograd.explain.recording.names import WRITTEN_BY_NAME
 from autograd.explain.recording.values import Recording
-from autograd.explain.simplifying.formulas import (
-    Shape,
-    is_elementwise,
-    make,
-    number,
-    program_of,
-    reduced_axes,
-    swaps_last_axes,
-)
+from autograd.explain.simplifying import formulas
+from autograd.explain.simplifying.formulas import Shape, is_elementwise, make, number, reduced_axes
 from autograd.graph import Node, Operation, Value, no_grad, switched
 from autograd.ops import known
 from autograd.program.program import Step, apply_step, constant, example_of
@@ -102,13 +95,12 @@ def trace_line(
         out = replay(line)
         g = tracer.argument(recording.gradients.get(line, np.ones(line.shape, line.dtype)))
         with no_grad():
-            found = sweep(
-                history([out.node]), {out.node: g}, set(), partial(chain_rule, on_tensors=True)
-            )
+            on_tensors = partial(chain_rule, on_tensors=True)
+            found = sweep(history([out.node]), {out.node: g}, set(), on_tensors)
         reached = [node for node in uses if node in found]
         program = tracer.program([out, *(found[node] for node in reached)])
 
-    forward = set(program_of(program.outputs[:1]).steps)
+    forward = set(formulas.program_of(program.outputs[:1]).steps)
     means = [x for x in forward if x.op in (known.mean, known.var, std)]
     sizes = {math.prod(x.args[0].shape[i] for i in reduced_axes(x)) for x in means} - {0, 1}
     has_only_built_ins = all(node.op.built_in for node in history([out.node]) if node.op)
@@ -150,7 +142,7 @@ def _as_textbook(step: Step, args: list[Any]) -> Step:
         return _applied(ON_TRUTH_VALUES[op], args, step)
     if op is known.solve:
         inverse = make(known.inv, args[0], like=args[0].shape)
-        if swaps_last_axes(args[0]):  # so that a second transpose cancels it
+        if formulas.swaps_last_axes(args[0]):  # so that a second transpose cancels it
             inverse = replace(args[0], args=(replace(inverse, args=args[0].args),))
         return make(known.matmul, inverse, args[1], like=step.shape)
     is_cleared = op is known.assign and not varies(args[1]) and not np.any(example_of(args[1]))

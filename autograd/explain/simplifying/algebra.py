@@ -15,33 +15,9 @@ from typing import Any
 import numpy as np
 
 from autograd.explain.recording.counts import Counts
-from autograd.explain.simplifying import identities
-from autograd.explain.simplifying.formulas import (
-    NAMED_NUMBERS,
-    SOFTMAXES,
-    Shape,
-    is_elementwise,
-    is_identity,
-    is_ones,
-    is_scalar,
-    last_axes_swapped,
-    lines_up,
-    make,
-    number,
-    number_in,
-    reduced_axes,
-    swaps_last_axes,
-)
-from autograd.explain.simplifying.products import (
-    ONE,
-    Product,
-    Sum,
-    alone,
-    common_factor,
-    divided,
-    exact,
-    like_terms_collected,
-)
+from autograd.explain.simplifying import formulas, identities, products
+from autograd.explain.simplifying.formulas import Shape, is_ones, is_scalar, lines_up, make, number
+from autograd.explain.simplifying.products import ONE, Product, Sum, alone, divided, exact
 from autograd.graph import Operation
 from autograd.ops import known
 from autograd.program.program import Step
@@ -114,12 +90,12 @@ class Algebra:
         if step.op is None:
             key = fingerprint(step.example) if step.is_constant else step
             return self._made.setdefault(key, step)
-        spreads = is_elementwise(step) and step.op.built_in
+        spreads = formulas.is_elementwise(step) and step.op.built_in
         args = [self._argument(x, spreads) if isinstance(x, Step) else x for x in step.args]
         example = blank(make(step.op, *args).shape, step.dtype) if spreads else step.example
         options = dict(step.options)
-        if step.op in SOFTMAXES:
-            options["axis"] = reduced_axes(step)
+        if step.op in formulas.SOFTMAXES:
+            options["axis"] = formulas.reduced_axes(step)
         return self._unique(Step(step.op, tuple(args), example, options))
 
     def _argument(self, step: Step, may_be_smaller: bool) -> Step:
@@ -128,8 +104,8 @@ class Algebra:
         return self.write(self.read_whole(step), None if may_be_smaller else step.shape)
 
     def _read_leaf(self, step: Step) -> Sum | None:
-        value = number_in(step)
-        if value is None or not math.isfinite(value) or value in NAMED_NUMBERS:
+        value = formulas.number_in(step)
+        if value is None or not math.isfinite(value) or value in formulas.NAMED_NUMBERS:
             return None if value is None else [alone(self.number(value))]
         for exponent in (1, -1) if 1e-3 < abs(value) < 1e3 else ():  # √3, 1 / √3 and √π
             square = abs(value) ** (2 * exponent)
@@ -220,15 +196,15 @@ class Algebra:
         return self._through(step.args[0], lambda x: self.transposed(x, axes))
 
     def transposed(self, x: Step, axes: tuple[int, ...] | None = None) -> Step:
-        axes = axes or last_axes_swapped(x.shape)
+        axes = axes or formulas.last_axes_swapped(x.shape)
         shape = tuple(x.shape[i] for i in axes)
-        if is_ones(x) or is_scalar(x) or is_identity(x):
+        if is_ones(x) or is_scalar(x) or formulas.is_identity(x):
             return self.write([self._unwrapped(x)], shape)
         if x.op is known.transpose:
             x, axes = x.args[0], tuple(x.options["axes"][i] for i in axes)
         elif x.op is known.outer:
             return self.make(known.outer, *x.args[::-1], like=shape)
-        elif _is_product_with_transpose(x) and axes == last_axes_swapped(x.shape):
+        elif _is_product_with_transpose(x) and axes == formulas.last_axes_swapped(x.shape):
             return self.make(known.matmul, *map(self.transposed, x.args[::-1]), like=shape)
         is_unmoved = axes == tuple(sorted(axes))
         return x if is_unmoved else self.make(known.transpose, x, axes=axes, like=shape)
@@ -238,7 +214,7 @@ class Algebra:
         op: Any = step.op
         if op is known.matmul and (len(a.shape), len(b.shape)) == (1, 2):  # vectors are columns
             a, b = self.transposed(b), a
-        ones = [x for x in (a, b) if is_identity(x) or is_ones(x) and is_scalar(x)]
+        ones = [x for x in (a, b) if formulas.is_identity(x) or is_ones(x) and is_scalar(x)]
         if op is known.matmul and ones:
             result = self._reshaped(b if ones[0] is a else a, step.shape)
         else:
@@ -256,7 +232,8 @@ class Algebra:
 
     def _read_total(self, step: Step) -> Sum:
         """A sum or a mean along axes. A factor that does not change along them moves out."""
-        x, axes = step.args[0], [i for i in reduced_axes(step) if step.args[0].shape[i] != 1]
+        (x,) = step.args
+        axes = [i for i in formulas.reduced_axes(step) if x.shape[i] != 1]
         kept = tuple(1 if i in axes else n for i, n in enumerate(x.shape))
         terms = self.read_whole(x)
         results = []
@@ -305,7 +282,7 @@ class Algebra:
         terms = [term for term in terms if term.coefficient]
         if not self.collects:
             return terms
-        return like_terms_collected([identities.cancelled(self, term) for term in terms])
+        return products.like_terms_collected([identities.cancelled(self, term) for term in terms])
 
     def _expanded(self, terms: Sum) -> Sum:
         done: Sum = []
@@ -334,7 +311,7 @@ class Algebra:
         terms = self._with_shared_operands(terms) if self.collects else terms
         if len(terms) < 2:
             return terms[0] if terms else ONE.scaled(0)
-        common = common_factor(terms) if self.collects else ONE
+        common = products.common_factor(terms) if self.collects else ONE
         terms = [divided(term, common) for term in terms]
         if self.collects and terms[0].coefficient < 0 < terms[1].coefficient:
             terms[:2] = terms[1], terms[0]
@@ -367,11 +344,8 @@ class Algebra:
         term, first = group[0]
         if len(group) == 1:
             return term
-        parts = [
-            part
-            for term, x in group
-            for part in self._times([term.without([x])], self.read(x.args[1 - side]))
-        ]
+        sums = (self._times([term.without([x])], self.read(x.args[1 - side])) for term, x in group)
+        parts = [part for terms in sums for part in terms]
         whole = self.as_product(self.collect(parts))
         arrays = {y: e for y, e in whole.powers.items() if not is_scalar(y)}
         args = list(first.args)
@@ -467,7 +441,7 @@ def _core(shape: Shape) -> Shape:
 
 def _is_product_with_transpose(x: Step) -> bool:
     is_of_matrices = x.op is known.matmul and min(len(y.shape) for y in x.args) > 1
-    return is_of_matrices and any(map(swaps_last_axes, x.args))
+    return is_of_matrices and any(map(formulas.swaps_last_axes, x.args))
 
 
 def _spans(factor: Step, axis: int, shape: Shape) -> bool:

@@ -116,9 +116,8 @@ def swaps_last_axes(step: Step) -> bool:
 
 def reduced_axes(step: Step) -> tuple[int, ...]:
     axis, rank = step.options.get("axis"), len(step.args[0].shape)
-    return tuple(
-        sorted(normalize_axis_tuple(range(rank) if axis is None or not rank else axis, rank))
-    )
+    axes = range(rank) if axis is None or not rank else axis
+    return tuple(sorted(normalize_axis_tuple(axes, rank)))
 
 
 def program_of(formulas: Iterable[Step], given: Container[Step] = ()) -> Program:

@@ -4,14 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from autograd.explain.simplifying.formulas import (
-    Shape,
-    is_one_entry,
-    is_range,
-    lines_up,
-    make,
-    reduced_axes,
-)
+from autograd.explain.simplifying import formulas
+from autograd.explain.simplifying.formulas import Shape, is_one_entry, is_range, lines_up, make
 from autograd.explain.simplifying.products import Product, alone
 from autograd.ops import known
 from autograd.program.program import Step
@@ -30,7 +24,7 @@ def axes_that_sum_to_one(
         return (0,) * (shape[0] != 1)
     if x.shape != shape or x.op not in (known.softmax, known.one_hot):
         return ()
-    axes = reduced_axes(x) if x.op is known.softmax else (len(shape) - 1,)
+    axes = formulas.reduced_axes(x) if x.op is known.softmax else (len(shape) - 1,)
     return tuple(i for i in axes if shape[i] != 1)
 
 

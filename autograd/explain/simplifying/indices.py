@@ -10,28 +10,9 @@ import numpy as np
 
 from autograd.explain.printing.sheet import Line
 from autograd.explain.recording.lines import Working
+from autograd.explain.simplifying import formulas
 from autograd.explain.simplifying.algebra import Algebra
-from autograd.explain.simplifying.formulas import (
-    BLANK,
-    REST,
-    Shape,
-    added,
-    entry,
-    evaluate,
-    is_elementwise,
-    is_identity,
-    is_one_entry,
-    length,
-    lines_up,
-    make,
-    number,
-    number_in,
-    over,
-    reduced_axes,
-    squeezed,
-    swaps_last_axes,
-    symbol,
-)
+from autograd.explain.simplifying.formulas import Shape, added, entry, length, make, number, over
 from autograd.explain.simplifying.recognise import trace
 from autograd.graph import Operation
 from autograd.ops import known
@@ -47,8 +28,8 @@ OUTSIDE = ("an entry outside its array counts as 0",)
 def needs_indices(step: Step) -> bool:
     """Whether matrix notation has no sign for it, and would show an operation of NumPy's."""
     if step.op is known.reshape:
-        return not lines_up(step) or 1 in step.args[0].shape and step.args[0].op is known.index
-    is_plain = swaps_last_axes(step) or is_one_entry(step)
+        return not formulas.lines_up(step) or step.args[0].op is known.index and 1 not in step.shape
+    is_plain = formulas.swaps_last_axes(step) or formulas.is_one_entry(step)
     return step.op in WITHOUT_SIGN and not is_plain
 
 
@@ -60,25 +41,17 @@ class Indexer:
         self._algebra = Algebra(True, working.counts)
         computed = {x.shape for x in working.names if x.op}
         # In a handout, the letters l, t and i may count the rounds of loops.
-        self._reserved = {
-            x
-            for name in working.steps
-            for mark, xs in [("^(", "l"), ("_{", "ti")]
-            if mark in name
-            for x in xs
-        }
-        self._weights = {
-            name
-            for x, name in working.names.items()
-            if x.shape not in computed and name not in ("x", "X")
-        }
+        letters = {"l": "^(", "t": "_{", "i": "_{"}  # in a handout, they may count rounds
+        self._taken = {x for x, mark in letters.items() if mark in "".join(working.steps)}
+        self._taken.update(working.steps, working.counts.own_names.values())
+        self._data = {name for x, name in working.names.items() if x.shape in computed} | {"x", "X"}
 
     def line(self, line: Line) -> Line:
         if line.right is None:
             return line
         self._in_use: list[str] = []
         self._reaches_outside = False
-        is_data = line.name not in self._weights
+        is_data = line.name in self._data
         place = tuple(self._letter(n, is_data) for n in line.symbol.shape)
         right = line.right
         is_softmax = right.op in (known.softmax, known.log_softmax)
@@ -87,7 +60,7 @@ class Indexer:
             tuple(self._apart(x, place) if getattr(x, "op", None) else x for x in note)
             for note in line.notes
         ]
-        notes += [OUTSIDE] * self._reaches_outside
+        notes += [OUTSIDE] if self._reaches_outside else []
         return replace(line, left=self._entry(line.symbol, place), right=right, notes=notes)
 
     def _letter(self, length: int, may_be_examples: bool = True) -> Step | None:
@@ -95,14 +68,9 @@ class Indexer:
             return None
         first = ["n"] if may_be_examples and length in self._counts.examples else []
         letters = itertools.chain(first, LETTERS, (f"i{k}" for k in itertools.count(1)))
-        taken = {
-            *self._in_use,
-            *self._working.steps,
-            *self._counts.own_names.values(),
-            *self._reserved,
-        }
+        taken = self._taken.union(self._in_use)
         self._in_use.append(next(x for x in letters if x not in taken))
-        return symbol(self._in_use[-1], 0, length=length)
+        return formulas.symbol(self._in_use[-1], 0, length=length)
 
     def _letters(self, *lengths: int) -> Place:
         return tuple(map(self._letter, lengths))
@@ -115,15 +83,15 @@ class Indexer:
         return found
 
     def _entry(self, step: Any, place: Place) -> Any:
-        if not isinstance(step, Step) or step in (BLANK, REST):
+        if not isinstance(step, Step) or step in (formulas.BLANK, formulas.REST):
             return step
         place = place[len(place) - len(step.shape) :]
         place = tuple(None if n == 1 else i for n, i in zip(step.shape, place))
-        writer = Indexer._elementwise if is_elementwise(step) else WRITERS.get(step.op)
+        writer = Indexer._elementwise if formulas.is_elementwise(step) else WRITERS.get(step.op)
         has_entries = step.size and all(x.size for x in step.operands if x.dtype is not None)
         if writer and has_entries and (found := writer(self, step, place)):
             return found
-        if is_identity(step):
+        if formulas.is_identity(step):
             return _same(*place)
         indices = [i for i in place if i is not None]
         return make(entry, step, *indices, like=()) if indices else step
@@ -137,7 +105,7 @@ class Indexer:
 
     def _reshape(self, step: Step, place: Place) -> Any:
         (x,), kept = step.args, (i for i, n in zip(place, step.shape) if n != 1)
-        if not lines_up(step):
+        if not formulas.lines_up(step):
             return None
         return self._entry(x, tuple(None if n == 1 else next(kept) for n in x.shape))
 
@@ -145,7 +113,7 @@ class Indexer:
         return self._entry(step.args[0], tuple(place[i] for i in np.argsort(step.options["axes"])))
 
     def _total(self, step: Step, place: Place) -> Step:
-        (x,), axes = step.args, reduced_axes(step)
+        (x,), axes = step.args, formulas.reduced_axes(step)
         keeps_axes = len(place) == len(x.shape)
         outer = (i for axis, i in enumerate(place) if not keeps_axes or axis not in axes)
         letters = self._letters(*(x.shape[axis] for axis in axes))
@@ -213,7 +181,7 @@ class Indexer:
 
     def _counts_from_the_end(self, rows: Any) -> bool:
         """Then [i = y] would be false, as it is for y = −1."""
-        return bool(np.min(evaluate(_as_step(rows), self._working.values)) < 0)
+        return bool(np.min(formulas.evaluate(_as_step(rows), self._working.values)) < 0)
 
     def _windows(self, step: Step, place: Place) -> Any:
         *inner, offset = place
@@ -245,7 +213,7 @@ class Indexer:
             return terms[0][1] or 0
         parts = [make(known.multiply, number(factor), _as_step(i)) for factor, i in terms]
         total = self._algebra.simplify(added([*parts, number(start)]), expands=True)
-        return total if (value := number_in(total)) is None else int(value)
+        return total if (value := formulas.number_in(total)) is None else int(value)
 
     def _entry_or_zero(self, x: Step, place: list[Any], axes: list[int]) -> Step:
         """Along these axes, the place may be outside x."""
@@ -275,7 +243,7 @@ WRITERS: dict[Operation | None, Callable[[Indexer, Step, Place], Step | None]] =
     known.one_hot: Indexer._one_hot,
     known.pick: lambda self, x, at: self._entry(x.args[0], (*at, self._entry(x.args[1], at))),
     known.logsumexp: lambda self, x, at: self._entry(_spelled_out(x), at),
-    known.var: lambda self, x, at: self._entry(_spelled_out(x), at),
+    known.var: lambda self, x, at: None if x.options["ddof"] else self._entry(_spelled_out(x), at),
 }
 
 
@@ -300,9 +268,7 @@ def _simple_key(key: Any, shape: Shape) -> list[Any]:
 def _is_zero_outside(term: Step, index: Any, n: int) -> bool:
     """Whether the term has a factor x[index], for an axis of length n."""
     if term.op is entry:
-        return any(
-            i is index and n == m for i, m in zip(term.args[1:], squeezed(term.args[0].shape))
-        )
+        return (index, n) in zip(term.args[1:], formulas.squeezed(term.args[0].shape))
     inside = [_is_zero_outside(x, index, n) for x in term.operands]
     if term.op in (known.add, known.subtract, known.negative):
         return all(inside)
@@ -312,7 +278,7 @@ def _is_zero_outside(term: Step, index: Any, n: int) -> bool:
 
 def _spelled_out(step: Step) -> Step:
     """A softmax, a log-sum-exp or a variance, written with its sum."""
-    (x,), axes = step.args, reduced_axes(step)
+    (x,), axes = step.args, formulas.reduced_axes(step)
     kept = tuple(1 if i in axes else n for i, n in enumerate(x.shape))
     along: Any = {"axis": axes, "keepdims": True, "like": kept}
     total = make(known.sum, make(known.exp, x), **along)
@@ -324,9 +290,6 @@ def _spelled_out(step: Step) -> Step:
         return make(known.reshape, make(known.log, total), shape=step.shape)
     squares = make(known.power, make(known.subtract, x, make(known.mean, x, **along)), number(2))
     variance = make(known.mean, squares, **along)
-    if ddof := step.options.get("ddof"):
-        divisor = number(x.size // step.size - ddof)
-        variance = make(known.divide, make(known.sum, squares, **along), divisor)
     return make(known.reshape, variance, shape=step.shape)
 
 
@@ -348,9 +311,9 @@ def _factors(x: Step) -> list[Step]:
 
 def _product(parts: list[Step]) -> Step:
     """A sum comes last, so that no other factor seems to be inside it."""
-    factors = [x for part in parts for x in _factors(part) if number_in(x) != 1] or [number(1)]
+    factors = [x for part in parts for x in _factors(part) if formulas.number_in(x) != 1]
     factors.sort(key=lambda x: (x.args[0] if x.op is known.divide else x).op is over)
-    return functools.reduce(functools.partial(make, known.multiply), factors)
+    return functools.reduce(functools.partial(make, known.multiply), factors or [number(1)])
 
 
 def _over(letters: Place, body: Step, op: Operation = known.sum) -> Step:
