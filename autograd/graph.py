@@ -41,6 +41,11 @@ class Mode(threading.local):
 mode = Mode()
 
 
+def is_tracing() -> bool:
+    """Whether the values are only examples, so that every result must stay a Tensor."""
+    return mode.hook is not None and mode.hook.is_tracing
+
+
 @contextmanager
 def switched(**settings: Any) -> Iterator[None]:
     """Change this thread's mode inside a `with` block."""

@@ -18,7 +18,10 @@ def backward(loss: Node) -> None:
 
 
 def history(results: Iterable[Node], since: int = -1) -> list[Node]:
-    """The tracked nodes that the results depend on, oldest first. It stops at time `since`."""
+    """The tracked nodes that the results depend on, oldest first.
+
+    `since` lets a tool leave out the inputs of old nodes. `backward` leaves out nothing.
+    """
     found = [node for node in set(results) if node.tracked]
     seen = set(found)
     for node in found:  # the list grows while we walk along it, so we need no recursion
@@ -31,7 +34,10 @@ def history(results: Iterable[Node], since: int = -1) -> list[Node]:
 
 
 def sweep(order: Sequence[Node], start: dict[Node, Value], step: Step) -> dict[Node, Value]:
-    """Send the gradients in `start` back through the nodes. Return the gradients of the leaves."""
+    """Send the gradients in `start` back through the nodes. Return the gradients of the leaves.
+
+    `step` is `chain_rule`, or a function of your own round it, such as one that prints each step.
+    """
     gradients = dict(start)
     # Every use of a node is newer than the node. So if we go from the newest to the oldest,
     # a node's gradient is complete when we reach it.

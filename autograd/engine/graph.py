@@ -1,11 +1,12 @@
-"""The forward pass. Each operation computes a value, and a node records how.
+r"""The forward pass. Each operation computes a value, and a node records how.
 
-After `loss = a * b + c`, the nodes form a graph. Each node points back to its inputs:
+After `loss = a * b + c`, the nodes form a graph. Each node points to its inputs, drawn below it:
 
-    a <--+
-         multiply <--+
-    b <--+           add (the loss)
-                c <--+
+           add (the loss)
+          /   \
+    multiply   c
+     /    \
+    a      b
 """
 
 import itertools
@@ -33,11 +34,11 @@ class Node:
 
     def __init__(self, value: Value, tracked: bool = False) -> None:
         self.value = value
-        self.tracked = tracked  # whether this value needs a gradient
+        self.tracked = tracked  # whether it needs a gradient; a Tensor calls this requires_grad
         self.time = next(clock)  # a node is made after its inputs, so its time is later
         self.op: Any = None  # the Operation that made the value
         self.inputs: Sequence[Any] = ()  # what it was given: nodes and constants
-        self.values: Sequence[Value] = ()  # the numbers that were in those inputs
+        self.values: Sequence[Value] = ()  # the value of each input at that time
         self.options: dict[str, Any] = {}  # its settings, such as the axis of a sum
         self.grad: Value = None  # the backward pass fills this in on the leaves
 

@@ -14,6 +14,8 @@ from .graph import Node, Operation, Value
 class Tensor:
     """Holds a node of the graph. Arithmetic on Tensors adds new nodes to the graph.
 
+    It has + - * / @ and `sum`. For indexing, powers and the rest of NumPy, use `autograd.Tensor`.
+
     Args:
         data: a number, a list or an array. It is copied.
         requires_grad: whether `backward` should find the gradient of this Tensor.
@@ -24,14 +26,7 @@ class Tensor:
     def __init__(self, data: ArrayLike, requires_grad: bool = False) -> None:
         self.node = Node(as_floats(data), tracked=requires_grad)
 
-    def _apply(self, op: Operation, *inputs: Value, **options: Any) -> Tensor:
-        """Run an operation on Tensors, arrays and numbers. Return the result as a new Tensor."""
-        nodes = [x.node if isinstance(x, Tensor) else as_constant(x) for x in inputs]
-        result = Tensor.__new__(Tensor)  # an empty Tensor, since the node comes from the next line
-        result.node = Node.compute(op, nodes, options)
-        # The rules need these numbers as they are now, even if you change an array later.
-        result.node.values = [as_constant(value) for value in result.node.values]
-        return result
+    # Python turns `a + b` into a.__add__(b). The operations and their derivatives are in rules.py.
 
     def __add__(self, other: Value) -> Tensor:
         return self._apply(rules.add, self, other)
@@ -72,6 +67,15 @@ class Tensor:
         """The sum of all entries, or the sums along an axis."""
         return self._apply(rules.total, self, axis=axis, keepdims=keepdims)
 
+    def _apply(self, op: Operation, *inputs: Value, **options: Any) -> Tensor:
+        """Run an operation on Tensors, arrays and numbers. Return the result as a new Tensor."""
+        nodes = [x.node if isinstance(x, Tensor) else as_constant(x) for x in inputs]
+        result = Tensor.__new__(Tensor)  # an empty Tensor, since the node comes from the next line
+        result.node = Node.compute(op, nodes, options)
+        # The rules need these numbers as they are now, even if you change an array later.
+        result.node.values = [as_constant(value) for value in result.node.values]
+        return result
+
     def backward(self) -> None:
         """Call this on the loss. It adds to the .grad of each Tensor that requires a gradient."""
         if self.node.value.size != 1:
@@ -95,7 +99,10 @@ class Tensor:
 
     @property
     def grad(self) -> Value:
-        """The gradient, or None before `backward`. Set it to None before the next training step."""
+        """The gradient. It is None before `backward`, and on a Tensor that was computed.
+
+        `backward` adds to it, so set it to None before the next training step.
+        """
         return self.node.grad
 
     @grad.setter
@@ -106,19 +113,24 @@ class Tensor:
         return f"Tensor({self.node.value})"
 
 
-def exp(x: Tensor) -> Tensor:
+def exp(x: Tensor | ArrayLike) -> Tensor:
     """e to the power of each entry."""
-    return x._apply(rules.exp, x)
+    return as_tensor(x)._apply(rules.exp, x)
 
 
-def log(x: Tensor) -> Tensor:
+def log(x: Tensor | ArrayLike) -> Tensor:
     """The natural logarithm of each entry."""
-    return x._apply(rules.log, x)
+    return as_tensor(x)._apply(rules.log, x)
 
 
-def relu(x: Tensor) -> Tensor:
+def relu(x: Tensor | ArrayLike) -> Tensor:
     """Each entry, or 0 if it is negative."""
-    return x._apply(rules.relu, x)
+    return as_tensor(x)._apply(rules.relu, x)
+
+
+def as_tensor(x: Tensor | ArrayLike) -> Tensor:
+    """A number or an array becomes a Tensor that needs no gradient."""
+    return x if isinstance(x, Tensor) else Tensor(x)
 
 
 def as_floats(data: ArrayLike) -> NDArray[Any]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Handle, Node, Value, mode, new_tensor, switched, tensor_of
+from autograd.graph import Handle, Node, Value, is_tracing, mode, new_tensor, switched, tensor_of
 from autograd.support import errors, writes
 from autograd.support.arrays import Array, blank, real_array
 from autograd.support.registry import known
@@ -175,7 +175,7 @@ def _plain(value: Value) -> Value:
 
 def fillable(array: Array) -> Value:
     """A new float array, as a Tensor that can be filled while a derivative is taken or traced."""
-    is_needed = mode.nesting or (mode.hook is not None and mode.hook.is_tracing)
+    is_needed = mode.nesting or is_tracing()
     if not is_needed or type(array) is not np.ndarray or array.dtype.kind != "f":
         return array
     tensor = new_tensor(Node(array))

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from autograd.backprop import Gradients, backpropagate
 from autograd.graph import Handle, Node, Operation, Value, mode, switched
+from autograd.graph import is_tracing as is_tracing
 from autograd.support.views import Unshared
 
 
@@ -61,10 +62,6 @@ class Hook:
         """An assignment is about to move the Tensor to a new node."""
         if self.outer is not None:
             self.outer.move(tensor)
-
-
-def is_tracing() -> bool:
-    return mode.hook is not None and mode.hook.is_tracing
 
 
 def setting(owner: object, name: str) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Handle, Node, Value, mode, no_grad, tensor_of
+from autograd.graph import Handle, Node, Value, is_tracing, mode, no_grad, tensor_of
 from autograd.support import overflow
 from autograd.support.outputs import OutputGradients
 from autograd.support.partial import Partial, add, total
@@ -38,7 +38,7 @@ def _uses_a_mask(x: Any) -> bool:
 
 def can_wait(order: Sequence[Node], on_tensors: bool) -> bool:
     """Whether it is safe to sweep without masks first, and to use them only after a NaN."""
-    if _is_tracing() and not mode.hook.can_trace_again:
+    if is_tracing() and not mode.hook.can_trace_again:
         return False
     # A recorded sweep is differentiated later, when it is too late to add masks to it.
     return not (on_tensors and mode.recording) or all(_is_smooth(x, x.inputs) for x in order)
@@ -60,7 +60,7 @@ class NeedsMasks(Exception):
 
 
 def has_nan(gradients: dict[Node, Value]) -> bool:
-    if not _is_tracing():
+    if not is_tracing():
         arrays = (g.node.value if isinstance(g, Handle) else g for g in gradients.values())
         return any(math.isnan(np.maximum.reduce(g, None, initial=0)) for g in arrays)  # NaN wins
     for g in gradients.values():  # these are examples, so the check must be part of the program
@@ -74,10 +74,6 @@ def _is_a_number(g: Value) -> Value:
 
 def _ask_for_masks(g: Value) -> None:
     raise NeedsMasks
-
-
-def _is_tracing() -> bool:
-    return mode.hook is not None and mode.hook.is_tracing
 
 
 @dataclass

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import leaf, mode
+from autograd.graph import is_tracing, leaf, mode
 
 ENGINE_KEYS = {"_data", "_tracked", "_grad", "name", "_node", "_link", "_version", "_inputs"}
 
@@ -41,8 +41,8 @@ def duplicate(tensor: Any, memo: Any = None) -> Any:
 
 def _stands_for_an_array(tensor: Any) -> bool:
     """Inside grad or compile, NumPy code copies its arrays, and the gradient must follow."""
-    is_inside = mode.nesting or (mode.hook is not None and mode.hook.is_tracing)
-    return bool(is_inside) and not (tensor._is_variable and tensor.node.op is None)
+    is_users_leaf = tensor._is_variable and tensor.node.op is None
+    return (mode.nesting > 0 or is_tracing()) and not is_users_leaf
 
 
 def _users_own(attributes: dict[str, Any]) -> dict[str, Any]:

@@ -29,7 +29,7 @@ INTO_PLAIN_ARRAY = (
 )
 WAYS_TO_KEEP_THE_GRAPH = (
     "To keep the gradient, use NumPy's functions on it (np.exp(t), np.stack([t, u])); to take just "
-    "the numbers, use t.data, t.item() or t.detach(). Other spellings that keep it:\n"
+    "the numbers, use t.data or t.detach().item(). Other spellings that keep it:\n"
     "  for np.array([t, u]) or np.sum([t, u]): import autograd.numpy as np\n"
     "  for array[i] = t: make the array with np.zeros(shape, like=t), or with autograd.numpy\n"
     "  for scipy: the functions that autograd.scipy.special, autograd.scipy.stats and "
