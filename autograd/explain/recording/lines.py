@@ -13,7 +13,15 @@ from autograd.explain.recording.rules import trace_line
 from autograd.explain.recording.values import Recording
 from autograd.explain.simplifying import formulas
 from autograd.explain.simplifying.algebra import Algebra
-from autograd.explain.simplifying.formulas import added, length, make, number, substituted, symbol
+from autograd.explain.simplifying.formulas import (
+    added,
+    length,
+    make,
+    number,
+    substituted,
+    symbol,
+    symbols_in,
+)
 from autograd.explain.simplifying.identities import joined
 from autograd.explain.simplifying.recognise import normalised, reached_by_gradient
 from autograd.ops import known
