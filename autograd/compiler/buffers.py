@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.calls import argmax, dot, is_elementwise, keep_bits, take
+from autograd.compiler.calls import argmax, dot, take
 from autograd.ops import known
 from autograd.program.overwriting import WRITES, copy_op
 from autograd.program.program import Program, Step
@@ -15,7 +15,7 @@ from autograd.program.source import function_of
 def takes_out(step: Step) -> bool:
     """Whether the step can be given the array to put its result in."""
     is_ufunc = isinstance(function := function_of(step), np.ufunc) and function.nout == 1
-    return is_ufunc or step.op in (dot, keep_bits, known.concatenate)
+    return is_ufunc or step.op in (dot, known.concatenate)
 
 
 def has_own_memory(step: Step) -> bool:
@@ -45,7 +45,7 @@ class Lifetimes:
         last_use, now = self.last_use.get(old, -1), self.position[step]
         if last_use != now or self.last_use_of_view.get(old) == now:
             return last_use < now
-        return is_elementwise(step)
+        return isinstance(function := function_of(step), np.ufunc) and not function.signature
 
 
 def update_in_place(program: Program, lives: Lifetimes) -> dict[Step, Step]:

@@ -1,6 +1,5 @@
 """From a recording to a function that runs: the passes in order, then the source."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -27,10 +26,10 @@ def build(program: Program, name: str) -> tuple[Callable[..., list[Any]], str]:
 
     name = identifier(name)
     writer = Writer(program, reserved=[name])
-    body = writer.lines(places, may_nest=lambda step: step.op is known.transpose)
+    large = {step for step in program.steps if step.op and step.size >= LARGE}
+    freed = large - {*places, *program.results}
+    body = writer.lines(places, lambda x: x.op is known.transpose and x.size < LARGE, freed)
     body += _ending(program, places, writer)
-    large = [x for x in program.steps if x.op and x.size >= LARGE and x not in places]
-    body = _freeing({writer.operand(step) for step in large}, body)
 
     namespace: dict[str, Any] = {}
     header = ["import numpy as np", ""]
@@ -61,18 +60,6 @@ def _empty(buffer: Step, writer: Writer) -> str:
     back = tuple(np.argsort(buffer.order).tolist())
     text = f"np.empty({shape}, {writer.literal(buffer.dtype)})"
     return f"{text}.transpose({back})" if back else text
-
-
-def _freeing(names: set[str], lines: list[str]) -> list[str]:
-    """Delete each of these variables after the last line that uses it."""
-    result = []
-    for line in reversed(lines):
-        dead = names.intersection(re.findall(r"\w+", line))
-        names -= dead
-        if dead and not line.startswith("return "):
-            result.append(f"del {', '.join(sorted(dead))}")
-        result.append(line)
-    return result[::-1]
 
 
 def _ending(program: Program, places: dict[Step, Step], writer: Writer) -> list[str]:

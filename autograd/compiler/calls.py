@@ -16,32 +16,33 @@ from autograd.support.arrays import Array
 SMALL_PRODUCT = 2**20  # multiplications; above it, dot loses by clearing its output first
 SHORT_SUM = 1024  # terms; above it, keep the accuracy of NumPy's pairwise sum
 FITS_IN_CACHE = 2**18  # entries
+LARGEST_WHOLE_SOLVE = 64  # rows
 
 
 def _plain_call(function: Any) -> Operation:
     return Operation(function.__name__, function, (None,), built_in=True)
 
 
-def keep_where(x: Array, mask: Array, bits: Any, out: Array | None = None) -> Array:
-    out = np.empty_like(x) if out is None else out
-    np.multiply(x.view(bits), mask, out.view(bits))
-    return out
+def solve_in_halves(a: Array, b: Array) -> Any:
+    """np.linalg.solve. If a quarter of a is 0, half of the unknowns can be found first."""
+    top, bottom = slice(len(a) // 2), slice(len(a) // 2, None)
+    for first, rest in (top, bottom), (bottom, top):
+        if len(a) > LARGEST_WHOLE_SOLVE and not a[first, rest].any():
+            x = np.empty(b.shape)
+            x[first] = solve_in_halves(a[first, first], b[first])
+            x[rest] = solve_in_halves(a[rest, rest], b[rest] - a[rest, first] @ x[first])
+            return x
+    return np.linalg.solve(a, b)
 
 
-dot, take, argmax, keep_bits = map(
-    _plain_call, (np.ndarray.dot, np.ndarray.take, np.ndarray.argmax, keep_where)
-)
+dot, take = _plain_call(np.ndarray.dot), _plain_call(np.ndarray.take)
+argmax, view = _plain_call(np.ndarray.argmax), _plain_call(np.ndarray.view)
 
 
 def choose_calls(program: Program) -> Program:
     choices = [product_as_dot, sum_as_dot, row_maximum, keep_by_bits, typed_number]
-    choices += [one_hot_from_table, checked_result]
+    choices += [one_hot_from_table, triangular_solve, checked_result]
     return program.rewrite(lambda step: next(filter(None, (c(step) for c in choices)), None))
-
-
-def is_elementwise(step: Step) -> bool:
-    function = function_of(step)
-    return step.op is keep_bits or isinstance(function, np.ufunc) and function.signature is None
 
 
 def _suits_blas(step: Step) -> bool:
@@ -92,7 +93,16 @@ def keep_by_bits(step: Step) -> Step | None:
         return None
     if step.args[1].dtype != np.bool_ or not step.shape or step.dtype.itemsize > 8:
         return None
-    return replace(step, op=keep_bits, args=(*step.args, np.dtype(f"i{step.dtype.itemsize}")))
+    bits = call(view, step.args[0], np.dtype(f"i{step.dtype.itemsize}"))
+    kept = replace(call(known.multiply, bits, step.args[1]), order=step.order)
+    return call(view, kept, step.dtype)
+
+
+def triangular_solve(step: Step) -> Step | None:
+    """NumPy takes n³ operations for a triangular matrix, such as a Cholesky factor. n² suffice."""
+    if step.op is known.solve and step.dtype == np.float64 and _suits_blas(step):
+        return replace(step, op=_plain_call(solve_in_halves), order=())
+    return None
 
 
 def one_hot_from_table(step: Step) -> Step | None:

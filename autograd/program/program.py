@@ -64,6 +64,13 @@ def form_of(value: Any) -> Any:
     return blank(value.shape, value.dtype) if is_numbers else value
 
 
+def results_in(value: Any) -> tuple[Any, ...]:
+    """What an operation returned, as a tuple: a check returns nothing, and `svd` three arrays."""
+    if isinstance(value, tuple):
+        return value
+    return () if value is None else (value,)
+
+
 def order_of(value: Any) -> tuple[int, ...]:
     """`Step.order` for this value."""
     if not isinstance(value, np.ndarray) or value.flags.c_contiguous or 0 in value.strides:
@@ -86,6 +93,9 @@ def call(op: Operation, *args: Any, **options: Any) -> Step:
         return Step(op, args, form_of(op.forward(*map(example_of, args), **options)), options)
 
 
+Apply = Callable[[Step, list[Value]], Value]
+
+
 def apply_step(step: Step, args: Sequence[Value]) -> Value:
     return step.example if step.op is None else step.op.apply(tuple(args), step.options)
 
@@ -105,10 +115,7 @@ class Program:
         return Counter([*(x for step in self.steps for x in step.operands), *self.results])
 
     def run(
-        self,
-        inputs: Iterable[Value],
-        apply: Callable[[Step, list[Value]], Value] = apply_step,
-        wanted: Sequence[Step] | None = None,
+        self, inputs: Iterable[Value], apply: Apply = apply_step, wanted: list[Step] | None = None
     ) -> list[Value]:
         """Replay the steps on arrays or Tensors, and return the outputs, or the wanted steps.
 
@@ -149,12 +156,9 @@ class Program:
             new = moved[step] = rule(current) or current
             new.name = new.name or step.name
             place([new])
-        return Program(
-            self.inputs,
-            list(placed)[len(self.inputs) :],
-            [moved.get(x, x) for x in self.outputs],
-            {target: moved.get(x, x) for target, x in self.writes.items()},
-        )
+        outputs = [moved.get(x, x) for x in self.outputs]
+        writes = {target: moved.get(x, x) for target, x in self.writes.items()}
+        return Program(self.inputs, list(placed)[len(self.inputs) :], outputs, writes)
 
 
 def from_graph(
@@ -183,10 +187,8 @@ def from_graph(
     for node in history(roots, since):
         if node.op is not None and node.time > since:
             args = tuple(map(step_of, node.inputs, node.values))
-            step = steps[id(node)] = Step(
-                node.op, args, form_of(node.value), node.options, node.name
-            )
+            step = Step(node.op, args, form_of(node.value), node.options, node.name)
             program.steps.append(step)
-            nodes[step] = node
+            steps[id(node)], nodes[step] = step, node
     program.outputs = [step_of(root, root.value) for root in roots]
     return program, given, nodes

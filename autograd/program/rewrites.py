@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograd.ops import known
-from autograd.program.program import Program, Step, example_of
+from autograd.program.program import Program, Step, example_of, results_in
 from autograd.program.tracer import CompileError
 
 
@@ -105,8 +105,5 @@ def checked_result(step: Step) -> Step | None:
     return replace(step, op=replace(op, forward=forward))
 
 
-def _form(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(_form, value))
-    array = np.asarray(value)
-    return array.dtype, array.shape
+def _form(value: Any) -> str:
+    return ", ".join(f"{x.dtype} {x.shape}" for x in map(np.asarray, results_in(value)))

@@ -5,7 +5,7 @@ import keyword
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 import numpy as np
@@ -36,9 +36,8 @@ LONGEST_NESTED = 50  # characters; a longer expression gets a line of its own
 
 def identifier(text: str) -> str:
     """Any text as a Python name, so that a user's name can never become code."""
-    letters = "".join(
-        c if f"_{c}".isidentifier() else "_" for c in unicodedata.normalize("NFKC", text)
-    )
+    text = unicodedata.normalize("NFKC", text)
+    letters = "".join(c if f"_{c}".isidentifier() else "_" for c in text)
     name = re.sub("__+", "_", letters)
     name = name if name.isidentifier() else f"_{name}"
     return f"{name}_" if keyword.iskeyword(name) or name == "np" else name
@@ -46,10 +45,8 @@ def identifier(text: str) -> str:
 
 def function_of(step: Step) -> Any:
     """The function to call for a step, with its arguments and options."""
-    if step.op and (
-        step.op in INFIX or step.op is known.negative
-    ):  # Python's operators cannot take out=
-        return getattr(np, step.op.name)
+    if step.op and (step.op in INFIX or step.op is known.negative):
+        return getattr(np, step.op.name)  # Python's operators cannot take out=
     return step.op and step.op.forward
 
 
@@ -91,9 +88,18 @@ class Writer:
             self.outside[name] = thing
         return self._outside_names[id(thing)]
 
-    def lines(self, places: dict[Step, Step], may_nest: Callable[[Step], bool]) -> list[str]:
-        """One statement for each step, except those used once that may go inside another."""
+    def lines(
+        self,
+        places: dict[Step, Step],
+        may_nest: Callable[[Step], bool],
+        freed: Container[Step] = (),
+    ) -> list[str]:
+        """One statement for each step, except those used once that may go inside another.
+
+        Each of the `freed` steps is deleted after its last use.
+        """
         uses, lines = self.program.uses(), []
+        last_users = {x: step for step in self.program.steps for x in step.operands if x in freed}
         for step in self.program.steps:
             if step.is_constant:
                 self.code[step] = self.constant(step)
@@ -109,6 +115,8 @@ class Writer:
             else:
                 self.code[step] = self.fresh(step.name or "t", not step.name), ATOM
                 lines.append(f"{self.code[step][0]} = {text}")
+            dead = [x for x in dict.fromkeys(step.operands) if last_users.get(x) is step]
+            lines += [f"del {self.operand(x)}" for x in dead]
         return lines
 
     def constant(self, step: Step) -> tuple[str, int]:
@@ -211,9 +219,7 @@ class Writer:
     def array(self, value: Any) -> str:
         """Source that makes this very array again."""
         dtype = self.literal(value.dtype)
-        if value.size == 0 or (
-            value.size > 1 and value.tobytes() == value.flat[0].tobytes() * value.size
-        ):
+        if value.size != 1 and value.tobytes() == value.ravel()[:1].tobytes() * value.size:
             fill = self.literal(value.flat[0].item()) if value.size else 0
             return f"np.full({value.shape}, {fill}, {dtype})"
         # str gives the shortest digits that read back to the same number in this dtype.

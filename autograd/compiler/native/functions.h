@@ -15,14 +15,6 @@ static inline REAL NAME(choose)(int test, REAL a, REAL b) {
     return NAME(from_bits)((NAME(to_bits)(a) & mask) | (NAME(to_bits)(b) & ~mask));
 }
 
-static inline REAL NAME(multiply_add)(REAL a, REAL b, REAL c) {
-#if defined __FMA__ || defined __aarch64__
-    return NAME(fma)(a, b, c);
-#else
-    return a * b + c;
-#endif
-}
-
 /* 2**n for a whole number n. Adding 2**FRACTION_BITS moves n into the lowest bits. */
 static inline REAL NAME(power_of_two)(REAL n) {
     REAL shifted = n + (((BITS)1 << FRACTION_BITS) + EXPONENT_BIAS);
@@ -39,11 +31,11 @@ static inline REAL NAME(reduced_expm1)(REAL x, REAL *n) {
         1, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
         1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800};
     *n = NAME(rint)(x * (REAL)1.4426950408889634);
-    REAL r = NAME(multiply_add)(*n, -LOG2_LOW, NAME(multiply_add)(*n, -LOG2_HIGH, x));
+    REAL r = NAME(fma)(*n, -LOG2_LOW, NAME(fma)(*n, -LOG2_HIGH, x));
     REAL sum = inverse_factorial[EXP_TERMS];
 #pragma GCC unroll 16
-    for (int i = EXP_TERMS - 1; i > 1; i--) sum = NAME(multiply_add)(sum, r, inverse_factorial[i]);
-    return NAME(multiply_add)(sum * r, r, r);
+    for (int i = EXP_TERMS - 1; i > 1; i--) sum = NAME(fma)(sum, r, inverse_factorial[i]);
+    return NAME(fma)(sum * r, r, r);
 }
 
 static inline REAL NAME(vector_exp)(REAL x) {
@@ -58,7 +50,7 @@ static inline REAL NAME(vector_exp)(REAL x) {
 static inline REAL NAME(vector_tanh)(REAL x) {
     REAL n, size = NAME(choose)(NAME(fabs)(x) > 20, 20, NAME(fabs)(x));
     REAL small = NAME(reduced_expm1)(2 * size, &n), scale = NAME(power_of_two)(n);
-    REAL e = NAME(multiply_add)(small, scale, scale - 1);
+    REAL e = NAME(fma)(small, scale, scale - 1);
     return NAME(copysign)(e / (e + 2), x);
 }
 
@@ -77,7 +69,7 @@ static inline REAL NAME(vector_log)(REAL x) {
     REAL f = NAME(from_bits)((bits & (((BITS)1 << FRACTION_BITS) - 1)) + lowest) - 1;
     REAL s = f / (2 + f), sum = 0;
 #pragma GCC unroll 16
-    for (int i = LOG_TERMS; i > 0; i--) sum = NAME(multiply_add)(sum, s * s, (REAL)2 / (2 * i + 1));
+    for (int i = LOG_TERMS; i > 0; i--) sum = NAME(fma)(sum, s * s, (REAL)2 / (2 * i + 1));
     REAL result = n * LOG2_HIGH + (f - (s * (f - sum * s * s) - n * LOG2_LOW));
     result = NAME(choose)(x < (REAL)INFINITY, result, x);
     return NAME(choose)(x < 0, NAN, NAME(choose)(x == 0, -INFINITY, result));

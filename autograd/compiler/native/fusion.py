@@ -9,6 +9,7 @@ import contextlib
 import functools
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from .statements import Access, Buffer, Loop, Repeat, Statement, View, accesses
 
@@ -48,14 +49,7 @@ def _move_loops_down(statements: Sequence[Statement], kinds: set[str]) -> list[S
         ]
         first = min((min(others) for _, others in conflicts if others), default=position)
         pairs = [(mine, theirs) for mine, others in conflicts for theirs in others.get(first, ())]
-        host = kept.get(first)
-        if (
-            isinstance(statement, Loop)
-            and isinstance(host, Loop)
-            and {_kind(statement), _kind(host)} <= kinds
-            and _are_in_step(pairs)
-            and (joined := _join(statement, host))
-        ):
+        if _are_in_step(pairs) and (joined := _join(statement, kept[first], kinds)):
             kept[first], position = joined, first
         else:
             kept[position] = statement
@@ -72,7 +66,9 @@ def _are_in_step(pairs: Sequence[tuple[Access, Access]]) -> bool:
     )
 
 
-def _join(first: Loop, second: Loop) -> Loop | None:
+def _join(first: Statement, second: Statement, kinds: set[str]) -> Loop | None:
+    if type(first) is not Loop or type(second) is not Loop or {_kind(first), _kind(second)} - kinds:
+        return None
     assignments = first.assignments + second.assignments
     with_products = [loop for loop in (first, second) if loop.product]
     if len(assignments) > MOST_ASSIGNMENTS or len(with_products) > 1:
@@ -80,9 +76,7 @@ def _join(first: Loop, second: Loop) -> Loop | None:
     for loop in with_products or (second, first):
         with contextlib.suppress(ValueError):
             reshape = functools.partial(View.reshaped, shape=loop.shape)
-            return Loop(
-                loop.shape, [each.with_views(reshape) for each in assignments], loop.product
-            )
+            return replace(loop, assignments=[each.with_views(reshape) for each in assignments])
     return None
 
 

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from autograd.compiler.buffers import inputs_to_overwrite
-from autograd.compiler.float_errors import ERROR_SETTINGS, QUIET
-from autograd.program.program import Program, Step, constant, example_of
+from autograd.program.program import Program, Step, constant, example_of, results_in
 
 from . import toolchain
 from .fusion import ALIGNMENT, fuse, lay_out, shared_buffers
@@ -30,24 +29,22 @@ class NativeFunction:
     def __init__(self, program: Program) -> None:
         if len(program.steps) + len(program.inputs) > MOST_STEPS:
             raise _too_long(f"{len(program.steps):,} steps")
-        self._endings = [(i, end) for i, x in enumerate(program.outputs) if (end := _ending(x))]
+        self._endings = [(i, f) for i, x in enumerate(program.outputs) if (f := _ending(x))]
+        self._beginnings = [(i, f) for i, x in enumerate(program.inputs) if (f := _beginning(x))]
         # C gives 0 in place of a constant like "text", and its ending puts the constant back.
-        outputs = [constant(0) if _is_plain_constant(x) else x for x in program.outputs]
+        zero = constant(0)
+        outputs = [zero if _is_plain_constant(x) else x for x in program.outputs]
         self._written = [program.inputs.index(step) for step in program.writes]
-        self._translate(replace(program, outputs=outputs))
+        self._translate(replace(program, steps=[zero, *program.steps], outputs=outputs))
 
         self._library, runtime = toolchain.load_program(self.source, self._writer.product_types)
         self._run = ctypes.cast(self._library.run, ctypes.c_void_p)
         self._call_program = CALL_PROGRAM(("call_program", runtime))
 
-        # C sees each array with its axes in the order that they have in memory.
-        self._turned = [(i, step.order) for i, step in enumerate(program.inputs) if step.order]
-        self._forms = [
-            ([x.shape[axis] for axis in x.order] or x.shape, dtype_of(x.example)) for x in outputs
-        ]
-        floats = [i for i, step in enumerate(program.inputs) if type(step.example) is float]
+        shapes = ([x.shape[axis] for axis in x.order] or x.shape for x in outputs)
+        self._forms = [(shape, dtype_of(x.example)) for shape, x in zip(shapes, outputs)]
         sizes = [x.size * x.dtype.itemsize for x in self._arguments] + [self.memory.size]
-        table = [(size, i in self._written, i in floats) for i, size in enumerate(sizes)]
+        table = [(size, i in self._written) for i, size in enumerate(sizes)]
         self._table = np.array(table, np.int64).tobytes()  # an Argument of runtime.c for each
 
     def _translate(self, program: Program) -> None:
@@ -76,17 +73,15 @@ class NativeFunction:
         self.memory = memory[-memory.ctypes.data % ALIGNMENT :][:size]
         for buffer, place in self._places.items():
             if buffer.contents is not None:
-                np.ndarray(buffer.size, buffer.dtype, self.memory, place)[:] = (
-                    buffer.contents.ravel()
-                )
+                np.frombuffer(self.memory, buffer.dtype, buffer.size, place)[:] = buffer.contents
         self._arrays: dict[int, Any] = {}  # by the View's id, which is quicker than its hash
 
-    def call(self, *inputs: Any) -> list[Any]:
-        for i, order in self._turned:
-            inputs = (*inputs[:i], inputs[i].transpose(order), *inputs[i + 1 :])
-        outputs = [*starmap(np.empty, self._forms)]
+    def call(self, *given: Any) -> list[Any]:
+        inputs, outputs = [*given], [*starmap(np.empty, self._forms)]
+        for i, beginning in self._beginnings:
+            inputs[i] = beginning(inputs[i])
         rest = (*outputs, self.memory, self.run_in_numpy)
-        if self._call_program(self._run, self._table, inputs + rest):
+        if self._call_program(self._run, self._table, (*inputs, *rest)):
             self._call_on_copies(inputs, rest)
         for i, ending in self._endings:
             outputs[i] = ending(outputs[i])
@@ -115,6 +110,7 @@ class NativeFunction:
             array = np.empty(view.shape, view.dtype)
         return array if view.turns else self._arrays.setdefault(id(view), array)
 
+    @np.errstate(all="ignore")  # like the C around it
     def run_in_numpy(self, number: int, arguments: Sequence[Any]) -> None:
         """C calls this for a step that has no C form, or that it has found a fault in."""
         call = self._writer.numpy_calls[number]
@@ -128,18 +124,9 @@ class NativeFunction:
                     args[i] = type(example)(array[()])
                 else:  # a user's function may keep its arguments, but the workspace changes
                     args[i] = array if op.built_in else array.copy("K")
-        results = [self._array(view, arguments) for view in call.results]
-        token = ERROR_SETTINGS.set(QUIET)  # like the C around it
-        try:
-            if isinstance(op.forward, np.ufunc):
-                op.forward(*args, *results, **step.options)
-            else:
-                found = op.forward(*args, **step.options)
-                is_several = isinstance(step.example, tuple)
-                for result, value in zip(results, found if is_several else [found]):
-                    result[...] = value
-        finally:
-            ERROR_SETTINGS.reset(token)
+        found = op.forward(*args, **step.options)
+        for view, value in zip(call.results, results_in(found)):
+            self._array(view, arguments)[...] = value
 
 
 def _too_long(length: str) -> NotForC:
@@ -151,6 +138,13 @@ def _too_long(length: str) -> NotForC:
 
 def _is_plain_constant(step: Step) -> bool:
     return step.is_constant and step.dtype is None
+
+
+def _beginning(step: Step) -> Callable[[Any], Any] | None:
+    """What turns an input into a block of memory, with its axes in the order that they lie in."""
+    if type(step.example) is float:
+        return np.float64
+    return methodcaller("transpose", step.order) if step.order else None
 
 
 def _ending(output: Step) -> Callable[[Any], Any] | None:

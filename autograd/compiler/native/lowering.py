@@ -5,24 +5,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from autograd.compiler.calls import triangular_solve
 from autograd.graph import Operation
 from autograd.ops import known
 from autograd.program.overwriting import WRITES, write_in_place
-from autograd.program.program import Program, Step, example_of
+from autograd.program.program import Program, Step, example_of, results_in
 from autograd.program.rewrites import checked_result, tidy
 from autograd.program.tracer import Tracer
 
-from .statements import (
-    Assignment,
-    Loop,
-    NumpyCall,
-    Statement,
-    View,
-    accesses,
-    memory_order,
-    new_array,
-)
-from .writer import C_TYPES, suffix
+from .statements import Assignment, Loop, NumpyCall, Statement, View, memory_order, new_array
+from .writer import C_TYPES, COMBINE, suffix
 
 # A form is called like its operation's forward function, but with Views for the arrays, and after
 # two more arguments: the Lowering and the Step. It returns the result's View.
@@ -32,7 +24,6 @@ REWRITTEN: dict[Operation, Callable[..., Any]] = {}  # what to trace in place of
 
 # By way of these, 300.0 wraps round as it does in NumPy. A direct cast would be undefined in C.
 CAST_VIA = dict.fromkeys(("int8", "uint8", "int16", "uint16"), "int32_t") | {"uint32": "int64_t"}
-IDENTITY = {"add": 0, "multiply": 1, "or": False, "maximum": -np.inf, "minimum": np.inf}
 
 
 class NoForm(Exception):
@@ -79,7 +70,7 @@ def as_view(value: Any, dtype: Any = None) -> View:
     dtype = dtype_of(array)
     if array.size and array.tobytes() == array.flat[0].tobytes() * array.size:
         return new_array((), dtype, array.flat[0]).broadcast(array.shape)
-    return new_array(array.shape, dtype, array)
+    return new_array(array.shape, dtype, array.ravel())
 
 
 def cast(text: str, source: Any, target: Any) -> str:
@@ -103,27 +94,19 @@ class Lowering:
         `own` has the inputs that may be changed in place, as for `write_in_place`.
         """
         program = write_in_place(program, own)
-        views: dict[Step, Any] = dict(zip(program.inputs, inputs))
-
-        def view(step: Step) -> Any:
-            if step not in views:  # a constant; a Python number takes on the dtype that it meets
-                is_for_c = step.dtype in C_TYPES
-                views[step] = as_view(step.example) if is_for_c else step.example
-            return views[step]
-
-        for step in program.steps:
-            if not step.is_constant:
-                args = [view(x) if isinstance(x, Step) else x for x in step.args]
-                views[step] = self._step(step, args)
-        return [as_view(view(step)) for step in program.results]
+        return [*map(as_view, program.run(inputs, self._step, program.results))]
 
     def _step(self, step: Step, args: list[Any]) -> Any:
+        if step.is_constant:  # a Python number stays one, and takes on the dtype that it meets
+            return as_view(step.example) if step.dtype in C_TYPES else step.example
+        if step.op is known.output:
+            return args[0][step.options["index"]]
         start = len(self.statements)
-        values = [*args, *_results(step)]
+        values = [*args, *results_in(step.example)]
         # A Python int has no fixed size, and NumPy checks that it fits the array that it meets.
         has_int = any(type(x.example) is int for x in (step, *step.operands))
         try:
-            if step.op is known.output or all(map(_suits_c, values)) and not has_int:
+            if all(map(_suits_c, values)) and not has_int:
                 lower = FORMS.get(step.op) or FORMS.get(type(step.op), _by_tracing)
                 return lower(self, step, *args, **step.options)
         except NoForm:
@@ -131,13 +114,17 @@ class Lowering:
         return self.in_numpy(step, args)
 
     def in_numpy(self, step: Step, args: Sequence[Any]) -> Any:
-        results = [new_array(np.shape(x), np.asarray(x).dtype) for x in _results(step)]
+        results = [new_array(np.shape(x), np.asarray(x).dtype) for x in results_in(step.example)]
         results = [args[0]] if step.op in WRITES else results
-        self.statements.append(NumpyCall(checked_result(step) or step, list(args), results))
+        chosen = checked_result(step) or triangular_solve(step) or step
+        self.statements.append(NumpyCall(chosen, list(args), results))
         return tuple(results) if isinstance(step.example, tuple) else next(iter(results), None)
 
-    def in_numpy_if(self, flag: View, step: Step, args: Sequence[Any], *results: View) -> None:
-        """Where C finds something wrong, NumPy does the step, and raises its own error."""
+    def in_numpy_if(self, flags: View, step: Step, args: Sequence[Any], *results: View) -> None:
+        """If C has set any of the flags, NumPy does the step, and raises its own error."""
+        flag = (
+            self.reduce(flags, range(len(flags.shape)), known.any, bool) if flags.shape else flags
+        )
         self.statements.append(NumpyCall(step, list(args), list(results), flag))
 
     def traced(self, step: Step, function: Callable[..., Any], *args: Any, **options: Any) -> View:
@@ -166,7 +153,7 @@ class Lowering:
             self.statements.append(Loop(each.target.shape, [each]))
         return target
 
-    def copy(self, target: View, source: Any, combine: str | None = None) -> View:
+    def copy(self, target: View, source: Any, combine: Any = None) -> View:
         source = as_view(source, target.dtype)
         return self.assign(target, cast("{0}", source.dtype, target.dtype), source, combine=combine)
 
@@ -179,13 +166,7 @@ class Lowering:
             if x != target
         }
         # In the order in which the values were made, so that each loop can join the next one.
-        made = {
-            access.view.buffer: i
-            for i, statement in enumerate(self.statements)
-            for access in accesses(statement)
-            if access.writes
-        }
-        for target, value in sorted(changes.items(), key=lambda x: made.get(x[1].buffer, 0)):
+        for target, value in sorted(changes.items(), key=lambda change: change[1].buffer.time):
             self.copy(target, value)
 
     def filled(self, shape: Sequence[int], dtype: Any, value: Any) -> View:
@@ -205,30 +186,19 @@ class Lowering:
         """A new array from a formula, in which argument i has been converted to `dtypes[i]`."""
         views = [as_view(x, dtype) for x, dtype in zip(args, dtypes)]
         shape = np.broadcast_shapes(*(x.shape for x in views))
-        texts = [
-            cast(f"{{{i}}}", x.dtype, dtype) for i, (x, dtype) in enumerate(zip(views, dtypes))
-        ]
+        texts = [cast(f"{{{i}}}", x.dtype, dtypes[i]) for i, x in enumerate(views)]
         target = new_array(shape, result, order=memory_order([x.broadcast(shape) for x in views]))
         return self.assign(target, formula.format(*texts, f=suffix(dtypes[0])), *views)
 
-    def reduce(self, x: View, axes: Sequence[int], combine: str, dtype: Any) -> View:
+    def reduce(self, x: View, axes: Sequence[int], combine: Any, dtype: Any) -> View:
         """The result keeps the reduced axes, with length 1."""
         shape = [1 if axis in axes else n for axis, n in enumerate(x.shape)]
-        start: Any = IDENTITY[combine]
+        start = COMBINE[combine][0]
         if np.isinf(start) and np.dtype(dtype).kind != "f":
             start = x.part([*map(slice, shape)])  # the first entry
         result = self.copy(new_array(shape, dtype, order=memory_order([x])), start)
         self.copy(result.broadcast(x.shape), x, combine)
         return result
-
-    def any(self, x: View) -> View:
-        return self.reduce(x, range(len(x.shape)), "or", bool).reshaped(())
-
-
-def _results(step: Step) -> Sequence[Any]:
-    if isinstance(step.example, tuple):
-        return step.example
-    return [] if step.example is None else [step.example]
 
 
 def _suits_c(value: Any) -> bool:

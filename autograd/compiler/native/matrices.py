@@ -72,7 +72,8 @@ def _sum_of_products(code: Lowering, factors: Sequence[View], shape: Sequence[in
         return code.assign(new_array(factors[0].shape, dtype), formula, *factors).reshaped(shape)
     is_long = dtype == np.float32 and factors[0].size > DEEPEST * math.prod(shape)
     result = code.filled(shape, float if is_long else dtype, 0)  # float32 would lose digits
-    code.assign(result.along(factors[0].shape, range(len(shape))), formula, *factors, combine="add")
+    target = result.along(factors[0].shape, range(len(shape)))
+    code.assign(target, formula, *factors, combine=known.sum)
     return code.converted(result, dtype)
 
 
@@ -93,7 +94,7 @@ def _multiply(code: Lowering, step: Step, a: View, b: View, matrices: int, depth
         return _sum_of_products(code, both, shape)
     tile, is_whole = new_array(shape, step.dtype), depth <= DEEPEST
     result = new_array(shape, step.dtype) if is_whole else code.filled(shape, float, 0)
-    store = Assignment(result, "{0}", [tile], None if is_whole else "add")
+    store = Assignment(result, "{0}", [tile], None if is_whole else known.sum)
     code.statements.append(Loop(shape, [store], Product(a, b, tile)))
     return code.converted(result, step.dtype)
 

@@ -20,11 +20,6 @@ from .statements import Repeat, View, memory_order, new_array
 LARGEST_CUMSUM = 2048  # entries; for more, NumPy is as fast
 
 
-@form(known.output)
-def _output(code: Lowering, step: Step, whole: Sequence[View], index: int) -> View:
-    return whole[index]
-
-
 @form(known.transpose, known.broadcast_to, known.flip, known.diagonal, known.windows)
 def _view(code: Lowering, step: Step, x: Any, **options: Any) -> View:
     """NumPy itself works out the strides. (With no axes, it would return a number.)"""
@@ -87,7 +82,7 @@ def _concatenate(code: Lowering, step: Step, *parts: View, axis: int, edges: Seq
 def _overlap_add(code: Lowering, step: Step, x: View, axis: int) -> View:
     result = code.copy(new_array(step.shape, step.dtype, order=memory_order([x.part([..., 0])])), 0)
     windows = result.moved(lambda array: known.windows.forward(array, x.shape[-1], axis))
-    code.copy(windows, x, "add")
+    code.copy(windows, x, known.sum)
     return result
 
 
@@ -124,7 +119,7 @@ def _check_range(code: Lowering, index: View, n: int, step: Step, args: Sequence
         raise NoForm  # it may not fit in an int64
     if index.buffer.contents is None:  # a constant was checked when it was recorded
         is_wrong = code.map(f"({{0}} < {-n}) | ({{0}} >= {n})", [index], [np.int64], bool)
-        code.in_numpy_if(code.any(is_wrong), step, args)
+        code.in_numpy_if(is_wrong, step, args)
 
 
 @form(known.index)
@@ -142,7 +137,7 @@ def _scatter_add(code: Lowering, step: Step, *parts: Any, shape: Any, lengths: A
 def _add_pieces(code: Lowering, step: Step, x: View, *parts: Any, lengths: Any) -> View:
     args = [x, *parts] if step.op is add_op else parts
     for piece, *key in groups(parts, lengths):
-        code.copy(_select(code, x, key, step, args), piece, "add")
+        code.copy(_select(code, x, key, step, args), piece, known.sum)
     return x
 
 
@@ -154,12 +149,9 @@ def _write(code: Lowering, step: Step, x: View, value: Any, *key: Any) -> View:
     return x
 
 
-@form(known.pick)
-def _pick(code: Lowering, step: Step, x: View, labels: Any) -> View:
-    rows = [as_view(row) for row in np.indices(step.shape, sparse=True)]
-    return code.filled(
-        step.shape, x.dtype, _select(code, x, [*rows, as_view(labels)], step, [x, labels])
-    )
+@written_as(known.pick)
+def _pick(x: Any, labels: Any) -> Any:
+    return x[*np.indices(labels.shape, sparse=True), labels]
 
 
 @form(known.one_hot)

@@ -1,5 +1,5 @@
 /* The matrix product A B. It is compiled for float or for double, when a program first needs
-   that. toolchain.py defines REAL, an INTEGER of the same size, REAL_BYTES and MULTIPLY.
+   that. toolchain.py defines REAL, an INTEGER of the same size, and the name MULTIPLY.
 
    A block of B's columns is copied ("packed") into panels that are a few vectors wide. Then
    TILE_ROWS rows of A are multiplied with each panel, and all the sums stay in registers. */
@@ -16,22 +16,15 @@
 #define VECTOR_BYTES 16
 #endif
 #if defined __AVX512F__ || defined __aarch64__
-#define TILE_ROWS 8
-#define PANEL_VECTORS 3 /* 24 sums in 32 registers */
+#define TILE_ROWS 8 /* times 3 vectors: 24 sums in 32 registers */
 #else
-#define TILE_ROWS 6
-#define PANEL_VECTORS 2 /* 12 sums in 16 registers */
+#define TILE_ROWS 6 /* times 2 vectors: 12 sums in 16 registers */
 #endif
+#define PANEL_VECTORS (TILE_ROWS == 8 ? 3 : 2)
 #define PACKED_BYTES (320 * 1024) /* a block of B must stay in the second-level cache */
 #define WORTH_TWO_THREADS 400000  /* multiplications */
 #define INLINE static inline __attribute__((always_inline))
-#if defined __clang__
-#define UNROLLED _Pragma("unroll")
-#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#else
 #define UNROLLED _Pragma("GCC unroll 16")
-#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (Integers){__VA_ARGS__})
-#endif
 /* Keeps a value in a register of some kind. Without it, gcc reads a vector from memory again at
    each use when it tunes for AMD, and replaces one index by a pointer for each row. */
 #if defined __x86_64__ && !defined __clang__
@@ -43,12 +36,6 @@
 static long min(long a, long b) { return a < b ? a : b; }
 static long divide_up(long a, long b) { return (a + b - 1) / b; }
 
-/* How a product is cut into parts for the threads. */
-typedef struct {
-    const Product *product;
-    long row_blocks, column_blocks;
-} Plan;
-
 /* Where block i of n starts, if blocks start at multiples of `unit`. */
 static long block_start(long i, long n, long length, long unit) {
     return i == 0 ? 0 : i == n ? length : divide_up(length, unit) * i / n * unit;
@@ -57,46 +44,38 @@ static long block_start(long i, long n, long length, long unit) {
 /* Three vectors are fastest, but two and two are faster than three and one. */
 static long panel_vectors(long left) { return left == 4 ? 2 : min(left, PANEL_VECTORS); }
 
-/* With few rows or columns, packing does not pay: each entry is a plain dot product. */
-static int is_dot_products(const Product *p) {
-    int lies_along_memory = p->a.column_stride == 1 && p->b.row_stride == 1;
-    return lies_along_memory && min(p->rows, p->columns) <= min(p->depth / 32, 6);
-}
-
-#define LANES (VECTOR_BYTES / REAL_BYTES)
+#define LANES (VECTOR_BYTES / (long)sizeof(REAL))
+typedef REAL Vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(REAL)), may_alias));
 typedef INTEGER Integers __attribute__((vector_size(VECTOR_BYTES)));
-typedef REAL Vector __attribute__((vector_size(VECTOR_BYTES), aligned(REAL_BYTES), may_alias));
+static const INTEGER NUMBERS[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+#define LANE ((Integers)*(const Vector *)NUMBERS)
 
-/* The first halves of two vectors, or their second halves, with their entries taking turns. */
-#define PAIR(i) i, i + LANES
-#define PAIRS_2(i) PAIR(i), PAIR(i + 1)
-#define PAIRS_4(i) PAIRS_2(i), PAIRS_2(i + 2)
-#if LANES == 2
-#define ZIP(a, b, from) SHUFFLE(a, b, PAIR(from))
-#elif LANES == 4
-#define ZIP(a, b, from) SHUFFLE(a, b, PAIRS_2(from))
-#elif LANES == 8
-#define ZIP(a, b, from) SHUFFLE(a, b, PAIRS_4(from))
+/* Half of each of two vectors, starting at `from`, with their entries taking turns. */
+INLINE Vector zip(Vector a, Vector b, int from) {
+#if defined __clang__
+    Vector zipped;
+    UNROLLED for (int i = 0; i < LANES; i++) zipped[i] = (i % 2 ? b : a)[from + i / 2];
+    return zipped;
 #else
-#define ZIP(a, b, from) SHUFFLE(a, b, PAIRS_4(from), PAIRS_4(from + 4))
+    return __builtin_shuffle(a, b, from + LANE / 2 + LANE % 2 * (int)LANES);
 #endif
+}
 
 /* Zipping the top half of a square with its bottom half, log2(LANES) times, transposes it. */
 INLINE void transpose(Vector rows[LANES]) {
     UNROLLED for (int round = 0; round < __builtin_ctz(LANES); round++) {
         Vector zipped[LANES];
         UNROLLED for (int i = 0; i < LANES / 2; i++) {
-            zipped[2 * i] = ZIP(rows[i], rows[i + LANES / 2], 0);
-            zipped[2 * i + 1] = ZIP(rows[i], rows[i + LANES / 2], LANES / 2);
+            zipped[2 * i] = zip(rows[i], rows[i + LANES / 2], 0);
+            zipped[2 * i + 1] = zip(rows[i], rows[i + LANES / 2], LANES / 2);
         }
         UNROLLED for (int i = 0; i < LANES; i++) rows[i] = zipped[i];
     }
 }
 
 /* The first `count` entries of a vector, followed by zeros. */
-INLINE Vector first_entries(Vector vector, long count) {
-    static const INTEGER lane[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return (Vector)((Integers)vector & ((Integers)*(const Vector *)lane < (INTEGER)count));
+INLINE Vector first_entries(Vector vector, int count) {
+    return (Vector)((Integers)vector & (LANE < count));
 }
 
 /* Copy rows k to `stop` of up to LANES columns of B into one vector of each row of a panel. */
@@ -184,25 +163,26 @@ static void dots(REAL *tile, const REAL *a, long down, long height, const REAL *
     UNROLLED for (int i = 0; i < 8; i++)
         if (i / 4 < height) { /* a row of the tile has room for columns that are not used */
             UNROLLED for (int round = 0; round < __builtin_ctz(LANES); round++)
-                sums[i] = ZIP(sums[i], sums[i], 0) + ZIP(sums[i], sums[i], LANES / 2);
+                sums[i] = zip(sums[i], sums[i], 0) + zip(sums[i], sums[i], LANES / 2);
             tile[i / 4 * TILE_WIDTH + i % 4] = sums[i][0];
         }
 }
 
-static void multiply_part(const void *job, long part, char *scratch) {
-    const Plan *plan = job;
-    const Product *p = plan->product;
-    long column_block = part % plan->column_blocks, row_block = part / plan->column_blocks;
-    long matrix = row_block / plan->row_blocks;
-    row_block %= plan->row_blocks;
-    long top = block_start(row_block, plan->row_blocks, p->rows, TILE_ROWS);
-    long bottom = block_start(row_block + 1, plan->row_blocks, p->rows, TILE_ROWS);
-    long left = block_start(column_block, plan->column_blocks, p->columns, NARROWEST);
-    long right = block_start(column_block + 1, plan->column_blocks, p->columns, NARROWEST);
+static void multiply_part(void *job, long part, char *scratch) {
+    const Product *p = job;
+    long column_block = part % p->column_blocks, band = part / p->column_blocks;
+    long row_block = band % p->row_blocks, matrix = band / p->row_blocks;
+    long top = block_start(row_block, p->row_blocks, p->rows, TILE_ROWS);
+    long bottom = block_start(row_block + 1, p->row_blocks, p->rows, TILE_ROWS);
+    long left = block_start(column_block, p->column_blocks, p->columns, NARROWEST);
+    long right = block_start(column_block + 1, p->column_blocks, p->columns, NARROWEST);
     long width = right - left, vectors = divide_up(width, LANES);
     /* B is used where it lies if its rows are whole vectors, and are few or used only few times. */
     int is_in_place = p->b.column_stride == 1 && p->b.row_stride > 0 && width % LANES == 0 &&
                       (bottom - top <= 16 || p->depth * p->b.row_stride <= 4096);
+    /* With few rows or columns, packing does not pay: each entry is a plain dot product. */
+    int lies_along_memory = p->a.column_stride == 1 && p->b.row_stride == 1;
+    int is_thin = min(p->rows, p->columns) <= min(p->depth / 32, 6);
 
     REAL *tile = (REAL *)scratch, *packed_a = tile + TILE_ROWS * TILE_WIDTH;
     REAL *packed_b = packed_a + TILE_ROWS * DEEPEST;
@@ -211,7 +191,7 @@ static void multiply_part(const void *job, long part, char *scratch) {
         const REAL *a = p->a.entries, *b = p->b.entries;
         a += matrix * p->a.matrix_stride + k * p->a.column_stride;
         b += matrix * p->b.matrix_stride + k * p->b.row_stride + left * b_across;
-        int by_dots = is_dot_products(p) && depth >= LANES;
+        int by_dots = lies_along_memory && is_thin && depth >= LANES;
         if (!by_dots && !is_in_place) {
             pack((Vector *)packed_b, b, p, depth, width);
             b = packed_b;
@@ -241,21 +221,20 @@ static void multiply_part(const void *job, long part, char *scratch) {
     }
 }
 
-static void multiply(const Runtime *runtime, char *scratch, const Product *p) {
+static void multiply(const Runtime *runtime, char *scratch, Product *p) {
     long units = divide_up(p->columns, NARROWEST);
-    long widest = min(TILE_WIDTH, PACKED_BYTES / REAL_BYTES / min(p->depth, DEEPEST));
-    Plan plan = {p, 1, divide_up(units, widest / NARROWEST)};
+    long widest = min(TILE_WIDTH, PACKED_BYTES / sizeof(REAL) / min(p->depth, DEEPEST));
+    p->row_blocks = 1, p->column_blocks = divide_up(units, widest / NARROWEST);
     long padded_rows = divide_up(p->rows, TILE_ROWS) * TILE_ROWS; /* few rows take as long */
     int is_large = p->count * padded_rows * p->depth * p->columns >= WORTH_TWO_THREADS;
     if (is_large && runtime->has_two_cores && p->count == 1) {
         /* If the threads split the rows, both must pack all of B. That pays only if it is cheap. */
-        int is_small = p->depth * p->columns * REAL_BYTES <= 4 * PACKED_BYTES;
+        int is_small = p->depth * p->columns * sizeof(REAL) <= 4 * PACKED_BYTES;
         int is_cheap_to_pack = p->b.column_stride == 1 && p->rows >= 96 && is_small;
-        if (is_cheap_to_pack || units < 4) plan.row_blocks = p->rows > TILE_ROWS ? 2 : 1;
-        else plan.column_blocks = min(units, plan.column_blocks + plan.column_blocks % 2);
+        if (is_cheap_to_pack || units < 4) p->row_blocks = p->rows > TILE_ROWS ? 2 : 1;
+        else p->column_blocks = min(units, p->column_blocks + p->column_blocks % 2);
     }
-    long parts = p->count * plan.row_blocks * plan.column_blocks;
-    runtime->share(multiply_part, &plan, parts, is_large, scratch);
+    runtime->share(multiply_part, p, p->count * p->row_blocks * p->column_blocks, is_large, scratch);
 }
 
 void add_to_runtime(Runtime *runtime) { runtime->MULTIPLY = multiply; }

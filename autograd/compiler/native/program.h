@@ -4,6 +4,12 @@
 
 #include "runtime.h"
 
+/* Without an instruction for it, the C library's fma is very slow. */
+#if !defined __FMA__ && !defined __aarch64__
+#define fma(a, b, c) ((a) * (b) + (c))
+#define fmaf fma
+#endif
+
 #define REAL float
 #define BITS uint32_t
 #define NAME(name) name##f

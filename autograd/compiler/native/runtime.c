@@ -20,28 +20,12 @@ PyObject *PyTuple_GetItem(PyObject *, ptrdiff_t), *PyObject_CallFunction(PyObjec
 int PyObject_GetBuffer(PyObject *, Py_buffer *, int must_be_writable);
 void PyBuffer_Release(Py_buffer *), PyErr_Clear(void), Py_DecRef(PyObject *);
 void *PyEval_SaveThread(void), PyEval_RestoreThread(void *);
-double PyFloat_AsDouble(PyObject *);
 ptrdiff_t PyTuple_Size(PyObject *);
 
 struct Call {
     PyObject *arguments, *callback;
     void *python_thread;
 };
-
-typedef struct {
-    Loop *loop;
-    void **arrays;
-    long length;
-} LoopJob;
-
-static void half_of_loop(const void *job, long half, char *scratch) {
-    const LoopJob *j = job;
-    j->loop(j->arrays, j->length * half / 2, j->length * (half + 1) / 2);
-}
-
-static void in_parallel(Loop *loop, void **arrays, long length) {
-    share(half_of_loop, &(LoopJob){loop, arrays, length}, 2, 1, NULL);
-}
 
 static int run_in_numpy(Call *call, int step) {
     PyEval_RestoreThread(call->python_thread);
@@ -51,11 +35,11 @@ static int run_in_numpy(Call *call, int step) {
     return result == NULL;
 }
 
-Runtime runtime = {in_parallel, run_in_numpy, share}; /* product.c adds the products */
+Runtime runtime = {run_in_numpy, share}; /* product.c adds the products */
 
 /* What the program expects of one argument. library.py makes a table of these. */
 typedef struct {
-    int64_t bytes, is_written, is_python_float;
+    int64_t bytes, is_written;
 } Argument;
 
 /* Where an array starts, or NULL unless it is one aligned block of the right size. */
@@ -76,15 +60,8 @@ static void *address_of(PyObject *array, const Argument *wanted) {
 int call_program(Program *program, const Argument *table, PyObject *arguments) {
     int count = PyTuple_Size(arguments) - 1;
     void *addresses[count];
-    double numbers[count];
-    for (int i = 0; i < count; i++) {
-        PyObject *argument = PyTuple_GetItem(arguments, i);
-        if (table[i].is_python_float) {
-            numbers[i] = PyFloat_AsDouble(argument);
-            addresses[i] = &numbers[i];
-        } else if (!(addresses[i] = address_of(argument, &table[i])))
-            return 1;
-    }
+    for (int i = 0; i < count; i++)
+        if (!(addresses[i] = address_of(PyTuple_GetItem(arguments, i), &table[i]))) return 1;
     Call call = {arguments, PyTuple_GetItem(arguments, count)};
     call.python_thread = PyEval_SaveThread();
     program(addresses, &runtime, &call);
@@ -93,6 +70,6 @@ int call_program(Program *program, const Argument *table, PyObject *arguments) {
 }
 
 void start_runtime(int cores) {
-    runtime.has_two_cores = has_two_cores = cores > 1;
+    runtime.has_two_cores = cores > 1;
     pthread_atfork(NULL, NULL, forget_helper);
 }

@@ -5,9 +5,6 @@
 
 typedef struct Call Call; /* one call of a compiled function */
 
-/* A loop gets the addresses of its arrays, and the range of its outermost index. */
-typedef void Loop(void **arrays, long start, long stop);
-
 /* A finished block of a matrix product. Its rows are TILE_WIDTH entries apart. */
 #define TILE_WIDTH 400
 typedef struct {
@@ -33,17 +30,17 @@ typedef struct {
     Matrices a, b;
     TileLoop *use_tile;
     void **arrays;
+    long row_blocks, column_blocks; /* how product.c has cut it into parts */
 } Product;
 
-/* One part of a job that two threads share. */
-typedef void Work(const void *job, long part, char *scratch);
+/* One part of a job that two threads share: a block of a product, or half of a loop. */
+typedef void Work(void *job, long part, char *scratch);
 
 typedef struct Runtime Runtime;
-typedef void Multiply(const Runtime *, char *scratch, const Product *);
+typedef void Multiply(const Runtime *, char *scratch, Product *);
 struct Runtime {
-    void (*in_parallel)(Loop *, void **arrays, long length);
     int (*run_in_numpy)(Call *, int step); /* not 0 if the step raised an exception */
-    void (*share)(Work *, const void *job, long parts, int is_large, char *scratch);
+    void (*share)(Work *, void *job, long parts, int is_large, char *scratch);
     int has_two_cores;
     Multiply *multiplyf, *multiply; /* as in math.h, a final f means float */
 };

@@ -1,5 +1,6 @@
 """The form between a Program and C: loops over strided views of memory, and a few calls."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,7 +17,8 @@ class Buffer:
 
     dtype: np.dtype[Any]
     size: int
-    contents: Any = None  # the array, for a constant
+    contents: Any = None  # the entries, for a constant
+    time: int = field(default_factory=itertools.count().__next__)  # later ones have larger times
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,7 @@ class Assignment:
     target: View
     formula: str  # C, with {0}, {1}, ... for the operands
     operands: list[View]
-    combine: str | None = None  # "add", "maximum", ...: how to merge with what the target holds
+    combine: Any = None  # known.sum, known.max, ...: how to merge with what the target holds
 
     def with_views(self, change: Callable[[View], View]) -> "Assignment":
         return replace(self, target=change(self.target), operands=[*map(change, self.operands)])

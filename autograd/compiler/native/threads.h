@@ -11,35 +11,22 @@
 #define SPIN_SECONDS 300e-6 /* long enough to stay awake between two training steps */
 
 static struct {
-    _Alignas(64) _Atomic uint64_t parts_left; /* the first in the low 32 bits, the end above */
+    _Alignas(64) atomic_long parts_left;
+    long parts;
     Work *work;
-    const void *job;
+    void *job;
     _Alignas(64) atomic_long parts_helped;
-    _Alignas(64) atomic_int is_taken, is_asleep;
+    _Alignas(64) atomic_int is_taken;
     int is_started, avoided_core;
     pthread_t thread;
     pthread_mutex_t mutex;
     pthread_cond_t wake_up;
 } helper;
 
-static int has_two_cores;
+extern Runtime runtime;
 
-/* The number of a part that is now ours, or -1 if none is left. */
-static long take_part(int from_end) {
-    uint64_t left = helper.parts_left, one_off_the_end = (uint64_t)1 << 32;
-    for (;;) {
-        long first = (uint32_t)left, end = left >> 32;
-        if (first == end) return -1;
-        uint64_t rest = from_end ? left - one_off_the_end : left + 1;
-        if (atomic_compare_exchange_weak(&helper.parts_left, &left, rest))
-            return from_end ? end - 1 : first;
-    }
-}
-
-static int has_parts_left(void) {
-    uint64_t left = helper.parts_left;
-    return (uint32_t)left != left >> 32;
-}
+/* Each thread counts its own parts, from its own end. This shared count keeps them from meeting. */
+static int take_part(void) { return atomic_fetch_sub(&helper.parts_left, 1) > 0; }
 
 static double seconds(void) {
     struct timespec now;
@@ -69,13 +56,11 @@ static void keep_helper_off_this_core(void) {
 static void wait_for_parts(void) {
     double deadline = seconds() + SPIN_SECONDS;
     for (long turn = 1; turn % 64 || seconds() < deadline; turn++) {
-        if (has_parts_left()) return;
+        if (helper.parts_left > 0) return;
         pause_briefly(turn);
     }
     pthread_mutex_lock(&helper.mutex);
-    helper.is_asleep = 1;
-    if (!has_parts_left()) pthread_cond_wait(&helper.wake_up, &helper.mutex);
-    helper.is_asleep = 0;
+    if (helper.parts_left <= 0) pthread_cond_wait(&helper.wake_up, &helper.mutex);
     pthread_mutex_unlock(&helper.mutex);
 }
 
@@ -83,8 +68,8 @@ static void *help(void *unused) {
     static _Alignas(64) char scratch[SCRATCH_BYTES];
     for (;;) {
         wait_for_parts();
-        for (long part; (part = take_part(1)) >= 0; helper.parts_helped++)
-            helper.work(helper.job, part, scratch);
+        for (; take_part(); helper.parts_helped++)
+            helper.work(helper.job, helper.parts - 1 - helper.parts_helped, scratch);
     }
     return unused;
 }
@@ -105,20 +90,18 @@ static int start_helper(void) {
 static void forget_helper(void) { memset(&helper, 0, sizeof helper); }
 
 /* Do every part of a job. If another caller has the helper, or it cannot start, do them alone. */
-static void share(Work *work, const void *job, long parts, int is_large, char *scratch) {
-    if (!is_large || parts < 2 || !has_two_cores || atomic_exchange(&helper.is_taken, 1)) {
+static void share(Work *work, void *job, long parts, int is_large, char *scratch) {
+    if (!is_large || parts < 2 || !runtime.has_two_cores || atomic_exchange(&helper.is_taken, 1)) {
         for (long part = 0; part < parts; part++) work(job, part, scratch);
         return;
     }
     if (helper.is_started || start_helper()) keep_helper_off_this_core();
-    helper.work = work, helper.job = job, helper.parts_helped = 0;
-    helper.parts_left = (uint64_t)parts << 32;
-    if (helper.is_asleep) {
-        pthread_mutex_lock(&helper.mutex);
-        pthread_cond_signal(&helper.wake_up);
-        pthread_mutex_unlock(&helper.mutex);
-    }
-    for (long part; (part = take_part(0)) >= 0; parts--) work(job, part, scratch);
+    helper.work = work, helper.job = job, helper.parts = parts, helper.parts_helped = 0;
+    helper.parts_left = parts;
+    pthread_mutex_lock(&helper.mutex);
+    pthread_cond_signal(&helper.wake_up);
+    pthread_mutex_unlock(&helper.mutex);
+    for (long part = 0; take_part(); part++, parts--) work(job, part, scratch);
     for (long turn = 1; helper.parts_helped < parts; turn++) pause_briefly(turn);
     helper.is_taken = 0;
 }

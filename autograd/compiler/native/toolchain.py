@@ -16,14 +16,12 @@ from pathlib import Path
 HERE = Path(__file__).parent
 LARGEST_CACHE = 64 * 2**20  # bytes; a library takes about 30 kB
 
+FOR_PROCESSOR = {"x86_64": "-march=native -mprefer-vector-width=512", "aarch64": "-mcpu=native"}
 # Fast math, if CC asked for it, would change NaN, infinity and the process's floating-point mode.
 FLAGS = [
     *("-O2", "-std=gnu11", "-shared", "-fPIC", "-pthread", "-fopenmp-simd", "-fwrapv"),
     *("-fno-fast-math", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing", "-w"),
-    *{
-        "x86_64": ["-march=native", "-mprefer-vector-width=512"],
-        "aarch64": ["-mcpu=native"],
-    }.get(platform.machine(), []),
+    *FOR_PROCESSOR.get(platform.machine(), "").split(),
     *(["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []),
 ]
 NO_COMPILER = (
@@ -76,19 +74,16 @@ def _runtime(compiler: str) -> ctypes.PyDLL:
 
 @functools.cache
 def _add_product(compiler: str, kind: str) -> None:
-    size, name = (4, "multiplyf") if kind == "float" else (8, "multiply")
-    macros = f"REAL {kind}", f"INTEGER int{8 * size}_t", f"REAL_BYTES {size}", f"MULTIPLY {name}"
-    source = "".join(f"#define {macro}\n" for macro in macros) + '#include "product.c"\n'
+    integer, name = ("int32_t", "multiplyf") if kind == "float" else ("int64_t", "multiply")
+    flags = f"-DREAL={kind} -DINTEGER={integer} -DMULTIPLY={name} -ffp-contract=fast"
     runtime = ctypes.c_char.in_dll(_runtime(compiler), "runtime")
-    _load(compiler, source, "-ffp-contract=fast").add_to_runtime(ctypes.byref(runtime))
+    _load(compiler, '#include "product.c"\n', flags).add_to_runtime(ctypes.byref(runtime))
 
 
 def _run(compiler: str, *arguments: str) -> str:
     try:
         command = [*shlex.split(compiler), *arguments]
-        return subprocess.run(
-            command, capture_output=True, check=True, text=True, errors="replace"
-        ).stdout
+        return subprocess.check_output(command, stderr=subprocess.PIPE, text=True, errors="replace")
     except subprocess.CalledProcessError as error:
         problem = f"`{compiler}` failed:\n{error.stderr[:2000].strip()}\n"
     except (OSError, ValueError) as error:
@@ -98,17 +93,14 @@ def _run(compiler: str, *arguments: str) -> str:
 
 @functools.cache
 def _fingerprint(compiler: str) -> str:
-    """All that a library depends on, apart from its own source."""
+    """All that a library depends on, apart from its own source.
+
+    The compiler's macros name its version and the processor's instructions. Machines may share a
+    home folder, and code for one processor can crash another.
+    """
     included = [path.read_text("utf-8") for path in sorted(HERE.glob("*.[ch]"))]
-    return repr([compiler, _run(compiler, "--version"), FLAGS, _processor(), included])
-
-
-def _processor() -> list[str]:
-    """Machines may share a home folder, and code for one processor can crash another."""
-    if sys.platform != "linux":
-        return [platform.machine(), platform.node()]
-    first = Path("/proc/cpuinfo").read_text().split("\n\n")[0].splitlines()
-    return [line for line in first if line.startswith(("model", "flags", "Features", "CPU "))]
+    macros = _run(compiler, *FLAGS, "-E", "-dM", "-x", "c", os.devnull)
+    return repr([compiler, FLAGS, macros, included])
 
 
 def cache_folder() -> Path:
@@ -129,9 +121,9 @@ def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="chalkgrad-")
 
 
-def _load(compiler: str, source: str, flag: str = "-ffp-contract=off") -> ctypes.PyDLL:
+def _load(compiler: str, source: str, flags: str = "-ffp-contract=off") -> ctypes.PyDLL:
     """Without contraction, a * b + c rounds twice, as it does in NumPy."""
-    key = hashlib.sha256((_fingerprint(compiler) + flag + source).encode()).hexdigest()[:32]
+    key = hashlib.sha256((_fingerprint(compiler) + flags + source).encode()).hexdigest()[:32]
     folder = cache_folder()
     # A file's name ends with a hash of its bytes, because loading a damaged one could crash.
     for path in folder.glob(f"{key}-*.so"):
@@ -142,17 +134,14 @@ def _load(compiler: str, source: str, flag: str = "-ffp-contract=off") -> ctypes
     with tempfile.TemporaryDirectory(dir=folder) as work:
         code, built = Path(work, "program.c"), Path(work, "program.so")
         code.write_text(source, "utf-8")
-        _run(compiler, *FLAGS, flag, f"-I{HERE}", str(code), "-o", str(built), "-lm")
-        if not built.exists():
-            raise CompilerError(NO_COMPILER.format(f"`{compiler}` did not build anything. "))
-        path = built.replace(folder / _file_name(key, built))  # it appears whole or not at all
-    try:
-        library = ctypes.PyDLL(str(path))
-    except OSError as error:
-        raise CompilerError(
-            f"a library that `{compiler}` built cannot be loaded ({error}). Set CHALKGRAD_CACHE "
-            "to a folder from which programs may run, or CC to a compiler for this machine."
-        ) from None
+        _run(compiler, *FLAGS, *flags.split(), f"-I{HERE}", str(code), "-o", str(built), "-lm")
+        try:
+            path = built.replace(folder / _file_name(key, built))  # it appears whole or not at all
+            library = ctypes.PyDLL(str(path))
+        except OSError as error:
+            problem = f"`{compiler}` built nothing that can be loaded ({error}). "
+            cure = " If no program may run from the cache folder, set CHALKGRAD_CACHE to another."
+            raise CompilerError(NO_COMPILER.format(problem) + cure) from None
     _trim(folder)
     return library
 

@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from autograd.graph import Operation
+from autograd.ops import known
+
 from .statements import Buffer, Loop, NumpyCall, Repeat, Routine, Statement, View, accesses
 from .toolchain import defined
 
@@ -16,12 +19,13 @@ C_TYPES: dict[np.dtype[Any], str] = {
     np.dtype(bool): "uint8_t",
     **{np.dtype(f"{u}int{n}"): f"{u}int{n}_t" for u in ("", "u") for n in (8, 16, 32, 64)},
 }
-COMBINE = {  # the formula, and OpenMP's name for it
-    "add": ("{0} + {1}", "+"),
-    "multiply": ("{0} * {1}", "*"),
-    "or": ("{0} | {1}", "|"),
-    "maximum": ("maximum({0}, {1})", "max"),
-    "minimum": ("minimum({0}, {1})", "min"),
+COMBINE: dict[Any, tuple[Any, str, str]] = {  # where it starts, its formula, and OpenMP's name
+    known.sum: (0, "{0} + {1}", "+"),
+    known.prod: (1, "{0} * {1}", "*"),
+    known.any: (False, "{0} | {1}", "|"),
+    known.all: (True, "{0} & {1}", "&"),
+    known.max: (-np.inf, "maximum({0}, {1})", "max"),
+    known.min: (np.inf, "minimum({0}, {1})", "min"),
 }
 NARROWEST = defined("NARROWEST")
 SHORTEST_INNER_LOOP = 12  # turns; a shorter one wastes most of a vector
@@ -46,12 +50,8 @@ def literal(number: Any) -> str:
     return f"({text})" if text.startswith("-") else text
 
 
-def _indented(lines: Sequence[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
-
-
 def _block(head: str, lines: Sequence[str]) -> list[str]:
-    return [f"{head} {{", *_indented(lines), "}"]
+    return [f"{head} {{", *(f"    {line}" for line in lines), "}"]
 
 
 class ProgramWriter:
@@ -91,12 +91,14 @@ class ProgramWriter:
         if loop.product:
             a, b = loop.product.a, loop.product.b
             sizes = ", ".join(map(str, (*a.shape, b.shape[2])))
-            matrices = [f"{{{self.pointer(x)}, {', '.join(map(str, x.strides))}}}," for x in (a, b)]
+            matrices = [
+                f"    {{{self.pointer(x)}, {', '.join(map(str, x.strides))}}}," for x in (a, b)
+            ]
             start = f"runtime->multiply{suffix(a.dtype)}(runtime, workspace, &(Product){{{sizes},"
             self.product_types.add(C_TYPES[a.dtype])
-            return [start, *_indented([*matrices, f"{name}, {arrays}}});"])]
+            return [start, *matrices, f"    {name}, {arrays}}});"]
         if writer.is_parallel:
-            return [f"runtime->in_parallel({name}, {arrays}, {writer.axes[0].length});"]
+            return [f"runtime->share({name}, {arrays}, 2, 1, NULL);"]
         return [f"{name}({arrays});"]
 
     def source(self, body: Sequence[str], arguments: int) -> str:
@@ -214,15 +216,15 @@ class LoopWriter:
         (self.inside if lines is None else lines).append(f"{kind} {name} = {value};")
         return name
 
-    def _accumulate(self, target: View, value: str, combine: str) -> None:
-        formula, reduction = COMBINE[combine]
+    def _accumulate(self, target: View, value: str, combine: Operation) -> None:
+        _, formula, reduction = COMBINE[combine]
         entry, value = self._entry(target), f"({value})"
         if self._varies(target):
             self.inside.append(f"{entry} = {formula.format(entry, value)};")
             return
         kind = "int" if target.dtype == bool else C_TYPES[target.dtype]
         total = f"total{len(self.after)}"
-        start, end = ("0", f"{entry} + {total}") if combine == "add" else (entry, total)
+        start, end = ("0", f"{entry} + {total}") if combine is known.sum else (entry, total)
         if target.dtype.kind == "f":
             reduction = {"max": "largest", "min": "smallest"}.get(reduction, reduction)
         self.before.append(f"{kind} {total} = {start};")
@@ -241,7 +243,8 @@ class LoopWriter:
             if self.axes[2].length > NARROWEST:
                 ranges[2] = "tile.left", "tile.right"
         elif self.is_parallel:
-            parameters, ranges[0] = parameters + ", long start, long stop", ("start", "stop")
+            parameters, lines = "void *job, long half, char *scratch", ["void **arrays = job;"]
+            ranges[0] = f"{ranges[0][1]} * half / 2", f"{ranges[0][1]} * (half + 1) / 2"
         for i, (view, name) in enumerate(self.pointers.items()):
             lines.append(f"{C_TYPES[view.dtype]} *{name} = arrays[{i}];")
 

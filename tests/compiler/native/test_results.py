@@ -12,6 +12,7 @@ from hypothesis import given, settings
 import autograd as ag
 from autograd.compiler.native.arithmetic import FORMULAS, ONE_AT_A_TIME, TESTS
 from autograd.ops import known
+from autograd.program.overwriting import copy_op
 from tests.cases.edge_values import EDGES
 from tests.cases.operations import CASES, programs, scalar
 from tests.compiler.native.helpers import assert_same_as_eager, calls_numpy, compiled
@@ -134,7 +135,7 @@ def test_every_formula_on_nan_infinity_and_the_ends_of_the_range(dtype):
     x = awkward_values(dtype)
     cases = [(lambda x, p=p: x**p, [x]) for p in (2, 3, 4, 0.5, -1.0, -2.0, 1.5)]
     cases += [(lambda x: [(x * 1.0).astype(t) for t in (bool, *FLOATS)], [x])]
-    for name in [*FORMULAS, *ONE_AT_A_TIME, *TESTS]:
+    for name in [op.name for op in (*FORMULAS, *ONE_AT_A_TIME, *TESTS) if op is not copy_op]:
         count = 3 if name == "clip" else getattr(getattr(np, name, None), "nin", 0)
         args = [x, x[:, None], x[:, None, None]][:count]
         try:
@@ -174,7 +175,7 @@ def test_exp_log_and_tanh_are_right_to_the_last_digits(dtype):
         x = np.concatenate([exponents, sizes, -sizes, rng.normal(1, 1, 20_000)]).astype(dtype)
     functions = np.exp, np.log, np.log1p, np.tanh, np.cosh, ag.softplus, ag.sigmoid
     source = assert_same_as_eager([(f, [x]) for f in functions], roundings=4, absolute=False)
-    assert "in_parallel" in source and not calls_numpy(source)
+    assert "runtime->share" in source and not calls_numpy(source)
 
 
 def test_gradients_at_awkward_points():

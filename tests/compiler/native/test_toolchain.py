@@ -51,7 +51,8 @@ def test_another_processor_gets_another_library(cache, monkeypatch):
     monkeypatch.setattr(toolchain, "_fingerprint", toolchain._fingerprint.__wrapped__)
     load(1)
     assert len(files(cache)) == 1
-    monkeypatch.setattr(toolchain, "_processor", lambda: ["another"])
+    run = toolchain._run  # the same flags now stand for other instructions
+    monkeypatch.setattr(toolchain, "_run", lambda *command: run(*command, "-DOTHER_INSTRUCTIONS"))
     load(1)
     assert len(files(cache)) == 2
 
@@ -112,7 +113,7 @@ def test_clang(program, monkeypatch):
 def test_the_products_innermost_loop_works_in_registers(name, processor, sums, program):
     """Small changes to that loop have made it up to five times slower with some compilers."""
     flags = [*toolchain.FLAGS, f"-march={processor}", "-ffp-contract=fast", "-fno-verbose-asm"]
-    flags += ["-DREAL=float", "-DINTEGER=int32_t", "-DREAL_BYTES=4", "-DMULTIPLY=multiplyf"]
+    flags += ["-DREAL=float", "-DINTEGER=int32_t", "-DMULTIPLY=multiplyf"]
     command = [program(name), *flags, "-S", toolchain.HERE / "product.c", "-o-"]
     text = subprocess.check_output(command, text=True)
     kernel = text.split("rows_times_block:")[1].split(".cfi_endproc")[0]
