@@ -31,6 +31,8 @@ def _definition(name: str, thing: Any, writer: Writer) -> str:
     thing = thing.forward if isinstance(thing, Operation) else thing
     if isinstance(thing, np.ndarray | np.generic):
         return f"{name} = {writer.array(thing)}"
+    if type(thing) is object:  # a marker
+        return f"{name} = object()"
     if isinstance(thing, ModuleType):
         return f"import {thing.__name__} as {name}"
     if thing is None or type(thing) in (bool, int, float, str, tuple, list, dict):
@@ -39,7 +41,7 @@ def _definition(name: str, thing: Any, writer: Writer) -> str:
         thing = getattr(thing, "__wrapped__", thing)  # @np.errstate changes no value
     if isinstance(thing, FunctionType):
         return _function_source(name, thing, writer)
-    own = getattr(thing, "__name__", "")
+    own = getattr(thing, "__name__", name)
     home = pickle.whichmodule(thing, own)
     if home == "__main__" or getattr(sys.modules.get(home), own, None) is not thing:
         raise TypeError(
