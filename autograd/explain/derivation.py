@@ -2,22 +2,18 @@
 
 import copy
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property, partial
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from autograd.backprop import seed_for
-from autograd.explain.marking import marks as marking
-from autograd.explain.printing import code, page, picture
-from autograd.explain.printing import documents as forms
+from autograd.explain.marking.marks import Mark, Marker, Marking
+from autograd.explain.printing import code, documents, page, picture, spelling
 from autograd.explain.printing.handout import Folder, textbook_sheet
 from autograd.explain.printing.notation import Notation
 from autograd.explain.printing.sheet import Line, Sheet
-from autograd.explain.printing.spelling import text_name
 from autograd.explain.recording.counts import Counts
 from autograd.explain.recording.lines import Working
 from autograd.explain.recording.local import local_sheet
@@ -25,14 +21,10 @@ from autograd.explain.recording.names import choose_names
 from autograd.explain.recording.rounds import with_rounds_named
 from autograd.explain.recording.values import MOST_KEPT, Recording, record
 from autograd.explain.recording.variables import Variables, with_named_data, with_named_numbers
-from autograd.explain.simplifying.formulas import BLANK, added, program_of
-from autograd.explain.simplifying.indices import Indexer, needs_indices
-from autograd.explain.simplifying.recognise import with_functions_recognised, without_repeats
+from autograd.explain.simplifying import formulas, indices, recognise
 from autograd.graph import switched
 from autograd.program.program import Step
-from autograd.support.arrays import Array
-from autograd.support.errors import NO_GRAPH
-from autograd.support.files import written_whole
+from autograd.support import arrays, errors, files
 from autograd.tensor import Tensor
 
 Style = Literal["matrix", "index"]
@@ -43,50 +35,29 @@ undisturbed = switched(hook=None, recording=True, nesting=0)
 
 
 class Derivation:
-    """The forward and backward pass of one result. `print` it, or let a notebook show it."""
+    """The forward and backward pass of one result, from `explain`.
 
-    @undisturbed
+    `print` it, or let a notebook show it.
+    """
+
     def __init__(
-        self, loss: Result, digits: int, style: Style, simplify: bool, upstream: Any, local: bool
+        self, recording: Recording, working: Working, sheet: Sheet, style: Style, digits: int
     ) -> None:
-        results: Any = loss if isinstance(loss, tuple) and loss else (loss,)
-        for x in (x for x in results if not isinstance(x, Tensor)):
-            raise TypeError(f"pass the result itself, a Tensor, not a {type(x).__name__}")
-        if not any(x.requires_grad for x in results):
-            raise RuntimeError(NO_GRAPH)
-        if not isinstance(digits, int) or digits < 1:
-            raise ValueError(f"digits must be a whole number from 1 up, not {digits!r}")
-        if style not in ("matrix", "index"):
-            raise ValueError(f'style must be "matrix" or "index", not {style!r}')
-        simplify = simplify and not local
-        self._style, self._simplify, self._digits = style, simplify, digits
+        """`recording` has the steps as the code took them, and `sheet` has the lines to show."""
+        self._recording, self._working, self._style = recording, working, style
         self._folder: Folder | None = None  # in a handout
         self._hidden: list[str] = []  # in an exercise
-
-        variables = Variables()
-        self._recording = _named_recording(loss, upstream, variables)
-        self._counts = Counts(self._recording, variables.held, style == "index")
-        recording = self._recording
-        if simplify:
-            recording = with_functions_recognised(without_repeats(recording))
-        recording = with_named_numbers(recording, variables, self._counts)
-        if local:  # each operation gets a line
-            steps = [x for x in recording.program.steps if x in recording.gradients]
-            recording = recording.renamed(choose_names(recording, steps, self.leaves))
-        self._working = Working(recording, self._counts, simplify)
-        self._show(local_sheet(self._working, digits) if local else self._working.sheet)
-
-    def _show(self, sheet: Sheet) -> None:
-        working, recording = self._working, self._working.recording
         lengths: dict[int, Step] = {}
-        self._sheet = sheet.with_lines(lambda line: self._styled(line, working, lengths))
+        parts = sheet.forward, sheet.backward, sheet.closed
+        forward, backward, closed = ([self._styled(x, working, lengths) for x in y] for y in parts)
+        # An exercise puts blanks into the sheet, and keeps the key.
+        self._sheet = self._key = Sheet(sheet.given, forward, backward, closed, sheet.cut)
 
         names = [*working.steps, *(str(x.name) for x in lengths.values())]
         free = (name for name in ("L", "J", "loss", "the loss") if name not in names)
-        loss_name = working.names[recording.result] if recording.is_loss else next(free)
-        self._text, self._latex = (
-            Notation(loss_name, names, lengths, self._digits, latex) for latex in (False, True)
-        )
+        loss = working.names[working.recording.result] if recording.is_loss else next(free)
+        self._text = Notation(loss, names, lengths, digits, latex=False)
+        self._latex = Notation(loss, names, lengths, digits, latex=True)
 
     @undisturbed
     def handout(self) -> "Derivation":
@@ -98,77 +69,61 @@ class Derivation:
         if self._folder:
             return self
         recording, turns, deltas = with_rounds_named(self._working.recording)
-        handout = copy.copy(self)
-        working = Working(recording, self._counts, True, most=None)
-        handout._working = handout._whole = working
-        handout._hidden = []
-        handout._show(textbook_sheet(working))
+        working = Working(recording, self._working.counts, True, most=None)
+        sheet = textbook_sheet(working)
+        handout = Derivation(self._recording, working, sheet, self._style, self._text.digits)
         handout._folder = Folder(turns, deltas, handout._text)
-        handout._sheet = handout._folder.sheet(handout._sheet)
+        handout._sheet = handout._key = handout._folder.sheet(handout._sheet)
         return handout.exercise() if self._hidden else handout
 
     def _styled(self, line: Line, working: Working, explained: dict[int, Step]) -> Line:
         """The line in the chosen notation. It says what n is, unless that is explained already."""
-        steps = program_of([line.right or line.left]).steps
-        if self._style == "index" or working.folds and any(map(needs_indices, steps)):
-            line = Indexer(working).line(line)
+        steps = formulas.program_of([line.right or line.left]).steps
+        if self._style == "index" or working.folds and any(map(indices.needs_indices, steps)):
+            line = indices.Indexer(working).line(line)
         parts = [x for note in line.notes for x in note if isinstance(x, Step)]
-        for x in program_of([line.right or line.left, *parts]).inputs:
+        for x in formulas.program_of([line.right or line.left, *parts]).inputs:
             if (count := x.options.get("count")) and count not in explained:
                 explained[count] = x
-                self._counts.give_name(x, set(working.steps))
-                line = replace(line, notes=[(x, self._counts.meaning(x)), *line.notes])
+                working.counts.give_name(x, set(working.steps))
+                line = replace(line, notes=[(x, working.counts.meaning(x)), *line.notes])
         return self._folder.line(line) if self._folder else line
 
-    @cached_property
-    @undisturbed
-    def _whole(self) -> Working:
-        """The same working, with no lines left out."""
-        if not self._sheet.cut:
-            return self._working
-        return Working(self._working.recording, self._counts, self._simplify, MOST_KEPT)
-
-    @cached_property
-    @undisturbed
-    def _raw(self) -> Working:
-        """It also has the values that are parts of a recognised function."""
-        return Working(self._recording, self._counts, False, MOST_KEPT)
-
-    def _working_with(self, names: Iterable[str]) -> Working:
-        """The first working that has a backward line for each name, or else the sheet's own."""
-        choices = (getattr(self, x) for x in ("_working", "_whole", "_raw"))
-        fitting = (x for x in choices if set(names) <= {line.name for line in x.sheet.backward})
-        return next(fitting, self._working)
+    def _workings(self) -> Iterator[Working]:
+        """The places to look for a gradient. The later ones have lines that the sheet lacks."""
+        yield (own := self._working)
+        if self._sheet.cut:
+            yield Working(own.recording, own.counts, own.simplify, MOST_KEPT)
+        yield Working(self._recording, own.counts, False, MOST_KEPT)  # inside a recognised function
 
     def _own_name(self, name: str) -> str:
         """The name in the code. The name as it is printed works too, and so do dW and ∂L/∂W."""
         if not isinstance(name, str):
             raise TypeError(f'give a name, such as "W", and not a {type(name).__name__}')
-        own = [*self._working.steps, *(x.name for x in self._recording.program.steps if x.name)]
-        spellings = {text_name(x): x for x in own} | {x: x for x in own}
-        if self._folder:  # W and δ⁽ˡ⁾ name general lines
-            for line in self._sheet.backward:
-                stem = self._folder.turn(line.name).family
-                spellings[self._text(line.left)] = spellings[stem] = line.name
+        data = {text for text, x in self._working.steps.items() if x not in self._working.paths}
+        own = {x: x for x in {*self._working.steps, *self._recording.names()} - data}
+        for line in self._sheet.backward if self._folder else ():  # W, δ and δ⁽ˡ⁾ name lines
+            shown = str(formulas.symbols_in(line.left)[0].name)
+            own |= dict.fromkeys([shown, shown.partition("^")[0].partition("_{")[0]], line.name)
+        own = {spelling.text_name(x): own[x] for x in sorted(own)} | own
         short = name.rpartition("/∂")[2] if "/∂" in name else name.removeprefix("d")
-        step = self._working.steps.get(name)  # dh may be the upstream gradient of a tuple
-        is_data = step and step not in self._working.paths
-        return spellings.get(short if is_data else name) or spellings.get(short, name)
+        return own.get(name) or own.get(short, name)
 
     @property
-    def leaves(self) -> dict[str, Array]:
+    def leaves(self) -> dict[str, arrays.Array]:
         """The values that the computation started from, by name: the arguments of `.numpy()`."""
         return {name: value.copy() for name, value in code.arguments(self._recording).items()}
 
     def __repr__(self) -> str:
-        return forms.text(self._sheet, self._text)
+        return documents.text(self._sheet, self._text)
 
     def latex(self, standalone: bool = True) -> str:
         """A document for pdflatex or, if not standalone, a part of one that needs amsmath."""
-        return forms.latex(self._sheet, self._latex, standalone)
+        return documents.latex(self._sheet, self._latex, standalone)
 
     def markdown(self) -> str:
-        return forms.markdown(self._sheet, self._latex)
+        """Markdown, with the formulas as LaTeX between $ signs. A notebook shows this form."""
+        return documents.markdown(self._sheet, self._latex)
 
     _repr_markdown_ = markdown
 
@@ -186,37 +141,36 @@ class Derivation:
             self_check: Make the page an exercise that marks the numbers that are typed into it.
                 Its source then holds the right numbers.
         """
+        if self_check and self._folder and self._folder.turns:
+            raise ValueError("a handout with a loop has no numbers to mark: leave out .handout()")
         shown = self.exercise() if self_check and not self._hidden else self
-        answers = {x.name: x.value for x in shown._to_mark([]).sheet.backward} if self_check else {}
+        answers = {line.name: line.value for line in self._key.backward if self_check}
         source = page.page(shown._sheet, self._text, self._latex, answers)
         if path is not None:
-            _save(path, source.encode())
+            with files.written_whole(files.as_path(path)) as file:
+                file.write(source.encode())
         return source
 
     def draw(self, path: str | os.PathLike[str] | None = None) -> Any:
         """The graph as a `graphviz.Digraph`. It is saved too, if a path is given."""
         graph = picture.digraph(self._sheet, self._text, self._text.digits)
         if path is not None:
-            _save(path, picture.render(graph, Path(path).suffix[1:].lower()))
+            with files.written_whole(files.as_path(path)) as file:
+                file.write(picture.render(graph, os.path.splitext(path)[1][1:].lower()))
         return graph
 
     @undisturbed
     def closed_form(self, name: str) -> str:
         """The gradient of a named value as one formula, with no other gradient in it."""
-        name = self._own_name(name)
-        working = self._working_with([name])
-        if name not in (known := [line.name for line in working.sheet.backward]):
-            raise ValueError(f"no gradient is named {name!r}; use one of: {', '.join(known[:40])}")
-        if working is self._working and not self._recording.left_out:
-            working = self._whole
-        own = working.gradient_symbols[working.steps[name]]
-        if not (formula := working.closed_form(own)):
-            raise ValueError(
-                f"the gradient of {name} is too long to write as one formula: read it line by "
-                "line, or explain a smaller part of the computation"
-            )
-        line = Line(own, own, BLANK if self._hidden else formula, None)
-        return self._styled(line, working, {}).equation(self._text)
+        name, known = self._own_name(name), dict[str, Line]()
+        for working in self._workings():
+            known |= (lines := working.sheet.gradients())
+            if name in lines and (formula := working.closed_form(own := lines[name].symbol)):
+                line = Line(own, own, formulas.BLANK if self._hidden else formula, None)
+                return self._styled(line, working, {}).equation(self._text)
+        if name in known:
+            raise ValueError(f"the gradient of {name} is too long for one formula: read its lines")
+        raise ValueError(f"no gradient is named {name!r}; use one of: {', '.join([*known][:40])}")
 
     def exercise(self, hide: str | Iterable[str] | None = None) -> "Derivation":
         """The same sheet with blanks, in every form. The original is its answer key.
@@ -224,7 +178,7 @@ class Derivation:
         Args:
             hide: The names whose gradients are blank. By default, all of them are.
         """
-        shown = [line.name for line in self._sheet.backward]
+        shown = list(self._sheet.gradients())
         names = shown if hide is None else [hide] if isinstance(hide, str) else hide
         hidden = {*map(self._own_name, names), *self._hidden}
         if not hidden or hidden - set(shown):
@@ -237,28 +191,22 @@ class Derivation:
 
     def _by_chain_rule(self, line: Line) -> Line:
         """The line as one step back from the gradients of the value's users."""
-        if line.members:  # a general line is such a step already
-            return line
-        terms = [formula for _, formula in self._working.paths[self._working.steps[line.name]]]
-        line = replace(line, left=line.symbol, right=self._working.shortest(added(terms)), notes=[])
+        terms = [term for _, term in self._working.paths[self._working.steps[line.name]]]
+        right = self._working.shortest(formulas.added(terms))
+        line = replace(line, left=line.symbol, right=right, notes=[])
         return self._styled(line, self._working, {})
-
-    def _to_mark(self, names: Iterable[str]) -> Working:
-        if self._hidden and self._folder and self._folder.turns:
-            raise ValueError("general lines have no numbers to mark: leave out .handout()")
-        return self._working_with(names)
 
     @undisturbed
     def check(
-        self, answers: Mapping[str, Any] | None = None, /, **your_gradients: Any
-    ) -> marking.Marking:
+        self, answers: Mapping[str, Any] | None = None, /, reveal: bool | None = None, **named: Any
+    ) -> Marking:
         """Mark gradients that were worked out by hand. A bad answer gets a mark, not an error.
 
         Args:
-            answers: The answers by name, in a dict.
-            your_gradients: The same as keywords. An answer is numbers, or a formula as text.
-                With `reveal=False`, and by default in an exercise, the feedback does not give
-                the right answers.
+            answers: The answers by name, in a dict. An answer is numbers, or a formula as text.
+            reveal: Whether the feedback gives the right answers. By default it does, unless this
+                is an exercise.
+            named: More answers, as keywords.
 
         >>> from autograd import Tensor, explain
         >>> x = Tensor(3.0, requires_grad=True)
@@ -266,28 +214,23 @@ class Derivation:
         >>> explain(np.sin(h)).exercise().check(h="cos(h)", x="2 x ∂L/∂h").credit
         1.0
         """
-        is_option = "reveal" not in self._working.steps
-        reveal = your_gradients.pop("reveal", None) if is_option else None
-        if answers is not None and not isinstance(answers, Mapping):
+        if not isinstance(answers, Mapping | None):
             raise TypeError("pass your gradients by name, as in check(W=...), or in a dict")
-        given = {self._own_name(k): x for k, x in {**(answers or {}), **your_gradients}.items()}
-        asked = self._hidden or [line.name for line in self._sheet.backward]
+        given = {self._own_name(name): x for name, x in {**(answers or {}), **named}.items()}
+        asked = self._hidden or list(self._sheet.gradients())
         if not given and not self._hidden:
             raise ValueError(f"pass your gradients by name, for any of: {', '.join(asked[:40])}")
-        working = self._to_mark(given)
+        fitting = (x for x in self._workings() if given.keys() <= x.sheet.gradients().keys())
+        working = next(fitting, self._working)
+        shown = [self._styled(x, working, {}) for x in working.sheet.backward if x.name in given]
+        shown += [x for x in self._key.backward if isinstance(given.get(x.name), str)]
+        folder = self._folder or Folder({}, {}, self._text)
         reveal = not self._hidden if reveal is None else reveal
-        styled = partial(self._styled, working=working, explained={})
-        marks = marking.Marker(working, self._text, styled, reveal).mark(given)
-        asked = self._hidden or list(dict.fromkeys([*asked, *marks]))
-        for name in sorted(given.keys() - {line.name for line in working.sheet.backward}):
+        marks = Marker(working, shown, folder, reveal).mark(given)
+        for name in sorted(given.keys() - working.sheet.gradients().keys()):
             text = f"  No gradient is named {name[:30]!r}. Use: {', '.join(asked[:40])}"
-            marks[name] = marking.Mark("wrong", text)
-        return marking.Marking(marks, asked, marks.keys() >= {*given, *self._hidden})
-
-
-def _save(path: str | os.PathLike[str], content: bytes) -> None:
-    with written_whole(Path(path)) as file:
-        file.write(content)
+            marks[name] = Mark("wrong", text)
+        return Marking(marks, asked, marks.keys() >= {*given, *self._hidden})
 
 
 def _upstream(result: Tensor, name: str, given: Any, variables: Variables, seed: int = 0) -> Any:
@@ -320,6 +263,7 @@ def _named_recording(result: Result, upstream: Any, variables: Variables) -> Rec
     return with_named_data(record(result, upstream, names), variables)
 
 
+@undisturbed
 def explain(
     loss: Result,
     digits: int = 6,
@@ -342,7 +286,28 @@ def explain(
     >>> explain(np.sum(w**2)).closed_form("w")
     '∂L/∂w = 2 w'
     """
-    return Derivation(loss, digits, style, simplify, upstream, local)
+    results: Any = loss if isinstance(loss, tuple) and loss else (loss,)
+    for x in (x for x in results if not isinstance(x, Tensor)):
+        raise TypeError(f"pass the result itself, a Tensor, not a {type(x).__name__}")
+    if not any(x.requires_grad for x in results):
+        raise RuntimeError(errors.NO_GRAPH)
+    if not isinstance(digits, int) or digits < 1:
+        raise ValueError(f"digits must be a whole number from 1 up, not {digits!r}")
+    if style not in ("matrix", "index"):
+        raise ValueError(f'style must be "matrix" or "index", not {style!r}')
+
+    variables, simplify = Variables(), simplify and not local
+    recording = as_coded = _named_recording(loss, upstream, variables)
+    counts = Counts(recording, variables.held, style == "index")
+    if simplify:
+        recording = recognise.with_functions_recognised(recognise.without_repeats(recording))
+    recording = with_named_numbers(recording, variables, counts)
+    if local:  # each operation gets a line
+        steps = [x for x in recording.program.steps if x in recording.gradients]
+        recording = recording.renamed(choose_names(recording, steps, code.arguments(as_coded)))
+    working = Working(recording, counts, simplify)
+    sheet = local_sheet(working, digits) if local else working.sheet
+    return Derivation(as_coded, working, sheet, style, digits)
 
 
 def draw(loss: Tensor, path: str | os.PathLike[str] | None = None, digits: int = 4) -> Any:

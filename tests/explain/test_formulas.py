@@ -77,6 +77,9 @@ def test_the_printed_formulas_are_right_and_others_are_not(make, style):
         "X.T @ (1 / (1 + np.exp(-z)) - y) / X.shape[0] + 2 * lam * w",
         "X.T @ np.diag(p (1 - p)) @ dp + 2 lam w\n",
         "∂L/∂w[i] = Σ_k X[k, i] dz[k] + 2 λ w[i]",
+        "(X.T @ np.expand_dims(dL_dz, 1)).flatten() + 2 lam w",
+        "X.T @ (1 / (1 + e^(–z)) - (y).astype(np.float64)) / n + 2 lam w",
+        "(onesᵀ (X ⊙ reshape(∂L/∂z, shape=(6, 1))))ᵀ.ravel() + 2 λ w",
     ],
 )
 def test_any_equal_form_is_right(sheet, formula):
@@ -136,7 +139,7 @@ def test_numbers_follow_from_formulas_and_a_missing_path_is_named():
 def test_an_answer_cannot_use_itself_or_a_later_gradient():
     result = explain(network()).exercise().check(s="db1", b1="∂L/∂s", h="dh")
     assert verdicts(result) == ["wrong", "right", "wrong"]
-    assert "not known at this step" in result.marks["h"].text
+    assert "'dh' is not a name or a function that is known at this step" in result.marks["h"].text
 
 
 def test_numbers_from_a_form():

@@ -5,6 +5,7 @@ import pytest
 
 from autograd import Derivation, explain, sigmoid
 from tests.explain import examples
+from tests.explain.courses import SPELLINGS
 from tests.explain.helpers import formulas, leaf, network, run
 
 
@@ -90,8 +91,7 @@ def test_a_missing_path_is_named():
     x = leaf(3.0)
     h = 2 * x
     d = explain(h * h + h)
-    for answers in ({"h": 1}, {"x": 2}):
-        assert "left out the path from h to L" in str(d.check(answers))
+    assert "left out the path from h to L" in str(d.check(h=1))
     assert "left out the path" in str(d.check(h=12)) and "constant factor" not in str(d.check(h=1))
 
 
@@ -188,14 +188,42 @@ def test_no_other_line_shows_the_formula_of_a_blank():
     assert "∂L/∂z = ∂L/∂p ⊙ p ⊙ (1 − p)" in formulas(d.exercise("p"))
 
 
-def test_a_handout_is_marked_unless_it_has_general_lines():
+def test_a_handout_is_marked():
     sheet = examples.logistic().handout().exercise()
     assert sheet.check(z="(p - y) / n", w="Xᵀ ∂L/∂z + 2 λ w").credit == 1
-    general = examples.mlp(4).handout().exercise()
-    assert all("____" in row for row in formulas(general, "Backward"))
-    for refused in (lambda: general.check(W="δ h"), lambda: general.html(self_check=True)):
-        with pytest.raises(ValueError, match="leave out .handout"):
-            refused()
+
+
+@pytest.mark.parametrize(
+    "name", ["mlp_written_out", "rnn_language_model", "gru", "logistic_with_signed_labels"]
+)
+def test_the_general_lines_of_a_handout_are_right_as_they_are_printed(name):
+    handout = SPELLINGS[name]().handout()
+    printed = {line.name: line.equation(handout._text) for line in handout._sheet.backward}
+    assert handout.exercise().check(printed).score == 1
+
+
+def test_a_general_line_is_marked_in_every_layer():
+    sheet = SPELLINGS["mlp_written_out"]().handout().exercise()
+    assert all("____" in row for row in formulas(sheet, "Backward"))
+    for W in ("δ⁽ˡ⁾ a⁽ˡ⁻¹⁾ᵀ", "outer(delta[l], a[l - 1])", "dW^(l) = dz^(l) a^(l-1)^T"):
+        assert sheet.check(W=W).marks["W^(3)"] == ("right", "  ∂L/∂W⁽ˡ⁾ is right.")
+    for W in ("δ⁽³⁾ a⁽²⁾ᵀ", "δ⁽ˡ⁾ a⁽ˡ⁾ᵀ", "δ⁽ˡ⁺¹⁾ a⁽ˡ⁻¹⁾ᵀ", "0"):  # the first fits one layer
+        assert sheet.check(W=W).credit == 0
+    back = "W[l+1].T @ delta[l+1] * (z[l] > 0)"
+    result = sheet.check({"δ⁽³⁾": "y - y_hat", "δ⁽ˡ⁾": back, "b": "delta[l]"})
+    assert result.credit == 0.5 and "δ⁽³⁾ is wrong.\n    Likely slip: the sign" in str(result)
+    assert not sheet.check(delta=back.replace("(z[l] > 0)", "1")).credit
+    with pytest.raises(ValueError, match="leave out .handout"):
+        sheet.html(self_check=True)
+
+
+def test_a_sum_over_time_is_marked():
+    sheet = SPELLINGS["rnn_language_model"]().handout().exercise("W")
+    assert sheet.check(W="Σ_t outer(delta_t, h_{t-1})")
+    assert sheet.check(W="δ_1 h_0ᵀ + Σ_{2≤t≤5} δ_t h_{t−1}ᵀ")
+    for wrong in ("Σ_t δ_t h_tᵀ", "Σ_{2≤t≤4} δ_t h_{t−1}ᵀ", "δ_t h_{t−1}ᵀ"):
+        assert not sheet.check(W=wrong)
+    assert "too large" in str(sheet.check(W="Σ_t " * 99 + "W"))
 
 
 def test_local_steps_and_tuples_of_results_are_marked():

@@ -1,6 +1,7 @@
 """Work out the value of a student's formula. Only the forms and functions named here are read."""
 
 import ast
+import itertools
 import math
 from contextlib import suppress
 from functools import partial
@@ -11,6 +12,7 @@ import numpy as np
 from autograd.explain.simplifying.formulas import Shape, squeezed
 from autograd.graph import Value
 from autograd.ops import known, softmax
+from autograd.program.program import Step
 
 LARGEST, WORK_OF_A_NODE, SPARE_WORK = 20_000_000, 5, 1_000_000  # all in entries of arrays
 
@@ -22,7 +24,7 @@ class BadAnswer(Exception):
 def reason_for(error: Exception) -> str:
     """Why an answer has no value, in plain words."""
     if isinstance(error, KeyError):
-        return f"{str(error)[:30]} is not a name on the sheet, or a function that is read"
+        return f"{str(error)[:30]} is not a name or a function that is known at this step"
     if isinstance(error, SyntaxError | RecursionError | MemoryError):
         return "it is not a whole formula. Look at its brackets and signs"
     return str(error) if isinstance(error, BadAnswer) else "its shapes or its types do not fit"
@@ -35,9 +37,9 @@ def limited(*shape: int, most: int = LARGEST) -> Shape:
     return tuple(map(int, shape))
 
 
-def _entrywise(function: Any, *arrays: Value) -> Value:
+def _entrywise(name: str, *arrays: Value) -> Value:
     limited(*np.broadcast_shapes(*map(np.shape, arrays)))
-    return function(*arrays) + 0  # a truth value becomes 0 or 1
+    return getattr(np, name)(*arrays) + 0  # a truth value becomes 0 or 1
 
 
 def _product(a: Value, b: Value, is_side_by_side: bool = False) -> Value:
@@ -46,7 +48,7 @@ def _product(a: Value, b: Value, is_side_by_side: bool = False) -> Value:
     a = a[:, None] if a.ndim == 1 and b.shape[:-1] == (1,) else a  # a column times a row
     is_scaling = 1 in (a.size, b.size) and a.shape[-1:] != b.shape[-2:][:1]
     if is_scaling or is_side_by_side and a.ndim + b.ndim <= 2:
-        return _entrywise(np.multiply, a, b)
+        return _entrywise("multiply", a, b)
     limited(*np.broadcast_shapes(a[..., :1].shape, b[..., :1, :].shape if b.ndim > 1 else ()))
     return a @ b
 
@@ -56,12 +58,11 @@ OPERATORS = {"Add": "add", "Sub": "subtract", "Mult": "multiply", "Div": "divide
 OPERATORS |= {"Pow": "float_power", "USub": "negative", "UAdd": "positive", "Invert": "sqrt"}
 OPERATORS |= {"Gt": "greater", "GtE": "greater_equal", "Lt": "less", "LtE": "less_equal"}
 OPERATORS |= {"NotEq": "not_equal", "MatMult": "matmul", "Mod": "side_by_side"}
-ENTRYWISE = "exp log square power abs sign sin cos tanh cosh maximum minimum where clip ones_like"
-NO_LARGER = "sum mean max min prod var std transpose swapaxes reshape trace array"
-ARITHMETIC = [x for x in [*ENTRYWISE.split(), *OPERATORS.values()] if hasattr(np, x)]
-FUNCTIONS: dict[str, Any] = {x: partial(_entrywise, getattr(np, x)) for x in ARITHMETIC}
-FUNCTIONS |= {x: getattr(np, x) for x in NO_LARGER.split()} | {"len": len, "tr": np.trace}
-FUNCTIONS |= {x: getattr(np.linalg, x) for x in ("inv", "det", "norm")}
+ENTRYWISE = "exp log square power abs sign sin cos tanh cosh maximum minimum where clip heaviside"
+NO_LARGER = "sum mean max min prod var std trace array transpose swapaxes reshape ravel ones_like"
+FUNCTIONS: dict[str, Any] = {x: getattr(np, x) for x in [*NO_LARGER.split(), "expand_dims"]}
+FUNCTIONS |= {x: partial(_entrywise, x) for x in [*ENTRYWISE.split(), *OPERATORS.values()]}
+FUNCTIONS |= {x: getattr(np.linalg, x) for x in ("inv", "det", "norm")} | {"len": len}
 FUNCTIONS |= {x: getattr(softmax, x) for x in ("softmax", "log_softmax", "logsumexp")}
 FUNCTIONS |= {"relu": known.relu, "sigmoid": known.sigmoid, "dot": _product, "matmul": _product}
 FUNCTIONS |= {
@@ -72,27 +73,58 @@ FUNCTIONS |= {
     "eye": lambda n: np.eye(limited(n, n)[0]),
     "ones": lambda shape: np.ones(limited(*np.ravel(shape))),
     "arange": lambda n: np.arange(*limited(n)),
-    "onehot": lambda y, n: _entrywise(np.equal, np.expand_dims(y, -1), np.arange(*limited(n))),
+    "onehot": lambda y, n: _entrywise("equal", np.expand_dims(y, -1), np.arange(*limited(n))),
+    "concatenate": lambda *parts, axis=0: np.concatenate(parts if parts[1:] else parts[0], axis),
 }
 
 
-class Evaluator:
-    """Evaluates one answer, many times. All that it computes counts toward one limit."""
+class Formula:
+    """An answer's tree, and the symbols that its names stand for.
 
-    def __init__(self, entries: int) -> None:
-        self.work, self.most_work = 0, SPARE_WORK + 300 * entries
-        # What printed notation leaves to its reader: the shape of `ones`, `I` and `onehot(y)`,
-        # and whether `Σ_columns(A)` keeps its axis.
-        self.reading: tuple[Shape, bool] = (), True
+    `letters` are the indices of its left side, as in W[i, j]. All that it computes, at all points,
+    counts toward one limit.
+    """
 
-    def __call__(self, names: dict[str, Value], node: ast.expr | None) -> Value:
-        value = self._value(names, node) if node else None
+    def __init__(self, tree: ast.expr, used: dict[str, Step], letters: str) -> None:
+        words = {x.id for x in ast.walk(tree) if isinstance(x, ast.Name)}
+        self.tree, self.used, self.letters = tree, used, letters if words & set(letters) else ""
+        self.is_open = any(x in ("ones", "I", "onehot") or "_axis" in x for x in words)
+        self.work, self.most_work = 0, SPARE_WORK + 300 * sum(x.size for x in used.values())
+
+    def values(self, points: list[dict[Step, Value]], own: Step, steps: list[Step]) -> list[Value]:
+        """Its numbers at each point, as the gradient `own`. `steps` are the forward pass."""
+        # Printed notation leaves two things to its reader: the shape of `ones`, `I` or `onehot(y)`,
+        # and whether `Σ_columns(A)` keeps its axis. Take the reading that comes nearest.
+        misses = {(own.shape, True): np.inf}
+        shapes = dict.fromkeys(x.shape for x in [own, *points[0], *steps] if self.is_open)
+        for self.reading in itertools.product(shapes, (True, False)):
+            with suppress(ValueError, IndexError):
+                difference = self._at(points[-1], own.shape).reshape(own.shape) - points[-1][own]
+                misses[self.reading] = np.abs(difference).max()
+        self.reading = min(misses, key=misses.__getitem__)
+        return [self._at(point, own.shape) for point in points]
+
+    def _at(self, point: dict[Step, Value], shape: Shape) -> Value:
+        names = {name: point[x] + 0 for name, x in self.used.items()}  # exp(a, b) would write to b
+        if self.letters:
+            places = (dict(zip(self.letters, x), letters=True) for x in np.ndindex(squeezed(shape)))
+            return np.array([self._value(names | x, self.tree) for x in places], float).reshape(
+                shape
+            )
+        value = np.array(self._value(names, self.tree), float)
+        is_same = value.ndim != len(shape) and squeezed(value.shape) == squeezed(shape)
+        with suppress(ValueError):
+            return value.reshape(shape) if is_same else np.broadcast_to(value, shape)
+        return value
+
+    def _value(self, names: dict[str, Value], node: ast.expr | None) -> Value:
+        value = self._compute(names, node) if node else None
         self.work += getattr(value, "size", 0) + WORK_OF_A_NODE
         limited(self.work, most=self.most_work)
         return value
 
-    def _value(self, names: dict[str, Value], node: ast.expr) -> Value:
-        value, (shape, keepdims) = partial(self, names), self.reading
+    def _compute(self, names: dict[str, Value], node: ast.expr) -> Value:
+        value, (shape, keepdims) = partial(self._value, names), self.reading
         match node:
             case ast.Constant(int() | float() | None as number):
                 return float(number) if number and number > 2**53 else number  # no huge integers
@@ -117,7 +149,7 @@ class Evaluator:
                 terms: list[Value] = []
                 with suppress(IndexError):  # a sum runs until its letter leaves an array
                     while True:
-                        terms.append(self(names | {i: len(terms), "letters": True}, term))
+                        terms.append(self._value(names | {i: len(terms), "letters": True}, term))
                 return sum(terms[1:], terms[0])
             case ast.Call(ast.Attribute(a, name), args, options):
                 args = [ast.Tuple(args)] if name in ("reshape", "transpose") and args[1:] else args
@@ -126,7 +158,7 @@ class Evaluator:
                 return FUNCTIONS["onehot"](value(y), shape[-1])
             case ast.Call(ast.Name(name), [a]) if name[:-1].endswith("_axis"):
                 return FUNCTIONS[name[:-6]](value(a), axis=int(name[-1]), keepdims=keepdims)
-            case ast.Call(ast.Name(name), args, options) if len(args) <= 3:
+            case ast.Call(ast.Name(name), args, options):
                 by_name = {str(x.arg): value(x.value) for x in options}
                 return FUNCTIONS[name](*map(value, args), **by_name)
         raise BadAnswer("it has a part that is not a number, a name, a sign or a function")

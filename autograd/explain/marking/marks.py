@@ -1,8 +1,7 @@
 """Mark a student's own gradients. Which is the first wrong one, and which only follow from it?"""
 
-import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,20 +9,17 @@ import numpy as np
 from autograd.check.gradcheck import gradcheck
 from autograd.check.hints import slip_in_numbers
 from autograd.explain.marking.evaluating import BadAnswer, limited, reason_for
-from autograd.explain.marking.points import random_points
-from autograd.explain.marking.reading import numbers_at, read, spellings
-from autograd.explain.printing.notation import Notation
+from autograd.explain.marking.points import Point, random_points
+from autograd.explain.marking.reading import read
+from autograd.explain.printing.handout import Folder
 from autograd.explain.printing.sheet import Line
 from autograd.explain.recording.lines import Working
-from autograd.explain.simplifying.formulas import REST, evaluate, program_of, symbols_in
+from autograd.explain.simplifying.formulas import REST, program_of, symbols_in
 from autograd.program.program import Step
 from autograd.support.arrays import Array
 
-# Shares of the gradient's largest entry. A numeral in a printed formula has 7 digits.
-NUMBERS_TOLERANCE, FORMULA_TOLERANCE = 1e-4, 2e-6
-MOST_GUESSES = 60  # at a missing path
-LUCKY = "It fits the numbers on this sheet only by chance."
-VERDICTS = ("right", "inherited", "wrong")
+MOST_PATHS = 10  # that are tried for one that is missing
+VERDICTS = ("right", "inherited", "wrong")  # the best first
 
 
 class Mark(NamedTuple):
@@ -70,155 +66,122 @@ class Marking:
 
 
 class Marker:
-    """Marks numbers at the sheet's own data, and formulas at random points too."""
+    """Marks numbers at the sheet's own data, and formulas at random points."""
 
-    def __init__(
-        self, working: Working, write: Notation, styled: Callable[[Line], Line], reveal: bool
-    ) -> None:
-        self.working, self.write, self.styled, self.reveal = working, write, styled, reveal
-        self.lines = {working.steps[line.name]: line for line in working.sheet.backward}
-        self.formulas: dict[str, bool] = {}  # for each formula: does it use an earlier gradient?
+    def __init__(self, working: Working, shown: list[Line], folder: Folder, reveal: bool) -> None:
+        """`shown` has the answered lines as the student sees them, but without the blanks."""
+        self.working, self.folder, self.write, self.reveal = working, folder, folder.write, reveal
+        self.shown = {name: line for line in shown for name in line.names}
+        self.causes: dict[Step, list[str]] = {}  # the wrong answers that each gradient depends on
+        self.points = [Point(working, working.values, self.write.digits)]
 
     @np.errstate(all="ignore")
     def mark(self, answers: dict[str, Any]) -> dict[str, Mark]:
-        """A mark for each answer. A formula gets the worst of its marks at the random points."""
-        has_text = any(isinstance(x, str) for x in answers.values())
-        points = [self.working.values, *(random_points(self.working) if has_text else ())]
-        lines, marks = [x for x in self.lines.values() if answers.get(x.name) is not None], {}
-        numbers: list[dict[str, Array]] = [{} for _ in points]
-        for line in lines:
-            try:
-                for at, value in zip(numbers, self._numbers(answers[line.name], line, points)):
-                    at[line.name] = value
-            except Exception as error:  # whatever an answer holds, it gets a mark
-                marks[line.name] = Mark("wrong", f"cannot be marked: {reason_for(error)}.")
-        runs = list(map(self._marks_at, points, numbers))
-        for name, at_data in runs[0].items():
-            others = [run[name] for run in runs[1:] if name in run]
-            marks[name] = max(others, key=lambda x: VERDICTS.index(x.verdict), default=at_data)
-            if at_data.verdict == "right" != marks[name].verdict:
-                marks[name] = Mark("wrong", f"{marks[name].text}\n    {LUCKY}")
-        found = ((x.name, self.write(x.symbol), *marks[x.name]) for x in lines)
-        return {name: Mark(verdict, f"  {left} {text}") for name, left, verdict, text in found}
+        """Go through the backward pass, and carry each mistake on.
 
-    def _numbers(self, answer: Any, line: Line, points: list[dict[Step, Array]]) -> list[Array]:
-        """The answer's value at each point where it has one."""
+        A general line of a handout is marked in each of its rounds, and gets its worst mark.
+        """
+        if any(isinstance(x, str) for x in answers.values()):
+            self.points += random_points(self.working)
+        marks: dict[str, list[Mark]] = {}
+        for line in self.working.sheet.backward:
+            step, shown = self.working.steps[line.name], self.shown.get(line.name, line)
+            earlier = (x for user, _ in self.working.paths[step] for x in self.causes.get(user, []))
+            self.causes[step] = list(dict.fromkeys(earlier))
+            for point in self.points:
+                point.yours[line.symbol] = point.follows(step)
+            if answers.get(shown.name) is not None:
+                verdict, text = self._mark(answers[shown.name], line, step)
+                mark = Mark(verdict, f"  {self.write(symbols_in(shown.left)[0])} {text}")
+                marks.setdefault(shown.name, []).append(mark)
+        return {name: max(marks[name], key=lambda x: VERDICTS.index(x.verdict)) for name in marks}
+
+    def _mark(self, answer: Any, line: Line, step: Step) -> Mark:
+        try:
+            numbers, uses_gradients = self._numbers(answer, line)
+        except Exception as error:  # whatever an answer holds, it gets a mark
+            return Mark("wrong", f"cannot be marked: {reason_for(error)}.")
+        own, pairs = line.symbol, list(zip(self.points, numbers))
+        tries = pairs[1:] or pairs  # a formula is judged only at the random points
+        is_right = all(point.agrees(x, point.right[own]) for point, x in tries)
+        is_zero = all(point.agrees(x, np.zeros(own.shape)) for point, x in tries)
+        follows = not is_zero and all(point.agrees(x, point.yours[own]) for point, x in tries)
+        if is_right or follows and not self.causes[step]:
+            mark = Mark("right", "is right.")
+        elif len(numbers) == 1 and self._is_subgradient(step, numbers[0]):
+            mark = Mark("right", "is right: at this kink, it is one valid choice.")
+        elif follows and not uses_gradients:
+            cause = f"the mistake in {', '.join(self.causes[step])}"
+            mark = Mark("inherited", f"is wrong only because of {cause}. This step is right.")
+        else:
+            mark = Mark("wrong", "\n    ".join(self._feedback(line, step, numbers)))
+            self.causes[step].append(self.write.name(line.name))
+        for point, x in pairs:  # a right formula passes the earlier mistakes on
+            if x.shape == own.shape and not (is_right and uses_gradients):
+                point.yours[own] = x
+        return mark
+
+    def _numbers(self, answer: Any, line: Line) -> tuple[list[Array], bool]:
+        """The answer's value at each point where it has one. And does it use a gradient?"""
+        points = [point.right for point in self.points]
         if not isinstance(answer, str):
-            return [_as_numbers(answer, points[0][line.symbol])]
-        names, left = spellings(points[0], self.write), self.write(self.styled(line).left)
-        _, used, _ = formula = read(answer, names, left)
-        order = [x.symbol for x in self.lines.values()]
-        if later := [x for x in order[order.index(line.symbol) :] if x in used.values()]:
-            raise BadAnswer(f"it uses {self.write(later[0])}, which is not known at this step")
-        if used and (len(points) == 1 or REST in symbols_in(line.right or REST)):
+            return [_as_numbers(answer, points[0][line.symbol])], False
+        earlier = {self.working.gradient_symbols[x] for x in self.causes} - {line.symbol}
+        later = {x.symbol for x in self.working.sheet.backward} - earlier
+        known = [x for x in points[0] if x not in later]
+        formula = read(answer, line.name, self.shown[line.name].left, known, self.folder)
+        if formula.used and (len(points) == 1 or REST in symbols_in(line.right or REST)):
             raise BadAnswer("this line cannot be worked out for other numbers, so give numbers")
         has_mask = any(x.symbol.dtype == bool for x in self.working.sheet.given)
-        if has_mask and re.search("[<>≤≥|]|relu|sign|abs|clip|max|min", answer):
+        if has_mask and re.search("[<>≤≥|]|relu|sign|abs|clip|max|min|heaviside", answer):
             points = points[:2]  # the code made the mask from its data, so it holds only near that
-        values = numbers_at(points, formula, line.symbol, self.working.recording.program.steps)
-        if not used:  # such as "1/3"
-            return self._numbers(values[0], line, points)
-        self.formulas[line.name] = any(x in order for x in used.values())
-        return values
-
-    def _marks_at(self, values: dict[Step, Array], answers: dict[str, Array]) -> dict[str, Mark]:
-        """Go through the backward pass at one point, and carry each mistake on."""
-        self.values, marks = values, {}
-        gradients = [np.asarray(values[x.symbol]) for x in self.lines.values()]
-        # Where contributions cancel, what is left is the rounding in the largest of them.
-        self.noise = max((100 * np.finfo(g.dtype).eps * _largest(g) for g in gradients), default=0)
-        own = dict(values)  # with the student's gradients
-        causes: dict[Step, list[str]] = {}  # the wrong answers that each gradient depends on
-        for (step, line), right in zip(self.lines.items(), gradients):
-            paths = self.working.paths[step]
-            causes[step] = list(dict.fromkeys(x for user, _ in paths for x in causes.get(user, [])))
-            own[line.symbol] = follows = self._follows(step, own)
-            if (given := answers.get(line.name)) is None:
-                continue
-            self.is_numbers = line.name not in self.formulas  # these may be rounded
-            is_consistent = self._agrees(given, follows) and not self._agrees(given, 0 * right)
-            if self._agrees(given, right) or is_consistent and not causes[step]:
-                marks[line.name] = Mark("right", "is right.")
-            elif self.is_numbers and self._is_subgradient(step, given):
-                marks[line.name] = Mark("right", "is right: at this kink, it is one valid choice.")
-            elif is_consistent and not self.formulas.get(line.name):
-                earlier = ", ".join(map(self.write.name, causes[step]))
-                text = f"is wrong only because of the mistake in {earlier}. This step is right."
-                marks[line.name] = Mark("inherited", text)
-            else:
-                even = ", even after allowing for the earlier mistake" if causes[step] else ""
-                unanswered = [x for x in causes if x is step or self.lines[x].name not in answers]
-                missing = self._missing_path(given, own, unanswered)
-                rows = [f"is wrong{even}.", *self._advice(line, given, follows, missing)]
-                marks[line.name] = Mark("wrong", "\n    ".join(rows))
-                causes[step].append(line.name)
-            passes_on = self.formulas.get(line.name) and marks[line.name].verdict == "right"
-            if given.size == right.size and not passes_on:
-                turned = given.T if given.shape == right.shape[::-1] != right.shape else given
-                own[line.symbol] = turned.reshape(right.shape)
-        return marks
-
-    def _follows(self, step: Step, own: dict[Step, Array], gone: tuple[Any, ...] = ()) -> Array:
-        """The gradient that follows from the student's earlier ones, if some paths are gone."""
-        total, both = self.values[self.lines[step].symbol], (own, self.values)
-        for path in self.working.paths[step]:
-            yours, right = (np.nan_to_num(evaluate(path[1], x), posinf=0, neginf=0) for x in both)
-            total = total + ((0 if path in gone else yours) - right)
-        return np.asarray(total)
-
-    def _agrees(self, given: Array, right: Array) -> bool:
-        error = _largest(right) * (NUMBERS_TOLERANCE if self.is_numbers else FORMULA_TOLERANCE)
-        error += self.noise if _largest(right) <= self.noise or not self.is_numbers else 0
-        allowed = [error, *(_roundings(given, self.write.digits) if self.is_numbers else ())]
-        is_close = (np.allclose(given, right, 0, x, equal_nan=True) for x in allowed)
-        return given.shape == right.shape and any(is_close)
+        values = formula.values(points, line.symbol, self.working.recording.program.steps)
+        uses_gradients = not earlier.isdisjoint(formula.used.values())
+        return (values, uses_gradients) if formula.used else self._numbers(values[0], line)  # "1/3"
 
     def _is_subgradient(self, step: Step, given: Array) -> bool:
         """Whether the result has a kink in this value, and the answer lies between the slopes."""
         recording = self.working.recording
         program = program_of([recording.result], {step})
-        is_small = given.shape == step.shape and given.size * len(program.steps) <= 2000
-        if not is_small or any(x.has_effect for x in program.steps):
-            return False
 
         def loss(value: Array) -> Any:
             (out,) = program.run(value if x is step else recording.value(x) for x in program.inputs)
             return np.sum(out * recording.gradients[recording.result])
 
-        return gradcheck(loss, recording.value(step), grad=lambda _: given).status == "kink"
+        is_small = given.shape == step.shape and given.size * len(program.steps) <= 2000
+        is_ok = is_small and not any(x.has_effect for x in program.steps)
+        return (
+            is_ok and gradcheck(loss, recording.value(step), grad=lambda _: given).status == "kink"
+        )
 
-    def _missing_path(self, given: Array, own: dict[Step, Array], steps: list[Step]) -> str | None:
-        """Would leaving out some uses of one of these steps give this answer for the last?"""
-        paths, names, order = self.working.paths, self.working.names, steps[-20:]
-        counts = ((x, n) for x in order[::-1] for n in (1, len(paths[x]) - 1) if paths[x][1:])
-        guesses = ((x, gone) for x, n in counts for gone in itertools.combinations(paths[x], n))
-        for start, gone in itertools.islice(guesses, MOST_GUESSES if given.any() else 0):
-            trial = dict(own)
-            for x in order[order.index(start) :]:
-                trial[self.lines[x].symbol] = self._follows(x, trial, gone if x is start else ())
-            if self._agrees(given, trial[self.lines[order[-1]].symbol]):
-                users = " and ".join({self.write.name(names[x]): 0 for x, _ in gone})
-                return f"you left out the path from {self.write.name(names[start])} to {users}"
-        return None
-
-    def _advice(self, line: Line, given: Array, follows: Array, hint: str | None) -> list[str]:
+    def _feedback(self, line: Line, step: Step, numbers: list[Array]) -> Iterator[str]:
+        """The rows that say what is wrong with an answer."""
+        even = ", even after allowing for the earlier mistake" if self.causes[step] else ""
+        yield f"is wrong{even}."
+        point, given = self.points[len(numbers) - 1], numbers[-1]
         sizes = [n for x in self.working.names for n in (*x.shape, x.size)]
-        hint = hint or slip_in_numbers(given, follows, sizes, tolerance=2e-3)
-        if given.shape != follows.shape:
-            hint = hint or f"a gradient has the shape of its value, {follows.shape}"
-        elif hint and not self.reveal:  # a factor would give the answer away
-            hint = hint.partition(":")[0]
-        rows = [f"Likely slip: {hint}."] if hint else []
+        hint = self._missing_path(step, point, given)
+        hint = hint or slip_in_numbers(given, point.yours[line.symbol], sizes, tolerance=2e-3)
+        if given.shape != step.shape:
+            yield f"Likely slip: {hint or f'a gradient has the shape of its value, {step.shape}'}."
+        elif hint:  # after its colon, a hint may have a factor that gives the answer away
+            yield f"Likely slip: {hint if self.reveal else hint.partition(':')[0]}."
+        if self.points[0].agrees(numbers[0], self.points[0].right[line.symbol]):
+            yield "It fits the numbers on this sheet only by chance."
         if self.reveal:
-            rows.append(f"The rule: {self.styled(line).equation(self.write)}")
-        if self.reveal and self.is_numbers and line.is_small and given.size <= 12:
+            yield f"The rule: {self.shown[line.name].equation(self.write)}"
+        if self.reveal and len(numbers) == 1 and line.is_small and given.size <= 12:
             yours, right = (self.write.numbers(x, 6) for x in (given, line.value))
-            rows.append(f"Yours is {yours}; the right one is {right}.")
-        return rows
+            yield f"Yours is {yours}; the right one is {right}."
 
-
-def _largest(array: Array) -> float:
-    return float(np.max(np.abs(array), initial=0, where=np.isfinite(array)))
+    def _missing_path(self, step: Step, point: Point, given: Array) -> str | None:
+        """Does the answer leave out one use of the value, or all uses but one?"""
+        paths, names = self.working.paths[step][:MOST_PATHS], self.working.names
+        for gone in [*([x] for x in paths), *(set(paths) - {x} for x in paths)]:
+            if given.any() and point.agrees(given, point.follows(step, gone)):
+                users = " and ".join(sorted({self.write.name(names[user]) for user, _ in gone}))
+                return f"you left out the path from {self.write.name(names[step])} to {users}"
+        return None
 
 
 def _as_numbers(answer: Any, right: Array) -> Array:
@@ -231,13 +194,3 @@ def _as_numbers(answer: Any, right: Array) -> Array:
     given = (given.astype(str) if given.dtype in (np.float32, complex) else given).astype(float)
     is_uniform = given.size == 1 and right.size and (right == right.flat[0]).all()
     return np.full(right.shape, given.item()) if is_uniform else given
-
-
-def _roundings(given: Array, digits: int) -> list[Any]:
-    """Half of the last digit, if the answer was rounded to some decimals or to some digits."""
-    first = np.floor(np.log10(np.abs(np.where(given == 0, 1e-300, given))))
-    # An answer of 3 does not look rounded, but 148 does.
-    units = [10.0**-n for n in range(0 if _largest(given) >= 10 else 1, 9)]
-    units += [10.0 ** (first + 1 - n) for n in range(min(digits, 2), 9)]
-    fitting = (x for x in units if np.allclose(np.round(given / x) * x, given, 1e-12, 0))
-    return [0.501 * x for x in fitting] if given.any() and np.isfinite(given).all() else []

@@ -1,21 +1,64 @@
-"""Random values for all the symbols of a sheet, at which formulas are compared."""
+"""The points at which answers are compared: the sheet's own numbers, and random ones."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import islice
 
 import numpy as np
 
 from autograd.explain.recording.lines import Working
-from autograd.explain.simplifying.formulas import evaluate
+from autograd.explain.simplifying.formulas import evaluate, is_gradient
 from autograd.program.program import Step
 from autograd.support.arrays import Array
 
+# Shares of the gradient's largest entry. A numeral in a printed formula has 7 digits.
+NUMBERS_TOLERANCE, FORMULA_TOLERANCE = 1e-4, 2e-6
 # How far to move the givens, and how many such points to use. Far points show what the data hides.
 # Near ones serve where far ones are not valid, as for the logarithm of a given probability.
 DISTANCES = {1e-4: 1, 0.15: 1, 1.0: 8}
 
 
-def random_points(working: Working) -> Iterator[dict[Step, Array]]:
+class Point:
+    """A value for each symbol: the right one, and the one that follows from the answers so far."""
+
+    def __init__(self, working: Working, right: dict[Step, Array], digits: int = 0) -> None:
+        """At the sheet's own numbers, which it shows to some `digits`, answers may be rounded."""
+        self.working, self.right, self.yours, self.digits = working, right, dict(right), digits
+        gradients = [np.asarray(value) for x, value in right.items() if is_gradient(x)]
+        # Where contributions cancel, what is left is the rounding in the largest of them.
+        self.noise = max((100 * np.finfo(g.dtype).eps * _largest(g) for g in gradients), default=0)
+
+    def follows(self, step: Step, gone: Container[tuple[Step, Step]] = ()) -> Array:
+        """The gradient that follows from the earlier answers, if some paths are gone."""
+        total, both = self.right[self.working.gradient_symbols[step]], (self.yours, self.right)
+        for path in self.working.paths[step]:
+            term, right = (np.nan_to_num(evaluate(path[1], x), posinf=0, neginf=0) for x in both)
+            total = total + ((0 if path in gone else term) - right)
+        return np.asarray(total)
+
+    def agrees(self, given: Array, right: Array) -> bool:
+        """Whether an answer has the shape and the numbers of `right`."""
+        error = _largest(right) * (NUMBERS_TOLERANCE if self.digits else FORMULA_TOLERANCE)
+        error += self.noise if _largest(right) <= self.noise or not self.digits else 0
+        allowed = [error, *(_roundings(given, self.digits) if self.digits else ())]
+        is_close = (np.allclose(given, right, 0, x, equal_nan=True) for x in allowed)
+        return given.shape == np.shape(right) and any(is_close)
+
+
+def _largest(array: Array) -> float:
+    return float(np.max(np.abs(array), initial=0, where=np.isfinite(array)))
+
+
+def _roundings(given: Array, digits: int) -> list[float | Array]:
+    """Half of the last digit, if the answer was rounded to some decimals or to some digits."""
+    first = np.floor(np.log10(np.abs(np.where(given == 0, 1e-300, given))))
+    # An answer of 3 does not look rounded, but 148 does.
+    units = [10.0**-n for n in range(0 if _largest(given) >= 10 else 1, 9)]
+    units += [10.0 ** (first + 1 - n) for n in range(min(digits, 2), 9)]
+    fitting = (x for x in units if np.allclose(np.round(given / x) * x, given, 1e-12, 0))
+    return [0.501 * x for x in fitting] if given.any() and np.isfinite(given).all() else []
+
+
+def random_points(working: Working) -> Iterator[Point]:
     """Other weights and other data, the nearest first. Each call gives the same points."""
     rng = np.random.default_rng(0)
     given = {x.symbol: np.asarray(working.values[x.symbol]) for x in working.sheet.given}
@@ -38,8 +81,8 @@ def random_points(working: Working) -> Iterator[dict[Step, Array]]:
         yield from islice(filter(None, (_point(working, x) for x in tries)), count)
 
 
-def _point(working: Working, given: dict[Step, Array]) -> dict[Step, Array]:
-    """The forward and the backward pass from these givens. It is empty if they are not valid."""
+def _point(working: Working, given: dict[Step, Array]) -> Point | None:
+    """The forward and the backward pass from these givens, if they are valid."""
     values, sheet = working.values | given, working.sheet
     try:
         for line in sheet.forward:
@@ -48,6 +91,6 @@ def _point(working: Working, given: dict[Step, Array]) -> dict[Step, Array]:
             terms = (evaluate(x, values) for _, x in working.paths[working.steps[line.name]])
             values[line.symbol] = sum(terms, np.zeros(line.symbol.shape))
     except (ValueError, TypeError, IndexError):
-        return {}
-    results = [*sheet.forward[-1:], *sheet.backward]
-    return values if all(np.isfinite(values[x.symbol]).all() for x in results) else {}
+        return None
+    results = (values[line.symbol] for line in [*sheet.forward[-1:], *sheet.backward])
+    return Point(working, values) if all(np.isfinite(x).all() for x in results) else None

@@ -41,12 +41,13 @@ def pieces(formula: str) -> list[tuple[int, str]]:
 
 
 def wrapped(formula: str, most: int, measure: Callable[[str], int] = width) -> list[str]:
+    """The formula in rows. Each row is at least a third full, and ends at the best place."""
     rows, waiting = [], pieces(formula)
     while waiting:
         widths = list(itertools.accumulate(measure(piece) for _, piece in waiting[:most]))
         ends = [i for i in range(2, len(widths)) if most / 3 <= widths[i - 1] <= most]
-        end = min(ends[::-1] or [2], key=lambda i: waiting[i][0] if i < len(waiting) else 0)
-        end = len(waiting) if widths[-1] <= most else end
+        best = min(reversed(ends), key=lambda i: waiting[i][0], default=2)
+        end = len(waiting) if widths[-1] <= most else best
         rows.append("".join(piece for _, piece in waiting[:end]))
         waiting = waiting[end:]
     return rows
@@ -70,22 +71,21 @@ def _padded(text: str, columns: int) -> str:
 
 
 def text(sheet: Sheet, write: Notation) -> str:
+    """The form that `print` shows."""
     sections = [_section_as_text(title, lines, write) for title, lines in sheet.sections()]
     return "\n\n".join([sheet.cut, *sections] if sheet.cut else sections)
 
 
 def _section_as_text(title: str, lines: list[Line], write: Notation) -> str:
     """Formulas, shapes and values stand in columns, and notes stand under their formulas."""
-    digits = len(str(len(lines)))
-    numbers = [f"{i:>{digits}}. " * (title == "Backward") for i in range(1, len(lines) + 1)]
-    left = max(width(write(line.left)) for line in lines)
+    digits, left = len(str(len(lines))), max(width(write(line.left)) for line in lines)
+    numbers = (f"{i:>{digits}}. " if title == "Backward" else "" for i in itertools.count(1))
     starts = [f"  {n}{_padded(write(line.left), left)}" for n, line in zip(numbers, lines)]
     widths = [width(start + line.right_side(write)) for start, line in zip(starts, lines)]
     widest = max((n for n in widths if n <= WIDEST_FORMULA), default=0)
     shape_width = max(len(line.shape) for line in lines)
-    indent = " " * (len(numbers[0]) + left + 4)
+    rows, indent = [title], " " * (width(starts[0]) + 2)
     room = max(WIDTH - len(indent), 60)
-    rows = [title]
     for start, line in zip(starts, lines):
         first, *more = wrapped(line.right_side(write), room - 10)
         rows += [start + first, *(indent + row for row in more)]
@@ -93,13 +93,11 @@ def _section_as_text(title: str, lines: list[Line], write: Notation) -> str:
         value = write.numbers(line.value) if line.is_small else ""
         if not value or width(rows[-1]) + 2 + len(value) <= WIDTH:
             rows[-1] += f"  {value}"
-        elif len(value) <= room:
-            rows.append(f"{indent[:-1]}= {value}")
-        else:
+        else:  # under the formula, with a row for each row of a matrix
             rows += f"{indent[:-1]}= {value}".replace("], [", f"],\n{indent}  [").split("\n")
         for note in line.notes:
-            words = textwrap.wrap(_note(note, write), room)
-            rows += [f"{indent} {' ' * (i > 0)}{row}" for i, row in enumerate(words)]
+            words = textwrap.wrap(_note(note, write), room, subsequent_indent=" ")
+            rows += [f"{indent} {row}" for row in words]
     return "\n".join(row.rstrip() for row in rows)
 
 
@@ -125,6 +123,7 @@ def _line_as_latex(number: str, line: Line, write: Notation) -> str:
 
 
 def latex(sheet: Sheet, write: Notation, standalone: bool) -> str:
+    """An align* for each section."""
     parts = [sheet.cut] if sheet.cut else []
     for title, lines in sheet.sections():
         numbers = (rf"{i}. \quad " * (title == "Backward") for i in itertools.count(1))
@@ -137,13 +136,13 @@ def latex(sheet: Sheet, write: Notation, standalone: bool) -> str:
 
 
 def markdown(sheet: Sheet, write: Notation) -> str:
-    parts = [f"*{sheet.cut}*"] if sheet.cut else []
+    """A list for each section."""
+    rows = [f"\n*{sheet.cut}*"] if sheet.cut else []
     for title, lines in sheet.sections():
-        items = []
+        rows.append(f"\n**{title}**\n")
         for i, line in enumerate(lines, 1):
             bullet = f"{i}." if title == "Backward" else "-"
             formula = rf"{line.equation(write)}{_value(line, write)} \qquad \text{{{line.shape}}}"
             notes = "".join(f" {_note(note, write)}" for note in line.notes)
-            items.append(rf"{bullet} $\displaystyle {formula}${notes}")
-        parts += [f"**{title}**", "\n".join(items)]
-    return "\n\n".join(parts) + "\n"
+            rows.append(rf"{bullet} $\displaystyle {formula}${notes}")
+    return "\n".join(rows).lstrip() + "\n"

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from autograd.support.arrays import Array
 
 LARGEST_SHOWN, LARGEST_GIVEN_IN_AN_EXERCISE, LONGEST_ROW = 6, 24, 8  # entries
 
-Note: TypeAlias = tuple[Step | str, ...]  # formulas and words, in reading order
+Note = tuple[Step | str, ...]  # formulas and words, in reading order
 
 
 @dataclass
@@ -33,6 +32,7 @@ class Line:
 
     @property
     def name(self) -> str:
+        """The name of the value that it is about."""
         return str(self.symbol.name)
 
     @property
@@ -42,12 +42,13 @@ class Line:
 
     @property
     def shape(self) -> str:
-        if any(x.symbol.shape != self.symbol.shape for x in self.members):
-            return ""
-        return str(self.symbol.shape) if self.symbol.shape else "scalar"
+        """As text. It is empty if the members' shapes differ."""
+        shape, *others = {x.symbol.shape for x in [self, *self.members]}
+        return "" if others else str(shape or "scalar")
 
     @property
     def is_small(self) -> bool:
+        """Whether its numbers are shown."""
         fits_a_row = max(self.symbol.shape[-1:], default=1) <= LONGEST_ROW
         return self.value is not None and 0 < self.value.size <= self.largest_shown and fits_a_row
 
@@ -59,11 +60,14 @@ class Line:
         return f" = {text}{rounds}" if text else rounds
 
     def equation(self, write: Notation) -> str:
+        """Both sides."""
         return write(self.left) + self.right_side(write)
 
 
 @dataclass
 class Sheet:
+    """The lines of a derivation, by section."""
+
     given: list[Line]
     forward: list[Line]
     backward: list[Line]
@@ -71,14 +75,14 @@ class Sheet:
     cut: str | None  # says what was left out of a long graph
 
     def sections(self) -> list[tuple[str, list[Line]]]:
+        """The title and the lines of each section that has any."""
         titles = ("Given", "Forward", "Backward", "In closed form")
         parts = zip(titles, (self.given, self.forward, self.backward, self.closed))
         return [(title, lines) for title, lines in parts if lines]
 
-    def with_lines(self, change: Callable[[Line], Line]) -> "Sheet":
-        parts = (self.forward, self.backward, self.closed)
-        forward, backward, closed = (list(map(change, lines)) for lines in parts)
-        return replace(self, forward=forward, backward=backward, closed=closed)
+    def gradients(self) -> dict[str, Line]:
+        """The lines of the backward pass, by name."""
+        return {line.name: line for line in self.backward}
 
     def with_blanks(self, hidden: Collection[str], one_step: Callable[[Line], Line]) -> "Sheet":
         """Hide these gradients, and whatever in the other lines would give them away.
@@ -93,8 +97,9 @@ class Sheet:
                 notes = [x for x in line.notes if _defines_a_symbol(x)]
                 line = replace(line, right=BLANK, value=None, notes=notes)
             elif spoiled & {*line.sources, *used} or _magnitudes(line) in secrets:
-                has_their_formulas = spoiled & {*line.sources} and spoiled.isdisjoint(used)
-                line = replace(one_step(line) if has_their_formulas else line, value=np.empty(0))
+                # If it names none of them, their formulas were written into it.
+                is_safe = spoiled & used or spoiled.isdisjoint(line.sources) or line.members
+                line = replace(line if is_safe else one_step(line), value=np.empty(0))
                 spoiled.add(line.name)
             backward.append(line)
         given = [replace(x, largest_shown=LARGEST_GIVEN_IN_AN_EXERCISE) for x in self.given]
