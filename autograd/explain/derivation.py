@@ -209,8 +209,8 @@ class Derivation:
             named: More answers, as keywords.
 
         >>> from autograd import Tensor, explain
-        >>> x = Tensor(3.0, requires_grad=True)
-        >>> h = x**2
+        >>> x = Tensor(3.0, requires_grad=True, name="x")
+        >>> h = (x**2).named("h")
         >>> explain(np.sin(h)).exercise().check(h="cos(h)", x="2 x ∂L/∂h").credit
         1.0
         """
