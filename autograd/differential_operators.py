@@ -1,16 +1,14 @@
 """HIPS autograd's other derivatives, each a few lines of ours. New code needs none of them."""
 
 import inspect
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from autograd import elementwise_grad, grad, hessian, jacobian, jvp, value_and_grad, vjp  # noqa: F401
+from autograd.graph import Function
 from autograd.support.refusals import ONLY_REAL
 from autograd.support.trees import map_leaves
-
-Function = Callable[..., Any]
 
 
 def of_one_argument(transform: Function, fun: Function, argnum: Any) -> Function:

@@ -1,22 +1,15 @@
 """HIPS autograd's way to declare an operation, built on ours. New code uses autograd.primitive."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from autograd.graph import Handle, Value
+from autograd.graph import Function, Handle, Value
 from autograd.ops import declare
 from autograd.support.arrays import copied
 from autograd.support.trees import map_leaves
-
-__all__ = [
-    *("def_linear", "defjvp", "defjvp_argnum", "defjvp_argnums", "defvjp", "defvjp_argnum"),
-    *("defvjp_argnums", "notrace_primitive", "primitive"),
-]
-
-Function = Callable[..., Any]
 
 
 def primitive(function: Function) -> Function:

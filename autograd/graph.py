@@ -24,6 +24,7 @@ from autograd.support.arrays import Array, copied, is_array_like, real_array, re
 from autograd.support.errors import name_the_inputs
 from autograd.support.registry import built_in_named, known
 
+Function: TypeAlias = Callable[..., Value]
 Kind: TypeAlias = Literal["elementwise", "selection", "routing", "product", "along_axis", "nested"]
 
 FLOATS = {float32, float64}  # NumPy returns a result with no axes as one of these

@@ -1,7 +1,6 @@
 """HIPS autograd's gradient checks, done by ours. New code uses autograd.assert_gradients."""
 
 import itertools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,8 @@ import numpy as np
 from autograd import assert_gradients, grad
 from autograd.differential_operators import of_one_argument
 from autograd.extend import getval
+from autograd.graph import Function
 from autograd.misc.flatten import flatten
-
-Function = Callable[..., Any]
 
 
 def _agrees_along_one_line(f: Function, x: Any, order: int) -> bool:

@@ -1,16 +1,15 @@
 """The x for which x = f(a)(x). Its gradient comes from that equation, and not from the search."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from autograd import jacobian, primitive, vjp
-from autograd.graph import Value
+from autograd.graph import Function, Value
 from autograd.misc.flatten import flatten
 
 
-def fixed_point(f: Callable[..., Any], a: Any, x0: Any, distance: Any, tol: float) -> Any:
+def fixed_point(f: Function, a: Any, x0: Any, distance: Any, tol: float) -> Any:
     """Repeat `x = f(a)(x)` from x0, until the distance between two steps is at most tol."""
     (flat_a, nest_a), (flat_x0, nest_x) = flatten(a), flatten(x0)
 

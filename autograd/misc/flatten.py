@@ -1,15 +1,12 @@
 """Nested lists, tuples and dicts of arrays as one vector, for optimisers such as SciPy's."""
 
 import itertools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value
+from autograd.graph import Function, Value
 from autograd.support.trees import leaves, rebuild
-
-Function = Callable[..., Any]
 
 
 def _in_key_order(tree: Any) -> Any:

@@ -1,14 +1,11 @@
 """Loops that minimise a function, given its gradient as `grad(parameters, step number)`."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value
+from autograd.graph import Function, Value
 from autograd.misc.flatten import flatten
-
-Function = Callable[..., Any]
 
 
 def _descend(grad: Function, start: Any, callback: Any, steps: int, change: Function) -> Any:

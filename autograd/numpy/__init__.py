@@ -6,23 +6,21 @@ and outside a derivative, every function is NumPy's.
 
 import functools
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy
 import numpy.fft
 import numpy.random
 
-from autograd.graph import Value
+from autograd.graph import Function, Value
 from autograd.numpy import linalg as linalg
 from autograd.numpy.wrapping import TakingLists, names_of, tensor_or_plain
-from autograd.ops.rare.rearranging import copy_entries
+from autograd.ops.rare.copying import copy_entries
 from autograd.support.assignment import fillable
 from autograd.support.operands import holds_tensor, with_shape
 from autograd.support.registry import REGISTRY
 from autograd.tensor import Tensor
 
-__all__ = list(numpy.__all__)
 __getattr__ = names_of(numpy, globals())
 
 # `import autograd.numpy.random` gives NumPy's own module.
@@ -30,7 +28,7 @@ random = sys.modules[f"{__name__}.random"] = numpy.random
 fft = sys.modules[f"{__name__}.fft"] = numpy.fft
 
 
-def _converting(theirs: Any) -> Callable[..., Value]:
+def _converting(theirs: Any) -> Function:
     ours = REGISTRY[theirs]
     return tensor_or_plain(lambda *args, like=None, **more: ours(*args, **more), theirs, __name__)
 
@@ -40,7 +38,7 @@ array, asarray, asanyarray, ascontiguousarray = map(
 )
 
 
-def _fillable(theirs: Any) -> Callable[..., Value]:
+def _fillable(theirs: Any) -> Function:
     return functools.wraps(theirs)(lambda *args, **kwargs: fillable(theirs(*args, **kwargs)))
 
 

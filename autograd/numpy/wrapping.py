@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy
 
+from autograd.graph import Function
 from autograd.support.dispatch import call_function
 from autograd.support.operands import TAKE_SEVERAL, holds_tensor, stack_lists
 from autograd.support.refusals import NO_GRADIENT_IN_SCIPY, CutsTheGraph, unsupported
-
-Function = Callable[..., Any]
 
 # NumPy looks for Tensors in only some of the arguments of these.
 IGNORE_SOME_ARGUMENTS = {
@@ -76,7 +75,10 @@ def refusing_by_name(name: str, theirs: Function) -> Function:
 
 
 def names_of(module: ModuleType, namespace: dict[str, Any]) -> Callable[[str], Any]:
-    """A module's `__getattr__`, which finds each name in the given module when it is first used."""
+    """A module's `__getattr__`, which finds each name in the given module when it is first used.
+
+    That includes `__all__`, so `import *` gives the same names.
+    """
 
     def find(name: str) -> Any:
         found = getattr(module, name)

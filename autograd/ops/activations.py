@@ -1,11 +1,11 @@
 """The non-linearities of neural networks, stable for any input."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from autograd.ops.declare import operation, ufunc
+from autograd.ops.declare import both_ways, operation, ufunc
+from autograd.ops.elementwise import LOG_2
 from autograd.ops.selection import keep
 from autograd.support.arrays import Array
 
@@ -53,13 +53,5 @@ def softmax_of_pair(a: Array, b: Array) -> Any:
         return np.where(a == -np.inf, 0, 1 / (1 + np.exp(np.where(a == b, 0, b - a))))
 
 
-ufunc(
-    np.logaddexp,
-    lambda g, out, a, b: g * softmax_of_pair(a, b),
-    lambda g, out, a, b: g * softmax_of_pair(b, a),
-)
-ufunc(
-    np.logaddexp2,
-    lambda g, out, a, b: g * softmax_of_pair(a * math.log(2), b * math.log(2)),
-    lambda g, out, a, b: g * softmax_of_pair(b * math.log(2), a * math.log(2)),
-)
+ufunc(np.logaddexp, *both_ways(lambda g, out, a, b: g * softmax_of_pair(a, b)))
+ufunc(np.logaddexp2, *both_ways(lambda g, out, a, b: g * softmax_of_pair(a * LOG_2, b * LOG_2)))

@@ -1,15 +1,15 @@
 """A check on values, as an operation, so that compiled code makes it at every call too."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from autograd.graph import Function
 from autograd.ops.declare import operation
 
 
 @operation(None)
-def require(*values: Any, valid: Callable[..., Any], complain: Callable[..., Any]) -> None:
+def require(*values: Any, valid: Function, complain: Function) -> None:
     """Unless all of `valid(*values)` is true, call `complain(*values)`, which raises an error.
 
     Write `valid` with NumPy's operations: the native back end turns it into C.

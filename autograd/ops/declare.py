@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from autograd import engine
-from autograd.graph import Kind, Operation, Rule
+from autograd.graph import Function, Kind, Operation, Rule
 from autograd.support.dispatch import load_scipy_rules
 from autograd.support.operands import holds_tensor
 from autograd.support.outputs import SeveralOutputs, output
@@ -15,12 +15,12 @@ from autograd.support.refusals import unsupported
 from autograd.support.registry import REGISTRY, known
 from autograd.support.views import MayMakeView
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Ours = TypeVar("Ours", bound=Function)
 
 
 def primitive(
     name: str,
-    forward: Callable[..., Any] | None = None,
+    forward: Function | None = None,
     *rules: Rule | None,
     kind: Kind | None = None,
     variadic: bool = False,
@@ -111,26 +111,31 @@ def from_engine(basic: engine.graph.Operation, **traits: Any) -> Operation:
     return ufunc(getattr(np, basic.name), *basic.rules, forward=basic.forward, **traits)
 
 
+def both_ways(rule: Rule) -> tuple[Rule, Rule]:
+    """The two rules of an operation with f(a, b) = f(b, a), from the rule for a."""
+    return rule, lambda g, out, a, b, **options: rule(g, out, b, a, **options)
+
+
 def _is_ours(function: Any) -> bool:
     return str(getattr(function, "__module__", "")).startswith("autograd.")
 
 
-def implements(*functions: Any) -> Callable[[Function], Function]:
+def implements(*functions: Any) -> Callable[[Ours], Ours]:
     """Use the decorated function for these NumPy functions. Its signature is what we support."""
 
-    def register(ours: Function) -> Function:
+    def register(ours: Ours) -> Ours:
         REGISTRY.update(dict.fromkeys(functions, ours))
         return ours
 
     return register
 
 
-def operation(*rules: Rule | None, **traits: Any) -> Callable[[Callable[..., Any]], Operation]:
-    """`built_in` as a decorator on the forward function."""
+def operation(*rules: Rule | None, **traits: Any) -> Callable[[Function], Operation]:
+    """`built_in` as a decorator on the forward function. A leading _ is not part of the name."""
 
-    def declare(forward: Callable[..., Any]) -> Operation:
+    def declare(forward: Function) -> Operation:
         make: Any = built_in if _is_ours(forward) else primitive
-        return make(forward.__name__, forward, *rules, **traits)  # type: ignore[no-any-return]
+        return make(forward.__name__.lstrip("_"), forward, *rules, **traits)  # type: ignore[no-any-return]
 
     return declare
 
@@ -140,8 +145,7 @@ def attach_rule(function: Any, *rules: Rule | None, **traits: Any) -> Operation:
     function = getattr(function, "numpy_function", function)  # autograd.numpy's wraps NumPy's
     if not isinstance(function, np.ufunc | type(np.sum)):
         raise TypeError(
-            f"{getattr(function, '__name__', function)} does not hand its calls to a Tensor, as "
-            "ufuncs and most of NumPy's functions do. Make an operation of it, "
+            f"{getattr(function, '__name__', function)} does not hand its calls to a Tensor. Make "
             "`op = primitive(name, function, rule)`, and call op in its place."
         )
     load_scipy_rules()  # now, so that they cannot replace this rule later

@@ -12,12 +12,14 @@ from numpy.typing import DTypeLike
 
 from autograd.engine import rules
 from autograd.graph import Value
-from autograd.ops.declare import built_in, from_engine, implements, operation, ufunc
+from autograd.ops.declare import both_ways, built_in, from_engine, implements, operation, ufunc
 from autograd.ops.rare.kinks import with_curvature
 from autograd.support.arrays import Array
 from autograd.support.refusals import ONLY_REAL, Unsupported
 from autograd.support.registry import REGISTRY
 from autograd.support.views import as_array, is_array
+
+LOG_2 = math.log(2)
 
 # The rules of + - * /, exp and log are in engine/rules.py.
 for basic in rules.add, rules.subtract, rules.multiply, rules.divide, rules.negative, rules.log:
@@ -42,9 +44,9 @@ ufunc(
     forward=operator.pow,  # the same as np.power, and ten times as fast on single numbers
 )
 
-ufunc(np.exp2, lambda g, out, x: g * out * math.log(2), overflows=True)
+ufunc(np.exp2, lambda g, out, x: g * out * LOG_2, overflows=True)
 ufunc(np.expm1, lambda g, out, x: g * np.exp(x), overflows=True)
-ufunc(np.log2, lambda g, out, x: g / x / math.log(2))
+ufunc(np.log2, lambda g, out, x: g / x / LOG_2)
 ufunc(np.log10, lambda g, out, x: g / x / math.log(10))
 ufunc(np.log1p, lambda g, out, x: g / (1 + x), smooth=True)
 
@@ -64,9 +66,7 @@ ufunc(np.deg2rad, lambda g, out, x: np.deg2rad(g))
 ufunc(np.rad2deg, lambda g, out, x: np.rad2deg(g))
 REGISTRY[np.radians], REGISTRY[np.degrees] = REGISTRY[np.deg2rad], REGISTRY[np.rad2deg]
 ufunc(
-    np.hypot,
-    lambda g, out, a, b: with_curvature(g * divide_or_zero(a, out), g, out, a),
-    lambda g, out, a, b: with_curvature(g * divide_or_zero(b, out), g, out, b),
+    np.hypot, *both_ways(lambda g, out, a, b: with_curvature(g * divide_or_zero(a, out), g, out, a))
 )
 ufunc(
     np.arctan2,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value
+from autograd.graph import Function, Value
 from autograd.ops.declare import built_in
 from autograd.ops.shape import blank
 from autograd.support.assignment import fillable
@@ -34,7 +34,7 @@ SHAPE_ONLY = (
 NEW_LIKE = (np.zeros_like, np.ones_like, np.empty_like)
 
 
-def _piecewise_constant(function: Any) -> Callable[..., Value]:
+def _piecewise_constant(function: Any) -> Function:
     op = built_in(function.__name__, function, None)
 
     def call(*args: Any, **kwargs: Any) -> Value:
@@ -51,7 +51,7 @@ def _piecewise_constant(function: Any) -> Callable[..., Value]:
     return op if isinstance(function, np.ufunc) else call
 
 
-def _on_stand_in(function: Any, stand_in: Callable[[Value], Any]) -> Callable[..., Value]:
+def _on_stand_in(function: Any, stand_in: Callable[[Value], Any]) -> Function:
     def plain(x: Any) -> Any:
         return stand_in(x) if isinstance(x, Tensor) else x
 
@@ -60,7 +60,7 @@ def _on_stand_in(function: Any, stand_in: Callable[[Value], Any]) -> Callable[..
     )
 
 
-def _filled_later(make: Callable[..., Any]) -> Callable[..., Value]:
+def _filled_later(make: Function) -> Function:
     return lambda *args, **kwargs: fillable(make(*args, **kwargs))
 
 

@@ -7,16 +7,16 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd.engine.rules import restore_axes, sum_rule
-from autograd.graph import Operation, Rule, Value
+from autograd.graph import Function, Kind, Operation, Rule, Value
 from autograd.ops.declare import built_in, operation
 from autograd.ops.elementwise import divide_or_zero
-from autograd.ops.rare.cumulative import change_of_other_products
+from autograd.ops.rare.cumulative import change_of_other_products, product_before
 from autograd.ops.rare.kinks import with_curvature
 from autograd.ops.rare.masked import reduce_where, spread_where
 from autograd.ops.selection import keep
 from autograd.ops.shape import Axis
 from autograd.support.arrays import Array
-from autograd.support.operands import is_tracked
+from autograd.support.operands import is_tracked, with_shape
 from autograd.support.registry import REGISTRY
 
 
@@ -55,7 +55,17 @@ def reduction(function: Any, rule: Rule, length_of: Any = None, **traits: Any) -
     return _declare(function, lined_up, **traits)
 
 
-def _declare(function: Any, rule: Rule, **traits: Any) -> Operation:
+def _declare(function: Any, rule: Rule, kind: Kind = "along_axis") -> Operation:
+    op = built_in(function.__name__, function, rule, kind=kind)
+    REGISTRY[function] = _with_options(function, op, skips_nan=False)
+    if skipping := getattr(np, "nan" + op.name, None):  # np.nansum, np.nanmax and so on
+        REGISTRY[skipping] = _with_options(function, op, skips_nan=True)
+    return op
+
+
+def _with_options(function: Function, op: Operation, skips_nan: bool) -> Function:
+    """The operation takes all entries. A call that leaves some out goes to rare/masked.py."""
+
     def reduce(
         a: Value,
         axis: Axis = None,
@@ -66,18 +76,30 @@ def _declare(function: Any, rule: Rule, **traits: Any) -> Operation:
         ddof: float = 0,
         mean: Value = None,
     ) -> Value:
+        over = {"axis": axis, "keepdims": keepdims}
+        where = ~np.isnan(a) & where if skips_nan else where
         if function in (np.var, np.std):  # NumPy gives ddof and mean only to these
             if where is True and mean is None:
-                return op(a, axis=axis, keepdims=keepdims, ddof=ddof)
-            return spread_where(function, a, axis, keepdims, where, ddof, mean)
+                return op(a, **over, ddof=ddof)
+            return spread_where(function, with_shape(a), where, ddof, mean, skips_nan, **over)
         if where is True and initial is None:
-            return op(a, axis=axis, keepdims=keepdims)
-        return reduce_where(function, a, axis, keepdims, where, initial)
+            return op(a, **over)
+        return reduce_where(function, with_shape(a), where, initial, skips_nan, **over)
 
-    traits.setdefault("kind", "along_axis")
-    op = built_in(function.__name__, function, rule, **traits)
-    REGISTRY[function] = reduce
-    return op
+    return reduce
+
+
+def _mean_rule(g: Value, out: Value, x: Value, axis: Axis) -> Value:
+    return np.broadcast_to(g / count(x, axis), x.shape)
+
+
+def _var_rule(g: Value, out: Value, x: Value, axis: Axis, ddof: float) -> Value:
+    return g * 2 * centered(x, axis=axis) / max(count(x, axis) - ddof, 0)
+
+
+def _std_rule(g: Value, out: Value, x: Value, axis: Axis, ddof: float) -> Value:
+    direction = unit_vector(centered(x, axis=axis), axis=axis)
+    return g * direction / math.sqrt(max(count(x, axis) - ddof, 0))
 
 
 def _share_among_ties(g: Value, out: Value, x: Value, axis: Axis) -> Value:
@@ -87,27 +109,13 @@ def _share_among_ties(g: Value, out: Value, x: Value, axis: Axis) -> Value:
 
 
 _declare(np.sum, sum_rule, kind="routing")
-reduction(
-    np.mean, lambda g, out, x, axis: np.broadcast_to(g / count(x, axis), x.shape), kind="routing"
-)
+reduction(np.mean, _mean_rule, kind="routing")
 reduction(np.prod, lambda g, out, x, axis: g * product_of_others(x, axis=reduced_axes(x, axis)))
 reduction(np.max, _share_among_ties, kind="routing")
 reduction(np.min, _share_among_ties, kind="routing")
 REGISTRY[np.amax], REGISTRY[np.amin] = REGISTRY[np.max], REGISTRY[np.min]
-
-reduction(
-    np.var,
-    lambda g, out, x, axis, ddof: g * 2 * centered(x, axis=axis) / max(count(x, axis) - ddof, 0),
-)
-reduction(
-    np.std,
-    lambda g, out, x, axis, ddof: (
-        g
-        * unit_vector(centered(x, axis=axis), axis=axis)
-        / math.sqrt(max(count(x, axis) - ddof, 0))
-    ),
-    lambda x, axis, ddof: centered(x, axis=axis) / max(count(x, axis) - ddof, 0),
-)
+reduction(np.var, _var_rule)
+reduction(np.std, _std_rule, lambda x, axis, ddof: _var_rule(0.5, None, x, axis, ddof))
 
 
 # The careful pieces that the rules above are made of
@@ -141,23 +149,17 @@ def unit_vector(x: Array, axis: Axis) -> Any:
     return scaled / np.sqrt(np.maximum((scaled * scaled).sum(axis=axis, keepdims=True), 1))
 
 
-def _product_of_others_rule(g: Value, out: Value, x: Value, axis: tuple[int, ...]) -> Value:
+def _on_one_axis(function: Function, axis: tuple[int, ...], *arrays: Value) -> Value:
+    """Call a function that works along the first axis, with these axes merged into that one."""
     first = tuple(range(len(axis)))
-    g, x = np.moveaxis(g, axis, first), np.moveaxis(x, axis, first)
-    flat = (count(x, first), *x.shape[len(axis) :])
-    change = change_of_other_products(x.reshape(flat), g.reshape(flat))  # the Hessian is symmetric
-    return np.moveaxis(change.reshape(x.shape), first, axis)
+    moved = [np.moveaxis(x, axis, first) for x in arrays]
+    merged = (count(moved[0], first), *moved[0].shape[len(axis) :])
+    result = function(*(x.reshape(merged) for x in moved))
+    return np.moveaxis(result.reshape(moved[0].shape), first, axis)
 
 
-@operation(_product_of_others_rule)
+# The Hessian of prod is symmetric, so the gradient is the change along g.
+@operation(lambda g, out, x, axis: _on_one_axis(change_of_other_products, axis, x, g))
 def product_of_others(x: Array, axis: tuple[int, ...]) -> Any:
     """prod(x) / x without dividing: the product before each entry times the product after it."""
-    if not x.size:
-        return x
-    last = tuple(range(-len(axis), 0))
-    moved = np.moveaxis(np.asarray(x), axis, last)
-    rows = as_rows(moved, last)
-    before, after = np.ones_like(rows), np.ones_like(rows)
-    before[..., 1:] = np.cumprod(rows[..., :-1], axis=-1)
-    after[..., :-1] = np.cumprod(rows[..., :0:-1], axis=-1)[..., ::-1]
-    return np.moveaxis((before * after).reshape(moved.shape), last, axis)
+    return _on_one_axis(lambda x: product_before(x) * product_before(x[::-1])[::-1], axis, x)

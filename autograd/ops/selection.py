@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from autograd.graph import Value
-from autograd.ops.declare import built_in, implements, operation, ufunc
+from autograd.ops.declare import both_ways, built_in, implements, operation, ufunc
 from autograd.support.arrays import Array
 
 
@@ -45,18 +45,13 @@ def share_of_maximum(a: Array, b: Array) -> Any:
     return np.logical_not(a < b) - np.float32(0.5) * (a == b)
 
 
-ufunc(
-    np.maximum,
-    lambda g, out, a, b: keep(g, share_of_maximum(a, b)),
-    lambda g, out, a, b: keep(g, share_of_maximum(b, a)),
-    kind="selection",
-)
-ufunc(
-    np.minimum,
-    lambda g, out, a, b: keep(g, share_of_maximum(b, a)),
-    lambda g, out, a, b: keep(g, share_of_maximum(a, b)),
-    kind="selection",
-)
+def _maximum_rule(g: Value, out: Value, a: Value, b: Value) -> Value:
+    return keep(g, share_of_maximum(a, b))
+
+
+for_a, for_b = both_ways(_maximum_rule)
+ufunc(np.maximum, for_a, for_b, kind="selection")
+ufunc(np.minimum, for_b, for_a, kind="selection")  # it chooses the other one
 
 clip = built_in(
     "clip",

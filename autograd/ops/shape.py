@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from autograd.graph import Handle, Value
+from autograd.graph import Function, Handle, Value
 from autograd.ops.declare import built_in, implements, operation
 from autograd.support.arrays import Array
 from autograd.support.assignment import fillable
@@ -35,21 +35,19 @@ def reshape(x: Array, shape: Any) -> Any:
     return x.reshape(shape)
 
 
-transpose = built_in(
-    "transpose",
-    np.transpose,
-    lambda g, out, x, axes: g.transpose(tuple(axes.index(i) for i in range(len(axes)))),
-    kind="routing",
-)
+def _transpose_rule(g: Value, out: Value, x: Value, axes: tuple[int, ...]) -> Value:
+    return g.transpose(tuple(axes.index(i) for i in range(len(axes))))
+
+
+def _roll_rule(g: Value, out: Value, x: Value, shift: Any, axis: Axis) -> Value:
+    return np.roll(g, np.negative(shift).tolist(), axis)
+
+
+transpose = built_in("transpose", np.transpose, _transpose_rule, kind="routing")
 # The engine already sums over broadcast axes.
 broadcast_to = built_in("broadcast_to", np.broadcast_to, lambda g, out, x, shape: g, kind="routing")
 flip = built_in("flip", np.flip, lambda g, out, x, axis: np.flip(g, axis), kind="routing")
-roll = built_in(
-    "roll",
-    np.roll,
-    lambda g, out, x, shift, axis: np.roll(g, np.negative(shift).tolist(), axis),
-    kind="routing",
-)
+roll = built_in("roll", np.roll, _roll_rule, kind="routing")
 tril = built_in("tril", np.tril, lambda g, out, x, k: np.tril(g, k), kind="routing", drops=True)
 triu = built_in("triu", np.triu, lambda g, out, x, k: np.triu(g, k), kind="routing", drops=True)
 
@@ -78,11 +76,11 @@ def _transpose(a: Value, axes: Any = None) -> Value:
     return transpose(a, axes=tuple(order))
 
 
-def _as_reshape(function: Callable[..., Any]) -> Callable[..., Value]:
+def _as_reshape(function: Function) -> Function:
     return lambda a, *args, **kwargs: reshape(a, shape=function(blank(a), *args, **kwargs).shape)
 
 
-def _as_transpose(function: Callable[..., Any]) -> Callable[..., Value]:
+def _as_transpose(function: Function) -> Function:
     # When axis i has length i, the shape that NumPy returns spells out the permutation.
     return lambda a, *args, **kwargs: transpose(
         a, axes=function(np.empty(tuple(range(a.ndim))), *args, **kwargs).shape
@@ -97,7 +95,7 @@ def _ravel(a: Value, order: str = "C") -> Value:
     return flat.copy() if is_view and not a.flags["FORC" if order == "A" else order] else flat
 
 
-def _of_each(function: Callable[..., Any]) -> Callable[..., Value]:
+def _of_each(function: Function) -> Function:
     def convert(*arys: Value) -> Value:
         results = tuple(_as_reshape(function)(with_shape(a)) for a in arys)
         return results[0] if len(results) == 1 else results
@@ -105,10 +103,9 @@ def _of_each(function: Callable[..., Any]) -> Callable[..., Value]:
     return convert
 
 
+REORDERING = (np.swapaxes, np.moveaxis, np.rollaxis, np.matrix_transpose)
+REGISTRY.update({f: _as_transpose(f) for f in REORDERING})
 REGISTRY.update({f: _as_reshape(f) for f in (np.squeeze, np.expand_dims)})
-REGISTRY.update(
-    {f: _as_transpose(f) for f in (np.swapaxes, np.moveaxis, np.rollaxis, np.matrix_transpose)}
-)
 REGISTRY.update({f: _of_each(f) for f in (np.atleast_1d, np.atleast_2d, np.atleast_3d)})
 
 
@@ -117,19 +114,16 @@ def _full_like(a: Value, fill_value: Value, dtype: Any = None, *, shape: Any = N
     a = with_shape(a)
     if not isinstance(fill_value, Handle):
         return fillable(np.full_like(blank(a), fill_value, dtype, shape=shape))
-    return broadcast_to(fill_value, shape=a.shape if shape is None else shape).astype(
-        dtype or a.dtype
-    )
+    filled = broadcast_to(fill_value, shape=a.shape if shape is None else shape)
+    return filled.astype(dtype or a.dtype)
 
 
-def _concatenate_rule(
-    wanted: Any, g: Value, out: Value, *parts: Value, axis: int, edges: Any
-) -> Any:
+def _cut_up(wanted: Any, g: Value, out: Value, *parts: Value, axis: int, edges: Any) -> Any:
     spans = itertools.starmap(slice, itertools.pairwise(edges))
     return [g[along(axis, g.ndim, span)] if w else None for w, span in zip(wanted, spans)]
 
 
-@operation(_concatenate_rule, kind="routing", joint=True)
+@operation(_cut_up, kind="routing", joint=True)
 def concatenate(*parts: Array, axis: int, edges: Any) -> Any:
     return np.concatenate(parts, axis=axis)
 
@@ -174,7 +168,7 @@ def _column_stack(tup: Sequence[Value]) -> Value:
     return _concatenate([a if np.ndim(a) > 1 else np.reshape(a, (-1, 1)) for a in tup], 1)
 
 
-def _as_slices(function: Callable[..., Any]) -> Callable[..., list[Value]]:
+def _as_slices(function: Function) -> Callable[..., list[Value]]:
     def split(ary: Value, indices_or_sections: Any, axis: int = 0) -> list[Value]:
         runs = function(np.arange(ary.shape[axis]), np.asarray(indices_or_sections)[()])
         spans = [slice(int(run[0]), int(run[-1]) + 1) if len(run) else slice(0) for run in runs]

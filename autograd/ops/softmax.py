@@ -6,10 +6,11 @@ import numpy as np
 
 from autograd.engine.rules import restore_axes
 from autograd.graph import Value
-from autograd.ops.declare import built_in, operation
+from autograd.ops.declare import operation
 from autograd.ops.selection import keep
 from autograd.ops.shape import Axis
 from autograd.support.arrays import Array
+from autograd.support.operands import with_shape
 from autograd.support.refusals import refuse_keywords
 from autograd.tensor import Tensor
 
@@ -25,18 +26,29 @@ def _shifted(x: Array, axis: Axis) -> Any:
     return x - x.max(axis=axis, keepdims=True) if x.size else x
 
 
+@operation(_softmax_rule, kind="along_axis", inline=True, smooth=True)
 @np.errstate(under="ignore")  # a probability may round to 0
 def _softmax(x: Array, axis: Axis) -> Any:
     weights = np.exp(_shifted(x, axis))
     return weights / weights.sum(axis=axis, keepdims=True)
 
 
+def _log_softmax_rule(g: Value, out: Value, x: Value, axis: Axis) -> Value:
+    return g - softmax(x, axis) * g.sum(axis=axis, keepdims=True)
+
+
+@operation(_log_softmax_rule, kind="along_axis", inline=True, smooth=True)
 @np.errstate(under="ignore")
 def _log_softmax(x: Array, axis: Axis) -> Any:
     shifted = _shifted(x, axis)
     return shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
 
 
+def _logsumexp_rule(g: Value, out: Value, x: Value, axis: Axis, keepdims: bool) -> Value:
+    return restore_axes(g, x, axis) * softmax_or_zero(x, axis=axis)
+
+
+@operation(_logsumexp_rule, kind="along_axis", smooth=True)
 def _logsumexp(x: Array, axis: Axis, keepdims: bool) -> Any:
     x = x if x.dtype.kind == "f" else x.astype(float)
     top = x.max(axis=axis, keepdims=True, initial=-np.inf)
@@ -55,26 +67,6 @@ def softmax_or_zero(x: Array, axis: Axis) -> Any:
         return np.where(x == -np.inf, 0, weights / weights.sum(axis=axis, keepdims=True))
 
 
-softmax_op = built_in(
-    "softmax", _softmax, _softmax_rule, kind="along_axis", inline=True, smooth=True
-)
-log_softmax_op = built_in(
-    "log_softmax",
-    _log_softmax,
-    lambda g, out, x, axis: g - softmax(x, axis) * g.sum(axis=axis, keepdims=True),
-    kind="along_axis",
-    inline=True,
-    smooth=True,
-)
-logsumexp_op = built_in(
-    "logsumexp",
-    _logsumexp,
-    lambda g, out, x, axis, keepdims: restore_axes(g, x, axis) * softmax_or_zero(x, axis=axis),
-    kind="along_axis",
-    smooth=True,
-)
-
-
 def softmax(x: Scores, axis: Axis = -1, **unknown: Any) -> Scores:
     """Turn scores into probabilities: exp(x) / sum(exp(x)).
 
@@ -86,21 +78,19 @@ def softmax(x: Scores, axis: Axis = -1, **unknown: Any) -> Scores:
     Tensor([0., 0., 1.])
     """
     refuse_keywords("softmax", unknown)
-    return softmax_op(x, axis=axis)
+    return _softmax(x, axis=axis)
 
 
 def log_softmax(x: Scores, axis: Axis = -1, **unknown: Any) -> Scores:
     """log(softmax(x)), exact even where softmax rounds to 0."""
     refuse_keywords("log_softmax", unknown)
-    return log_softmax_op(x, axis=axis)
+    return _log_softmax(x, axis=axis)
 
 
 def logsumexp(x: Scores, axis: Axis = None, keepdims: bool = False, **unknown: Any) -> Scores:
     """log(sum(exp(x))), over all entries unless an axis is given."""
     refuse_keywords("logsumexp", unknown)
-    return logsumexp_op(
-        x if np.ndim(x) or hasattr(x, "dtype") else np.asarray(x), axis=axis, keepdims=keepdims
-    )
+    return _logsumexp(with_shape(x), axis=axis, keepdims=keepdims)
 
 
 @operation(None)

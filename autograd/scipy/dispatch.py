@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd.numpy.wrapping import Function, tensor_or_plain
+from autograd.graph import Function
+from autograd.numpy.wrapping import tensor_or_plain
 from autograd.ops.checks import require
 from autograd.support.operands import with_shape
 

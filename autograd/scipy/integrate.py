@@ -9,15 +9,14 @@ from scipy import integrate
 
 from autograd import vjp
 from autograd.extend import getval
-from autograd.graph import Value, switched
+from autograd.graph import Function, Value, switched
 from autograd.misc.flatten import flatten
-from autograd.numpy.wrapping import Function, names_of
+from autograd.numpy.wrapping import names_of
 from autograd.ops.declare import primitive
 from autograd.scipy.jumps import refuse_moving_jumps
 from autograd.support.operands import holds_tensor, is_tracked, with_shape
 from autograd.support.trees import leaves, rebuild
 
-__all__ = list(integrate.__all__)
 __getattr__ = names_of(integrate, globals())
 
 SIGNATURE = inspect.signature(integrate.odeint)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
-from autograd.numpy.wrapping import Function
+from autograd.graph import Function
 from autograd.support.arrays import Array
 
 MOVING_JUMP = (

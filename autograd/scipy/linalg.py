@@ -11,7 +11,6 @@ from autograd.numpy.wrapping import names_of
 from autograd.ops.declare import built_in
 from autograd.scipy.dispatch import instead_of
 
-__all__ = list(linalg.__all__)
 __getattr__ = names_of(linalg, globals())
 
 

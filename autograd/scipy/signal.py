@@ -10,7 +10,6 @@ from autograd.graph import Value
 from autograd.numpy.wrapping import names_of
 from autograd.support.operands import holds_tensor, with_shape
 
-__all__ = list(signal.__all__)
 __getattr__ = names_of(signal, globals())
 
 
@@ -35,10 +34,7 @@ def convolve(
         raise ValueError(f"convolve has no mode={mode!r} with method={method!r}")
     gaps = [A.shape[i] - B.shape[j] for i, j in zip(of_a, of_b)]
     if len(of_a) != len(of_b) or (mode == "valid" and min(gaps, default=0) < 0 < max(gaps)):
-        raise ValueError(
-            f"convolve cannot take the shapes {A.shape} and {B.shape}. They need the same number "
-            'of axes, and for "valid", one must be at least as large as the other in every axis.'
-        )
+        raise ValueError(f"convolve with {mode=} cannot fit {A.shape} and {B.shape} in one another")
     widths = [(0, 0)] * A.ndim
     for i, j in zip(of_a, of_b):
         n, m = A.shape[i], B.shape[j]

@@ -14,7 +14,6 @@ from autograd.ops.shape import Axis
 from autograd.scipy.dispatch import instead_of
 from autograd.support.operands import with_shape
 
-__all__ = list(special.__all__)
 __getattr__ = names_of(special, globals())
 
 
@@ -34,7 +33,8 @@ def logsumexp(a: Value, axis: Axis, b: Value, keepdims: bool, return_sign: bool)
         total = np.sum(terms, axis, keepdims=keepdims)
         size = abs(total) if return_sign else total
         logarithm = np.log(keep(size, size != 0)) + shift.reshape(total.shape)
-    return (logarithm, np.sign(total)) if return_sign else logarithm
+    sign = np.sign(total) - (a.size == 0)  # SciPy gives a sum of nothing the sign -1
+    return (logarithm, sign) if return_sign else logarithm
 
 
 softmax = instead_of(special.softmax, "x")(lambda x, axis: scores.softmax(x, axis))

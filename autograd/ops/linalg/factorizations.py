@@ -16,14 +16,10 @@ from autograd.support.refusals import unsupported
 from autograd.support.registry import REGISTRY
 
 REPEATED = (
-    "the vectors of a repeated {0} have no derivative, and neither has the gradient of that {0}. "
-    "Use only the other vectors, and take the values from a separate call of {1}. A function of "
-    "the whole matrix can often be written with solve, cholesky, pinv or expm."
+    "the vectors of a repeated {0} have no derivative, and that {0} has no second one. Use only "
+    "the other vectors, take the values from {1}, or use solve, cholesky, pinv or expm."
 )
-LOW_RANK = (
-    "{0} has no derivative here, since the matrix lacks full rank and so leaves a vector open. "
-    "Leave out the {1}, or write the function with pinv or lstsq."
-)
+LOW_RANK = "the matrix lacks full rank, so {0} has no derivative: leave out the {1}, or use pinv"
 EXTRA_COLUMNS = (
     "the extra vectors of a complete factorization are an arbitrary choice, so they have no "
     'derivative. Pass full_matrices=False to svd, or mode="reduced" to qr.'
@@ -45,7 +41,8 @@ def _turning(skew: Value, gaps: Value, values: Value, used: Value, why: str) -> 
     """The gradient from vectors i and j turning toward each other, at the rate 1 / gaps[i, j]."""
     n = values.shape[-1]
     own = np.eye(n, dtype=bool)
-    rounding = 4 * np.finfo(values.dtype).eps * n**0.5 * abs(values).max(axis=-1)[..., None, None]
+    largest = abs(values).max(axis=-1, initial=None if n else 0)[..., None, None]
+    rounding = 4 * np.finfo(values.dtype).eps * n**0.5 * largest
     repeated = (abs(gaps) <= rounding) & ~own
     _refuse_if(repeated & used[..., None], why)
     return divide_keeping_zero(skew, np.where(own, 1, np.where(repeated, 0, gaps)))

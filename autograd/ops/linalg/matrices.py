@@ -1,6 +1,5 @@
 """More of NumPy's linear algebra, composed from products, solving and the factorizations."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -48,9 +47,9 @@ def _cross(
         raise ValueError(f"cross needs vectors of 2 or 3 entries, not {len(a)} and {len(b)}")
     (ax, ay, az), (bx, by, bz) = [*a, 0][:3], [*b, 0][:3]
     z = ax * by - ay * bx
-    return (
-        z if len(a) == len(b) == 2 else np.stack([ay * bz - az * by, az * bx - ax * bz, z], axisc)
-    )
+    if len(a) == len(b) == 2:
+        return z
+    return np.stack([ay * bz - az * by, az * bx - ax * bz, z], axisc)
 
 
 @implements(np.linalg.matrix_power)
@@ -59,12 +58,11 @@ def _matrix_power(a: Value, n: int) -> Value:
         raise np.linalg.LinAlgError(f"matrix_power needs square matrices, not {describe([a])}")
     if n == 0:
         return np.where(False, a, np.eye(a.shape[-1], dtype=a.dtype))
-    square = np.linalg.inv(a) if n < 0 else a
-    factors = []
-    for place, digit in enumerate(reversed(f"{abs(n):b}")):  # a**5 is a**1 @ a**4
-        square = square @ square if place else square
-        factors += [square] * int(digit)
-    return functools.reduce(np.matmul, factors)
+    if n < 0:
+        return _matrix_power(np.linalg.inv(a), -n)
+    if n % 2 == 0:
+        return _matrix_power(a @ a, n // 2)
+    return a if n == 1 else a @ _matrix_power(a, n - 1)
 
 
 @implements(np.linalg.multi_dot)
@@ -97,7 +95,7 @@ def _tensorinv(a: Value, ind: int = 2) -> Value:
 @implements(np.linalg.tensorsolve)
 def _tensorsolve(a: Value, b: Value) -> Value:
     a, b = with_shape(a), with_shape(b)
-    return np.linalg.solve(a.reshape(b.size, -1), b.ravel()).reshape(a.shape[b.ndim :])
+    return np.linalg.solve(a.reshape(b.size, b.size), b.ravel()).reshape(a.shape[b.ndim :])
 
 
 # The names that NumPy 2 added for the array API standard

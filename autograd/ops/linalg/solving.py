@@ -64,9 +64,8 @@ def cofactors_change(a: Array, step: Array) -> Any:
     columns = np.linalg.norm(a / rows, axis=-2, keepdims=True)
     scales, own = rows * np.where(columns == 0, 1, columns), np.eye(a.shape[-1], dtype=bool)
     u, s, vt = np.linalg.svd(np.nan_to_num(a / scales))
-    without_both = np.where(
-        own, 0, product_of_others(np.where(own, 1, s[..., None, :]), axis=(-1,))
-    )
+    without_own = np.where(own, 1, s[..., None, :])
+    without_both = np.where(own, 0, product_of_others(without_own, axis=(-1,)))
     turned = u.mT @ (step / scales) @ vt.mT
     change = own * (without_both @ turned.diagonal(0, -2, -1)[..., None]) - without_both * turned.mT
     size = np.linalg.det(u @ vt) * scales.diagonal(0, -2, -1).prod(axis=-1)

@@ -1,15 +1,17 @@
 """Functions whose result is made of copies of their input's entries."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value
+from autograd.graph import Function, Handle, Value
 from autograd.ops.declare import built_in, implements
 from autograd.ops.indexing import scatter_add
 from autograd.support.operands import holds_tensor, with_shape
 from autograd.support.refusals import unsupported
 from autograd.support.registry import REGISTRY
+from autograd.support.trees import leaves, rebuild
 
 
 def copying(function: Any) -> Any:
@@ -28,6 +30,7 @@ def copying(function: Any) -> Any:
 
 tile, repeat, diagonal, pad = map(copying, (np.tile, np.repeat, np.diagonal, np.pad))
 
+REGISTRY[np.diagflat] = lambda v, k=0: np.diag(np.ravel(v), k)
 REGISTRY[np.tile] = lambda A, reps: tile(A, reps=np.asarray(reps).tolist())
 REGISTRY[np.repeat] = lambda a, repeats, axis=None: repeat(
     a, repeats=np.asarray(repeats).tolist(), axis=axis
@@ -72,11 +75,44 @@ def _pad(
         return pad(array, pad_width=widths, mode=mode)
     if mode != "constant":
         raise unsupported(f"pad with mode={mode!r}")
-    if holds_tensor(constant_values):  # NumPy's pad shows which of them goes where
-        fills = with_shape(constant_values)
-        numbers = np.arange(fills.size).reshape(fills.shape)
-        source = np.pad(np.full(array.shape, -1), widths, constant_values=numbers)
-        border = fills.astype(array.dtype).ravel()[source]
-        return np.where(source < 0, np.pad(array, widths), border)
+    if holds_tensor(constant_values):
+        fills = with_shape(constant_values).astype(array.dtype)
+        return copy_entries(lambda a, fills: np.pad(a, widths, constant_values=fills), array, fills)
     fill = np.asarray(constant_values).tolist()
     return constant_pad(array, pad_width=widths, constant_values=fill)
+
+
+def copy_entries(function: Function, *arrays: Value) -> Value:
+    """function(*arrays), for any function whose result holds only their entries and zeros.
+
+    Applied to the entries' positions, the function itself says where each copy comes from.
+    """
+    blanks = (np.zeros(x.shape, x.dtype) if isinstance(x, Handle) else x for x in arrays)
+    dtype = function(*blanks).dtype
+    parts = [with_shape(x) for x in arrays]
+    starts = itertools.accumulate((x.size for x in parts), initial=1)  # position 0 holds a zero
+    positions = (start + np.arange(x.size).reshape(x.shape) for start, x in zip(starts, parts))
+    entries = np.concatenate([np.zeros(1, dtype), *parts], axis=None)
+    return (entries if entries.dtype == dtype else entries.astype(dtype))[function(*positions)]
+
+
+@implements(np.delete)
+def _delete(arr: Value, obj: Any, axis: int | None = None) -> Value:
+    return copy_entries(lambda arr: np.delete(arr, _numbers(obj), axis), arr)
+
+
+@implements(np.insert)
+def _insert(arr: Value, obj: Any, values: Value, axis: int | None = None) -> Value:
+    return copy_entries(lambda arr, new: np.insert(arr, _numbers(obj), new, axis), arr, values)
+
+
+@implements(np.block)
+def _block(arrays: Any) -> Value:
+    return copy_entries(lambda *blocks: np.block(rebuild(arrays, blocks)), *leaves(arrays))
+
+
+def _numbers(x: Value) -> Any:
+    return np.asarray(x) if isinstance(x, Handle) else x
+
+
+REGISTRY[np.resize] = lambda a, new_shape: copy_entries(lambda a: np.resize(a, new_shape), a)

@@ -1,11 +1,10 @@
 """New arrays, as Tensors that can be filled: `np.zeros(3, like=t)` and `np.array(x, like=t)`."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value
+from autograd.graph import Function, Value
 from autograd.ops.declare import implements
 from autograd.support.operands import holds_tensor, with_shape
 from autograd.support.registry import REGISTRY
@@ -15,7 +14,7 @@ from autograd.tensor import Tensor
 CREATING = (np.zeros, np.ones, np.empty, np.eye, np.identity, np.arange, np.tri)
 
 
-def _as_tensor(function: Any) -> Callable[..., Value]:
+def _as_tensor(function: Any) -> Function:
     return lambda *args, **kwargs: Tensor(function(*args, **kwargs))
 
 

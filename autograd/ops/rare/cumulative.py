@@ -1,11 +1,10 @@
 """Running totals along an axis: each result depends on the entries up to its own."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value
+from autograd.graph import Function, Value
 from autograd.ops.declare import built_in
 from autograd.ops.selection import keep
 from autograd.support.registry import REGISTRY
@@ -16,7 +15,7 @@ def _shifted(x: Value, fill: int) -> Value:
     return np.concatenate([np.full(x[:1].shape, fill, x.dtype), x[:-1]])
 
 
-def _recurrence(factors: Value, terms: Value, times: Callable[..., Value]) -> Value:
+def _recurrence(factors: Value, terms: Value, times: Function) -> Value:
     """y[i] = terms[i] + factors[i] * y[i - 1]. Two steps at once halve the problem."""
     if (n := len(terms)) < 2:
         return terms
@@ -32,24 +31,29 @@ def _times_unless_zero(g: Value, factor: Value) -> Value:
     return g * np.where((g == 0) & ~np.isfinite(factor), 0, factor)
 
 
+def _cumsum_rule(g: Value, out: Value, x: Value, axis: int) -> Value:
+    return np.flip(np.cumsum(np.flip(g, axis), axis), axis)
+
+
 def _cumprod_rule(g: Value, out: Value, x: Value) -> Value:
     """The product before each entry, times all that it gains later. Nothing is divided by x."""
     gains = _recurrence(_shifted(x[::-1], 0), g[::-1], _times_unless_zero)[::-1]
     return _times_unless_zero(gains, _shifted(out, 1))
 
 
+def product_before(x: Value) -> Value:
+    """For each entry, the product of the earlier ones."""
+    return np.cumprod(_shifted(x, 1), axis=0)
+
+
 def change_of_other_products(x: Value, step: Value) -> Value:
     """How the product of all entries but one changes along the step. Nothing is divided by x."""
 
-    def before(x: Value, step: Value) -> tuple[Value, Value]:
-        products = _shifted(np.cumprod(x, axis=0), 1)
-        changes = _recurrence(x, _times_unless_zero(step, products), _times_unless_zero)
-        return products, _shifted(changes, 0)
+    def from_earlier_entries(x: Value, step: Value) -> Value:
+        changes = _recurrence(x, _times_unless_zero(step, product_before(x)), _times_unless_zero)
+        return _times_unless_zero(_shifted(changes, 0), product_before(x[::-1])[::-1])
 
-    (left, left_change), (right, right_change) = before(x, step), before(x[::-1], step[::-1])
-    return _times_unless_zero(left_change, right[::-1]) + _times_unless_zero(
-        right_change[::-1], left
-    )
+    return from_earlier_entries(x, step) + from_earlier_entries(x[::-1], step[::-1])[::-1]
 
 
 def _running_extreme_rule(g: Value, out: Value, x: Value) -> Value:
@@ -60,7 +64,7 @@ def _running_extreme_rule(g: Value, out: Value, x: Value) -> Value:
     return keep(_recurrence(_shifted(unchanged[::-1], 0), shares[::-1], keep)[::-1], winners)
 
 
-def _running(name: str, function: Any, rule: Callable[..., Value], **traits: Any) -> Any:
+def _running(name: str, function: Any, rule: Function, **traits: Any) -> Any:
     """Declare an operation whose rule is written for the first axis."""
 
     def on_any_axis(g: Value, out: Value, x: Value, axis: int) -> Value:
@@ -69,33 +73,24 @@ def _running(name: str, function: Any, rule: Callable[..., Value], **traits: Any
     return built_in(name, function, on_any_axis, **traits)
 
 
-cumsum = built_in(
-    "cumsum",
-    np.cumsum,
-    lambda g, out, x, axis: np.flip(np.cumsum(np.flip(g, axis), axis), axis),
-    kind="routing",
-)
+cumsum = built_in("cumsum", np.cumsum, _cumsum_rule, kind="routing")
 cumprod = _running("cumprod", np.cumprod, _cumprod_rule)
 cummax = _running("cummax", np.maximum.accumulate, _running_extreme_rule, kind="routing")
 cummin = _running("cummin", np.minimum.accumulate, _running_extreme_rule, kind="routing")
 
 
-def _flat_by_default(op: Callable[..., Value]) -> Callable[..., Value]:
+def _flat_by_default(op: Function) -> Function:
     return lambda a, axis=None: (
         op(a.ravel(), axis=0) if axis is None or a.ndim == 0 else op(a, axis=axis)
     )
 
 
-def _with_initial(function: Any, initial: int) -> Callable[..., Value]:
+def _with_initial(function: Any, initial: int) -> Function:
     def running(x: Value, *, axis: int | None = None, include_initial: bool = False) -> Value:
         if axis is None and x.ndim > 1:
             raise ValueError(f"an array of {x.ndim} axes needs an axis to accumulate along")
         result = function(x, axis)
-        if not include_initial:
-            return result
-        widths = np.zeros((result.ndim, 2), int)
-        widths[axis or 0, 0] = 1
-        return np.pad(result, widths, constant_values=initial)
+        return np.insert(result, 0, initial, axis) if include_initial else result
 
     return running
 

@@ -5,11 +5,9 @@ f'(r) / r * x, and at r = 0 the quotient tends to f''(0). The rule of the length
 0 there, which is right. But for the second derivative it must add f''(0) * x, which is 0 too.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
-from autograd.graph import Handle, Node, Value, tensor_of
+from autograd.graph import Function, Handle, Node, Value, tensor_of
 from autograd.support.operands import is_tracked
 from autograd.support.registry import known
 
@@ -17,7 +15,7 @@ DEPTH = 16  # how many operations back to look. Without a limit, long loops woul
 
 
 def with_curvature(
-    gradient: Value, g: Value, length: Value, x: Value, line_up: Callable[..., Value] = lambda v: v
+    gradient: Value, g: Value, length: Value, x: Value, line_up: Function = lambda v: v
 ) -> Value:
     """The gradient that the rule of a length gives to x, plus the term above where it applies."""
     if not is_tracked(g):

@@ -1,11 +1,10 @@
 """Sorting, and the statistics that are read from sorted entries. Equal entries share a gradient."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value
+from autograd.graph import Function, Value
 from autograd.ops.declare import built_in, implements, operation
 from autograd.ops.indexing import index
 from autograd.ops.reductions import as_rows, reduced_axes
@@ -87,14 +86,17 @@ def _quantile(a: Value, q: Value, axis: Axis, method: Any, keepdims: bool, skip_
     if method is None:
         result = (low + high) / 2
     else:
+        stand_in = (
+            np.zeros((), q.dtype) if hasattr(q, "dtype") else q
+        )  # for NumPy to choose a dtype
         result = low + (high - low) * (position - below)
-        result = result.astype(np.result_type(rows.dtype, getattr(q, "dtype", q)))
+        result = result.astype(np.quantile(np.zeros(1, a.dtype), stand_in, method=method).dtype)
     if not keepdims:
         return result
     return result.reshape(np.shape(q) + tuple(1 if i in axes else n for i, n in enumerate(a.shape)))
 
 
-def _quantiles(whole: int, skip_nan: bool) -> Callable[..., Value]:
+def _quantiles(whole: int, skip_nan: bool) -> Function:
     def quantile(
         a: Value, q: Value, axis: Axis = None, *, method: str = "linear", keepdims: bool = False
     ) -> Value:
@@ -104,7 +106,7 @@ def _quantiles(whole: int, skip_nan: bool) -> Callable[..., Value]:
     return quantile
 
 
-def _median(skip_nan: bool) -> Callable[..., Value]:
+def _median(skip_nan: bool) -> Function:
     return lambda a, axis=None, *, keepdims=False: _quantile(a, 0.5, axis, None, keepdims, skip_nan)
 
 

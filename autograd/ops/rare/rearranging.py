@@ -1,16 +1,14 @@
 """NumPy's other ways to view, join and copy entries, composed from the shape operations."""
 
-import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value
+from autograd.graph import Function, Value
 from autograd.ops.declare import implements
 from autograd.support.operands import with_shape
 from autograd.support.registry import REGISTRY
-from autograd.support.trees import leaves, rebuild
 from autograd.tensor import Tensor
 
 # Views: a write to the result reaches the input.
@@ -57,41 +55,8 @@ REGISTRY[np.compress] = lambda condition, a, axis=None: REGISTRY[np.take](
 )
 
 
-def copy_entries(function: Callable[..., Any], *arrays: Value) -> Value:
-    """function(*arrays), for any function whose result holds only their entries and zeros.
-
-    Applied to the entries' positions, the function itself says where each copy comes from.
-    """
-    blanks = (np.zeros(x.shape, x.dtype) if isinstance(x, Tensor) else x for x in arrays)
-    dtype = function(*blanks).dtype
-    parts = [with_shape(x) for x in arrays]
-    starts = itertools.accumulate((x.size for x in parts), initial=1)  # position 0 holds a zero
-    positions = (start + np.arange(x.size).reshape(x.shape) for start, x in zip(starts, parts))
-    entries = np.concatenate([np.zeros(1, dtype), *parts], axis=None)
-    return (entries if entries.dtype == dtype else entries.astype(dtype))[function(*positions)]
-
-
-def _numbers(x: Value) -> Any:
-    return np.asarray(x) if isinstance(x, Tensor) else x
-
-
-REGISTRY[np.resize] = lambda a, new_shape: copy_entries(lambda a: np.resize(a, new_shape), a)
-REGISTRY[np.diagflat] = lambda v, k=0: np.diag(np.ravel(v), k)
-REGISTRY[np.delete] = lambda arr, obj, axis=None: copy_entries(
-    lambda arr: np.delete(arr, _numbers(obj), axis), arr
-)
-REGISTRY[np.insert] = lambda arr, obj, values, axis=None: copy_entries(
-    lambda arr, values: np.insert(arr, _numbers(obj), values, axis), arr, values
-)
-REGISTRY[np.block] = lambda arrays: copy_entries(
-    lambda *blocks: np.block(rebuild(arrays, blocks)), *leaves(arrays)
-)
-
-
 @implements(np.apply_along_axis)
-def _apply_along_axis(
-    func1d: Callable[..., Value], axis: int, arr: Value, *args: Any, **kwargs: Any
-) -> Value:
+def _apply_along_axis(func1d: Function, axis: int, arr: Value, *args: Any, **kwargs: Any) -> Value:
     rows = np.moveaxis(arr, axis, -1)
     others = rows.shape[:-1]
     results = np.stack([with_shape(func1d(rows[i], *args, **kwargs)) for i in np.ndindex(others)])

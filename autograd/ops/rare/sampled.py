@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd.graph import Value
-from autograd.ops.declare import built_in, implements
+from autograd.ops.declare import both_ways, built_in, implements
 from autograd.ops.elementwise import divide_or_zero, weigh
 from autograd.ops.indexing import index
 from autograd.support.operands import with_shape
@@ -160,17 +160,11 @@ def _interp(
     return inside if right is None else np.where(x > xp[-1], right, inside)
 
 
-def _convolve_rule(g: Value, own: Value, other: Value) -> Value:
-    return np.convolve(g, other[::-1], "full" if len(g) + len(other) - 1 == len(own) else "valid")
+def _convolve_rule(g: Value, out: Value, a: Value, v: Value, mode: Any) -> Value:
+    return np.convolve(g, v[::-1], "full" if len(g) + len(v) - 1 == len(a) else "valid")
 
 
-convolve = built_in(
-    "convolve",
-    np.convolve,
-    lambda g, out, a, v, mode: _convolve_rule(g, a, v),
-    lambda g, out, a, v, mode: _convolve_rule(g, v, a),
-    kind="product",
-)
+convolve = built_in("convolve", np.convolve, *both_ways(_convolve_rule), kind="product")
 
 
 @implements(np.convolve)

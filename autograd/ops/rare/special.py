@@ -10,14 +10,15 @@ import scipy.special
 
 from autograd.graph import Rule, Value
 from autograd.ops.activations import one_minus_sigmoid
-from autograd.ops.declare import built_in, operation, ufunc
-from autograd.ops.elementwise import divide_keeping_zero
+from autograd.ops.declare import both_ways, built_in, operation, ufunc
+from autograd.ops.elementwise import divide_keeping_zero, xlogy
 from autograd.support.arrays import Array
 from autograd.support.refusals import unsupported
 from autograd.support.registry import REGISTRY
 
 # With SCIPY_ARRAY_API=1, SciPy wraps each ufunc in a function that does not take Tensors.
 special = SimpleNamespace(**{name: inspect.unwrap(f) for name, f in vars(scipy.special).items()})
+psi = special.psi  # the derivative of log gamma
 ROOT_PI, ROOT_2 = math.sqrt(math.pi), math.sqrt(2)
 
 
@@ -62,31 +63,23 @@ def _rgamma_rule(g: Value, out: Value, x: Value) -> Value:
     """psi has poles at 0, -1, -2 and so on, where 1 / gamma is smooth. So reflect x to 1 - x."""
     is_left = x < 0.5
     y = np.where(is_left, 1 - x, x)
-    waves = np.cos(np.pi * x) - np.sin(np.pi * x) * special.psi(y) / np.pi
-    return g * np.where(is_left, special.gamma(y) * waves, -out * special.psi(y))
+    waves = np.cos(np.pi * x) - np.sin(np.pi * x) * psi(y) / np.pi
+    return g * np.where(is_left, special.gamma(y) * waves, -out * psi(y))
 
 
-ufunc(special.gamma, lambda g, out, x: g * out * special.psi(x))
+ufunc(special.gamma, lambda g, out, x: g * out * psi(x))
 ufunc(special.rgamma, _rgamma_rule)
-ufunc(special.gammaln, lambda g, out, x: g * special.psi(x))
-ufunc(special.loggamma, lambda g, out, x: g * special.psi(x))
+ufunc(special.gammaln, lambda g, out, x: g * psi(x))
+ufunc(special.loggamma, lambda g, out, x: g * psi(x))
 REGISTRY[special.gammasgn] = built_in("gammasgn", special.gammasgn, None)
 ufunc(special.psi, lambda g, out, x: g * polygamma(1, x))
 ufunc(
     special.poch,
-    lambda g, out, x, m: g * out * (special.psi(x + m) - special.psi(x)),
-    lambda g, out, x, m: g * out * special.psi(x + m),
+    lambda g, out, x, m: g * out * (psi(x + m) - psi(x)),
+    lambda g, out, x, m: g * out * psi(x + m),
 )
-ufunc(
-    special.beta,
-    lambda g, out, a, b: g * out * (special.psi(a) - special.psi(a + b)),
-    lambda g, out, a, b: g * out * (special.psi(b) - special.psi(a + b)),
-)
-ufunc(
-    special.betaln,
-    lambda g, out, a, b: g * (special.psi(a) - special.psi(a + b)),
-    lambda g, out, a, b: g * (special.psi(b) - special.psi(a + b)),
-)
+ufunc(special.betaln, *both_ways(lambda g, out, a, b: g * (psi(a) - psi(a + b))))
+ufunc(special.beta, *both_ways(lambda g, out, a, b: g * out * (psi(a) - psi(a + b))))
 
 
 def _incomplete(function: Any, inverse: Any, slope: Any, shapes: int) -> None:
@@ -157,12 +150,7 @@ ufunc(special.log_expit, lambda g, out, x: g * one_minus_sigmoid(x))
 ufunc(special.logit, lambda g, out, p: g / (p * (1 - p)))
 REGISTRY[special.log1p], REGISTRY[special.expm1] = np.log1p, np.expm1
 ufunc(special.entr, lambda g, out, x: -g * (np.log(x) + 1))
-ufunc(
-    special.xlogy,
-    lambda g, out, x, y: g * np.log(y),
-    lambda g, out, x, y: g * divide_keeping_zero(x, y),
-    key="scipy_xlogy",
-)
+ufunc(special.xlogy, *xlogy.rules, key="scipy_xlogy")
 ufunc(
     special.xlog1py,
     lambda g, out, x, y: g * np.log1p(y),

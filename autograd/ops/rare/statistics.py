@@ -32,10 +32,7 @@ def _average(
     if weights.shape != a.shape:
         axes = reduced_axes(a, axis)
         if axis is None or weights.shape != tuple(a.shape[i] for i in axes):
-            raise ValueError(
-                f"weights of shape {weights.shape} fit neither an array of shape {a.shape} nor "
-                f"its axis={axis}"
-            )
+            raise ValueError(f"weights of shape {weights.shape} do not fit {a.shape} on {axis=}")
         others = tuple(i for i in range(a.ndim) if i not in axes)
         weights = np.expand_dims(weights.transpose(np.argsort(axes).tolist()), others)
     weighted = a * weights
@@ -60,7 +57,7 @@ def _cov(
         return x.T if x.ndim == 2 and not rowvar else np.atleast_2d(x)
 
     rows = as_rows(with_shape(m))
-    if y is not None:
+    if y is not None and len(rows):  # with no variables in m, NumPy ignores y
         y = np.atleast_2d(with_shape(y))
         rows = np.concatenate([rows, y if len(y) == 1 else as_rows(y)])
     repeats, trust = (1.0 if w is None else with_shape(w) for w in (fweights, aweights))
@@ -93,6 +90,5 @@ def _bincount(x: Value, weights: Value = None, minlength: int = 0) -> Value:
         return counts
     if np.shape(weights) != bins.shape:
         raise ValueError(f"bincount needs {len(bins)} weights, not the shape {np.shape(weights)}")
-    return scatter_add(
-        with_shape(weights).astype(float), bins.astype(np.intp), shape=counts.shape, lengths=(2,)
-    )
+    weights = with_shape(weights).astype(float)
+    return scatter_add(weights, bins.astype(np.intp), shape=counts.shape, lengths=(2,))

@@ -68,10 +68,10 @@ def _reduce(
 def _accumulate(ufunc: Any, array: Value, axis: int = 0) -> Value:
     if ufunc in ACCUMULATE:
         return ACCUMULATE[ufunc](array, axis=axis)
-    if not array.size or not _keeps_floats(ufunc, array):
-        raise unsupported(f"{ufunc.__name__}.accumulate of this array")
+    if not _keeps_floats(ufunc, array):
+        raise unsupported(f"{ufunc.__name__}.accumulate of {array.dtype}")
     rows = np.moveaxis(array, axis, 0)
-    if ufunc not in (np.logaddexp, np.logaddexp2):
+    if len(rows) and ufunc not in (np.logaddexp, np.logaddexp2):
         return np.stack([*itertools.accumulate(rows, ufunc)], axis)
     for doublings in range(len(rows).bit_length()):  # each round looks twice as far back
         steps = 2**doublings
@@ -83,7 +83,8 @@ def _accumulate(ufunc: Any, array: Value, axis: int = 0) -> Value:
 def _reduceat(ufunc: Any, array: Value, indices: Any, axis: int = 0) -> Value:
     rows, starts = np.moveaxis(array, axis, 0), np.asarray(indices).tolist()
     spans = zip(starts, [*starts[1:], len(rows)])
-    return np.stack([ufunc.reduce(rows[a:b]) if a < b else rows[a] for a, b in spans], axis)
+    results = [ufunc.reduce(rows[a:b]) if a < b else rows[a] for a, b in spans]
+    return np.stack(results, axis) if results else np.take(array, [], axis)
 
 
 @implements(np.ufunc.outer)

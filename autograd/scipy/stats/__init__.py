@@ -86,7 +86,6 @@ def _named(name: str, frozen: Any) -> Distribution:
     return Distribution(name, frozen)
 
 
-__all__ = list(stats.__all__)
 __getattr__ = names_of(stats, globals())
 
 for _name, _family in vars(stats).items():

@@ -6,12 +6,13 @@ import numpy as np
 from scipy import stats
 
 from autograd.graph import Value
+from autograd.ops.elementwise import LOG_2
 from autograd.ops.rare import special as rules
 from autograd.ops.rare.special import ROOT_2, beta_log_density, gamma_log_density, special
 from autograd.scipy.stats.location_scale import Family
 from autograd.scipy.stats.tails import BETA, GAMMA, NORMAL, T, symmetric, with_logs
 
-LOG_2, LOG_2PI = math.log(2), math.log(2 * math.pi)
+LOG_2PI = math.log(2 * math.pi)
 
 
 def _log_bell(z: Value) -> Value:

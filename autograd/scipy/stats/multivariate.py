@@ -60,9 +60,7 @@ class MultivariateNormal:
         size = len(cov) if cov.ndim == 2 else 1
         mean = np.zeros(size) if mean is None else np.atleast_1d(floats(mean))
         if mean.ndim != 1 or cov.shape not in [mean.shape * n for n in range(3)]:
-            raise ValueError(
-                f"a mean of shape {mean.shape} does not fit a cov of shape {cov.shape}"
-            )
+            raise ValueError(f"a mean of shape {mean.shape} does not fit a cov of {cov.shape}")
         return mean, cov if cov.ndim == 2 else cov * np.eye(len(mean))
 
 
