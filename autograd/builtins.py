@@ -5,8 +5,6 @@ from typing import Any
 
 from autograd.graph import Handle
 
-__all__ = ["dict", "isinstance", "list", "tuple", "type"]
-
 dict, list, tuple = builtins.dict, builtins.list, builtins.tuple
 DictBox = dict  # a dict of traced values
 

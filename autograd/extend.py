@@ -63,9 +63,7 @@ def defvjp(function: Any, *makers: Function | None, argnums: Iterable[int] | Non
 
     def make_vjp(argnum: int, ans: Value, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if argnum not in by_position:
-            raise NotImplementedError(
-                f"{function.__name__} has no gradient for argument {argnum}: give one with defvjp"
-            )
+            raise NotImplementedError(f"argument {argnum} of {function.__name__} needs a defvjp")
         maker = by_position[argnum]
         return maker(ans, *args, **kwargs) if maker else lambda g: np.zeros(args[argnum].shape)
 

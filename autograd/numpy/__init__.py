@@ -4,7 +4,6 @@ Those are lists that hold Tensors, and new arrays that will be filled with Tenso
 and outside a derivative, every function is NumPy's.
 """
 
-import functools
 import sys
 from typing import Any
 
@@ -15,8 +14,8 @@ import numpy.random
 from autograd.graph import Function, Value
 from autograd.numpy import linalg as linalg
 from autograd.numpy.wrapping import TakingLists, names_of, tensor_or_plain
+from autograd.ops.plain import NEW_LIKE, filled_later
 from autograd.ops.rare.copying import copy_entries
-from autograd.support.assignment import fillable
 from autograd.support.operands import holds_tensor, with_shape
 from autograd.support.registry import REGISTRY
 from autograd.tensor import Tensor
@@ -38,17 +37,10 @@ array, asarray, asanyarray, ascontiguousarray = map(
 )
 
 
-def _fillable(theirs: Any) -> Function:
-    return functools.wraps(theirs)(lambda *args, **kwargs: fillable(theirs(*args, **kwargs)))
-
-
-zeros, ones, empty = _fillable(numpy.zeros), _fillable(numpy.ones), _fillable(numpy.empty)
-eye, identity = _fillable(numpy.eye), _fillable(numpy.identity)
-full = _fillable(_converting(numpy.full))
-zeros_like, ones_like, empty_like, full_like = (
-    _fillable(TakingLists(f))
-    for f in (numpy.zeros_like, numpy.ones_like, numpy.empty_like, numpy.full_like)
-)
+zeros, ones, empty = map(filled_later, (numpy.zeros, numpy.ones, numpy.empty))
+eye, identity, full = map(filled_later, (numpy.eye, numpy.identity, _converting(numpy.full)))
+zeros_like, ones_like, empty_like = (filled_later(TakingLists(f)) for f in NEW_LIKE)
+full_like = filled_later(TakingLists(numpy.full_like))
 
 
 def isscalar(element: Any) -> bool:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy
 
 from autograd.graph import Function
+from autograd.ops.checks import require
 from autograd.support.dispatch import call_function
-from autograd.support.operands import TAKE_SEVERAL, holds_tensor, stack_lists
+from autograd.support.operands import TAKE_SEVERAL, holds_tensor, stack_lists, with_shape
 from autograd.support.refusals import NO_GRADIENT_IN_SCIPY, CutsTheGraph, unsupported
 
 # NumPy looks for Tensors in only some of the arguments of these.
@@ -18,6 +19,8 @@ IGNORE_SOME_ARGUMENTS = {
     *(numpy.select, numpy.piecewise, numpy.full_like, numpy.interp, numpy.take, numpy.logspace),
     *(numpy.sum, numpy.prod, numpy.max, numpy.min, numpy.nan_to_num),
 }
+
+signature_of = functools.cache(inspect.signature)
 
 
 class TakingLists:
@@ -57,6 +60,33 @@ def tensor_or_plain(ours: Function, theirs: Function, module: str) -> Function:
 
     either.__module__ = module
     return either
+
+
+def instead_of(theirs: Function, *arrays: str) -> Callable[[Function], Function]:
+    """Use the decorated function, and not SciPy's, when an argument holds a Tensor.
+
+    The result has SciPy's signature and defaults. The decorated function lists the arguments that
+    it supports, and any other is refused. Those named in `arrays` reach it as Tensors or arrays.
+    """
+
+    def decorate(ours: Function) -> Function:
+        def on_tensors(*args: Any, **kwargs: Any) -> Any:
+            signature, supported = signature_of(theirs), signature_of(ours).parameters
+            defaults = {name: parameter.default for name, parameter in signature.parameters.items()}
+            given = defaults | signature.bind(*args, **kwargs).arguments
+            for name in given.keys() - supported.keys() - {"check_finite"}:
+                # overwrite_a=True allows SciPy to overwrite a, and does not ask for it.
+                if given[name] is not defaults[name] and not name.startswith("overwrite_"):
+                    raise TypeError(f"{theirs.__name__} on Tensors does not take {name}=: omit it")
+            for name in arrays:
+                given[name] = with_shape(given[name])
+                if given.get("check_finite"):
+                    require(given[name], valid=numpy.isfinite, complain=numpy.asarray_chkfinite)
+            return ours(**{name: value for name, value in given.items() if name in supported})
+
+        return tensor_or_plain(on_tensors, theirs, ours.__module__)
+
+    return decorate
 
 
 def refusing_by_name(name: str, theirs: Function) -> Function:

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from autograd.ops.declare import both_ways, operation, ufunc
+from autograd.ops.declare import both_ways, elementwise, ufunc
 from autograd.ops.elementwise import LOG_2
 from autograd.ops.selection import keep
 from autograd.support.arrays import Array
 
 
 # `keep` gives the same numbers as np.where in the engine's rule, and is ten times as fast.
-@operation(lambda g, out, x: keep(g, x > 0), kind="elementwise", inline=True, smooth=True)
+@elementwise(lambda g, out, x: keep(g, x > 0), inline=True, smooth=True)
 def relu(x: Array) -> Any:
     """max(x, 0) for each entry of a Tensor or an array. The gradient at 0 is 0.
 
@@ -21,31 +21,30 @@ def relu(x: Array) -> Any:
     return np.maximum(x, 0)
 
 
-@operation(lambda g, out, x: g * out * one_minus_sigmoid(x), kind="elementwise", smooth=True)
+@elementwise(lambda g, out, x: g * out * one_minus_sigmoid(x), smooth=True)
 def sigmoid(x: Array) -> Any:
     """1 / (1 + exp(-x)) for each entry, with no overflow."""
     with np.errstate(over="ignore", under="ignore"):
         return 1 / (1 + np.exp(-1.0 * x))
 
 
-@operation(lambda g, out, x: -g * out * sigmoid(x), kind="elementwise")
+@elementwise(lambda g, out, x: -g * out * sigmoid(x))
 def one_minus_sigmoid(x: Array) -> Any:
     """1 - sigmoid(x), without the subtraction that loses every digit for large x."""
     with np.errstate(over="ignore", under="ignore"):
         return 1 / (1 + np.exp(x))
 
 
-@operation(lambda g, out, x: g * sigmoid(x), kind="elementwise", smooth=True)
+@elementwise(lambda g, out, x: g * sigmoid(x), smooth=True)
 def softplus(x: Array) -> Any:
     """log(1 + exp(x)) for each entry, with no overflow."""
     with np.errstate(under="ignore"):
         return np.logaddexp(0.0, x)
 
 
-@operation(
+@elementwise(
     lambda g, out, a, b: g * out * softmax_of_pair(b, a),
     lambda g, out, a, b: -g * out * softmax_of_pair(b, a),
-    kind="elementwise",
 )
 def softmax_of_pair(a: Array, b: Array) -> Any:
     """exp(a) / (exp(a) + exp(b)), and 0 where a is -inf."""

@@ -140,6 +140,11 @@ def operation(*rules: Rule | None, **traits: Any) -> Callable[[Function], Operat
     return declare
 
 
+def elementwise(*rules: Rule | None, **traits: Any) -> Callable[[Function], Operation]:
+    """`operation`, for a function that treats each entry alone."""
+    return operation(*rules, kind="elementwise", **traits)
+
+
 def attach_rule(function: Any, *rules: Rule | None, **traits: Any) -> Operation:
     """Make calls of a NumPy or SciPy function differentiable. The rest is as for `primitive`."""
     function = getattr(function, "numpy_function", function)  # autograd.numpy's wraps NumPy's

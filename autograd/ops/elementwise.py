@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from autograd.engine import rules
 from autograd.graph import Value
-from autograd.ops.declare import both_ways, built_in, from_engine, implements, operation, ufunc
+from autograd.ops.declare import both_ways, built_in, elementwise, from_engine, implements, ufunc
 from autograd.ops.rare.kinks import with_curvature
 from autograd.support.arrays import Array
 from autograd.support.refusals import ONLY_REAL, Unsupported
@@ -78,7 +78,7 @@ identity = built_in("identity", np.asarray, lambda g, out, x: g, kind="elementwi
 
 
 # The engine casts the gradient back.
-@operation(lambda g, out, x, dtype: g, kind="elementwise", smooth=True)
+@elementwise(lambda g, out, x, dtype: g, smooth=True)
 def cast(x: Array, dtype: DTypeLike) -> Array:
     return np.array(x, dtype)
 
@@ -103,50 +103,40 @@ def _copy(a: Value, order: str = "K") -> Value:
 # The careful pieces that the rules above are made of
 
 
-@operation(
-    lambda g, out, a, b: divide_or_zero(g, b),
-    lambda g, out, a, b: -divide_or_zero(g * out, b),
-    kind="elementwise",
+@elementwise(
+    lambda g, out, a, b: divide_or_zero(g, b), lambda g, out, a, b: -divide_or_zero(g * out, b)
 )
 def divide_or_zero(a: Array, b: Array) -> Any:
     """a / b, but 0 where b is 0."""
     return np.where(b == 0, 0, a / np.where(b == 0, 1, b))
 
 
-@operation(lambda g, out, x: divide_or_zero(g, x), kind="elementwise")
+@elementwise(lambda g, out, x: divide_or_zero(g, x))
 def log_or_zero(x: Array) -> Any:
     """log x, but 0 at 0, where 0**p does not depend on p."""
     return np.log(np.where(x == 0, 1.0, x))
 
 
-@operation(lambda g, out, w, x: g * x, lambda g, out, w, x: weigh(w, g), kind="elementwise")
+@elementwise(lambda g, out, w, x: g * x, lambda g, out, w, x: weigh(w, g))
 def weigh(w: Array, x: Array) -> Any:
     """w * x, where a weight of 0 gives 0 even if x is infinite."""
     return w * np.where(w == 0, 0, x)
 
 
-@operation(
-    lambda g, out, x, y: g * np.log(y),
-    lambda g, out, x, y: g * divide_keeping_zero(x, y),
-    kind="elementwise",
-)
+@elementwise(lambda g, out, x, y: g * np.log(y), lambda g, out, x, y: g * divide_keeping_zero(x, y))
 def xlogy(x: Array, y: Array) -> Any:
     """x log y, where 0 log 0 is 0."""
     with np.errstate(divide="ignore"):
         return x * np.log(np.where(x == 0, 1, y))
 
 
-@operation(
-    lambda g, out, a, b: g / b,
-    lambda g, out, a, b: -divide_keeping_zero(g * out, b),
-    kind="elementwise",
-)
+@elementwise(lambda g, out, a, b: g / b, lambda g, out, a, b: -divide_keeping_zero(g * out, b))
 def divide_keeping_zero(a: Array, b: Array) -> Any:
     """a / b, but 0 where a is 0."""
     return a / np.where(a == 0, 1, b)
 
 
-@operation(lambda g, out, p, x: g, None, kind="elementwise")
+@elementwise(lambda g, out, p, x: g, None)
 def exponent_minus_one(p: Array, x: Array) -> Any:
     """p - 1, but 0 for 0**0, whose derivative is 0 and not 0 times infinity."""
     return p - 1.0 + ((p == 0) & (x == 0))
@@ -158,7 +148,7 @@ def _one_less(p: Value, x: Value) -> Value:
     return exponent_minus_one(p, x)
 
 
-@operation(lambda g, out, x: -2 * g * out * np.tanh(x), kind="elementwise", smooth=True)
+@elementwise(lambda g, out, x: -2 * g * out * np.tanh(x), smooth=True)
 def sech_squared(x: Array) -> Any:
     """1 - tanh(x)**2, without the subtraction that loses every digit in the tails."""
     with np.errstate(over="ignore", under="ignore"):

@@ -1,6 +1,6 @@
 """Functions with no gradient. They accept tracked Tensors and return plain NumPy results."""
 
-import inspect
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -39,14 +39,12 @@ def _piecewise_constant(function: Any) -> Function:
 
     def call(*args: Any, **kwargs: Any) -> Value:
         if len(args) > 1 and function in WITH_AXIS:  # a tuple of axes must not become an array
-            names = [*inspect.signature(function).parameters]
-            args, kwargs = args[:1], dict(zip(names[1:], args[1:])) | kwargs
+            args, kwargs = args[:1], dict(zip(("axis", "out", "keepdims"), args[1:])) | kwargs
         if isinstance(out := kwargs.get("out"), Tensor):
             out[...] = call(*args, **kwargs | {"out": None})
             return out
-        return op(
-            *args, **{k: v._numbers() if isinstance(v, Tensor) else v for k, v in kwargs.items()}
-        )
+        options = {key: x._numbers() if isinstance(x, Tensor) else x for key, x in kwargs.items()}
+        return op(*args, **options)
 
     return op if isinstance(function, np.ufunc) else call
 
@@ -60,11 +58,12 @@ def _on_stand_in(function: Any, stand_in: Callable[[Value], Any]) -> Function:
     )
 
 
-def _filled_later(make: Function) -> Function:
-    return lambda *args, **kwargs: fillable(make(*args, **kwargs))
+def filled_later(make: Function) -> Function:
+    """Inside a derivative, the new array is a Tensor, so that Tensors can be written into it."""
+    return functools.wraps(make)(lambda *args, **kwargs: fillable(make(*args, **kwargs)))
 
 
 REGISTRY.update({f: _piecewise_constant(f) for f in PIECEWISE_CONSTANT})
 REGISTRY.update({f: _on_stand_in(f, Tensor._numbers) for f in FINDING})
 REGISTRY.update({f: _on_stand_in(f, blank) for f in SHAPE_ONLY})
-REGISTRY.update({f: _filled_later(_on_stand_in(f, blank)) for f in NEW_LIKE})
+REGISTRY.update({f: filled_later(_on_stand_in(f, blank)) for f in NEW_LIKE})

@@ -27,12 +27,8 @@ def _outer(a: Value, b: Value) -> Value:
 
 def _times(a: Value, b: Value) -> Value:
     """a @ b. `dot` starts sooner, and is far faster for a batch of one, but loses on the large."""
-    is_small = (
-        type(a) is type(b) is np.ndarray
-        and a.ndim == 2
-        and (a.size + b.size < 10_000 or len(b) == 1)
-    )
-    return a.dot(b) if is_small else a @ b
+    is_plain_matrix = type(a) is type(b) is np.ndarray and a.ndim == 2
+    return a.dot(b) if is_plain_matrix and (a.size + b.size < 10_000 or len(b) == 1) else a @ b
 
 
 def _linear_input(g: Value, out: Value, x: Value, W: Value, b: Value = None) -> Value:

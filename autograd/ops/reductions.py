@@ -80,10 +80,10 @@ def _with_options(function: Function, op: Operation, skips_nan: bool) -> Functio
         where = ~np.isnan(a) & where if skips_nan else where
         if function in (np.var, np.std):  # NumPy gives ddof and mean only to these
             if where is True and mean is None:
-                return op(a, **over, ddof=ddof)
+                return op.apply((a,), over | {"ddof": ddof})
             return spread_where(function, with_shape(a), where, ddof, mean, skips_nan, **over)
         if where is True and initial is None:
-            return op(a, **over)
+            return op.apply((a,), over)
         return reduce_where(function, with_shape(a), where, initial, skips_nan, **over)
 
     return reduce
@@ -115,7 +115,7 @@ reduction(np.max, _share_among_ties, kind="routing")
 reduction(np.min, _share_among_ties, kind="routing")
 REGISTRY[np.amax], REGISTRY[np.amin] = REGISTRY[np.max], REGISTRY[np.min]
 reduction(np.var, _var_rule)
-reduction(np.std, _std_rule, lambda x, axis, ddof: _var_rule(0.5, None, x, axis, ddof))
+reduction(np.std, _std_rule, lambda x, axis, ddof: _var_rule(1, None, x, axis, ddof) / 2)
 
 
 # The careful pieces that the rules above are made of

@@ -133,10 +133,8 @@ def _concatenate(arrays: Sequence[Value], axis: int | None = 0) -> Value:
     parts = [with_shape(a) if axis is not None else np.ravel(a) for a in arrays]
     axis = axis or 0
     if any(part.ndim != parts[0].ndim or not part.ndim for part in parts):
-        raise ValueError(
-            f"concatenate needs the same number of axes, at least 1, in {describe(parts)}. "
-            "To join single numbers, use np.stack."
-        )
+        cure = "give each the same number of axes, or join single numbers with np.stack"
+        raise ValueError(f"concatenate cannot join {describe(parts)}: {cure}")
     axis = normalize_axis_index(axis, parts[0].ndim)
     edges = tuple(itertools.accumulate((part.shape[axis] for part in parts), initial=0))
     return concatenate(*parts, axis=axis, edges=edges)

@@ -102,12 +102,11 @@ def one_hot(labels: Array, classes: int, dtype: Any = float) -> Array:
     return rows.reshape(*labels.shape, classes)
 
 
-@operation(
-    lambda g, out, x, labels: keep(g[..., None], one_hot(labels, classes=x.shape[-1], dtype=bool)),
-    None,
-    kind="routing",
-    drops=True,
-)
+def _pick_rule(g: Value, out: Value, x: Value, labels: Value) -> Value:
+    return keep(g[..., None], one_hot(labels, classes=x.shape[-1], dtype=bool))
+
+
+@operation(_pick_rule, None, kind="routing", drops=True)
 def pick(x: Array, labels: Array) -> Any:
     """From each row of x, the entry at that row's class number."""
     labels = np.asarray(labels)

@@ -15,7 +15,7 @@ from autograd.numpy.wrapping import names_of
 from autograd.ops.declare import primitive
 from autograd.scipy.jumps import refuse_moving_jumps
 from autograd.support.operands import holds_tensor, is_tracked, with_shape
-from autograd.support.trees import leaves, rebuild
+from autograd.support.trees import take_out
 
 __getattr__ = names_of(integrate, globals())
 
@@ -92,27 +92,27 @@ _odeint: Any = primitive("odeint", _solve, _rule, joint=True)
 
 def odeint(func: Function, y0: Value, t: Value, args: Any = (), *more: Any, **named: Any) -> Value:
     """SciPy's, with gradients for y0, t and args. Pass every Tensor that func uses in args."""
-    parts = leaves(args)
-    if not holds_tensor([y0, t, parts]):
+    tensors, refill = take_out(args, holds_tensor)
+    if not holds_tensor([y0, t, tensors]):
         return integrate.odeint(_on_plain_arrays(func), y0, t, args, *more, **named)
     given = SIGNATURE.bind(func, y0, t, args, *more, **named).arguments
     settings = {name: getval(value) for name, value in [*given.items()][4:] if value is not None}
     if settings.pop("full_output", False):
         raise TypeError("odeint on Tensors does not take full_output=: leave it out")
     time_is_first = settings.pop("tfirst", False)
-    p, unflatten = flatten([x for x in parts if holds_tensor(x)])
+    p, unflatten = flatten(tensors)
 
     def call(function: Function, y: Value, time: Value, p: Value) -> Value:
-        tensors = iter(unflatten(p))
-        given = rebuild(args, (next(tensors) if holds_tensor(x) else x for x in parts))
+        given = refill(*unflatten(p))
         return function(time, y, *given) if time_is_first else function(y, time, *given)
+
+    def slope(y: Value, time: Value, p: Value) -> Value:
+        return np.ravel(with_shape(call(func, y, time, p)))
 
     if jacobian := settings.get("Dfun"):
         settings["Dfun"] = _on_plain_arrays(lambda *point: call(jacobian, *point))
     y0, t = (np.ravel(with_shape(x)).astype(float) for x in (y0, t))
-    return _odeint(
-        y0, t, p, slope=lambda *point: np.ravel(with_shape(call(func, *point))), settings=settings
-    )
+    return _odeint(y0, t, p, slope=slope, settings=settings)
 
 
 odeint.__signature__ = SIGNATURE  # type: ignore[attr-defined]

@@ -14,9 +14,8 @@ from autograd.graph import Function
 from autograd.support.arrays import Array
 
 MOVING_JUMP = (
-    "odeint cannot differentiate this ODE: its slope jumps near t = {:.6g}, at a time that depends "
-    "on y or on args. Make the switch smooth, as with a sigmoid. Or call odeint once for each side "
-    "of the jump, with its time in t, which has a gradient."
+    "odeint has no gradient here: the slope jumps near t = {:.6g}, a time that depends on y or on "
+    "args. Smooth the jump with a sigmoid, or end one odeint at that time and start another."
 )
 
 

@@ -7,9 +7,8 @@ import numpy as np
 from scipy import linalg
 
 from autograd.graph import Value
-from autograd.numpy.wrapping import names_of
+from autograd.numpy.wrapping import instead_of, names_of
 from autograd.ops.declare import built_in
-from autograd.scipy.dispatch import instead_of
 
 __getattr__ = names_of(linalg, globals())
 

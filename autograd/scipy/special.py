@@ -6,12 +6,11 @@ import numpy as np
 from scipy import special
 
 from autograd.graph import Value
-from autograd.numpy.wrapping import names_of
+from autograd.numpy.wrapping import instead_of, names_of
 from autograd.ops import softmax as scores
 from autograd.ops.rare import special as rules
 from autograd.ops.selection import keep
 from autograd.ops.shape import Axis
-from autograd.scipy.dispatch import instead_of
 from autograd.support.operands import with_shape
 
 __getattr__ = names_of(special, globals())

@@ -41,7 +41,7 @@ def _turning(skew: Value, gaps: Value, values: Value, used: Value, why: str) -> 
     """The gradient from vectors i and j turning toward each other, at the rate 1 / gaps[i, j]."""
     n = values.shape[-1]
     own = np.eye(n, dtype=bool)
-    largest = abs(values).max(axis=-1, initial=None if n else 0)[..., None, None]
+    largest = abs(values).max(axis=-1, initial=0)[..., None, None]
     rounding = 4 * np.finfo(values.dtype).eps * n**0.5 * largest
     repeated = (abs(gaps) <= rounding) & ~own
     _refuse_if(repeated & used[..., None], why)

@@ -64,8 +64,7 @@ def _lstsq(a: Value, b: Value, rcond: float | None = None) -> tuple[Value, ...]:
     a, b = with_shape(a), with_shape(b)
     if a.dtype != b.dtype:  # NumPy gives the singular values in the wider dtype too
         a = a.astype(np.result_type(a.dtype, b.dtype))
-    if rcond is None:
-        rcond = float(np.finfo(float).eps) * max(a.shape)
-    rcond = float(np.finfo(float).eps) if rcond < 0 else rcond
+    if rcond is None or rcond < 0:  # these are NumPy's two ways to ask for rounding error
+        rcond = float(np.finfo(float).eps) * (max(a.shape) if rcond is None else 1)
     x, squares, rank = lstsq(_truncated(a, rcond), b[:, None] if b.ndim == 1 else b, rcond=rcond)
     return x[:, 0] if b.ndim == 1 else x, squares, rank, np.linalg.svdvals(a)

@@ -17,15 +17,13 @@ LARGEST_WHOLE_FACTOR = 128  # rows; the gradient of a larger Cholesky factor is 
 
 def _solve_rule(wanted: list[bool], g: Value, out: Value, a: Value, b: Value) -> Value:
     """One solve gives the gradient of b, and that of a is made from it."""
-    if b.ndim == 1 and a.ndim > 2:
-        for_b = np.linalg.solve(a.mT, g[..., None])[..., 0]
-    else:
-        for_b = np.linalg.solve(a.mT, g)
+    if b.ndim == 1 and a.ndim > 2:  # for a stack of matrices, a vector must be a column
+        for_a, for_b = _solve_rule(wanted, g[..., None], out[..., None], a, b[:, None])
+        return for_a, for_b[..., 0]
+    for_b = np.linalg.solve(a.mT, g)
     if not wanted[0]:
         return None, for_b
-    if b.ndim > 1:
-        return -(for_b @ out.mT), for_b
-    return -np.outer(for_b, out) if a.ndim == 2 else -for_b[..., None] * out[..., None, :], for_b
+    return -(np.outer(for_b, out) if b.ndim == 1 else for_b @ out.mT), for_b
 
 
 solve = built_in("solve", np.linalg.solve, _solve_rule, joint=True, smooth=True)

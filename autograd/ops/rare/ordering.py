@@ -68,7 +68,6 @@ def quantile_position(rows: Array, q: Array, method: Any, skip_nan: bool) -> Any
 def _quantile(a: Value, q: Value, axis: Axis, method: Any, keepdims: bool, skip_nan: bool) -> Value:
     """With no method, this is the median, which NumPy computes as a mean."""
     a = with_shape(a)
-    axes = reduced_axes(a, axis)
     rows = np.sort(as_rows(a, axis))
     rows = rows if rows.dtype.kind == "f" else rows.astype(float)
     if not rows.shape[-1]:  # no entries: NaN
@@ -86,14 +85,11 @@ def _quantile(a: Value, q: Value, axis: Axis, method: Any, keepdims: bool, skip_
     if method is None:
         result = (low + high) / 2
     else:
-        stand_in = (
-            np.zeros((), q.dtype) if hasattr(q, "dtype") else q
-        )  # for NumPy to choose a dtype
         result = low + (high - low) * (position - below)
-        result = result.astype(np.quantile(np.zeros(1, a.dtype), stand_in, method=method).dtype)
-    if not keepdims:
-        return result
-    return result.reshape(np.shape(q) + tuple(1 if i in axes else n for i, n in enumerate(a.shape)))
+        some_q = np.zeros((), q.dtype) if hasattr(q, "dtype") else q  # for NumPy to choose a dtype
+        result = result.astype(np.quantile(np.zeros(1, a.dtype), some_q, method=method).dtype)
+    removed = tuple(np.ndim(q) + i for i in reduced_axes(a, axis))
+    return np.expand_dims(result, removed) if keepdims else result
 
 
 def _quantiles(whole: int, skip_nan: bool) -> Function:

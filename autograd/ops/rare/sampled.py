@@ -9,6 +9,7 @@ from autograd.graph import Value
 from autograd.ops.declare import both_ways, built_in, implements
 from autograd.ops.elementwise import divide_or_zero, weigh
 from autograd.ops.indexing import index
+from autograd.ops.shape import along
 from autograd.support.operands import with_shape
 from autograd.support.views import in_c_order
 
@@ -86,13 +87,11 @@ def _ediff1d(ary: Value, to_end: Value = None, to_begin: Value = None) -> Value:
 @implements(np.trapezoid)
 def _trapezoid(y: Value, x: Value = None, dx: Value = 1.0, axis: int = -1) -> Value:
     y = with_shape(y)
-    if x is not None:
-        x = with_shape(x)
-        dx = np.diff(x, axis=axis if x.ndim > 1 else 0)
-        if x.ndim == 1:
-            dx = np.moveaxis(dx.reshape(-1, *[1] * (y.ndim - 1)), 0, axis)
-    y = np.moveaxis(y, axis, 0)
-    return np.sum(dx * np.moveaxis(y[1:] + y[:-1], 0, axis) / 2.0, axis)
+    if np.ndim(x) == 1:  # these points lie along the axis
+        x = np.moveaxis(np.reshape(x, (-1, *[1] * (y.ndim - 1))), 0, axis)
+    widths = dx if x is None else np.diff(x, axis=axis)
+    sums = y[along(axis, y.ndim, np.s_[1:])] + y[along(axis, y.ndim, np.s_[:-1])]
+    return np.sum(widths * sums / 2.0, axis)
 
 
 @implements(np.gradient)
@@ -105,17 +104,14 @@ def _gradient(f: Value, *varargs: Value, axis: Any = None, edge_order: int = 1) 
         spacings *= len(axes)
     if len(spacings) != len(axes):
         raise TypeError(f"gradient needs one spacing, or one for each of {len(axes)} axes")
-    slopes = tuple(
-        np.moveaxis(_slopes(np.moveaxis(f, i, -1), spacing, edge_order), -1, i).astype(f.dtype)
-        for i, spacing in zip(axes, spacings)
-    )
-    slopes = tuple(map(in_c_order, slopes)) if f.flags.c_contiguous else slopes
-    return slopes[0] if len(slopes) == 1 else slopes
+    slopes = [_slopes(f, i, spacing, edge_order) for i, spacing in zip(axes, spacings)]
+    slopes = [*map(in_c_order, slopes)] if f.flags.c_contiguous else slopes
+    return slopes[0] if len(slopes) == 1 else tuple(slopes)
 
 
-def _slopes(f: Value, spacing: Value, edge_order: int) -> Value:
+def _slopes(f: Value, axis: int, spacing: Value, edge_order: int) -> Value:
     """The slope, at each point, of the parabola through it and its two neighbours."""
-    n = f.shape[-1]
+    n, f = f.shape[axis], np.moveaxis(f, axis, -1)
     if edge_order not in (1, 2) or n <= edge_order:
         raise ValueError("gradient needs an edge_order of 1 or 2, and more points than that")
     if spacing.shape not in ((), (n,)):
@@ -127,8 +123,10 @@ def _slopes(f: Value, spacing: Value, edge_order: int) -> Value:
     if edge_order == 2:
         first, last = first - bends[..., :1] * widths[0], last + bends[..., -1:] * widths[-1]
     if spacing.ndim:
-        return np.concatenate([first, chords[..., :-1] + bends * widths[:-1], last], axis=-1)
-    return np.concatenate([first, (f[..., 2:] - f[..., :-2]) / (2.0 * spacing), last], axis=-1)
+        inner = chords[..., :-1] + bends * widths[:-1]
+    else:
+        inner = (f[..., 2:] - f[..., :-2]) / (2.0 * spacing)
+    return np.moveaxis(np.concatenate([first, inner, last], axis=-1), -1, axis).astype(f.dtype)
 
 
 @implements(np.interp)
@@ -148,14 +146,14 @@ def _interp(
     before, after = (np.searchsorted(xp, x, side=side) for side in ("left", "right"))
     slopes = np.pad(divide_or_zero(np.diff(fp), np.diff(xp)), 1)  # flat beyond the ends
     slope = (index(slopes, before) + index(slopes, after)) / 2  # they differ only at a knot
-    knots = np.maximum(after - 1, 0), np.minimum(after, len(xp) - 1)
-    first, second = (index(fp, knot) for knot in knots)
-    inside, from_right = (
-        height + weigh(np.where(np.isinf(x), 0, x - index(xp, knot)), slope)
-        for height, knot in zip((first, second), knots)
-    )
+
+    def line_from(knot: Value) -> Value:
+        return index(fp, knot) + weigh(np.where(np.isinf(x), 0, x - index(xp, knot)), slope)
+
+    start, end = np.maximum(after - 1, 0), np.minimum(after, len(xp) - 1)
+    inside, first = line_from(start), index(fp, start)
     is_lost = np.isnan(inside) & ~np.isnan(x)  # beside an infinity, NumPy tries the other knot
-    inside = np.where(is_lost, np.where(first == second, first, from_right), inside)
+    inside = np.where(is_lost, np.where(first == index(fp, end), first, line_from(end)), inside)
     inside = inside if left is None else np.where(x < xp[0], left, inside)
     return inside if right is None else np.where(x > xp[-1], right, inside)
 

@@ -10,7 +10,7 @@ import scipy.special
 
 from autograd.graph import Rule, Value
 from autograd.ops.activations import one_minus_sigmoid
-from autograd.ops.declare import both_ways, built_in, operation, ufunc
+from autograd.ops.declare import both_ways, built_in, elementwise, ufunc
 from autograd.ops.elementwise import divide_keeping_zero, xlogy
 from autograd.support.arrays import Array
 from autograd.support.refusals import unsupported
@@ -32,7 +32,7 @@ def _no_rule(name: str, parameter: str) -> Rule:
 # The gamma family
 
 
-@operation(None, lambda g, out, n, x: g * polygamma(n + 1, x), kind="elementwise")
+@elementwise(None, lambda g, out, n, x: g * polygamma(n + 1, x))
 def polygamma(n: Array, x: Array) -> Any:
     return special.polygamma(n, x)
 

@@ -21,12 +21,8 @@ from autograd.support.views import in_c_order
 
 REDUCE: dict[Any, Any] = {ufunc: function for function, (_, ufunc) in NEUTRAL.items()}
 REDUCE |= {np.fmax: np.nanmax, np.fmin: np.nanmin}
-ACCUMULATE: dict[Any, Any] = {
-    np.add: np.cumsum,
-    np.multiply: np.cumprod,
-    np.maximum: cummax,
-    np.minimum: cummin,
-}
+ACCUMULATE: dict[Any, Any] = {np.add: np.cumsum, np.multiply: np.cumprod}
+ACCUMULATE |= {np.maximum: cummax, np.minimum: cummin}
 
 
 def _keeps_floats(ufunc: Any, array: Value) -> bool:
@@ -54,12 +50,10 @@ def _reduce(
         return total if initial is None else np.logaddexp(total, initial)
     rows = as_rows(array, axis)
     items = [*np.moveaxis(rows, -1, 0)]
-    if initial is not None:
-        items.insert(0, np.broadcast_to(with_shape(initial).astype(rows.dtype), rows.shape[:-1]))
+    if (start := ufunc.identity if initial is None else initial) is not None:
+        items.insert(0, np.broadcast_to(with_shape(start).astype(rows.dtype), rows.shape[:-1]))
     if where is not True or not items or not _keeps_floats(ufunc, array):
         raise unsupported(f"{ufunc.__name__}.reduce with these arguments")
-    if ufunc.identity is not None and initial is None:  # hypot.reduce([-1]) is 1
-        items[0] = ufunc(ufunc.identity, items[0])
     result = functools.reduce(ufunc, items[1:], items[0].copy())
     return restore_axes(result, array, axis) if keepdims else result
 

@@ -1,18 +1,14 @@
 """The distributions of several variables."""
 
-from typing import Any
-
 import numpy as np
 from scipy import stats
 
 from autograd.graph import Value
-from autograd.ops.declare import built_in
-from autograd.ops.elementwise import divide_keeping_zero, weigh
+from autograd.ops.checks import require
 from autograd.ops.rare.special import special
 from autograd.scipy.linalg import solve_triangular
 from autograd.scipy.stats.families import LOG_2PI
 from autograd.scipy.stats.location_scale import density, floats
-from autograd.support.operands import with_shape
 
 
 class MultivariateNormal:
@@ -64,26 +60,21 @@ class MultivariateNormal:
         return mean, cov if cov.ndim == 2 else cov * np.eye(len(mean))
 
 
-def _dirichlet_rule(wanted: Any, g: Value, out: Value, x: Value, alpha: Value) -> Any:
-    g, pull = g[..., None], special.psi(alpha.sum()) - special.psi(alpha)
-    return divide_keeping_zero(g * (alpha - 1), x.T).T, weigh(g, np.log(x.T) + pull)
+def _is_on_simplex(x: Value, alpha: Value) -> Value:
+    is_allowed = (alpha > 0) & ((x.T > 0) | ((x.T == 0) & (alpha >= 1)))
+    return is_allowed.T & (abs(x.sum(axis=0) - 1) <= 1e-9) & (alpha.shape == x.shape[:1])
 
 
 class Dirichlet:
-    """SciPy's own function computes the value, and so checks that x lies on the simplex."""
-
-    _logpdf = built_in(
-        "dirichlet_logpdf",
-        lambda x, alpha: np.reshape(stats.dirichlet.logpdf(x, alpha), x.shape[1:]),
-        _dirichlet_rule,
-        joint=True,
-    )
+    """The entries of a point lie along the first axis. SciPy says what is wrong with a bad one."""
 
     def logpdf(self, x: Value, alpha: Value) -> Value:
-        x, alpha = with_shape(x), floats(alpha)
+        x, alpha = floats(x), floats(alpha)
         if len(x) == len(alpha) - 1:
             x = np.concatenate([x, 1 - x.sum(axis=0, keepdims=True)])
-        return np.squeeze(self._logpdf(x, alpha))
+        require(x, alpha, valid=_is_on_simplex, complain=stats.dirichlet.logpdf)
+        log_volume = special.gammaln(alpha).sum() - special.gammaln(alpha.sum())
+        return np.squeeze(special.xlogy(alpha - 1, x.T).sum(axis=-1).T - log_volume)
 
     def pdf(self, x: Value, alpha: Value) -> Value:
         return density(self.logpdf(x, alpha))
