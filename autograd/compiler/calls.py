@@ -51,17 +51,13 @@ def _suits_blas(step: Step) -> bool:
     )
 
 
-def _reshaped(step: Step, shape: tuple[int, ...]) -> Step:
-    return step if step.shape == shape else call(known.reshape, step, shape=shape)
-
-
 def product_as_dot(step: Step) -> Step | None:
     """dot starts sooner than matmul, and is seven times as fast on an outer product."""
     if step.op not in (known.matmul, known.outer) or not _suits_blas(step):
         return None
     a, b = step.args
     if step.op is known.outer:
-        a, b = _reshaped(a, (a.size, 1)), _reshaped(b, (1, b.size))
+        a, b = call(known.reshape, a, shape=(-1, 1)), call(known.reshape, b, shape=(1, -1))
     if 1 in (a.size, b.size):  # dot would skip a factor of 0, and lose a NaN
         return None
     if a.shape[-1] > 1 and step.size * a.shape[-1] > SMALL_PRODUCT:
@@ -78,8 +74,6 @@ def sum_as_dot(step: Step) -> Step | None:
     if len(axes) != 1 or x.shape[axes[0]] > SHORT_SUM:
         return None
     n = x.shape[axes[0]]
-    if n == 1 and step.shape:
-        return _reshaped(x, step.shape)
     weights = np.full(n, 1 / n if step.op is known.mean else 1, x.dtype)
     keepdims = step.options["keepdims"]
     if axes[0] == len(x.shape) - 1:

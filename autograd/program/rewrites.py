@@ -78,9 +78,7 @@ def drop_identities(program: Program) -> Program:
 
 def tidy(program: Program) -> Program:
     """The passes that make a program both faster and easier to read."""
-    for improve in (drop_dead_code, drop_identities, share_repeats, drop_dead_code):
-        program = improve(program)
-    return program
+    return drop_dead_code(share_repeats(drop_identities(drop_dead_code(program))))
 
 
 def checked_result(step: Step) -> Step | None:

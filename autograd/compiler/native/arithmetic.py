@@ -175,10 +175,8 @@ def _equals_extreme(x: Any, extreme: Any) -> Any:
 
 
 def _first_position(extreme: Any, x: Any, axis: Any = None, keepdims: bool = False) -> Any:
-    if axis is None:
-        order = np.arange(x.size).reshape(x.shape)
-    else:
-        order = np.indices(x.shape, sparse=True)[axis]
+    shape = [n if axis is None or i == axis % x.ndim else 1 for i, n in enumerate(x.shape)]
+    order = np.arange(np.prod(shape, dtype=int)).reshape(shape)
     is_extreme = known.equals_extreme(x, extreme(x, axis, keepdims=True))
     return np.where(is_extreme, order, x.size).min(axis, keepdims=keepdims)
 

@@ -65,7 +65,7 @@ class NativeFunction:
             {buffer: f"arguments[{i}]" for buffer, i in self._arguments.items()}
             | {buffer: f"(workspace + {place})" for buffer, place in self._places.items()}
         )
-        self.source = self._writer.source(self._writer.lines(statements), len(self._arguments))
+        self.source = self._writer.source(statements, len(self._arguments))
         if (lines := self.source.count("\n")) > MOST_LINES:
             raise _too_long(f"{lines:,} lines of C")
 

@@ -34,9 +34,8 @@ def _reshape(code: Lowering, step: Step, x: Any, **options: Any) -> View:
 
 
 @form(known.tile, known.repeat, known.pad, known.diag)
-def _copies(code: Lowering, step: Step, x: Any, **options: Any) -> View:
+def _copies(code: Lowering, step: Any, x: Any, **options: Any) -> View:
     """Applied to the numbers 1, 2, 3, ..., the operation says where each entry comes from."""
-    assert step.op
     x = as_view(x)
     numbers = step.op.forward(np.arange(1, x.size + 1).reshape(x.shape), **options)
     flat, shift = code.reshaped(x, [x.size]), np.maximum(numbers - 1, 0)

@@ -113,9 +113,7 @@ static void pack(Vector *packed, const REAL *b, const Product *p, long depth, lo
    length, because clang unrolls before it inlines, and would else keep the sums in memory. */
 INLINE void rows_times_panel(REAL *tile, const REAL *const rows[TILE_ROWS], long across,
                              const REAL *panel, long down, long depth, int vectors) {
-    Vector sums[3][TILE_ROWS], b[3];
-    UNROLLED for (int j = 0; j < 3; j++)
-        UNROLLED for (int i = 0; i < TILE_ROWS; i++) sums[j][i] = (Vector){0};
+    Vector sums[3][TILE_ROWS] = {0}, b[3];
     for (long at = 0; depth > 0; depth--, at += across, panel += down) {
         KEEP("r", at);
         UNROLLED for (int j = 0; j < 3; j++)

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from autograd.graph import Operation
 from autograd.program.program import Step
 
 
@@ -127,7 +128,7 @@ class Assignment:
     target: View
     formula: str  # C, with {0}, {1}, ... for the operands
     operands: list[View]
-    combine: Any = None  # known.sum, known.max, ...: how to merge with what the target holds
+    combine: Operation | None = None  # a reduction, which merges the value with the target's
 
     def with_views(self, change: Callable[[View], View]) -> "Assignment":
         return replace(self, target=change(self.target), operands=[*map(change, self.operands)])

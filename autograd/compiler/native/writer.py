@@ -1,7 +1,7 @@
 """Write statements as C. Each loop is a function, and loops with the same text share one."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,23 +66,20 @@ class ProgramWriter:
         start += "".join(f" + *{self.pointer(turn)} * {stride}" for turn, stride in view.turns)
         return f"{start} + {view.offset}" if view.offset else start
 
-    def lines(self, statements: Sequence[Statement]) -> list[str]:
-        return [line for statement in statements for line in self._statement(statement)]
-
-    def _statement(self, statement: Statement) -> list[str]:
-        match statement:
-            case Loop():
-                return self._loop(statement)
-            case Routine(name=name, arrays=arrays, sizes=sizes):
-                return [f"{name}({', '.join([*map(self.pointer, arrays), *map(str, sizes)])});"]
-            case NumpyCall(only_if=flag):
-                self.numpy_calls.append(statement)
-                test = f"*{self.pointer(flag)} && " if flag else ""
-                number = len(self.numpy_calls) - 1
-                return [f"if ({test}runtime->run_in_numpy(call, {number})) return;"]
-            case Repeat(counter=counter, times=times, body=body):
-                lines = [f"*{self.pointer(counter)} = turn;", *self.lines(body)]
-                return _block(f"for (long turn = 0; turn < {times}; turn++)", lines)
+    def lines(self, statements: Sequence[Statement]) -> Iterator[str]:
+        for statement in statements:
+            match statement:
+                case Loop():
+                    yield from self._loop(statement)
+                case Routine(name=name, arrays=arrays, sizes=sizes):
+                    yield f"{name}({', '.join([*map(self.pointer, arrays), *map(str, sizes)])});"
+                case NumpyCall(only_if=flag):
+                    test = f"*{self.pointer(flag)} && " if flag else ""
+                    yield f"if ({test}runtime->run_in_numpy(call, {len(self.numpy_calls)})) return;"
+                    self.numpy_calls.append(statement)
+                case Repeat(counter=counter, times=times, body=body):
+                    lines = [f"*{self.pointer(counter)} = turn;", *self.lines(body)]
+                    yield from _block(f"for (long turn = 0; turn < {times}; turn++)", lines)
 
     def _loop(self, loop: Loop) -> list[str]:
         writer = LoopWriter(loop, self.addresses)
@@ -101,10 +98,10 @@ class ProgramWriter:
             return [f"runtime->share({name}, {arrays}, 2, 1, NULL);"]
         return [f"{name}({arrays});"]
 
-    def source(self, body: Sequence[str], arguments: int) -> str:
+    def source(self, statements: Sequence[Statement], arguments: int) -> str:
         """The whole file, for a program whose workspace comes after so many arguments."""
         head = "void run(void **arguments, const Runtime *runtime, Call *call)"
-        run = _block(head, [f"char *workspace = arguments[{arguments}];", *body])
+        run = _block(head, [f"char *workspace = arguments[{arguments}];", *self.lines(statements)])
         loops = [text.replace("NAME", name, 1) for text, name in self.functions.items()]
         return "\n\n".join(['#include "program.h"', *loops, "\n".join(run)]) + "\n"
 
@@ -180,12 +177,9 @@ class LoopWriter:
         if math.prod(self.loop.shape) * len(self.loop.assignments) < WORTH_TWO_THREADS:
             return False
         outer, *inner = self.axes
-        return all(
-            not x.shift
-            and abs(outer.strides[x]) > sum(abs(a.strides[x]) * (a.length - 1) for a in inner)
-            for x in (each.target for each in self.loop.assignments)
-            if x in self.pointers
-        )
+        targets = [each.target for each in self.loop.assignments if each.target in self.pointers]
+        spans = [sum(abs(axis.strides[x]) * (axis.length - 1) for axis in inner) for x in targets]
+        return all(not x.shift and abs(outer.strides[x]) > span for x, span in zip(targets, spans))
 
     def _varies(self, view: View) -> bool:
         """Whether the innermost loop moves through the view."""
