@@ -83,13 +83,14 @@ def sum_as_dot(step: Step) -> Step | None:
 
 def keep_by_bits(step: Step) -> Step | None:
     """The integer trick in `keep`, in a form whose result can have a buffer."""
-    if step.op is not known.keep or len(step.operands) != 2 or not step.same_form(step.args[0]):
+    if step.op is not known.keep or len(step.operands) != 2:
         return None
-    if step.args[1].dtype != np.bool_ or not step.shape or step.dtype.itemsize > 8:
+    x, mask = step.args
+    if mask.dtype != np.bool_ or not x.shape or x.dtype.kind != "f" or x.dtype.itemsize > 8:
         return None
-    bits = call(view, step.args[0], np.dtype(f"i{step.dtype.itemsize}"))
-    kept = replace(call(known.multiply, bits, step.args[1]), order=step.order)
-    return call(view, kept, step.dtype)
+    bits = call(view, x, np.dtype(f"i{x.dtype.itemsize}"))
+    kept = replace(call(known.multiply, bits, mask), order=step.order)
+    return call(view, kept, x.dtype)
 
 
 def triangular_solve(step: Step) -> Step | None:
