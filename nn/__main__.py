@@ -5,7 +5,7 @@ import functools
 import io
 import os
 import sys
-import time
+import tempfile
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,19 +18,17 @@ from nn.augment import Augment, as_images
 from nn.datasets import dataset_files
 from nn.files.checkpoint import Checkpoint
 from nn.fitting.loop import SCHEDULES
-from nn.history import import_pyplot, render
 from nn.layers import ACTIVATIONS
 
 DATA = "digits, mnist, a folder of MNIST files, or an .npz like mnist.npz"
 
 # Moved and bent images are harder to fit and to overfit, so they are trained more boldly.
-DEFAULTS = {"lr": 0.1, "weight_decay": 0.0, "warmup": 0.0, "nesterov": False, "schedule": "cosine"}
-AUGMENTED = {
-    "lr": 0.3,
-    "weight_decay": 3e-5,
-    "warmup": 0.05,
-    "nesterov": True,
-    "schedule": "linear",
+DEFAULTS = {  # for plain images, and with --shift or --distort
+    "lr": (0.1, 0.3),
+    "weight_decay": (0.0, 3e-5),
+    "warmup": (0.0, 0.05),
+    "nesterov": (False, True),
+    "schedule": ("cosine", "linear"),
 }
 
 
@@ -54,11 +52,8 @@ def count(text: str, least: int = 1) -> int:
 def make_parser() -> Parser:
     parser = Parser(prog="python -m nn")
     commands = parser.add_subparsers(dest="command", required=True)
-    train = commands.add_parser(
-        "train",
-        help="train an MLP on images of digits",
-        description="Train an MLP by minibatch SGD with a falling learning rate, then test it.",
-    )
+    summary = "train an MLP on images by minibatch SGD, then test it"
+    train = commands.add_parser("train", help=summary, description=summary)
     evaluate = commands.add_parser("evaluate", help="test a saved model on a data set")
     evaluate.add_argument("model", help="a file from --save or nn.save", type=as_path)
     evaluate.add_argument("data", help=f"{DATA} (default: digits)", nargs="?", default="digits")
@@ -67,7 +62,7 @@ def make_parser() -> Parser:
 
     def option(name: str, help: str, **details: Any) -> None:
         if (key := name[2:].replace("-", "_")) in DEFAULTS:
-            help += f" (default: {DEFAULTS[key]}; {AUGMENTED[key]} with --shift or --distort)"
+            help += " (default: {}; {} with --shift or --distort)".format(*DEFAULTS[key])
         elif "default" in details:
             help += f" (default: {np.ravel(details['default'])[0]})"
         train.add_argument(name, help=help, **details)
@@ -109,9 +104,10 @@ def make_parser() -> Parser:
 
 def complete_arguments(args: argparse.Namespace) -> None:
     """Fill in the arguments that depend on others."""
-    for name, value in (AUGMENTED if args.shift or args.distort else DEFAULTS).items():
+    args.nesterov = args.nesterov if args.momentum else bool(args.nesterov)
+    for name, (plain, augmented) in DEFAULTS.items():
         if getattr(args, name) is None:
-            setattr(args, name, value and bool(args.momentum) if name == "nesterov" else value)
+            setattr(args, name, augmented if args.shift or args.distort else plain)
     if args.resume not in (None, True):
         if args.save not in (None, args.resume):
             raise ValueError("--resume goes on in the file of --save, so give only one file")
@@ -133,18 +129,16 @@ def check_arguments(args: argparse.Namespace) -> None:
             if (owner := taken.setdefault(os.path.realpath(path), flag)) != flag:
                 raise ValueError(f"{flag} {path} would overwrite {owner}: choose another name")
     if args.save and args.save.exists() and not (args.resume or args.overwrite):
-        raise ValueError(
-            f"{args.save} exists: add --resume to go on from it, or --overwrite to replace it"
-        )
+        raise ValueError(f"{args.save} exists: add --resume to go on, or --overwrite to replace it")
+    if args.plot and not args.plot.suffix:
+        raise ValueError(f"--plot needs an image name such as loss.png, not {args.plot}")
     if args.plot:
-        if not args.plot.suffix:
-            raise ValueError(f"--plot needs an image name such as loss.png, not {args.plot}")
-        try:
-            figure = nn.History(loss=[1.0]).plot()
-            import_pyplot().close(figure)
-            render(figure, args.plot)
-        except ValueError as error:
-            raise ValueError(f"--plot: {error}") from None
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                nn.History(loss=[1.0]).plot(os.path.join(folder, args.plot.name))
+            except Exception as error:  # some formats need another program, such as LaTeX
+                cause = str(error).partition("\n")[0]
+                raise ValueError(f"cannot draw --plot {args.plot}: {cause}") from None
 
 
 def say(text: object) -> None:
@@ -155,14 +149,12 @@ def say(text: object) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def choose_backend(args: argparse.Namespace) -> str:
+def best_backend() -> str:
     try:
-        autograd.compile(np.sum, backend=args.backend or "native")
+        autograd.compile(np.sum, backend="native")
     except RuntimeError:  # there is no C compiler
-        if args.backend:
-            raise
         return "numpy"
-    return str(args.backend or "native")
+    return "native"
 
 
 def choose_augment(args: argparse.Namespace, images: Array) -> Augment | None:
@@ -185,9 +177,8 @@ def look_at(model: nn.Module, loss: Any, x: Array, y: Array, args: argparse.Name
     if args.explain:
         say(f"\n{autograd.explain(loss(model(x), y))}\n")
     if args.check:
-        report = autograd.gradcheck(
-            lambda: loss(model(x[:16]), y[:16]), wrt=dict(model.named_parameters())
-        )
+        weights = dict(model.named_parameters())
+        report = autograd.gradcheck(lambda: loss(model(x[:16]), y[:16]), wrt=weights)
         say(f"{report}\n")
         if not report.ok:
             raise ValueError(f"the gradient check came out {report.status}, so nothing was trained")
@@ -199,16 +190,14 @@ def train(args: argparse.Namespace) -> None:
     images, y, test_images, y_test = nn.load_dataset(args.data, flatten=False)
     x, x_test = images.reshape(len(images), -1), test_images.reshape(len(test_images), -1)
     if len(classes := np.union1d(y, y_test)) < 2:
-        raise ValueError(
-            f"every image in {args.data} has the label {y[0]}: there is nothing to learn"
-        )
+        raise ValueError(f"{args.data} has only the label {y[0]}, so there is nothing to learn")
     sizes = [x.shape[1], *args.hidden, len(classes)]
     rng = np.random.default_rng(args.seed)
     model = nn.MLP(sizes, args.activation, args.dropout, rng=rng)
     model.classes_ = classes
     optimizer = nn.SGD(model.parameters(), args.lr, args.momentum, args.nesterov, args.weight_decay)
     loss = functools.partial(nn.cross_entropy, label_smoothing=args.label_smoothing)
-    augment, backend = choose_augment(args, images), None if args.eager else choose_backend(args)
+    backend = False if args.eager else args.backend or best_backend()
     say(f"data: {len(x):,} training and {len(x_test):,} test images")
     say(f"model: nn.MLP({sizes}, activation={args.activation!r}, dropout={args.dropout})")
     say(f"backend: {backend or 'eager'}")
@@ -229,17 +218,15 @@ def train(args: argparse.Namespace) -> None:
         batch_size=args.batch_size,
         validation=args.validation,
         schedule=schedule,
-        augment=augment,
+        augment=choose_augment(args, images),
         checkpoint=args.save,
         resume=bool(args.resume),
         rng=rng,
         progress=sys.stderr.isatty(),
-        compile=backend or False,
+        compile=backend,
     )
-    say(
-        f"trained {len(history.loss)} epochs in {sum(history.seconds):.1f} s, "
-        f"to a loss of {history.loss[-1]:.4f}"
-    )
+    losses, seconds = history.loss, sum(history.seconds)
+    say(f"trained {len(losses)} epochs in {seconds:.1f} s, to a loss of {losses[-1]:.4f}")
     if args.save:
         say(f"saved the model to {args.save}")
     if args.plot:
@@ -269,21 +256,18 @@ def evaluate(args: argparse.Namespace) -> None:
     x = as_images(x) if takes_images else x.reshape(len(x), -1)
     try:
         accuracy = nn.accuracy(model, x, y)
-    except ValueError as error:
-        raise ValueError(
-            f"{args.model} was not trained on data like {args.data}: {error}"
-        ) from None
+    except ValueError as e:
+        raise ValueError(f"{args.model} was not trained on data like {args.data}: {e}") from None
     say(f"data: {len(x):,} test images")
     say(f"test accuracy: {accuracy:.2%}")
 
 
 def main(argv: list[str] | None = None) -> int:
-    args, started = make_parser().parse_args(argv), time.time()
+    args = make_parser().parse_args(argv)
     try:
         (train if args.command == "train" else evaluate)(args)
     except KeyboardInterrupt:
         is_saved = getattr(args, "save", None) and args.save.exists()
-        is_saved = is_saved and (args.resume or args.save.stat().st_mtime > started - 1)
         advice = f": add --resume to go on from the last epoch in {args.save}" if is_saved else ""
         print(f"interrupted{advice}", file=sys.stderr)
         return 130

@@ -21,7 +21,14 @@ def random_shift(
 ) -> Array:
     """Move each image by up to this many pixels along each axis. Small moves are more likely.
 
-    Give `channels_last` if x has four axes and its shape does not show where the channels are.
+    Args:
+        x: a batch of images, or of flat rows that are square images.
+        rng: a NumPy Generator.
+        pixels: the longest move.
+        channels_last: needed if x has four axes and its shape does not show where the channels are.
+
+    >>> random_shift(np.ones((5, 28, 28)), np.random.default_rng(0)).shape
+    (5, 28, 28)
     """
     images, pixels = as_images(x, channels_last), check_count("pixels", pixels, least=0)
     windows = sliding_window_view(_padded(images, pixels), images.shape[2:], axis=(2, 3))
@@ -92,10 +99,7 @@ def _between(start: Array, end: Array, share: Array) -> Array:
 
 
 def _padded(images: Array, border: int) -> Array:
-    count, channels, height, width = images.shape
-    padded = np.zeros((count, channels, height + 2 * border, width + 2 * border), images.dtype)
-    padded[..., border : border + height, border : border + width] = images
-    return padded
+    return np.pad(images, [(0, 0), (0, 0), (border, border), (border, border)])
 
 
 def as_images(x: Array, channels_last: bool | None = None) -> Array:
@@ -105,10 +109,7 @@ def as_images(x: Array, channels_last: bool | None = None) -> Array:
     if x.ndim in (3, 4):
         return x.reshape(len(x), -1, *x.shape[-2:])
     if x.ndim != 2 or (side := math.isqrt(x.shape[1])) ** 2 != x.shape[1]:
-        raise ValueError(
-            f"an array of shape {x.shape} does not hold square images: give it the shape "
-            "(examples, height, width)"
-        )
+        raise ValueError(f"{x.shape} holds no square images: reshape to (examples, height, width)")
     return x.reshape(len(x), 1, side, side)
 
 
@@ -125,8 +126,5 @@ def _has_channels_last(x: Array, given: bool | None) -> bool:
     is_last = last <= 4 < min(first, middle)
     is_first = first <= 4 < last or (first != middle and last > 4) or first < middle == last
     if not (is_first or is_last):
-        raise ValueError(
-            f"in images of shape {x.shape}, the channels could be first or last: pass "
-            "channels_last=False or channels_last=True"
-        )
+        raise ValueError(f"the layout of {x.shape} is ambiguous: pass channels_last=False or True")
     return bool(is_last)

@@ -23,6 +23,8 @@ PADDING_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge",
 
 
 class Sliding(Layer):
+    """What Conv2d and MaxPool2d share: the padding, and the places of the windows."""
+
     def __init__(self, kernel_size: Size, stride: Size, padding: Any, dilation: Size) -> None:
         self.kernel_size, self.stride = _pair("kernel_size", kernel_size), _pair("stride", stride)
         self.padding: Any = padding if padding == "same" else _pair("padding", padding, least=0)
@@ -43,9 +45,8 @@ class Sliding(Layer):
         borders = list(map(self.border, (0, 1), x.shape[2:], spans))
         if x.ndim != 4 or any(n + sum(b) < s for n, b, s in zip(x.shape[2:], borders, spans)):
             raise ValueError(
-                f"{self!r} takes images of shape (examples, channels, height, width) that are as "
-                f"large as its window, not {x.shape}. For rows of 784 pixels, use "
-                "x.reshape(-1, 1, 28, 28)."
+                f"{self!r} takes (examples, channels, height, width), as large as its window, "
+                f"not {x.shape}. For rows of 784 pixels, use x.reshape(-1, 1, 28, 28)."
             )
         x = x.transpose(2, 1, 3, 0)
         x = x.ravel().reshape(x.shape)  # copies x into this order, unless it is already stored so
@@ -59,7 +60,24 @@ class Sliding(Layer):
 
 
 class Conv2d(Sliding):
-    """The same Linear layer, applied to every window of an image."""
+    """The same Linear layer, applied to every window of an image. It follows PyTorch's Conv2d.
+
+    Args:
+        in_channels: the length of axis 1 of the input.
+        out_channels: the length of axis 1 of the result.
+        kernel_size: the size of the window: one number, or (height, width).
+        stride: the distance from one window to the next.
+        padding: the border to add on each side, or "same" to keep the size, or "valid" for none.
+        dilation: the distance between the entries of a window.
+        groups: splits the channels into this many groups that do not mix.
+        bias: False leaves out the bias.
+        padding_mode: "zeros", "reflect", "replicate" or "circular".
+        dtype: of the weights.
+        rng: a seed or a NumPy Generator, for the starting weights.
+
+    >>> Conv2d(1, 4, 3, padding="same")(np.ones((2, 1, 8, 8))).shape
+    (2, 4, 8, 8)
+    """
 
     def __init__(
         self,
@@ -97,8 +115,7 @@ class Conv2d(Sliding):
         if x.ndim in (3, 4) and x.shape[-3] != self.in_channels:
             raise ValueError(
                 f"this Conv2d takes shape (examples, {self.in_channels}, height, width), not "
-                f"{x.shape}. Give grey images a channel with x[:, None], or move channels that "
-                "come last with np.moveaxis(x, 3, 1)."
+                f"{x.shape}. Add a channel with x[:, None], or move it with np.moveaxis(x, 3, 1)."
             )
         if x.ndim == 3:
             return self.forward(x[None])[0]
@@ -121,7 +138,13 @@ class Conv2d(Sliding):
 
 
 class MaxPool2d(Sliding):
-    """The largest entry of each window. Entries that tie share the gradient evenly."""
+    """The largest entry of each window. Entries that tie share the gradient evenly.
+
+    The arguments are as for `Conv2d`, but the stride is by default the size of the window.
+
+    >>> MaxPool2d(2)([[[1.0, 2.0], [4.0, 3.0]]]).item()
+    4.0
+    """
 
     def __init__(
         self,

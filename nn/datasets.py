@@ -5,7 +5,6 @@ import http.client
 import os
 import re
 import urllib.request
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,8 +63,9 @@ def load_dataset(source: str | os.PathLike[str] = "digits", flatten: bool = True
         arrays = [images[~is_test], labels[~is_test], images[is_test], labels[is_test]]
     else:
         arrays = _read_keras(paths[0]) if len(paths) == 1 else list(map(_read_one, paths))
-    names = [f"{key} in {paths[0]}" for key in Dataset._fields]
-    x_train, y_train, x_test, y_test = _checked(arrays, paths if len(paths) > 1 else names)
+    files = paths if len(paths) == 4 else paths * 4
+    names = [f"{key} in {file}" for key, file in zip(Dataset._fields, files)]
+    x_train, y_train, x_test, y_test = _checked(arrays, names)
     if flatten:
         x_train, x_test = (x.reshape(len(x), -1) for x in (x_train, x_test))
     return Dataset(x_train, y_train, x_test, y_test)
@@ -77,9 +77,7 @@ def dataset_files(source: str | os.PathLike[str]) -> list[Path]:
         return [Path(__file__).parent / "data" / "digits.npz"]
     path = download_mnist() if source == "mnist" else as_path(source)
     if not path.exists():
-        raise FileNotFoundError(
-            f"{path} does not exist: give digits, mnist, a folder of MNIST files, or mnist.npz"
-        )
+        raise FileNotFoundError(f"{path} does not exist: give digits, mnist, a folder or an .npz")
     if path.is_dir():
         files = next(filter(None, (_data_files(path, place) for place in PLACES)), {})
         if not files and (path / "mnist.npz").is_file():
@@ -104,10 +102,7 @@ def _four_of(files: dict[Path, re.Match[str]], folder: Path) -> list[Path]:
     for path, name in files.items():
         first = parts.setdefault(2 * (name["split"] != "train") + (name["kind"] == "labels"), path)
         if len(named_sets) > 1 or (first.parent, files[first]["set"]) != (path.parent, name["set"]):
-            raise ValueError(
-                f"{folder} holds more than one data set: give one file of the set that you want, "
-                f"such as {path}"
-            )
+            raise ValueError(f"{folder} has more than one data set: name a file, such as {path}")
     if missing := [name for i, name in enumerate(MNIST_MD5) if i not in parts]:
         raise FileNotFoundError(f"{folder} has no {', '.join(missing)} (gzipped or unpacked)")
     return [parts[i] for i in range(4)]
@@ -120,9 +115,7 @@ def download_mnist() -> Path:
     for name, md5 in MNIST_MD5.items():
         path = folder / name
         if not path.exists() or _md5(path.read_bytes()) != md5:
-            content = _fetch(name, md5)
-            with written_whole(path) as file:
-                file.write(content)
+            _download(path, md5)
     return folder
 
 
@@ -130,22 +123,21 @@ def _md5(content: bytes) -> str:
     return hashlib.md5(content, usedforsecurity=False).hexdigest()
 
 
-def _fetch(name: str, md5: str) -> bytes:
+def _download(path: Path, md5: str) -> None:
     failures = []
     for mirror in MNIST_MIRRORS:
         try:
-            with urllib.request.urlopen(mirror + name, timeout=20) as response:
-                content: bytes = response.read(LARGEST_DOWNLOAD)
+            with urllib.request.urlopen(mirror + path.name, timeout=20) as response:
+                content = response.read(LARGEST_DOWNLOAD)
         except (OSError, http.client.HTTPException) as error:
             failures.append(f"{mirror}: {error}")
             continue
         if _md5(content) == md5:
-            return content
+            with written_whole(path) as file:
+                file.write(content)
+            return
         failures.append(f"{mirror}: wrong checksum")
-    raise OSError(
-        f"could not download {name} ({'; '.join(failures)}). Get the four MNIST files another "
-        "way, and give the path of their folder."
-    )
+    raise OSError(f"cannot download {path.name}: {failures}. Give a folder of MNIST files instead.")
 
 
 def _read_one(path: Path) -> Array:
@@ -159,14 +151,11 @@ def _read_one(path: Path) -> Array:
 def _read_keras(path: Path) -> list[Array]:
     arrays = {key.lower(): array for key, array in read_npz(path).items()}
     if missing := [key for key in Dataset._fields if key not in arrays]:
-        raise ValueError(
-            f"{path} is not laid out like Keras' mnist.npz: it has no {', '.join(missing)}, "
-            f"only {list(arrays)[:8]}"
-        )
+        raise ValueError(f"{path} has no {', '.join(missing)}, only {list(arrays)[:8]}")
     return [arrays[key] for key in Dataset._fields]
 
 
-def _checked(arrays: list[Array], names: Sequence[object]) -> Dataset:
+def _checked(arrays: list[Array], names: list[str]) -> Dataset:
     """Check that the four arrays belong together, and scale the pixels to 0 to 1."""
     x_train, x_test = arrays[::2]
     brightest = _brightest(x_train, names[0]), _brightest(x_test, names[2])
@@ -177,16 +166,13 @@ def _checked(arrays: list[Array], names: Sequence[object]) -> Dataset:
     if x_train[0].size != x_test[0].size:
         raise ValueError(f"{names[0]} and {names[2]} hold images of different sizes")
     if 0 < 10 * min(brightest) < max(brightest):
-        raise ValueError(
-            f"{names[0]} has pixels up to {brightest[0]:g}, but {names[2]} up to "
-            f"{brightest[1]:g}: scale both alike"
-        )
+        raise ValueError(f"{names[0]} and x_test have pixels up to {brightest}: scale both alike")
     white = 255 if max(brightest) > 2 else 1  # scaled pixels may pass 1 by a little
     x_train, x_test = (np.divide(x, white, dtype=np.float32, order="C") for x in (x_train, x_test))
     return Dataset(x_train, y_train, x_test, y_test)
 
 
-def _brightest(images: Array, name: object) -> float:
+def _brightest(images: Array, name: str) -> float:
     if images.ndim < 2 or not images.size or images.dtype.kind not in "fiub":
         raise ValueError(f"{name} must hold images, not {images.dtype} of shape {images.shape}")
     low, high = float(images.min()), float(images.max())
@@ -195,19 +181,14 @@ def _brightest(images: Array, name: object) -> float:
     return high
 
 
-def _class_numbers(labels: Array, name: object) -> Array:
+def _class_numbers(labels: Array, name: str) -> Array:
     is_numbers = labels.dtype.kind in "fiub"
     if is_numbers and labels.ndim == 2 and labels.shape[1] > 1 and is_one_hot(labels):
         labels = labels.argmax(axis=1)
     elif labels.dtype == ">i4" and labels.shape[1:] == (8,):  # QMNIST's other columns name a writer
         labels = labels[:, 0]
     if not is_numbers or not labels.ndim or labels.shape[1:] not in ((), (1,)):
-        raise ValueError(
-            f"{name} must hold class numbers or one-hot rows, not {labels.dtype} of shape "
-            f"{labels.shape}"
-        )
+        raise ValueError(f"{name} must hold a class number or a one-hot row for each image")
     if not (valid := (labels >= 0) & (labels <= 2**53) & (labels == np.floor(labels))).all():
-        raise ValueError(
-            f"{name} has the label {labels[~valid][0]}: labels are whole numbers from 0 up"
-        )
+        raise ValueError(f"{name} has the label {labels[~valid][0]}: use whole numbers from 0 up")
     return labels.ravel().astype(np.int64)

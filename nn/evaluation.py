@@ -13,7 +13,7 @@ from autograd.graph import switched
 from nn.fitting.labels import encode
 from nn.inputs import as_examples, is_one_hot, is_yes_or_no, with_columns
 from nn.layers import Embedding, Linear, Sequential, known_columns
-from nn.losses import TargetError, class_target
+from nn.losses import class_target
 from nn.module import Module, Task, functional_call
 from nn.normalization import Standardize
 
@@ -23,7 +23,9 @@ ROWS_AT_ONCE = 1024  # bounds the memory that the hidden layers take
 def predict(model: Module, x: Any) -> Array:
     """For each row of x, its label as `fit` was given them or, for a regression, its values.
 
-    A model that you trained in a loop of your own may need `model.task_` to be set first.
+    Args:
+        model: any Module. If `fit` did not train it, you may have to set `model.task_` first.
+        x: an array, a list or a DataFrame, with a row for each example.
 
     >>> predict(nn.Sequential(nn.Softmax()), [[0.0, 5.0], [2.0, 1.0]])
     array([1, 0])
@@ -35,7 +37,7 @@ def predict(model: Module, x: Any) -> Array:
 
 def predict_numbers(model: Module, x: Array) -> Any:
     outputs = outputs_of(model, x)
-    task = model.task_ or _task_shown(model, x, outputs)
+    task = _task_of(model, x, outputs)
     if task == "regression":
         shape = () if model.target_shape_ is None else model.target_shape_.tolist()
         return outputs.reshape(-1, *shape) if outputs[0].size == np.prod(shape) else outputs
@@ -48,31 +50,41 @@ def predict_numbers(model: Module, x: Array) -> Any:
 
 
 def predict_proba(model: Module, x: Any) -> Array:
-    """For each row of x, the probability of each class in `model.classes_`, or of each label."""
+    """For each row of x, the probability of each class in `model.classes_`, or of each label.
+
+    >>> predict_proba(nn.Sequential(nn.Softmax()), [[1.0, 1.0]])
+    array([[0.5, 0.5]])
+    """
     if model.task_ == "regression":
         raise ValueError("this model was trained as a regression, so use nn.predict for its values")
     x = as_inputs(model, x)
     p = outputs_of(model, x)
     is_ready = gives_probabilities(model, x, p)
+    needs_task = p.size > len(p) and not (is_ready and model.task_ is None)
     with np.errstate(under="ignore"):
-        if model.task_ != "binary" and p.size > len(p):
-            is_ready = is_ready and (model.task_ is None or np.allclose(p.sum(-1), 1, atol=1e-3))
-            return p if is_ready else np.asarray(softmax(p))
+        if needs_task and _task_of(model, x, p) == "multiclass":
+            return (
+                p if is_ready and np.allclose(p.sum(-1), 1, atol=1e-3) else np.asarray(softmax(p))
+            )
         yes, no = (p, 1 - p) if is_ready else (sigmoid(p), sigmoid(-p))
     return np.column_stack([no.ravel(), yes.ravel()]) if p.size == len(p) else yes
 
 
 def accuracy(model: Module, x: Any, y: Any) -> float:
-    """The share of examples, from 0 to 1, that get the right class, or all of their labels."""
+    """The share of examples, from 0 to 1, that get the right class, or all of their labels.
+
+    Args:
+        model: any Module.
+        x: an array, a list or a DataFrame, with a row for each example.
+        y: labels as `fit` takes them.
+
+    >>> accuracy(nn.Sequential(), [[0.0, 5.0], [2.0, 1.0]], [1, 1])
+    0.5
+    """
     x, y = as_dataset(model, x, y)
-    try:
-        return float(np.mean(is_correct(model, x, y)))
-    except TargetError as error:
-        if model.task_ != "regression":  # which may have been trained on 0 and 1, or one-hot rows
-            raise
-        raise TargetError(
-            "this model is a regression, which has no accuracy: compare nn.predict(model, x) with y"
-        ) from error
+    if model.task_ == "regression" and (y != np.floor(y)).any() and not are_distributions(y):
+        raise ValueError("this model is a regression, which has no accuracy: use nn.predict")
+    return float(np.mean(is_correct(model, x, y)))
 
 
 def is_correct(model: Module, x: Array, y: Array) -> Any:
@@ -88,21 +100,29 @@ def is_correct(model: Module, x: Array, y: Array) -> Any:
     return ((_says_yes(model, x, outputs) == y) & ~np.isnan(outputs)).all(axis=-1)
 
 
+def are_distributions(y: Array) -> bool:
+    """Whether the last axis holds probabilities that add up to about 1. Rows of 0 are padding."""
+    sums = y.sum(axis=-1)
+    return bool(y.min() >= 0 and ((sums == 0) | (abs(sums - 1) <= 0.05)).all())
+
+
 def _has_several_labels(model: Module, y: Array) -> bool:
     return is_yes_or_no(y) and (model.task_ == "binary" or not is_one_hot(y))
 
 
-def _task_shown(model: Module, x: Array, outputs: Array) -> Task:
-    """The task of a model that `fit` did not train. One plain number is returned as it is."""
-    is_probability = gives_probabilities(model, x, outputs)
-    if outputs.size == len(x):
-        return "binary" if is_probability or model.classes_ is not None else "regression"
-    if model.classes_ is None and not (is_probability and np.allclose(outputs.sum(-1), 1, 0, 1e-3)):
-        raise ValueError(
-            "this model was not trained by fit, so say what its outputs mean: set model.task_ to "
-            '"multiclass" for class scores, "binary" for a yes or no each, or "regression"'
-        )
-    return "multiclass"
+def _task_of(model: Module, x: Array, outputs: Array) -> Task:
+    """If `fit` did not set it, the outputs must show it. One plain number is returned as it is."""
+    if model.task_ is None:
+        is_classifier = model.classes_ is not None or gives_probabilities(model, x, outputs)
+        if outputs.size == len(x):
+            return "binary" if is_classifier else "regression"
+        if is_classifier and (
+            model.classes_ is not None or np.allclose(outputs.sum(-1), 1, 0, 1e-3)
+        ):
+            return "multiclass"
+    if model.task_ not in ("multiclass", "binary", "regression"):
+        raise ValueError('first set model.task_ to "multiclass", "binary" or "regression"')
+    return model.task_
 
 
 def _says_yes(model: Module, x: Array, outputs: Array) -> Array:
@@ -146,16 +166,10 @@ def outputs_of(model: Module, x: Array) -> Array:
     with evaluating(model):
         parts = [model(x[chunk]) for chunk in chunks(len(x))]
     if isinstance(parts[0], tuple | list | dict):
-        raise ValueError(
-            "this model returns several outputs. Choose one, as in "
-            "nn.Sequential(model, lambda outputs: outputs[0])."
-        )
+        raise ValueError("the model has several outputs: use Sequential(model, lambda y: y[0])")
     outputs = np.concatenate([np.atleast_1d(np.asarray(part)) for part in parts])
     if len(outputs) != len(x):
-        raise ValueError(
-            f"x of shape {x.shape} gave an output of shape {outputs.shape}: the model must "
-            "return a row for each example"
-        )
+        raise ValueError(f"the output has shape {outputs.shape}, and not a row for each row of x")
     return outputs
 
 
@@ -206,11 +220,7 @@ def as_inputs(model: Module, x: Any, what: str = "x") -> Array:
         if first.in_features == 1:
             return inputs[:, None]
         if isinstance(model, Sequential) and isinstance(model[0], Linear | Standardize):
-            raise ValueError(
-                f"{what} has shape {inputs.shape}, but the model takes a row of "
-                f"{first.in_features} features for each example. Pass one example as [{what}], "
-                "or one row of a table as table.iloc[[i]]."
-            )
+            raise ValueError(f"{what} needs a row for each example. Pass one example as [{what}].")
     return inputs
 
 
@@ -220,7 +230,5 @@ def as_dataset(model: Module, x: Any, y: Any, prefix: str = "") -> tuple[Array, 
     classes = None if model.classes_ is None else np.asarray(model.classes_)
     y = encode(with_columns(y, model.target_columns_, what), classes, what)
     if len(x) != len(y):
-        raise ValueError(
-            f"{prefix}x has {len(x)} examples but {prefix}y has {len(y)}: give one target for each"
-        )
+        raise ValueError(f"{prefix}x has {len(x)} examples but {what} has {len(y)}")
     return x, y

@@ -30,10 +30,8 @@ def as_numbers(data: Any, what: str) -> Value:
     entries = np.asarray(data, object)
     if not all(issubclass(kind, NUMBER) for kind in set(map(type, entries.flat))):
         position, entry = next(x for x in np.ndenumerate(entries) if not isinstance(x[1], NUMBER))
-        raise ValueError(
-            f"{what} has {reprlib.repr(entry)}{place(data, position)}, which is not a real "
-            f"number{_cure(entry, position)}"
-        )
+        found = f"{reprlib.repr(entry)}{place(data, position)}"
+        raise ValueError(f"{what} has {found}, which is not a real number{_cure(entry, position)}")
     return entries.astype(float)
 
 
@@ -54,13 +52,12 @@ def is_missing(entry: Any) -> bool:
 def refuse_masked(data: Any, what: str) -> None:
     """np.asarray drops a mask, and the hidden entries would then count as data."""
     if isinstance(data, np.ndarray) and np.ma.is_masked(data):
-        position = tuple(np.argwhere(np.ma.getmaskarray(data))[0].tolist())
-        raise ValueError(
-            f"{what} has a masked entry{place(data, position)}: drop that row or fill it in"
-        )
+        where = place(data, tuple(np.argwhere(np.ma.getmaskarray(data))[0].tolist()))
+        raise ValueError(f"{what} has a masked entry{where}: drop that row or fill it in")
 
 
 def as_floats(data: Any, what: str) -> Value:
+    """Like `as_numbers`, and whole numbers become float64."""
     value = data if type(data) is Tensor else as_numbers(data, what)
     return value if value.dtype.kind == "f" else value.astype(float)
 
@@ -73,8 +70,17 @@ def in_dtype(data: Any, dtype: Any, what: str) -> Value:
     return as_numbers(value, what).astype(dtype)
 
 
-def as_indices(values: Value, count: int, refuse: Callable[[Any, int], NoReturn]) -> Value:
-    """Whole numbers from 0 to count - 1. `refuse(value, count)` raises the error for another."""
+def check_entries(values: Value, valid: Callable[[Value], Value], message: str) -> None:
+    """A check that compiled code repeats at every call. The first bad entry fills the `{}`."""
+
+    def complain(x: Array) -> NoReturn:
+        raise ValueError(message.format(x[~valid(x)].flat[0]))
+
+    require(values, valid=valid, complain=complain)
+
+
+def as_indices(values: Value, count: int, message: str) -> Value:
+    """Whole numbers from 0 to count - 1. Any other fills the `{}` in the message of the error."""
     if _are_usual_indices(values, count):
         return values
 
@@ -84,7 +90,7 @@ def as_indices(values: Value, count: int, refuse: Callable[[Any, int], NoReturn]
         in_range = (x >= 0) & (x < count)
         return in_range & (x == np.floor(x)) if x.dtype.kind == "f" else in_range
 
-    require(values, valid=is_index, complain=lambda x: refuse(x[~is_index(x)].flat[0], count))
+    check_entries(values, is_index, message)
     return values if values.dtype == INDEX else values.astype(INDEX)
 
 
@@ -125,10 +131,8 @@ def with_columns(data: Any, names: Array | None, what: str) -> Any:
         return data
     originals = dict(zip(given.tolist(), data.columns))
     if missing := [name for name in names.tolist() if name not in originals]:
-        raise ValueError(
-            f"{what} lacks the columns {missing}, which the model was trained on. It has "
-            f"{show(given)}. Add or rename them, or pass {what}.to_numpy() to match by position."
-        )
+        cure = f"rename them, or pass {what}.to_numpy() to match by position"
+        raise ValueError(f"{what} lacks the columns {missing}, and has {show(given)}: {cure}")
     if len(originals) < len(given) or len(set(names)) < len(names):
         raise ValueError(f"two columns of {what} have the same name: rename one")
     return data[[originals[name] for name in names]]

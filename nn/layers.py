@@ -3,14 +3,14 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 import autograd
-from autograd import Array, Value, primitive
+from autograd import Array, Tensor, Value, primitive
 from nn.inputs import as_floats, as_indices, as_numbers, check_count, in_dtype, with_columns
 from nn.module import Layer, Module, Parameter
 
@@ -47,12 +47,12 @@ class Linear(Layer):
         self.bias = Parameter(np.zeros(out_features), dtype=dtype, name="b") if bias else None
 
     def forward(self, x: Value) -> Value:
-        x = in_dtype(x, self.weight.dtype, "the input")
+        if type(x) not in (np.ndarray, Tensor) or x.dtype != self.weight.dtype:
+            x = in_dtype(x, self.weight.dtype, "the input")
         if x.shape[-1:] != (self.in_features,):
             raise ValueError(
                 f"{self!r} takes {self.in_features} features for each example, but the input has "
-                f"shape {x.shape}. Change the layer's size, or give it one row for each example, "
-                "as in x.reshape(len(x), -1)."
+                f"shape {x.shape}. Change the layer's size, or use x.reshape(len(x), -1)."
             )
         return autograd.linear(x, self.weight, self.bias)
 
@@ -162,7 +162,11 @@ class Flatten(Layer):
 
 
 class Embedding(Layer):
-    """A table with a trained vector for each id. The row at padding_idx is 0 and is not trained."""
+    """A table with a trained vector for each id. The row at padding_idx is 0 and is not trained.
+
+    >>> Embedding(10, 3)([7, 7, 2, 0]).shape
+    (4, 3)
+    """
 
     def __init__(
         self,
@@ -185,7 +189,8 @@ class Embedding(Layer):
         self.weight = Parameter(table, dtype=dtype, name="E")
 
     def forward(self, x: Value) -> Value:
-        ids = as_indices(as_numbers(x, "the input"), self.num_embeddings, _refuse_id)
+        message = f"this Embedding takes ids from 0 to {self.num_embeddings - 1}, not {{}}"
+        ids = as_indices(as_numbers(x, "the input"), self.num_embeddings, message)
         vectors = self.weight[ids]
         if self.padding_idx is None:
             return vectors
@@ -193,21 +198,25 @@ class Embedding(Layer):
         return np.where((ids == self.padding_idx)[..., None], padding, vectors)
 
 
-def _refuse_id(value: Any, count: int) -> NoReturn:
-    raise ValueError(f"this Embedding takes whole numbers from 0 to {count - 1}, not {value}")
-
-
 # An operation, so that compiled code draws new numbers at every call.
 uniform = primitive("uniform", lambda shape, rng: rng.random(shape, np.float32), None)
 
 
 class Dropout(Layer):
-    """While training, zero each entry with probability p and scale the rest to keep the mean."""
+    """While training, zero each entry with probability p and scale the rest to keep the mean.
+
+    Args:
+        p: the share of entries to drop.
+        rng: a seed or a NumPy Generator.
+
+    >>> Dropout(0.5, rng=0)(np.ones(4))
+    array([2., 2., 2., 0.])
+    """
 
     def __init__(self, p: float = 0.5, rng: Seed = None) -> None:
         if not 0 <= p <= 1:
             raise ValueError(f"dropout is a probability, from 0 to 1, not {p}")
-        if isinstance(rng, bool):
+        if isinstance(rng, bool | np.bool_):
             raise TypeError("Dropout's second argument is a seed, not inplace: write Dropout(p)")
         self.p, self.rng = p, np.random.default_rng(rng)
 
@@ -220,15 +229,19 @@ class Dropout(Layer):
 
 
 class Sequential(Module):
-    """Layers applied one after another."""
+    """Layers applied one after another.
+
+    Args:
+        layers: Modules, or functions such as np.tanh.
+
+    >>> Sequential(Linear(4, 3), ReLU(), Linear(3, 2))(np.ones((5, 4))).shape
+    (5, 2)
+    """
 
     def __init__(self, *layers: Module) -> None:
         for layer in layers:
             if not callable(layer) or isinstance(layer, type):
-                raise TypeError(
-                    f"Sequential takes layers, as in Sequential(Linear(4, 3), ReLU()), "
-                    f"not {layer!r}"
-                )
+                raise TypeError(f"give layers, as in Sequential(layer, ReLU()), not {layer!r}")
         self.layers = list(layers)
 
     def forward(self, x: Value) -> Value:
@@ -252,16 +265,12 @@ class Sequential(Module):
         return len(self.layers)
 
 
-# Each activation with the variance, times the number of inputs, that keeps signals their size.
-ACTIVATIONS: dict[str, tuple[type[Module], float]] = {
-    "relu": (ReLU, 2.0),  # passes half of its input
-    "leaky_relu": (LeakyReLU, 2.0),
-    "gelu": (GELU, 2.0),
-    "silu": (SiLU, 2.0),
-    "softplus": (Softplus, 2.0),
-    "tanh": (Tanh, 1.0),  # has slope 1 at 0
-    "sigmoid": (Sigmoid, 16.0),  # has slope 1/4
-}
+RAMPS = {"relu": ReLU, "leaky_relu": LeakyReLU, "gelu": GELU, "silu": SiLU, "softplus": Softplus}
+ACTIVATIONS = RAMPS | {"tanh": Tanh, "sigmoid": Sigmoid}
+
+# The variance of the weights, times the number of inputs, that keeps signals their size. A ramp
+# passes half of its input. At 0, tanh has slope 1 and the sigmoid has slope 1/4.
+VARIANCES = dict.fromkeys(RAMPS, 2.0) | {"tanh": 1.0, "sigmoid": 16.0}
 
 
 class MLP(Sequential):
@@ -290,19 +299,16 @@ class MLP(Sequential):
         dtype: DTypeLike = np.float32,
         rng: Seed = None,
     ) -> None:
-        names = [name for name, (kind, _) in ACTIVATIONS.items() if type(activation) is kind]
+        names = [name for name, kind in ACTIVATIONS.items() if type(activation) is kind]
         if (name := names[0] if names else str(activation)) not in ACTIVATIONS:
             raise ValueError(f"activation must be one of {list(ACTIVATIONS)}, not {activation!r}")
         if np.ndim(sizes) != 1 or len(sizes) < 2:
-            raise ValueError(
-                f"sizes must go from input to output, like [784, 300, 10], not {sizes}"
-            )
-        kind, variance = ACTIVATIONS[name]
-        rng = np.random.default_rng(rng)
+            raise ValueError(f"sizes go from input to output, like [784, 300, 10], not {sizes}")
+        kind, rng = ACTIVATIONS[name], np.random.default_rng(rng)
         *hidden, last = (Linear(m, n, dtype=dtype, rng=rng) for m, n in itertools.pairwise(sizes))
         layers: list[Module] = []
         for layer in hidden:
-            layer.weight.data *= math.sqrt(3 * variance)  # Linear's own variance is a third
+            layer.weight.data *= math.sqrt(3 * VARIANCES[name])  # Linear's own variance is a third
             layers += [layer, kind() if isinstance(activation, str) else activation]
             if dropout:
                 layers.append(Dropout(dropout, rng))

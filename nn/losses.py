@@ -1,14 +1,13 @@
 """Losses. Each takes predictions and targets, and returns their mean over the examples."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Literal, NoReturn, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 import autograd
-from autograd import Array, Tensor, Value, log_softmax, one_hot, pick, primitive, softmax, weigh
-from nn.inputs import as_floats, as_indices, as_numbers, in_dtype
+from autograd import Tensor, Value, log_softmax, one_hot, pick, primitive, softmax, weigh
+from nn.inputs import as_floats, as_indices, as_numbers, check_entries, in_dtype
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
 
@@ -50,6 +49,11 @@ def cross_entropy(
 def mse_loss(prediction: Value, target: Value, reduction: Reduction = "mean") -> Tensor:
     """The square loss, (prediction - target)**2, for a regression.
 
+    Args:
+        prediction: the model's output.
+        target: values of the same shape. Shapes (n,) and (n, 1) are matched by example.
+        reduction: "mean" or "sum" over the entries, or "none" for a loss for each.
+
     >>> mse_loss(Tensor([1.0, 2.0]), [1.0, 4.0]).item()
     2.0
     """
@@ -60,20 +64,33 @@ def mse_loss(prediction: Value, target: Value, reduction: Reduction = "mean") ->
 def binary_cross_entropy_with_logits(
     scores: Value, target: Value, reduction: Reduction = "mean"
 ) -> Tensor:
-    """-y log p - (1 - y) log(1 - p), where p = sigmoid(scores) and y is from 0 to 1."""
+    """-y log p - (1 - y) log(1 - p), where p = sigmoid(scores): the loss for yes or no.
+
+    Args:
+        scores: the model's output, with no sigmoid applied.
+        target: y, a number from 0 to 1 for each score.
+        reduction: "mean" or "sum" over the entries, or "none" for a loss for each.
+
+    >>> round(binary_cross_entropy_with_logits(Tensor([0.0]), [1]).item(), 3)
+    0.693
+    """
     s = _as_scores(scores)
     y = _matched(target, s)
     if not getattr(y, "requires_grad", False):
-        _require(y, lambda y: (y >= 0) & (y <= 1), "binary targets must be from 0 to 1, not {:g}")
+        check_entries(y, lambda y: (y >= 0) & (y <= 1), "a binary target is from 0 to 1, not {:g}")
     return _reduce(_binary(s, y), reduction)
 
 
 def log_loss(probabilities: Value, target: Value, reduction: Reduction = "mean") -> Tensor:
-    """-sum(y log p), for a model that ends in Softmax. The target is as for cross_entropy."""
+    """-sum(y log p), for a model that ends in Softmax. The target is as for cross_entropy.
+
+    >>> round(log_loss(Tensor([[0.5, 0.5]]), [1]).item(), 3)
+    0.693
+    """
     p = as_floats(probabilities, "the probabilities")
     y = class_target(target, p)
     message = "log_loss takes probabilities, not {:g}: for scores, use cross_entropy"
-    _require(p, lambda p: ~((p < 0) | (p > 1.001)), message)
+    check_entries(p, lambda p: ~((p < 0) | (p > 1.001)), message)
     if y.shape != p.shape:
         return _reduce(-np.log(pick(p, y)), reduction)
     return _reduce(-autograd.xlogy(y, p).sum(axis=-1), reduction)
@@ -144,10 +161,6 @@ _binary = primitive(
 )
 
 
-class TargetError(ValueError):
-    """The targets or predictions are not what this loss is defined for."""
-
-
 NOT_SCORES = (
     "this loss takes scores, and applies softmax or sigmoid itself, but the model's output has "
     "been through one already. Remove the model's last Softmax or Sigmoid, or use log_loss."
@@ -177,9 +190,7 @@ def _weighted(
     weight = np.ones(scores.shape[-1:]) if weight is None else weight
     weight = in_dtype(weight, scores.dtype, "weight")
     if weight.shape != scores.shape[-1:]:
-        raise ValueError(
-            f"weight needs a number for each class: shape {scores.shape[-1:]}, not {weight.shape}"
-        )
+        raise ValueError(f"weight has shape {weight.shape}, but needs a number for each class")
     target, total = as_numbers(target, "the target"), None
     if target.shape == scores.shape and scores.shape[-1:] != (1,):
         target = class_target(target, scores)
@@ -202,40 +213,33 @@ def _matched(target: Any, prediction: Value) -> Value:
     if target.shape == prediction.shape or target.ndim == 0:
         return target
     if (*target.shape, 1) != prediction.shape and (*prediction.shape, 1) != target.shape:
-        raise TargetError(
-            f"the prediction has shape {prediction.shape} and the target {target.shape}: "
-            "give one target for each prediction"
-        )
+        shapes = f"the prediction has shape {prediction.shape} and the target {target.shape}"
+        raise ValueError(f"{shapes}: give one target for each prediction")
     return target.reshape(prediction.shape)
 
 
 def class_target(target: Any, scores: Value) -> Value:
     """Distributions in the scores' shape and dtype, or checked class numbers, one for each row."""
     if not (shape := scores.shape) or not shape[-1]:
-        raise TargetError(f"there must be a score for each class, but the shape is {scores.shape}")
+        raise ValueError(f"there must be a score for each class, but the shape is {scores.shape}")
     rows, classes = shape[:-1], shape[-1]
     try:
         target = as_numbers(target, "the target")
     except ValueError as error:
-        raise TargetError(f"{error}. {_label_advice(classes)}") from None
+        raise ValueError(f"{error}. {_label_advice(classes)}") from None
     if target.shape == shape and classes > 1:
         if len(shape) > 2:
-            _require(target, _has_classes_last, CLASSES_FIRST)
+            message = "the classes must be on the last axis, not axis 1: use np.moveaxis(x, 1, -1)"
+            check_entries(target, _has_classes_last, message)
         return in_dtype(target, scores.dtype, "the target")
     if target.shape == (*rows, 1):
         target = target.reshape(rows)
     if target.shape != rows:
-        raise TargetError(
+        raise ValueError(
             f"scores of shape {shape} need {int(np.prod(rows))} labels from 0 to {classes - 1} "
             f"or distributions of shape {shape}, but the target has shape {target.shape}"
         )
-    return as_indices(target, classes, _refuse_label)
-
-
-CLASSES_FIRST = (
-    "the target adds up to 1 along axis 1, but the classes must be on the last axis. Use "
-    "np.moveaxis(x, 1, -1) on the scores and on the target."
-)
+    return as_indices(target, classes, "label {} is not a class. " + _label_advice(classes))
 
 
 def _has_classes_last(y: Value) -> Value:
@@ -248,20 +252,4 @@ def _has_classes_last(y: Value) -> Value:
 def _label_advice(classes: int) -> str:
     if classes == 1:
         return "A model with one output needs mse_loss or binary_cross_entropy_with_logits."
-    return (
-        f"With {classes} classes, labels are whole numbers from 0 to {classes - 1}. "
-        "For a regression, use mse_loss. fit also takes any labels as text or a pd.Categorical."
-    )
-
-
-def _refuse_label(label: Any, classes: int) -> NoReturn:
-    raise TargetError(f"label {label} is not a class. {_label_advice(classes)}")
-
-
-def _require(values: Value, valid: Callable[[Value], Value], message: str) -> None:
-    """A check that compiled code repeats at every call. The message shows the first bad value."""
-
-    def complain(x: Array) -> NoReturn:
-        raise TargetError(message.format(x[~valid(x)].flat[0]))
-
-    autograd.require(values, valid=valid, complain=complain)
+    return f"Labels are from 0 to {classes - 1}, or text in fit. For a regression, use mse_loss."

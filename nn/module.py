@@ -4,15 +4,15 @@ import inspect
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from typing import Any, Literal, NoReturn, Protocol, Self, TypeAlias, TypeVar, overload
+from typing import Any, Literal, Protocol, Self, TypeAlias, TypeVar, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd import Array, Tensor, Value, require
+from autograd import Array, Tensor, Value
 from autograd.graph import mode
 from autograd.support.trees import map_leaves
-from nn.inputs import as_numbers
+from nn.inputs import as_numbers, check_entries
 
 Found = TypeVar("Found")
 Output = TypeVar("Output", covariant=True)
@@ -96,12 +96,13 @@ class Module:
         return {key: tensor.data.copy() for key, tensor in tensors_by_key(self).items()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Set every parameter and buffer or, if anything does not fit, none."""
+        """Set every parameter and buffer or, if anything does not fit, none.
+
+        Args:
+            state: an array for each key of `state_dict()`, or an open file from `nn.save`.
+        """
         if (mode.nesting or mode.hook) and any(isinstance(x, Tensor) for x in state.values()):
-            raise RuntimeError(
-                "load_state_dict copies only numbers, so inside grad, vmap or compile the result "
-                "would not depend on these weights. Use nn.functional_call(model, weights, x)."
-            )
+            raise RuntimeError("no gradient flows through load_state_dict: use nn.functional_call")
         arrays = {key: np.asarray(state[key]) for key in state if not key.startswith("__chalk")}
         missing = [key for key in tensors_by_key(self) if key not in arrays]
         for tensor, array in _by_tensor(self, arrays, missing).items():
@@ -126,7 +127,13 @@ class Module:
 
 
 class Parameter(Tensor):
-    """A Tensor that is trained and saved with its Module. `requires_grad=False` freezes it."""
+    """A Tensor that is trained and saved with its Module. `requires_grad=False` freezes it.
+
+    The arguments are those of `Tensor`, but it requires a gradient by default.
+
+    >>> Parameter([1, 2])
+    Tensor([1., 2.], requires_grad=True)
+    """
 
     _is_weight = True
 
@@ -162,6 +169,8 @@ class Layer(Module):
 
 
 class Returns(Protocol[Output]):
+    """For type checkers: a Module whose `forward` returns this type."""
+
     def forward(self, *args: Any, **kwargs: Any) -> Output: ...
 
 
@@ -207,22 +216,13 @@ def _by_tensor(model: Module, state: Mapping[str, Any], missing: list[str]) -> d
             "Build the model with the layers that it was saved with, dropout included."
         )
     for key in state:
-        value = as_numbers(state[key], key)
-        if value.shape != own[key].shape:
-            raise ValueError(
-                f"{key} has shape {value.shape}, but the model's has shape {own[key].shape}. "
-                "Build the model with the sizes that it was saved with."
-            )
+        value, shape = as_numbers(state[key], key), own[key].shape
+        if value.shape != shape:
+            raise ValueError(f"{key} has shape {value.shape}, but this model needs {shape}")
         if (first := values.setdefault(own[key], value)) is not value:
-            require(first, value, valid=lambda a, b: (a == b) | (a != a), complain=_refuse_tie)
+            message = "two values differ for one tied weight: give one, as named_parameters() does"
+            check_entries((first != value) & (first == first), np.logical_not, message)
     return values
-
-
-def _refuse_tie(*values: Array) -> NoReturn:
-    raise ValueError(
-        "two keys have different values, but in this model they are one tied weight. Untie it, "
-        "or give it one value. For functional_call, dict(model.named_parameters()) has each once."
-    )
 
 
 def tensors_by_key(model: Module) -> dict[str, Tensor]:

@@ -12,7 +12,11 @@ from nn.module import Buffer, Layer, Parameter
 
 
 class Standardize(Layer):
-    """Holds the mean and standard deviation of each column of x, and scales its input by them."""
+    """Holds the mean and standard deviation of each column of x, and scales its input by them.
+
+    >>> Standardize([[10.0], [30.0]])([[40.0]]).item()
+    2.0
+    """
 
     def __init__(self, x: Any) -> None:
         self.columns_, x = column_names(x), as_examples(x, "x")
@@ -33,7 +37,13 @@ class Standardize(Layer):
 
 
 class LayerNorm(Layer):
-    """Normalises each example over its last axes, then scales and shifts it by trained amounts."""
+    """Normalises each example over its last axes, then scales and shifts it by trained amounts.
+
+    The arguments are PyTorch's. `normalized_shape` is the length of those axes.
+
+    >>> LayerNorm(2)([10.0, 30.0]).data.round(3).tolist()
+    [-1.0, 1.0]
+    """
 
     def __init__(
         self,
@@ -61,7 +71,13 @@ class LayerNorm(Layer):
 
 
 class BatchNorm1d(Layer):
-    """Normalises each feature over the batch. In eval mode it uses the means seen in training."""
+    """Normalises each feature over the batch. In eval mode it uses the means seen in training.
+
+    It takes shape (examples, features) or (examples, features, length), and PyTorch's arguments.
+
+    >>> BatchNorm1d(1)([[10.0], [30.0]]).data.round(3).tolist()
+    [[-1.0], [1.0]]
+    """
 
     def __init__(
         self,
@@ -90,16 +106,12 @@ class BatchNorm1d(Layer):
         x = _cast(x, self.weight)
         if x.ndim not in (2, 3) or x.shape[1] != self.num_features:
             raise ValueError(
-                f"{self!r} takes shape (examples, {self.num_features}) or "
-                f"(examples, {self.num_features}, length), not {x.shape}"
+                f"BatchNorm1d takes shape (examples, {self.num_features}), not {x.shape}"
             )
         x = x.swapaxes(1, -1)  # the features last
         if self.training or not self.track_running_stats:
             if (count := x.size // self.num_features) < 2:
-                raise ValueError(
-                    "BatchNorm1d needs at least 2 examples in a batch. Use a larger batch_size "
-                    "to train, and model.eval() to predict."
-                )
+                raise ValueError("BatchNorm1d needs batches of at least 2 examples, or eval()")
             centered, mean, variance = _moments(x, tuple(range(x.ndim - 1)))
             if self.track_running_stats:
                 self._track(mean, variance * (count / (count - 1)))
@@ -130,7 +142,4 @@ def _cast(x: Any, weight: Parameter | None) -> Value:
 
 def _check_last_axes(layer: Layer, x: Value, shape: tuple[int, ...]) -> None:
     if x.shape[-len(shape) :] != shape:
-        raise ValueError(
-            f"this {type(layer).__name__} takes examples of shape {shape}, but the input has "
-            f"shape {x.shape}"
-        )
+        raise ValueError(f"{type(layer).__name__} takes examples of shape {shape}, not {x.shape}")

@@ -37,12 +37,8 @@ class Optimizer:
         given = [p for x in params for p in (self._add_group(x) if isinstance(x, Mapping) else [x])]
         if not given:
             raise ValueError("the optimiser was given no parameters: pass model.parameters()")
-        for p in given:
-            if not isinstance(p, Tensor) or p.op is not None:
-                found = "a computed Tensor" if isinstance(p, Tensor) else f"a {type(p).__name__}"
-                raise TypeError(
-                    f"an optimiser updates leaf Tensors, such as model.parameters(), not {found}"
-                )
+        if not all(isinstance(p, Tensor) and p.op is None for p in given):
+            raise TypeError("an optimiser takes model.parameters(), not arrays or computed Tensors")
         self.params = list(dict.fromkeys(given))
 
     def step(self) -> None:
@@ -59,7 +55,7 @@ class Optimizer:
     def zero_grad(self) -> None:
         """Forget the gradients. Without this, `backward` adds the next ones to them."""
         for p in self.params:
-            p.grad = None
+            p._node.grad = p._node.used_grad = None  # a quicker `p.grad = None`
 
     def change(self, p: Value, grad: Value, lr: Value, *state: Value) -> Value:
         """What to subtract from p. It updates the state in place."""
@@ -90,10 +86,7 @@ class Optimizer:
         arrays = {key: np.asarray(state[key]) for key in state}
         given = {key: a.shape for key, a in arrays.items() if a.dtype.kind in "fiub"}
         if different := sorted({key for key, _ in shapes.items() ^ given.items()}):
-            raise ValueError(
-                f"this state is for another optimiser or other parameters: {different[:6]} do "
-                f"not fit this {type(self).__name__}"
-            )
+            raise ValueError(f"{different[:6]} are for another optimiser or other parameters")
         for key in numbers:
             value = tuple(arrays[key].tolist()) if arrays[key].ndim else arrays[key].item()
             position, _, name = key.rpartition(".")
@@ -248,6 +241,12 @@ class Adam(Optimizer):
         betas: the share of each of the two averages that is kept at each step.
         eps: added to the root, so that it is never 0.
         weight_decay: this times the parameter is added to its gradient.
+
+    >>> w = nn.Parameter(3.0)
+    >>> (w * w).backward()
+    >>> Adam([w], lr=0.5).step()  # the first step has length lr
+    >>> round(w.item(), 3)
+    2.5
     """
 
     _settings = ("betas", "eps", "weight_decay")
@@ -289,7 +288,13 @@ class Adam(Optimizer):
 
 
 class AdamW(Adam):
-    """Adam whose weight decay shrinks the weights directly, and stays out of the averages."""
+    """Adam whose weight decay shrinks the weights directly, and stays out of the averages.
+
+    The arguments are those of `Adam`, but weight_decay is 0.01 by default.
+
+    >>> AdamW([nn.Parameter(1.0)], lr=0.1)
+    AdamW(lr=0.1, betas=(0.9, 0.999), eps=1e-08, weight_decay=0.01)
+    """
 
     def __init__(
         self,
@@ -313,8 +318,18 @@ def clip_grad_norm(
 ) -> float:
     """Scale all gradients by one factor, so that their norm is at most max_norm.
 
-    It returns the norm that they had before. If that is NaN or infinite, nothing is changed: it
-    raises DivergenceError or, with error_if_nonfinite=False, leaves the check to you.
+    It returns the norm that they had before. If that is NaN or infinite, nothing is changed.
+
+    Args:
+        parameters: `model.parameters()`, after `backward`.
+        max_norm: the largest norm that is left as it is.
+        norm_type: p in the p-norm. It may be math.inf.
+        error_if_nonfinite: whether a norm that is not finite raises DivergenceError.
+
+    >>> w = nn.Parameter([3.0, 4.0])
+    >>> w.grad = w.data.copy()
+    >>> clip_grad_norm([w], 1.0), w.grad.round(3)
+    (5.0, array([0.6, 0.8]))
     """
     if not (max_norm >= 0 and float(norm_type) > 0):
         raise ValueError(f"max_norm and norm_type must be positive, not {max_norm} and {norm_type}")
@@ -337,9 +352,8 @@ class DivergenceError(FloatingPointError, RuntimeError):
 STEPS_BETWEEN_FLUSHES = 32
 NOT_SAVED = ("_lr", "_idle_steps", "_has_warned", "_state_version")  # some pickles have the last
 NO_GRADIENT = (
-    "step() changed nothing, because no parameter has a gradient. Call zero_grad(), then "
-    "loss.backward(), then step(). If you do, the optimiser holds the parameters of another "
-    "model: make a new one from model.parameters()."
+    "step() found no gradient. Call zero_grad(), then loss.backward(), then step(). If you do, the "
+    "optimiser has the parameters of another model: make a new one from model.parameters()."
 )
 NO_ZERO_GRAD = (
     "backward() added to gradients that an earlier step() has used already, so the steps grow "

@@ -6,9 +6,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from autograd import Array
+from autograd.graph import Operation
 from nn import layers
 from nn.convolution import Conv2d, MaxPool2d
-from nn.module import Layer, Module, find
+from nn.module import Layer, Module, find, walk
 from nn.normalization import BatchNorm1d, LayerNorm, Standardize
 
 # For each layer's dotted name, its "type" and, if it is built in, its arguments.
@@ -24,10 +25,10 @@ SHAPES: dict[type[Module], Callable[[Any], Any]] = {
     BatchNorm1d: lambda a: (a["affine"] or a["track_running_stats"]) and [a["num_features"]],
 }
 CONTAINERS = (layers.Sequential, layers.MLP)
-ACTIVATIONS = [kind for kind, _ in layers.ACTIVATIONS.values()]
+ACTIVATIONS = layers.ACTIVATIONS.values()
 OTHERS = (layers.Dropout, layers.Flatten, layers.Softmax, MaxPool2d, Standardize)
 BUILT_IN: dict[str, Any] = {c.__name__: c for c in (*SHAPES, *CONTAINERS, *ACTIVATIONS, *OTHERS)}
-SAME_AS_FUNCTION = {f"your own {name.lower()}": name for name in ("ReLU", "Sigmoid", "Tanh")}
+SAME_AS_FUNCTION = {f"your own {kind.__name__.lower()}": kind.__name__ for kind in ACTIVATIONS}
 
 
 def describe(model: Module) -> Description:
@@ -51,13 +52,20 @@ def _join(name: str, member: object) -> str:
     return f"{name}.{member}" if name else str(member)
 
 
-def difference(saved: Description, present: Description) -> str | None:
-    """The first layer that computes something else, although the same weights fit."""
-    for name in sorted(saved.keys() | present.keys()):
-        was, now = (_summary(description.get(name)) for description in (saved, present))
-        if was != now:
-            return f"{f'layer {name}' if name else 'the model'} was {was}, and is now {now}"
-    return None
+def library_functions(model: Module) -> dict[str, str]:
+    """The functions of NumPy and autograd that the model holds, as in `self.act = np.tanh`."""
+    return {name: x.__name__ for name, x in walk(model) if isinstance(x, np.ufunc | Operation)}
+
+
+def difference(saved: Mapping[str, Any], model: Module) -> str | None:
+    """The first layer that computes something else than the saved one, although the weights fit."""
+    was, now = saved["layers"], describe(model)
+    pairs = {name: (_summary(was.get(name)), _summary(now.get(name))) for name in was | now}
+    for name, function in library_functions(model).items():
+        if name in saved.get("functions", ()):  # older files do not list them
+            pairs[name] = saved["functions"][name], function
+    changes = (f"layer {name} was {a}, and is now {b}" for name, (a, b) in pairs.items() if a != b)
+    return next(changes, None)
 
 
 def _summary(entry: dict[str, Any] | None) -> str:

@@ -34,7 +34,13 @@ def read_npz(path: Path) -> dict[str, Array]:
             raise _wrong_kind(path, start, "an .npz file")
         try:
             with np.load(file) as archive:
-                if not (problem := _problem(path, archive.zip.infolist())):
+                members = archive.zip.infolist()
+                if others := [m.filename for m in members if not m.filename.endswith(".npy")]:
+                    problem = f"is a zip file that holds {others[0]!r}: unpack it first"
+                    problem = PICKLE if others[0].endswith(".pkl") else problem
+                elif _is_too_large(path, sum(member.file_size for member in members)):
+                    problem = TOO_LARGE
+                else:
                     return dict(archive)
         except MemoryError:
             problem = TOO_LARGE
@@ -43,15 +49,6 @@ def read_npz(path: Path) -> dict[str, Array]:
         except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError) as error:
             problem = PICKLE if "allow_pickle" in str(error) else DAMAGED
     raise ValueError(f"{path} {problem}")
-
-
-def _problem(path: Path, members: list[zipfile.ZipInfo]) -> str | None:
-    """Why a sound zip file is not to be read as arrays."""
-    for name in (member.filename for member in members):
-        if not name.endswith(".npy"):
-            other = f"is a zip file that holds {name!r}, not an .npz file: unpack it first"
-            return PICKLE if name.endswith(".pkl") else other
-    return TOO_LARGE if _is_too_large(path, sum(m.file_size for m in members)) else None
 
 
 def read_idx(path: Path) -> Array:

@@ -13,9 +13,8 @@ import numpy as np
 from autograd import Array, Tensor
 from autograd.support.files import as_path
 from autograd.support.trees import leaves, map_leaves
-from nn.files.architecture import BUILT_IN, build, describe, difference
+from nn.files.architecture import BUILT_IN, build, describe, difference, library_functions
 from nn.files.arrays import read_npz, write_npz
-from nn.inputs import show
 from nn.layers import known_columns
 from nn.module import REMEMBERED, Module, find, is_weight, tensors_by_key, walk
 
@@ -42,6 +41,7 @@ class Checkpoint:
         extras = {name: _storable(x) for name, x in known.items() if x is not None}
         description = {
             "layers": describe(model),
+            "functions": library_functions(model),
             "frozen": [name for name, tensor in tensors.items() if not tensor.requires_grad],
             "shared": {k: first_names[t] for k, t in tensors.items() if first_names[t] != k},
             "plain tensors": [name for name, x in plain.items() if isinstance(x, Tensor)],
@@ -56,10 +56,7 @@ class Checkpoint:
     def read(cls, path: Path) -> "Checkpoint":
         arrays = read_npz(path)
         if (version := arrays.pop(VERSION_KEY, None)) is None:
-            raise ValueError(
-                f"{path} has no format version, so nn.save did not write it. For plain arrays, "
-                "use model.load_state_dict(np.load(path))."
-            )
+            raise ValueError(f"{path} has no format version: use load_state_dict(np.load(path))")
         if version.tolist() not in (1, VERSION):
             raise ValueError(f"{path} has the newer format version {version}: upgrade chalkgrad")
         extras = take_prefixed(arrays, EXTRA)
@@ -67,7 +64,8 @@ class Checkpoint:
             raise ValueError(f"{path} has a description of over {LONGEST_DESCRIPTION:,} characters")
         with reported_as_damage(path):
             description = json.loads(text)
-            difference(description["layers"] if extras else {}, {})  # reads what `load` will read
+            if extras:
+                difference(description, Module())  # reads what `load` will read
         return cls(arrays, extras, description)
 
     def write(self, path: Path) -> None:
@@ -77,13 +75,9 @@ class Checkpoint:
     def put_into(self, model: Module, path: Path) -> None:
         """Set the weights, the plain arrays and what `fit` learned or, on an error, nothing."""
         known = {name: self.extras.get(name) for name in REMEMBERED} if self.extras else {}
-        if self.description.get("text for labels"):
-            known["classes_"], names = model.classes_, self.extras["classes_"]
-            if not np.array_equal(_storable(model.classes_), names):
-                raise ValueError(
-                    f"{path} has its labels only as text. Build the model, set model.classes_ to "
-                    f"the labels {show(names)}, then call nn.load(model, path)."
-                )
+        is_text = self.description.get("text for labels")  # then the model keeps its own labels
+        if is_text and not np.array_equal(_storable(model.classes_), known.pop("classes_")):
+            raise ValueError(f"{path} has labels only as text: set model.classes_, then use load")
         # A plain Tensor is a weight while it needs a gradient, so it may have changed sides.
         plain, own = take_prefixed(dict(self.extras), "plain/"), tensors_by_key(model)
         weights = self.weights | {key: plain.pop(key) for key in plain.keys() & own.keys()}
@@ -160,25 +154,30 @@ def save(model: Module, path: str | os.PathLike[str]) -> None:
 
     The file is an .npz with the weights, the model's other arrays, its layers, and what `fit`
     learned about labels and columns. Open it with `load_model` or `load`.
+
+    >>> save(nn.MLP([2, 3]), "model.npz")
+    >>> load_model("model.npz")
+    MLP
+      0: Linear(2, 3)
     """
     if not isinstance(model, Module):
         raise TypeError(f"save(model, path) takes the model itself, not a {type(model).__name__}")
     if _loses_labels(model):
-        raise ValueError(
-            "labels can be saved only if they are numbers, text or datetime64. To save them as "
-            "text, first set model.classes_ = model.classes_.astype(str)."
-        )
+        raise ValueError("model.classes_ cannot be saved: convert it first, with .astype(str)")
     Checkpoint.of(model).write(as_path(path))
 
 
 def load(model: Module, path: str | os.PathLike[str]) -> Module:
-    """Set the model's weights, classes and columns or, if anything is wrong, nothing."""
+    """Set the model's weights, classes and columns or, if anything is wrong, nothing.
+
+    Args:
+        model: one with the same layers as the saved model. It is also returned.
+        path: a file from `save`, or a checkpoint of `fit`.
+    """
     saved = Checkpoint.read(path := as_path(path))
-    if saved.description and (change := difference(saved.description["layers"], describe(model))):
-        raise ValueError(
-            f"{path} was saved from another model: {change}. nn.load_model builds the saved one. "
-            "To take only the weights, use model.load_state_dict(np.load(path))."
-        )
+    if saved.description and (change := difference(saved.description, model)):
+        cure = "To take only its weights, use model.load_state_dict(np.load(path))"
+        raise ValueError(f"{path} is from another model: {change}. {cure}.")
     saved.put_into(model, path)
     return model
 

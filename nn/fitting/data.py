@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Array, Tensor, Value, weigh
-from nn.evaluation import as_dataset, as_inputs, chunks, evaluating
+from nn.evaluation import are_distributions, as_dataset, as_inputs, chunks, evaluating
 from nn.fitting.labels import find_classes
 from nn.fitting.steps import Loss
 from nn.inputs import as_examples, column_names, in_dtype, is_one_hot, is_yes_or_no, show
@@ -92,8 +92,12 @@ def learn_meaning(model: Module, x: Any, y: Any, loss: Loss) -> tuple[Array, Arr
     else:
         model.target_columns_ = names if known is None or len(known) != len(names) else known
     table, (x, y) = y, as_dataset(model, x, y)
-    if function in (cross_entropy, log_loss) and y.shape[1:] == shape[1:] and width > 1:
-        _check_distributions(y)
+    is_like_output = y.shape[1:] == shape[1:] and width > 1  # which these losses always accept
+    if function in (cross_entropy, log_loss) and is_like_output and not are_distributions(y):
+        raise ValueError(
+            "the last axis of y does not add up to 1. For a regression, pass loss=nn.mse_loss. For "
+            "several labels in a row, pass loss=nn.binary_cross_entropy_with_logits."
+        )
     model.task_ = _task(loss, y, (len(y), *shape[1:]))
     model.target_shape_ = np.array(y.shape[1:], int)
     if model.task_ == "regression":
@@ -104,17 +108,6 @@ def learn_meaning(model: Module, x: Any, y: Any, loss: Loss) -> tuple[Array, Arr
         is_table = model.target_columns_ is not None and len(shape) == 2  # from pd.get_dummies
         model.classes_ = np.asarray(table.columns) if is_table else np.arange(width)
     return x, y
-
-
-def _check_distributions(y: Array) -> None:
-    """The default loss accepts any target of the scores' shape, even one of measurements."""
-    sums = y.sum(axis=-1)
-    if y.min() < 0 or ((sums != 0) & (abs(sums - 1) > 0.05)).any():
-        raise ValueError(
-            "this loss needs class numbers, or probabilities that add up to 1 along the last axis "
-            "of y. For a regression, pass loss=nn.mse_loss. For several labels in a row, pass "
-            "loss=nn.binary_cross_entropy_with_logits."
-        )
 
 
 def _task(loss: Loss, y: Array, shape: tuple[int, ...]) -> Task:
@@ -145,9 +138,7 @@ def class_weights(model: Module, y: Array, class_weight: Any, row_weights: Array
     classes = np.asarray(model.classes_)
     is_distributions = model.task_ == "multiclass" and y.shape[1:] == classes.shape
     if model.classes_ is None or not (y.size == len(y) or is_distributions):
-        raise ValueError(
-            "class_weight needs one class for each row: use sample_weight or the loss's own weight"
-        )
+        raise ValueError("class_weight needs one class for each row: use sample_weight instead")
     if isinstance(class_weight, str):
         if class_weight != "balanced":
             raise ValueError(f'class_weight is "balanced", a dict or a list, not {class_weight!r}')
@@ -192,10 +183,7 @@ def weighted(loss: Loss) -> Loss:
         y, weights = target
         losses = loss(output, y, **options)
         if losses.shape[:1] != weights.shape:
-            raise ValueError(
-                "to weigh examples, the loss must return a value for each one, or take "
-                'reduction="none" as functools.partial(nn.cross_entropy, ...) does'
-            )
+            raise ValueError('for weights, the loss needs reduction="none" or a value for each row')
         weights = in_dtype(weights, losses.dtype, "the weights")
         losses = weigh(weights.reshape(-1, *[1] * (losses.ndim - 1)), losses)
         return losses.sum() if is_sum else losses.mean()

@@ -39,13 +39,12 @@ def check_graph(model: Module, x: Array, loss: Loss, params: list[Tensor]) -> No
     takes_scores = getattr(loss, "func", loss) in (cross_entropy, binary_cross_entropy_with_logits)
     if takes_scores and ends and gives_probabilities(model, x, ends[0].data):
         raise ValueError(NOT_SCORES)
-    known = {p.node for p in [*model.parameters(), *params]}
+    known = {p.node for p in params}
     for node in nodes_behind(end.node for end in ends):
         if node not in known and node.op is None and node.handle and node.handle() is not None:
             raise ValueError(
-                f"the model uses a weight of shape {node.value.shape} that is not among its "
-                "parameters(), as in a layer inside a lambda, so it would never be trained. Make "
-                "that layer an attribute of the model, or freeze it with requires_grad = False."
+                f"a weight of shape {node.value.shape} is not in parameters(), as in a layer "
+                "inside a lambda, so nothing trains it. Make it an attribute, or freeze it."
             )
 
 
@@ -54,15 +53,9 @@ def scale_advice(model: Module, data: Examples) -> str:
     advice = ""
     is_scaled = any(isinstance(layer, Standardize | Embedding) for layer in model.modules())
     if not is_scaled and (size := _largest(data.x)) > LARGE:
-        advice += (
-            f" x is not scaled: it reaches {size:.4g}. Put nn.Standardize(x) first, as in "
-            "nn.Sequential(nn.Standardize(x), model)."
-        )
-    if model.task_ == "regression" and (size := _largest(data.y)) > LARGE:
-        advice += (
-            f" The target y is not scaled: it reaches {size:.4g}. Train on "
-            "(y - y.mean()) / y.std(), and scale the predictions back."
-        )
+        advice += f" x reaches {size:.4g}, so use nn.Sequential(nn.Standardize(x), model)."
+    if model.task_ == "regression" and _largest(data.y) > LARGE:
+        advice += " The target y is not scaled: train on (y - y.mean()) / y.std()."
     return advice
 
 
@@ -71,11 +64,10 @@ def _largest(values: Array) -> float:
 
 
 def diverged(what: str, step: int, run: Run, data: Examples) -> DivergenceError:
-    advice = scale_advice(run.model, data)
+    """The error for a run that blew up at this step."""
     return DivergenceError(
-        f"training diverged at step {step} (epoch {len(run.history.loss) + 1}): {what}.{advice} "
-        f"{'Or lower' if advice else 'Lower'} the learning rate from {run.lr:g} to "
-        f"{run.lr / 10:g} or less."
+        f"training diverged at step {step}: {what}.{scale_advice(run.model, data)} Try to lower "
+        f"the learning rate from {run.lr:g} to {run.lr / 10:g} or less."
     )
 
 
@@ -84,22 +76,17 @@ def warn_if_stuck(model: Module, data: Examples, history: History, untrained: fl
     advice = scale_advice(model, data)
     if model.task_ is None or not (advice or history.converged):
         return
-    if _gives_one_answer(model, data):
-        problem = "the model gives nearly every row the same answer"
-    elif advice and history.loss[-1] > untrained:
-        problem = "the loss is higher than before training"
-    else:
-        return
-    history.converged = history.converged and not advice
-    advice = advice or " If x does tell the rows apart, try another learning rate."
-    warnings.warn(f"{problem}.{advice}", stacklevel=3)
-
-
-def _gives_one_answer(model: Module, data: Examples) -> bool:
     rows = np.sort(np.random.default_rng(0).permutation(len(data.x))[:ROWS_AT_ONCE])
     with np.errstate(all="ignore"):
         answers = predict_numbers(model, data.x[rows])
-    return _share_of_commonest(answers) >= 0.98 > _share_of_commonest(data.y[rows])
+    if _share_of_commonest(answers) >= 0.98 > _share_of_commonest(data.y[rows]):
+        problem = "the model gives nearly every row the same answer."
+    elif advice and history.loss[-1] > untrained:
+        problem = "the loss is higher than before training."
+    else:
+        return
+    history.converged = history.converged and not advice
+    warnings.warn(problem + (advice or " Try another learning rate."), stacklevel=3)
 
 
 def _share_of_commonest(rows: Array) -> float:

@@ -24,10 +24,7 @@ def text_labels(y: Any, what: str) -> Array | None:
         return None
     if any(is_number) and not all(is_number):
         first = next(at for at, x in np.ndenumerate(labels) if not isinstance(x, Number))
-        raise ValueError(
-            f"{what} mixes numbers with {labels[first]!r}{place(y, first)}: use only numbers or "
-            "only text"
-        )
+        raise ValueError(f"{what} mixes numbers with {labels[first]!r}{place(y, first)}")
     if any(map(is_missing, distinct)):
         first = next(at for at, x in np.ndenumerate(labels) if is_missing(x))
         raise ValueError(f"{what} has no label{place(y, first)}: drop that row or fill it in")
@@ -40,28 +37,26 @@ def find_classes(y: Any, count: int, renumber: bool) -> Array | None:
     renumber: whether numbers such as -1 and 1, or 1 to 3, may be labels too.
     """
     labels = text_labels(y, "y")
-    categories = getattr(getattr(y, "dtype", None), "categories", None)  # of pandas
+    categories = getattr(getattr(y, "dtype", None), "categories", ())  # of pandas
+    has_categories = len(categories) == count  # y may lack some of them
     if labels is None:
         numbers = as_examples(y, "y")
         if numbers.dtype == bool and count == 2 and numbers.size == len(numbers):
             return np.array([False, True])
         if not renumber or numbers.size != len(numbers):
             return None
-        classes = np.unique(numbers)
-        if categories is not None and len(categories) == count:
+        if has_categories:
             return np.sort(np.asarray(categories))
         # With a 0 among them they are class numbers, and one that is too large is a mistake.
+        classes = np.unique(numbers)
         is_whole = (classes == np.floor(classes)).all()
         return classes if len(classes) == count and is_whole and 0 not in classes else None
-    if categories is not None and len(categories) == count:  # y may lack some of them
-        labels = text_labels(np.asarray(categories), "y")
-        assert labels is not None
+    if has_categories:
+        labels = np.asarray(text_labels(np.asarray(categories, object), "y"))
     classes = labels.flat[np.unique(labels.astype(str), return_index=True)[1]]
     if len(classes) != count:
-        raise ValueError(
-            f"y has {len(classes)} classes ({show(classes)}), but the model has outputs for "
-            f"{count}: give its last layer one output for each class"
-        )
+        found = f"y has {len(classes)} classes ({show(classes)})"
+        raise ValueError(f"{found}, but the model has outputs for {count}: change its last layer")
     return classes
 
 
@@ -82,10 +77,9 @@ def encode(y: Any, classes: Array | None, what: str) -> Array:
         labels, known = labels.astype(str), classes.astype(str)
     numbers = {label: i for i, label in enumerate(known)}
     distinct, positions = np.unique(labels, return_inverse=True)
-    for label in distinct:
-        if label not in numbers:
-            raise ValueError(
-                f"{what} has the label {label.item()!r}, but the model's classes are "
-                f"{show(classes)}. To train it on other classes, first set model.classes_ = None."
-            )
+    if new := [label.item() for label in distinct if label not in numbers]:
+        raise ValueError(
+            f"{what} has the label {new[0]!r}, but the model's classes are {show(classes)}. To "
+            "train it on other classes, first set model.classes_ = None."
+        )
     return np.array([numbers[label] for label in distinct])[positions]

@@ -16,7 +16,7 @@ from nn.evaluation import as_dataset, row_slices
 from nn.fitting import diagnosis
 from nn.fitting.data import Examples, ignored_label, learn_meaning, weighted, with_weights
 from nn.fitting.run import START_AGAIN, Run, digest, undoing
-from nn.fitting.steps import Loss, check_optimizer, compile_step, eager_step, params_of, training
+from nn.fitting.steps import Loss, all_parameters, compile_step, eager_step, training
 from nn.fitting.validation import count_held_out, shuffled_rows, validate
 from nn.history import History
 from nn.inputs import check_count
@@ -100,7 +100,6 @@ def fit(
         if not callable(function) and (function is not None or name == "loss"):
             raise TypeError(f"{name} must be a function, not {function!r}")
     optimizer = optimizer or SGD(model.parameters(), lr=0.05, momentum=0.9)
-    check_optimizer(model, optimizer)
     if path := None if checkpoint is None else as_path(checkpoint):
         check_writable(path)
         if not hasattr(optimizer, "state_dict"):
@@ -117,19 +116,17 @@ def fit(
         objective = loss if data.weights is None else weighted(loss)
         ceiling = BLOW_UP * max(abs(diagnosis.untrained_loss(model, objective, parts)), 1)
         sample = data.batch(slice(0, None, len(data.x) // max(batch_size or len(data.x), 32) or 1))
-        diagnosis.check_graph(model, sample[0], loss, params_of(optimizer))
         if backend := "numpy" if compile is True else compile:
             step: Callable[[Any, Any], float] = compile_step(model, objective, optimizer, backend)
         else:
             step = eager_step(model, objective, optimizer)
+        diagnosis.check_graph(model, sample[0], loss, all_parameters(model, optimizer))
         rows = shuffled_rows(model, data.y, rng) if count else np.arange(len(data.x))
         run = Run(model, optimizer, objective, sample, rng, rows, lr := optimizer.lr, ceiling)
         if path:
-            run.write_to(
-                path, [a for part in parts for a in (part.x, part.y, part.weights)], loss=loss,
-                batch_size=batch_size, held_out=count, tol=tol, patience=patience, augment=augment,
-                **_schedule_settings(factor, epochs),
-            )  # fmt: skip
+            settings = {"loss": loss, "augment": augment, "tol": tol, "patience": patience}
+            settings |= {"batch_size": batch_size, "held_out": count}
+            run.write_to(path, parts, settings | _schedule_settings(factor, epochs))
             is_stranger = resume and path.exists() and run.resume(path, epochs)
         held_out = given or ([data.subset(run.rows[:count])] if count else [])
         if run.waits_for_callback:  # an earlier call was stopped by it, or while it ran
@@ -190,7 +187,8 @@ def fit(
     finally:
         bar.close()
         optimizer.lr = lr
-        model.zero_grad()  # a gradient can give away the rows of its batch
+        for p in all_parameters(model, optimizer):
+            p.grad = None  # a gradient can give away the rows of its batch
     if run.best_weights is not None:
         model.load_state_dict(run.best_weights)
     diagnosis.warn_if_stuck(model, data, history, untrained=run.ceiling / BLOW_UP)

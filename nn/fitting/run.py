@@ -16,19 +16,14 @@ from autograd import Array, Tensor, gradients
 from autograd.support.files import remove_partial_files
 from nn.files.architecture import describe
 from nn.files.checkpoint import Checkpoint, reported_as_damage, take_prefixed, with_prefix
+from nn.fitting.data import Examples
 from nn.fitting.steps import Loss, params_of, training
 from nn.history import History
-from nn.layers import Dropout
-from nn.module import Module, find, tensors_by_key
+from nn.module import Layer, Module, find, tensors_by_key
 from nn.optim import Optimizer
 
 # Settings that are kept only as a digest, and how to say that they differ.
-DIGESTED = {
-    "model": "another model",
-    "data": "other data",
-    "schedule": "another schedule",
-    "trained": "an optimiser over other parameters or groups",
-}
+DIGESTED = {"model": "another model", "data": "other data", "schedule": "another schedule"}
 START_AGAIN = "To start again, delete it or choose another file."
 
 
@@ -72,17 +67,18 @@ class Run:
         has_waited = bool(patience and best and done - best >= patience)
         return done >= epochs or has_waited or self.history.converged or self.waits_for_callback
 
-    def write_to(self, path: Path, arrays: list[Array | None], **settings: Any) -> None:
+    def write_to(self, path: Path, parts: list[Examples], settings: dict[str, Any]) -> None:
         """Choose the checkpoint, and note what makes this run the one that it is."""
         model, optimizer, tensors = self.model, self.optimizer, tensors_by_key(self.model)
         kinds = [(key, t.shape, t.dtype, t.requires_grad) for key, t in tensors.items()]
         keys, groups = {t: key for key, t in tensors.items()}, getattr(optimizer, "_groups", {})
         own = {key: getattr(optimizer, key) for key in ("lr", *getattr(optimizer, "_settings", ()))}
+        arrays = [array for part in parts for array in (part.x, part.y, part.weights)]
         self.path, self.start = path, digest(*model.state_dict().values())
         remove_partial_files(path)
         self.settings = {
             "model": digest(describe(model), str(kinds)),
-            "trained": digest(str([(keys.get(p), groups.get(p)) for p in params_of(optimizer)])),
+            "trained parameters": str([(keys.get(p), groups.get(p)) for p in params_of(optimizer)]),
             "data": digest(*arrays, model.classes_, model.columns_),
             "seed": name_of(_chosen_seed(self.rng)),
             **{key: name_of(x) for key, x in ({"optimizer": optimizer} | own | settings).items()},
@@ -150,18 +146,17 @@ class Run:
         with reported_as_damage(path):
             for key, tensor in tensors_by_key(self.model).items():  # a callback may change these
                 tensor.requires_grad = key not in saved.description["frozen"]
-            for name, layer in find(self.model, Dropout).items():
-                layer.p = saved.description["layers"][name].get("p", layer.p)
+            for name, layer in find(self.model, Layer).items():
+                arguments = saved.description["layers"][name]
+                vars(layer).update({k: arguments[k] for k in ("p", "momentum") if k in arguments})
             for rng, state in zip(self._generators(), progress["random"], strict=True):
                 rng.bit_generator.state = state
             self.lr, self.ceiling, self.waits_for_callback = progress["numbers"]
             self.rows = saved.extras["rows"]
         now = self._fingerprint()  # it tells nothing if it has random numbers from elsewhere
         if _differ(now, progress.get("fingerprint", now)) and not _differ(now, self._fingerprint()):
-            raise ValueError(
-                f"{path} is from a run with another loss or gradient: the loss or the model was "
-                f"edited, or a callback changed it. {START_AGAIN}"
-            )
+            change = "another loss or gradient, as after an edit"
+            raise ValueError(f"{path} is from a run with {change}. {START_AGAIN}")
         return given not in (self.start, digest(*saved.weights.values()), digest(*latest.values()))
 
 

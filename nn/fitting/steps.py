@@ -17,6 +17,9 @@ Loss: TypeAlias = Callable[[Value, Value], Value]
 
 
 def eager_step(model: Module, loss: Loss, optimizer: Optimizer) -> Callable[[Any, Any], float]:
+    """`step(x, y)` trains on one batch and returns its loss."""
+    _check_optimizer(model, optimizer)
+
     def step(x: Any, y: Any) -> float:
         optimizer.zero_grad()
         value = loss(model(x), y)
@@ -44,32 +47,32 @@ class CompiledStep:
 
         def loss_and_gradients(x: Value, y: Value) -> Any:
             value = loss(model(x), y)
-            return value.detach(), autograd.gradients(value, _all_parameters(model, optimizer))
+            return value.detach(), autograd.gradients(value, all_parameters(model, optimizer))
 
         recorded = step if self._records_update else loss_and_gradients
         self._compiled = autograd.compile(recorded, backend=backend)
 
     @property
     def source(self) -> str:
+        """The generated code of the latest step."""
         return self._compiled.source
 
     def __call__(self, x: Any, y: Any) -> float:
-        if type(x) is not np.ndarray:
-            x = _as_batch(x)
-        if type(y) is not np.ndarray:
-            y = _as_batch(y)
+        if type(x) is not np.ndarray or type(y) is not np.ndarray:
+            x, y = _as_batch(x), _as_batch(y)
         if self._records_update:
             self._optimizer.begin_step()
             value = self._compiled(x, y, self._optimizer.lr)
             return float(value.item() if value.ndim else value)
         value, grads = self._compiled(x, y)
-        for p, grad in zip(_all_parameters(self._model, self._optimizer), grads, strict=True):
+        for p, grad in zip(all_parameters(self._model, self._optimizer), grads, strict=True):
             p.grad = grad
         self._optimizer.step()
         return float(value.item())
 
 
-def _all_parameters(model: Module, optimizer: Any) -> list[Tensor]:
+def all_parameters(model: Module, optimizer: Any) -> list[Tensor]:
+    """Those of the model, and any others that the optimiser trains."""
     return list(dict.fromkeys([*model.parameters(), *params_of(optimizer)]))
 
 
@@ -88,16 +91,22 @@ def compile_step(
 ) -> CompiledStep:
     """Record the forward pass, the backward pass and the update, as NumPy or as "native" C.
 
+    Args:
+        model: any Module.
+        loss: `loss(model(x), y)` gives one number.
+        optimizer: for this model. The update of SGD, Adam and AdamW is compiled too.
+        backend: "numpy" or "native".
+
     >>> model = nn.MLP([2, 2], rng=0)
     >>> step = compile_step(model, nn.cross_entropy, SGD(model.parameters(), 0.5))
     >>> step(np.eye(2), [0, 1]) > step(np.eye(2), [0, 1])
     True
     """
-    check_optimizer(model, optimizer)
+    _check_optimizer(model, optimizer)
     return CompiledStep(model, loss, optimizer, backend)
 
 
-def check_optimizer(model: Module, optimizer: Optimizer) -> None:
+def _check_optimizer(model: Module, optimizer: Optimizer) -> None:
     """Refuse an optimiser that could never train this model."""
     if isinstance(optimizer, type | str):
         raise TypeError(f"optimizer must be like nn.Adam(model.parameters()), not {optimizer!r}")

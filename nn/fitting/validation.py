@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Array
-from nn.evaluation import ROWS_AT_ONCE, chunks, evaluating, is_correct
+from autograd import Array, Tensor
+from nn.evaluation import ROWS_AT_ONCE, evaluating, is_correct, outputs_of
 from nn.fitting.data import Examples
 from nn.fitting.steps import Loss
 from nn.history import History
@@ -19,10 +19,7 @@ def count_held_out(share: Any, rows: int) -> int:
         return 0
     count = round(float(share) * rows) if isinstance(share, Real) and 0 < float(share) < 1 else 0
     if not 0 < count < rows:
-        raise ValueError(
-            "validation must be a pair (x, y), or a share between 0 and 1 that leaves examples on "
-            f"both sides, not {share!r}"
-        )
+        raise ValueError(f"validation needs (x, y), or a share between 0 and 1 of the {rows} rows")
     return count
 
 
@@ -51,11 +48,8 @@ def loss_of(model: Module, loss: Loss, data: Examples, rows: slice) -> float:
     """One loss over all these rows. A mean of the losses of chunks would be wrong for many."""
     x, target = data.batch(rows)
     with evaluating(model), np.errstate(all="ignore"):
-        parts: list[Any] = [model(x[chunk]) for chunk in chunks(len(x))]
-        if len(parts) > 1:
-            has_rows = getattr(parts[0], "shape", ())[:1] == (ROWS_AT_ONCE,)
-            parts = [np.concatenate(parts) if has_rows else model(x)]
-        value = loss(parts[0], target)
+        needs_chunks = len(x) > ROWS_AT_ONCE and model.task_ is not None
+        value = loss(Tensor(outputs_of(model, x)) if needs_chunks else model(x), target)
     if np.size(value) != 1:
         raise ValueError(f"the loss must be one number, not shape {np.shape(value)}: take its mean")
     return float(value.item())

@@ -329,7 +329,7 @@ def test_an_optimiser_over_other_layers_is_refused(tmp_path):
         train(model, tmp_path / "run.npz", optimizer=nn.SGD(model[layer].parameters(), 0.1))
 
     run(0)
-    with pytest.raises(ValueError, match="optimiser over other parameters"):
+    with pytest.raises(ValueError, match="trained parameters=.*0.weight.*not.*2.weight"):
         run(2)
 
 
@@ -366,7 +366,7 @@ def test_groups_are_saved_and_compared(tmp_path):
 
     run(path := tmp_path / "run.npz", 2)
     assert run(path, 4) == run(None, 4)
-    with pytest.raises(ValueError, match="other parameters or groups"):
+    with pytest.raises(ValueError, match="trained parameters=.*lr_factor"):
         run(path, 5, lr=0.02)
 
 

@@ -241,7 +241,7 @@ def test_emnist_is_upright_and_one_file_chooses_the_split(tmp_path):
         for name, array in zip(NAMES, ARRAYS):
             name = f"emnist-{split}-{name.replace('t10k', 'test')}"
             (tmp_path / name).write_bytes(gzip.compress(idx(change(array))))
-    with pytest.raises(ValueError, match="give one file of the set") as caught:
+    with pytest.raises(ValueError, match="name a file") as caught:
         nn.load_dataset(tmp_path)
     assert_is_the_sample(nn.load_dataset(str(caught.value).partition("such as ")[2]))
 

@@ -1,5 +1,6 @@
 """The optimisers, eager and compiled."""
 
+import re
 import warnings
 
 import numpy as np
@@ -137,7 +138,7 @@ def test_a_compiled_step_refuses_a_bad_label_before_any_change():
     with pytest.raises(ValueError, match="label -1"):
         step(XS[0], np.full(8, -1))
     assert_all_close(weights(model), before, 0)
-    assert "out=W" in step.source
+    assert re.search(r"subtract\((W\d), \w+, \1\)", step.source)  # the update is compiled too
 
 
 def test_compiled_inference_follows_train_and_eval():

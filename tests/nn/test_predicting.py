@@ -246,7 +246,7 @@ def test_the_task_of_a_model_from_the_users_own_loop_is_asked_for():
 
 def test_several_outputs_get_a_cure():
     model = nn.Sequential(nn.Linear(2, 2), lambda h: (h, h))
-    with pytest.raises(ValueError, match=r"several outputs.*outputs\[0\]"):
+    with pytest.raises(ValueError, match=r"several outputs.*y\[0\]"):
         nn.predict(model, X)
 
 
