@@ -57,8 +57,7 @@ def make_parser() -> Parser:
     evaluate = commands.add_parser("evaluate", help="test a saved model on a data set")
     evaluate.add_argument("model", help="a file from --save or nn.save", type=as_path)
     evaluate.add_argument("data", help=f"{DATA} (default: digits)", nargs="?", default="digits")
-    unrecorded = "of an MLP in a format 1 file, which does not record it"
-    evaluate.add_argument("--activation", help=unrecorded, choices=list(ACTIVATIONS))
+    evaluate.add_argument("--activation", help="for a format 1 file", choices=list(ACTIVATIONS))
 
     def option(name: str, help: str, **details: Any) -> None:
         if (key := name[2:].replace("-", "_")) in DEFAULTS:
@@ -68,11 +67,9 @@ def make_parser() -> Parser:
         train.add_argument(name, help=help, **details)
 
     option("data", DATA, nargs="?", default="digits")
-    hidden = "hidden layer sizes; none for logistic regression"
-    option("--hidden", hidden, type=int, nargs="*", default=[128], metavar="N")
+    option("--hidden", "layer sizes, or none", type=int, nargs="*", default=[128], metavar="N")
     option("--activation", "between the layers", choices=list(ACTIVATIONS), default="relu")
-    epochs = "passes over the data (default: 10, or enough for 1,000 steps, up to 100)"
-    option("--epochs", epochs, type=count)
+    option("--epochs", "passes (default: 10, or up to 100 to reach 1,000 steps)", type=count)
     option("--batch-size", "examples in a step", type=count, default=128)
     option("--lr", "the highest learning rate", type=float)
     option("--schedule", "how the learning rate falls", choices=["cosine", "linear", "constant"])
@@ -81,13 +78,11 @@ def make_parser() -> Parser:
     option("--nesterov", "use Nesterov's momentum", action=argparse.BooleanOptionalAction)
     option("--weight-decay", "L2 penalty", type=float)
     option("--dropout", "share of hidden units dropped", type=share, default=0.0)
-    smoothing = "share of each target spread over all classes"
-    option("--label-smoothing", smoothing, type=float, default=0.0)
+    option("--label-smoothing", "share spread over all classes", type=float, default=0.0)
     from_0 = functools.partial(count, least=0)
     option("--shift", "move each training image by up to N pixels", type=from_0, metavar="N")
     option("--distort", "rotate, stretch and bend each training image", action="store_true")
-    held_out = "share of the training images to hold out and report on"
-    option("--validation", held_out, type=share, metavar="SHARE")
+    option("--validation", "share of the training images to hold out", type=share, metavar="SHARE")
     option("--seed", "for the weights, the order, dropout and shifts", type=from_0, default=0)
     option("--save", "write the run to this .npz after each epoch", type=as_path, metavar="FILE")
     resume = "go on from the file of --save, or from FILE, if it exists"

@@ -104,7 +104,7 @@ def _padded(images: Array, border: int) -> Array:
 
 def as_images(x: Array, channels_last: bool | None = None) -> Array:
     """The batch as (examples, channels, height, width). A flat row is a square image."""
-    if _has_channels_last(x, channels_last):
+    if x.ndim == 4 and (_has_channels_last(x.shape) if channels_last is None else channels_last):
         return np.moveaxis(x, 3, 1)
     if x.ndim in (3, 4):
         return x.reshape(len(x), -1, *x.shape[-2:])
@@ -114,17 +114,16 @@ def as_images(x: Array, channels_last: bool | None = None) -> Array:
 
 
 def _laid_out_like(x: Array, channels_last: bool | None, images: Array) -> Array:
-    is_last = _has_channels_last(x, channels_last)
-    return np.moveaxis(images, 1, 3) if is_last else images.reshape(x.shape)
+    result = np.empty(x.shape, images.dtype)
+    as_images(result, channels_last)[...] = images
+    return result
 
 
-def _has_channels_last(x: Array, given: bool | None) -> bool:
+def _has_channels_last(shape: tuple[int, ...]) -> bool:
     """Keras and image files put up to 4 colours last. PyTorch puts any number of channels first."""
-    if x.ndim != 4 or given is not None:
-        return x.ndim == 4 and bool(given)
-    first, middle, last = x.shape[1:]
+    first, middle, last = shape[1:]
     is_last = last <= 4 < min(first, middle)
     is_first = first <= 4 < last or (first != middle and last > 4) or first < middle == last
     if not (is_first or is_last):
-        raise ValueError(f"the layout of {x.shape} is ambiguous: pass channels_last=False or True")
-    return bool(is_last)
+        raise ValueError(f"the layout of {shape} is ambiguous: pass channels_last=False or True")
+    return is_last

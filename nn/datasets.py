@@ -25,7 +25,6 @@ MNIST_MD5 = {
     "t10k-images-idx3-ubyte.gz": "9fb629c4189551a2d022fa330f9573f3",
     "t10k-labels-idx1-ubyte.gz": "ec29112dd5afa0611ce80d1b7f02629c",
 }
-LARGEST_DOWNLOAD = 2**24  # bytes; the largest MNIST file has under 10 million
 
 # Such as t10k-labels-idx1-ubyte.gz, emnist-digits-test-images-idx3-ubyte or k49-train-imgs.npz
 FILE_NAME = re.compile(
@@ -115,7 +114,9 @@ def download_mnist() -> Path:
     for name, md5 in MNIST_MD5.items():
         path = folder / name
         if not path.exists() or _md5(path.read_bytes()) != md5:
-            _download(path, md5)
+            content = _fetch(name, md5)
+            with written_whole(path) as file:
+                file.write(content)
     return folder
 
 
@@ -123,21 +124,18 @@ def _md5(content: bytes) -> str:
     return hashlib.md5(content, usedforsecurity=False).hexdigest()
 
 
-def _download(path: Path, md5: str) -> None:
+def _fetch(name: str, md5: str) -> bytes:
     failures = []
     for mirror in MNIST_MIRRORS:
         try:
-            with urllib.request.urlopen(mirror + path.name, timeout=20) as response:
-                content = response.read(LARGEST_DOWNLOAD)
+            with urllib.request.urlopen(mirror + name, timeout=20) as response:
+                content: bytes = response.read(2**24)  # more than the largest file has
+            if _md5(content) != md5:
+                raise OSError("wrong checksum")
+            return content
         except (OSError, http.client.HTTPException) as error:
             failures.append(f"{mirror}: {error}")
-            continue
-        if _md5(content) == md5:
-            with written_whole(path) as file:
-                file.write(content)
-            return
-        failures.append(f"{mirror}: wrong checksum")
-    raise OSError(f"cannot download {path.name}: {failures}. Give a folder of MNIST files instead.")
+    raise OSError(f"cannot download {name}: {failures}. Give a folder of MNIST files instead.")
 
 
 def _read_one(path: Path) -> Array:

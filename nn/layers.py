@@ -9,8 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
-import autograd
-from autograd import Array, Tensor, Value, primitive
+from autograd import Array, Tensor, Value, linear, primitive, relu, sigmoid, softmax, softplus
 from nn.inputs import as_floats, as_indices, as_numbers, check_count, in_dtype, with_columns
 from nn.module import Layer, Module, Parameter
 
@@ -54,7 +53,7 @@ class Linear(Layer):
                 f"{self!r} takes {self.in_features} features for each example, but the input has "
                 f"shape {x.shape}. Change the layer's size, or use x.reshape(len(x), -1)."
             )
-        return autograd.linear(x, self.weight, self.bias)
+        return linear(x, self.weight, self.bias)
 
     def __repr__(self) -> str:
         return f"Linear({self.in_features}, {self.out_features})"
@@ -64,14 +63,14 @@ class ReLU(Layer):
     """max(x, 0)."""
 
     def forward(self, x: Value) -> Value:
-        return autograd.relu(x)
+        return relu(x)
 
 
 class Sigmoid(Layer):
     """1 / (1 + exp(-x))."""
 
     def forward(self, x: Value) -> Value:
-        return autograd.sigmoid(x)
+        return sigmoid(x)
 
 
 class Tanh(Layer):
@@ -92,7 +91,7 @@ class Softplus(Layer):
 
     def forward(self, x: Value) -> Value:
         x, beta = as_numbers(x, "the input"), self.beta
-        out = autograd.softplus(x) if beta == 1 else autograd.softplus(beta * x) / beta
+        out = softplus(x) if beta == 1 else softplus(beta * x) / beta
         return out if self.threshold == math.inf else np.where(beta * x > self.threshold, x, out)
 
 
@@ -111,7 +110,7 @@ class SiLU(Layer):
     """x * sigmoid(x)."""
 
     def forward(self, x: Value) -> Value:
-        return x * autograd.sigmoid(x)
+        return x * sigmoid(x)
 
 
 class GELU(Layer):
@@ -144,7 +143,7 @@ class Softmax(Layer):
         self.axis = axis if dim is None else dim  # dim is PyTorch's name for it
 
     def forward(self, x: Value) -> Value:
-        return autograd.softmax(x, self.axis)
+        return softmax(x, self.axis)
 
 
 class Flatten(Layer):

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from autograd import Array, Tensor, Value
+from autograd import Array, Tensor, Value, no_grad
 from autograd.support.writes import updating
 
 Params: TypeAlias = Iterable[Tensor] | Iterable[Mapping[str, Any]]
@@ -125,11 +125,12 @@ class Optimizer:
                     memory *= np.abs(memory) >= limits.tiny / limits.eps
 
     def step_on_tensors(self, grads: Sequence[Value], lr: Value) -> None:
-        """The same update as operations on Tensors, for the compiler to record under no_grad."""
+        """The same update as operations on Tensors, for the compiler to record."""
         for p, grad in dict(zip(self.params, grads)).items():  # each once
             if grad is not None:
                 change = partial(self._change_in_group, p) if self._groups else self.change
-                p -= change(p, grad, lr, *(self.state[p] if self._uses_state() else ()))
+                with no_grad():
+                    p -= change(p, grad, lr, *(self.state[p] if self._uses_state() else ()))
 
     def _uses_state(self) -> bool:
         return type(self) is not SGD or bool(self.momentum or self._groups)
@@ -212,10 +213,10 @@ class SGD(Optimizer):
         weight_decay: float = 0.0,
     ) -> None:
         super().__init__(params, lr)
-        if nesterov and not momentum:
-            raise ValueError("nesterov needs a momentum above 0, such as momentum=0.9")
+        if nesterov and not (nesterov == 1 and momentum):  # PyTorch has dampening in this position
+            raise ValueError("nesterov can be True, with a momentum above 0. SGD has no dampening.")
         self.momentum = _checked("momentum", momentum)
-        self.nesterov = _checked("nesterov", nesterov)
+        self.nesterov = bool(nesterov)
         self.weight_decay = _checked("weight_decay", weight_decay)
 
     def new_state(self, p: Tensor) -> list[Tensor]:
@@ -367,10 +368,6 @@ def _checked(name: str, value: Any) -> Any:
         if len(value) != 2 or not all(0 <= beta < 1 for beta in value):
             raise ValueError(f"betas must be two numbers from 0 to just under 1, not {value}")
         return float(value[0]), float(value[1])
-    if name == "nesterov":
-        if value not in (True, False, None):  # PyTorch has dampening in this position
-            raise ValueError(f"nesterov must be True or False, not {value}. SGD has no dampening.")
-        return bool(value)
     if not 0 <= value < math.inf:
         raise ValueError(f"{name} must be a finite number from 0 up, not {value}")
     return float(value)

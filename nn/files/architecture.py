@@ -28,7 +28,7 @@ CONTAINERS = (layers.Sequential, layers.MLP)
 ACTIVATIONS = layers.ACTIVATIONS.values()
 OTHERS = (layers.Dropout, layers.Flatten, layers.Softmax, MaxPool2d, Standardize)
 BUILT_IN: dict[str, Any] = {c.__name__: c for c in (*SHAPES, *CONTAINERS, *ACTIVATIONS, *OTHERS)}
-SAME_AS_FUNCTION = {f"your own {kind.__name__.lower()}": kind.__name__ for kind in ACTIVATIONS}
+LAYER_OF_FUNCTION = {kind.__name__.lower(): f"{kind.__name__}()" for kind in ACTIVATIONS}
 
 
 def describe(model: Module) -> Description:
@@ -54,28 +54,32 @@ def _join(name: str, member: object) -> str:
 
 def library_functions(model: Module) -> dict[str, str]:
     """The functions of NumPy and autograd that the model holds, as in `self.act = np.tanh`."""
-    return {name: x.__name__ for name, x in walk(model) if isinstance(x, np.ufunc | Operation)}
+    found = {name: x.__name__ for name, x in walk(model) if isinstance(x, np.ufunc)}
+    return found | {name: op.name for name, op in find(model, Operation).items()}
 
 
 def difference(saved: Mapping[str, Any], model: Module) -> str | None:
     """The first layer that computes something else than the saved one, although the weights fit."""
-    was, now = saved["layers"], describe(model)
-    pairs = {name: (_summary(was.get(name)), _summary(now.get(name))) for name in was | now}
-    for name, function in library_functions(model).items():
-        if name in saved.get("functions", ()):  # older files do not list them
-            pairs[name] = saved["functions"][name], function
-    changes = (f"layer {name} was {a}, and is now {b}" for name, (a, b) in pairs.items() if a != b)
-    return next(changes, None)
+    was = _summaries(saved["layers"], saved.get("functions", {}))  # older files list no functions
+    now = _summaries(describe(model), library_functions(model) if "functions" in saved else {})
+    for name in was | now:
+        if was.get(name) != now.get(name):
+            before, after = (side.get(name, "no built-in layer") for side in (was, now))
+            return f"layer {name} was {before}, and is now {after}"
+    return None
 
 
-def _summary(entry: dict[str, Any] | None) -> str:
-    kind = entry["type"] if entry else ""
-    kind = SAME_AS_FUNCTION.get(kind, kind)
-    # Dropout and momentum change no prediction, and users are free to rename their own classes.
-    if not entry or kind in ("Dropout", "Sequential", "MLP") or kind not in BUILT_IN:
-        return "no built-in layer"
-    names = sorted(entry.keys() - {"type", "momentum"})
-    return f"{kind}({', '.join(f'{name}={entry[name]}' for name in names)})"
+def _summaries(description: Description, functions: dict[str, str]) -> dict[str, str]:
+    """What each known layer computes. Users are free to rename their own classes."""
+    summaries = {name: LAYER_OF_FUNCTION.get(f, f) for name, f in functions.items()}
+    for name, entry in description.items():
+        # Dropout and momentum change no prediction.
+        if (kind := entry["type"]) in BUILT_IN.keys() - {"Dropout", "Sequential", "MLP"}:
+            keys = sorted(entry.keys() - {"type", "momentum"})
+            summaries[name] = f"{kind}({', '.join(f'{key}={entry[key]}' for key in keys)})"
+        elif (function := kind.removeprefix("your own ")) in LAYER_OF_FUNCTION:
+            summaries[name] = LAYER_OF_FUNCTION[function]
+    return summaries
 
 
 def build(description: Description, state: Mapping[str, Array], name: str = "") -> Module:

@@ -74,9 +74,9 @@ class Checkpoint:
 
     def put_into(self, model: Module, path: Path) -> None:
         """Set the weights, the plain arrays and what `fit` learned or, on an error, nothing."""
-        known = {name: self.extras.get(name) for name in REMEMBERED} if self.extras else {}
+        known: dict[str, Any] = {name: self.extras.get(name) for name in REMEMBERED if self.extras}
         is_text = self.description.get("text for labels")  # then the model keeps its own labels
-        if is_text and not np.array_equal(_storable(model.classes_), known.pop("classes_")):
+        if is_text and _storable(model.classes_).tolist() != known.pop("classes_").tolist():
             raise ValueError(f"{path} has labels only as text: set model.classes_, then use load")
         # A plain Tensor is a weight while it needs a gradient, so it may have changed sides.
         plain, own = take_prefixed(dict(self.extras), "plain/"), tensors_by_key(model)

@@ -1,8 +1,8 @@
-"""Get the user's data ready for `fit`: learn what it means, weigh it, and cut batches from it."""
+"""Get the user's data ready for `fit`: learn what it means, weigh it, and split it up."""
 
 import inspect
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -49,10 +49,36 @@ class Examples:
         return Examples(self.x[rows], self.y[rows], self.ignored, weights)
 
 
-def with_weights(
-    model: Module, parts: list[Examples], class_weight: Any, sample_weight: Any
+def count_held_out(share: Any, rows: int) -> int:
+    """How many rows the `validation` of `fit` takes."""
+    if share is None:
+        return 0
+    count = round(float(share) * rows) if isinstance(share, Real) and 0 < float(share) < 1 else 0
+    if not 0 < count < rows:
+        raise ValueError(f"validation needs (x, y), or a share between 0 and 1 of the {rows} rows")
+    return count
+
+
+def shuffled_rows(model: Module, y: Array, rng: np.random.Generator) -> Array:
+    """A random order in which each class is spread evenly, so the first rows have its share."""
+    rows = rng.permutation(len(y))
+    if model.classes_ is None or not (y.size == len(y) or (y.ndim == 2 and is_one_hot(y))):
+        return rows
+    labels = (y.ravel() if y.size == len(y) else y.argmax(axis=1))[rows]
+    by_class, counts = labels.argsort(kind="stable"), np.unique(labels, return_counts=True)[1]
+    places = np.empty(len(y))  # from 0 to 1, among the rows of the same class
+    places[by_class] = np.concatenate([(np.arange(n) + 0.5) / n for n in counts])
+    return rows[places.argsort(kind="stable")]
+
+
+def prepare(
+    model: Module, x: Any, y: Any, loss: Loss, held_out: Any, class_weight: Any, sample_weight: Any
 ) -> list[Examples]:
-    """Weigh the training examples, which come first, and any that were given to validate on."""
+    """The examples to train on, and then any that were given to validate on."""
+    ignored = getattr(loss, "keywords", {}).get("ignore_index")  # of a functools.partial
+    parts = [Examples(*_learn_meaning(model, x, y, loss, ignored), ignored)]
+    if isinstance(held_out, tuple | list) and len(held_out) == 2:
+        parts.append(Examples(*as_dataset(model, held_out[0], held_out[1], "validation "), ignored))
     if class_weight is None and sample_weight is None:
         return parts
     weights = [np.ones(len(part.y)) for part in parts]
@@ -65,10 +91,9 @@ def with_weights(
     return [replace(part, weights=w) for w, part in zip(weights, parts)]
 
 
-def learn_meaning(model: Module, x: Any, y: Any, loss: Loss) -> tuple[Array, Array]:
+def _learn_meaning(model: Module, x: Any, y: Any, loss: Loss, ignored: Any) -> tuple[Array, Array]:
     """Let the model remember its columns, classes and task. Return x and y as numbers."""
-    columns = known_columns(model)
-    model.columns_ = column_names(x) if columns is None else columns
+    model.columns_ = column_names(x) if (columns := known_columns(model)) is None else columns
     x = as_inputs(model, x)
     sample = x[chunks(len(x))[0]]
     with evaluating(model), np.errstate(all="ignore"):
@@ -83,7 +108,7 @@ def learn_meaning(model: Module, x: Any, y: Any, loss: Loss) -> tuple[Array, Arr
         model.classes_ = None
     elif model.classes_ is None or len(model.classes_) != max(width, 2):
         is_ours = function in (cross_entropy, log_loss, binary_cross_entropy_with_logits)
-        model.classes_ = find_classes(y, max(width, 2), is_ours and ignored_label(loss) is None)
+        model.classes_ = find_classes(y, max(width, 2), is_ours and ignored is None)
         known = None if model.task_ == "multiclass" else known
     elif model.task_ == "multiclass" and len(shape) == 2:  # each trained output keeps its label
         known = np.asarray(model.classes_).astype(str)
@@ -110,6 +135,7 @@ def learn_meaning(model: Module, x: Any, y: Any, loss: Loss) -> tuple[Array, Arr
     return x, y
 
 
+@np.errstate(all="ignore")
 def _task(loss: Loss, y: Array, shape: tuple[int, ...]) -> Task:
     """What outputs of this shape mean. Our own losses say so; for others, y must show it."""
     function = getattr(loss, "func", loss)
@@ -119,18 +145,11 @@ def _task(loss: Loss, y: Array, shape: tuple[int, ...]) -> Task:
         are_labels = y.size * shape[-1] == np.prod(shape) and (y == np.floor(y)).all()
         return "multiclass" if are_labels and y.max() < shape[-1] else "regression"
     if function is not binary_cross_entropy_with_logits:
-        if not is_yes_or_no(y):
-            return "regression"
         sample = y[chunks(len(y))[0]]
-        with np.errstate(all="ignore"):
-            at_target = loss(Tensor(sample.reshape(-1, *shape[1:]), dtype=float), sample)
-        if at_target.sum().item() == 0:  # it measures a distance from the target
+        perfect = Tensor(sample.reshape(-1, *shape[1:]), dtype=float)
+        if not is_yes_or_no(y) or loss(perfect, sample).sum().item() == 0:  # a distance from y
             return "regression"
     return "multiclass" if y.size > len(y) and is_one_hot(y) else "binary"
-
-
-def ignored_label(loss: Loss) -> Any:
-    return getattr(loss, "keywords", {}).get("ignore_index")  # of a functools.partial
 
 
 def class_weights(model: Module, y: Array, class_weight: Any, row_weights: Array) -> Array:
@@ -148,12 +167,11 @@ def class_weights(model: Module, y: Array, class_weight: Any, row_weights: Array
             labels = y.ravel().clip(0, len(classes) - 1).astype(int)
             counts = np.bincount(labels, row_weights, len(classes))
         return 1 / np.where(counts > 0, counts, np.inf)
-    if hasattr(class_weight, "to_dict"):  # a pandas Series, whose index holds the labels
-        class_weight = class_weight.to_dict()
-    if isinstance(class_weight, Mapping):
-        if extra := list(class_weight.keys() - classes.tolist()):
+    if hasattr(class_weight, "keys"):  # a dict, or a pandas Series whose index holds the labels
+        by_label = dict(class_weight)
+        if extra := list(by_label.keys() - classes.tolist()):
             raise ValueError(f"class_weight has {extra[0]!r}, but the classes are {show(classes)}")
-        class_weight = [class_weight.get(label, 1) for label in classes.tolist()]
+        class_weight = [by_label.get(label, 1) for label in classes.tolist()]
     return checked_weights(class_weight, len(classes), "class_weight", "class")
 
 

@@ -12,12 +12,11 @@ from tqdm.auto import tqdm
 from autograd import Array
 from autograd.support.files import as_path, check_writable
 from nn.augment import Augment
-from nn.evaluation import as_dataset, row_slices
+from nn.evaluation import row_slices
 from nn.fitting import diagnosis
-from nn.fitting.data import Examples, ignored_label, learn_meaning, weighted, with_weights
+from nn.fitting.data import count_held_out, prepare, shuffled_rows, weighted
 from nn.fitting.run import START_AGAIN, Run, digest, undoing
 from nn.fitting.steps import Loss, all_parameters, compile_step, eager_step, training
-from nn.fitting.validation import count_held_out, shuffled_rows, validate
 from nn.history import History
 from nn.inputs import check_count
 from nn.layers import Seed
@@ -102,16 +101,11 @@ def fit(
     optimizer = optimizer or SGD(model.parameters(), lr=0.05, momentum=0.9)
     if path := None if checkpoint is None else as_path(checkpoint):
         check_writable(path)
-        if not hasattr(optimizer, "state_dict"):
-            raise TypeError("for a checkpoint, the optimiser needs state_dict and load_state_dict")
     rng = np.random.default_rng(rng)
     undo, is_stranger = undoing(model, optimizer, rng), False
 
     try:  # what can be refused is refused here, before any training
-        parts = [Examples(*learn_meaning(model, x, y, loss), ignored_label(loss))]
-        if isinstance(validation, tuple | list) and len(validation) == 2:
-            parts.append(Examples(*as_dataset(model, *validation, "validation "), parts[0].ignored))
-        data, *given = parts = with_weights(model, parts, class_weight, sample_weight)
+        data, *given = parts = prepare(model, x, y, loss, validation, class_weight, sample_weight)
         count = 0 if given else count_held_out(validation, len(data.x))
         objective = loss if data.weights is None else weighted(loss)
         ceiling = BLOW_UP * max(abs(diagnosis.untrained_loss(model, objective, parts)), 1)
@@ -168,7 +162,9 @@ def fit(
                 train_one_epoch()
                 status = f"epoch {len(history.loss)}, loss {history.loss[-1]:.4g}"
                 for part in held_out:
-                    status += validate(model, objective, part, history)
+                    status += (
+                        f", validation {diagnosis.validate(model, objective, part, history):.4g}"
+                    )
             bar.set_postfix_str(status, refresh=False)
             history.converged = tol is not None and _has_converged(history.loss, tol)
             if patience:

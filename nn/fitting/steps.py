@@ -35,22 +35,16 @@ class CompiledStep:
 
     def __init__(self, model: Module, loss: Loss, optimizer: Optimizer, backend: str) -> None:
         self._model, self._optimizer = model, optimizer
-        # Someone else's optimiser may keep its state in Python, so it is run as it is.
-        self._records_update = type(optimizer) in (SGD, Adam, AdamW)
 
-        def step(x: Value, y: Value, lr: Value) -> Value:
+        def step(x: Value, y: Value, lr: Value = None) -> Any:
+            """The loss, after the update or, if there is no lr, with the gradients."""
             value = loss(model(x), y)
-            grads = autograd.gradients(value, optimizer.params)
-            with autograd.no_grad():
-                optimizer.step_on_tensors(grads, lr)
+            if lr is None:
+                return value.detach(), autograd.gradients(value, all_parameters(model, optimizer))
+            optimizer.step_on_tensors(autograd.gradients(value, optimizer.params), lr)
             return value.detach()
 
-        def loss_and_gradients(x: Value, y: Value) -> Any:
-            value = loss(model(x), y)
-            return value.detach(), autograd.gradients(value, all_parameters(model, optimizer))
-
-        recorded = step if self._records_update else loss_and_gradients
-        self._compiled = autograd.compile(recorded, backend=backend)
+        self._compiled = autograd.compile(step, backend=backend)
 
     @property
     def source(self) -> str:
@@ -60,7 +54,8 @@ class CompiledStep:
     def __call__(self, x: Any, y: Any) -> float:
         if type(x) is not np.ndarray or type(y) is not np.ndarray:
             x, y = _as_batch(x), _as_batch(y)
-        if self._records_update:
+        # Someone else's optimiser may keep its state in Python, so it is run as it is.
+        if type(self._optimizer) in (SGD, Adam, AdamW):
             self._optimizer.begin_step()
             value = self._compiled(x, y, self._optimizer.lr)
             return float(value.item() if value.ndim else value)

@@ -7,8 +7,7 @@ import pytest
 
 import nn
 from nn.evaluation import as_inputs
-from nn.fitting.data import class_weights
-from nn.fitting.validation import shuffled_rows
+from nn.fitting.data import class_weights, shuffled_rows
 from tests.cases.operations import assert_all_close
 
 rng = np.random.default_rng(0)
