@@ -93,28 +93,24 @@ def make_parser() -> Parser:
     option("--explain", "print the derivation of the loss first", action="store_true")
     backend = "what the step is compiled to (default: native if there is a C compiler)"
     option("--backend", backend, choices=["native", "numpy"])
-    option("--eager", "do not compile the training step", action="store_true")
+    option("--eager", "do not compile it", dest="backend", action="store_const", const="eager")
     return parser
 
 
 def complete_arguments(args: argparse.Namespace) -> None:
     """Fill in the arguments that depend on others."""
-    args.nesterov = args.nesterov if args.momentum else bool(args.nesterov)
+    if not args.momentum:  # then Nesterov's form cannot be the default
+        args.nesterov = bool(args.nesterov)
     for name, (plain, augmented) in DEFAULTS.items():
         if getattr(args, name) is None:
             setattr(args, name, augmented if args.shift or args.distort else plain)
-    if args.resume not in (None, True):
-        if args.save not in (None, args.resume):
-            raise ValueError("--resume goes on in the file of --save, so give only one file")
-        args.save = args.resume
-    if args.resume and not args.save:
-        raise ValueError("--resume needs the run's file: add --save FILE")
-    if args.eager and args.backend:
-        raise ValueError("--eager does not compile, so it takes no --backend")
+    args.save = args.save or (None if args.resume is True else args.resume)
 
 
 def check_arguments(args: argparse.Namespace) -> None:
     """Find the mistakes that would otherwise show only after the data is loaded or trained on."""
+    if args.resume and (not args.save or args.resume not in (True, args.save)):
+        raise ValueError("--resume needs one file, as in --save FILE --resume")
     if args.dropout and not args.hidden:
         raise ValueError("--dropout acts on hidden layers, and --hidden gives none")
     taken = {os.path.realpath(path): "the data set" for path in dataset_files(args.data)}
@@ -192,10 +188,10 @@ def train(args: argparse.Namespace) -> None:
     model.classes_ = classes
     optimizer = nn.SGD(model.parameters(), args.lr, args.momentum, args.nesterov, args.weight_decay)
     loss = functools.partial(nn.cross_entropy, label_smoothing=args.label_smoothing)
-    backend = False if args.eager else args.backend or best_backend()
+    backend = args.backend or best_backend()
     say(f"data: {len(x):,} training and {len(x_test):,} test images")
     say(f"model: nn.MLP({sizes}, activation={args.activation!r}, dropout={args.dropout})")
-    say(f"backend: {backend or 'eager'}")
+    say(f"backend: {backend}")
     look_at(model, loss, x[: args.batch_size], classes.searchsorted(y[: args.batch_size]), args)
     if args.resume:
         say(f"resuming from {args.save}" if args.save.exists() else f"starting {args.save}")
@@ -218,7 +214,7 @@ def train(args: argparse.Namespace) -> None:
         resume=bool(args.resume),
         rng=rng,
         progress=sys.stderr.isatty(),
-        compile=backend,
+        compile=False if backend == "eager" else backend,
     )
     losses, seconds = history.loss, sum(history.seconds)
     say(f"trained {len(losses)} epochs in {seconds:.1f} s, to a loss of {losses[-1]:.4f}")
@@ -251,8 +247,8 @@ def evaluate(args: argparse.Namespace) -> None:
     x = as_images(x) if takes_images else x.reshape(len(x), -1)
     try:
         accuracy = nn.accuracy(model, x, y)
-    except ValueError as e:
-        raise ValueError(f"{args.model} was not trained on data like {args.data}: {e}") from None
+    except ValueError as why:
+        raise ValueError(f"{args.model} was not trained on data like {args.data}: {why}") from None
     say(f"data: {len(x):,} test images")
     say(f"test accuracy: {accuracy:.2%}")
 

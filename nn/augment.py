@@ -1,6 +1,5 @@
 """Random changes to a batch of images, for `fit(augment=...)`. What moves in from outside is 0."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import TypeAlias
@@ -68,7 +67,6 @@ def random_distortion(
     return _laid_out_like(x, channels_last, moved)
 
 
-@functools.lru_cache(maxsize=4)
 def _curves(length: int) -> Array:
     """Along one side of an image: a constant, the distance from the centre, and smooth bumps."""
     bumps = np.exp(-((np.linspace(0, BUMPS - 1, length) - np.arange(BUMPS)[:, None]) ** 2) / 2)

@@ -44,10 +44,8 @@ class Sliding(Layer):
         spans = [(k - 1) * gap + 1 for k, gap in zip(self.kernel_size, self.dilation)]
         borders = list(map(self.border, (0, 1), x.shape[2:], spans))
         if x.ndim != 4 or any(n + sum(b) < s for n, b, s in zip(x.shape[2:], borders, spans)):
-            raise ValueError(
-                f"{self!r} takes (examples, channels, height, width), as large as its window, "
-                f"not {x.shape}. For rows of 784 pixels, use x.reshape(-1, 1, 28, 28)."
-            )
+            wanted = "(examples, channels, height, width), as from x.reshape(-1, 1, 28, 28)"
+            raise ValueError(f"{self!r} takes {wanted}, and as large as its window, not {x.shape}")
         x = x.transpose(2, 1, 3, 0)
         x = x.ravel().reshape(x.shape)  # copies x into this order, unless it is already stored so
         if np.any(borders):
@@ -113,10 +111,8 @@ class Conv2d(Sliding):
     def forward(self, x: Value) -> Value:
         x = in_dtype(x, self.weight.dtype, "the input")
         if x.ndim in (3, 4) and x.shape[-3] != self.in_channels:
-            raise ValueError(
-                f"this Conv2d takes shape (examples, {self.in_channels}, height, width), not "
-                f"{x.shape}. Add a channel with x[:, None], or move it with np.moveaxis(x, 3, 1)."
-            )
+            cause = f"Conv2d takes (examples, {self.in_channels}, height, width), not {x.shape}"
+            raise ValueError(f"{cause}: add channels by x[:, None], or use np.moveaxis(x, 3, 1)")
         if x.ndim == 3:
             return self.forward(x[None])[0]
         padded, rows, columns = self.prepare(x, mode=PADDING_MODES[self.padding_mode])

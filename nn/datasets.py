@@ -62,12 +62,9 @@ def load_dataset(source: str | os.PathLike[str] = "digits", flatten: bool = True
         arrays = [images[~is_test], labels[~is_test], images[is_test], labels[is_test]]
     else:
         arrays = _read_keras(paths[0]) if len(paths) == 1 else list(map(_read_one, paths))
-    files = paths if len(paths) == 4 else paths * 4
-    names = [f"{key} in {file}" for key, file in zip(Dataset._fields, files)]
-    x_train, y_train, x_test, y_test = _checked(arrays, names)
-    if flatten:
-        x_train, x_test = (x.reshape(len(x), -1) for x in (x_train, x_test))
-    return Dataset(x_train, y_train, x_test, y_test)
+    names = [f"{key} in {file}" for key, file in zip(Dataset._fields, paths * 4)]  # 1 or 4 paths
+    data = _checked(arrays, names)
+    return Dataset(*(a.reshape(len(a), -1) if flatten and a.ndim > 1 else a for a in data))
 
 
 def dataset_files(source: str | os.PathLike[str]) -> list[Path]:

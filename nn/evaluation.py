@@ -10,7 +10,7 @@ import numpy as np
 from autograd import Array, Tensor, linear, no_grad, sigmoid, softmax
 from autograd.backprop import history
 from autograd.graph import switched
-from nn.fitting.labels import encode
+from nn.fitting.labels import are_distributions, encode
 from nn.inputs import as_examples, is_one_hot, is_yes_or_no, with_columns
 from nn.layers import Embedding, Linear, Sequential, known_columns
 from nn.losses import class_target
@@ -36,6 +36,7 @@ def predict(model: Module, x: Any) -> Array:
 
 
 def predict_numbers(model: Module, x: Array) -> Any:
+    """Like `predict`, with class numbers in place of the labels."""
     outputs = outputs_of(model, x)
     task = _task_of(model, x, outputs)
     if task == "regression":
@@ -88,26 +89,18 @@ def accuracy(model: Module, x: Any, y: Any) -> float:
 
 
 def is_correct(model: Module, x: Array, y: Array) -> Any:
+    """For each row, whether the model is right. It needs no `task_`, since y shows the task."""
     outputs = outputs_of(model, x)
+    has_answer_for_each = y.shape == outputs.shape and is_yes_or_no(y)
     if outputs.size == len(x):  # one output: class 1 against class 0
         outputs = outputs.reshape(-1, 1)
         y = class_target(y, np.empty((len(x), 2)))
         y = (y.argmax(axis=1) if y.ndim == 2 else y)[:, None]
-    elif y.shape != outputs.shape or not _has_several_labels(model, y):
+    elif not has_answer_for_each or (model.task_ != "binary" and is_one_hot(y)):
         y = class_target(y, outputs)
         labels = y.argmax(axis=-1) if y.shape == outputs.shape else y
         return (outputs.argmax(axis=-1) == labels) & ~np.isnan(outputs).any(axis=-1)
     return ((_says_yes(model, x, outputs) == y) & ~np.isnan(outputs)).all(axis=-1)
-
-
-def are_distributions(y: Array) -> bool:
-    """Whether the last axis holds probabilities that add up to about 1. Rows of 0 are padding."""
-    sums = y.sum(axis=-1)
-    return bool(y.min() >= 0 and ((sums == 0) | (abs(sums - 1) <= 0.05)).all())
-
-
-def _has_several_labels(model: Module, y: Array) -> bool:
-    return is_yes_or_no(y) and (model.task_ == "binary" or not is_one_hot(y))
 
 
 def _task_of(model: Module, x: Array, outputs: Array) -> Task:
@@ -121,7 +114,8 @@ def _task_of(model: Module, x: Array, outputs: Array) -> Task:
         ):
             return "multiclass"
     if model.task_ not in ("multiclass", "binary", "regression"):
-        raise ValueError('first set model.task_ to "multiclass", "binary" or "regression"')
+        cure = 'set model.task_ to "multiclass", "binary" (a yes or no each) or "regression"'
+        raise ValueError(f"the meaning of this model's outputs is not known: {cure}")
     return model.task_
 
 
@@ -173,11 +167,7 @@ def outputs_of(model: Module, x: Array) -> Array:
     return outputs
 
 
-def chunks(count: int) -> list[slice]:
-    return row_slices(count, ROWS_AT_ONCE, avoid_single=True)
-
-
-def row_slices(count: int, size: int, avoid_single: bool) -> list[slice]:
+def chunks(count: int, size: int = ROWS_AT_ONCE, avoid_single: bool = True) -> list[slice]:
     """Runs of rows. A last row on its own can join the run before it, as BatchNorm1d needs."""
     starts = range(0, max(count - avoid_single, 1), size)
     return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], count])]
@@ -185,6 +175,7 @@ def row_slices(count: int, size: int, avoid_single: bool) -> list[slice]:
 
 @contextmanager
 def evaluating(model: Module) -> Iterator[None]:
+    """Eval mode and no graph, inside a `with` block."""
     with in_mode(model, training=False), no_grad(), np.errstate(under="ignore"):
         yield
 
@@ -214,6 +205,7 @@ def in_mode(model: Module, training: bool) -> Iterator[None]:
 
 
 def as_inputs(model: Module, x: Any, what: str = "x") -> Array:
+    """x as an array, with its columns in the order that the model was trained on."""
     inputs = as_examples(with_columns(x, known_columns(model), what), what)
     first = next((m for m in model.modules() if isinstance(m, Linear | Embedding)), None)
     if inputs.ndim == 1 and isinstance(first, Linear):

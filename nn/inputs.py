@@ -70,11 +70,15 @@ def in_dtype(data: Any, dtype: Any, what: str) -> Value:
     return as_numbers(value, what).astype(dtype)
 
 
+class EntryError(ValueError):
+    """A bad label or id. An operation would add the shapes of its inputs to a plain ValueError."""
+
+
 def check_entries(values: Value, valid: Callable[[Value], Value], message: str) -> None:
     """A check that compiled code repeats at every call. The first bad entry fills the `{}`."""
 
     def complain(x: Array) -> NoReturn:
-        raise ValueError(message.format(x[~valid(x)].flat[0]))
+        raise EntryError(message.format(x[~valid(x)].flat[0]))
 
     require(values, valid=valid, complain=complain)
 

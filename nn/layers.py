@@ -49,10 +49,8 @@ class Linear(Layer):
         if type(x) not in (np.ndarray, Tensor) or x.dtype != self.weight.dtype:
             x = in_dtype(x, self.weight.dtype, "the input")
         if x.shape[-1:] != (self.in_features,):
-            raise ValueError(
-                f"{self!r} takes {self.in_features} features for each example, but the input has "
-                f"shape {x.shape}. Change the layer's size, or use x.reshape(len(x), -1)."
-            )
+            cause = f"{self!r} takes {self.in_features} features a row, not shape {x.shape}"
+            raise ValueError(f"{cause}: change the layer's size, or use x.reshape(len(x), -1)")
         return linear(x, self.weight, self.bias)
 
     def __repr__(self) -> str:

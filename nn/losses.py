@@ -161,10 +161,7 @@ _binary = primitive(
 )
 
 
-NOT_SCORES = (
-    "this loss takes scores, and applies softmax or sigmoid itself, but the model's output has "
-    "been through one already. Remove the model's last Softmax or Sigmoid, or use log_loss."
-)
+NOT_SCORES = "this loss takes scores: remove the model's last Softmax or Sigmoid, or use log_loss"
 
 
 def _as_scores(scores: Value) -> Tensor:
@@ -235,10 +232,8 @@ def class_target(target: Any, scores: Value) -> Value:
     if target.shape == (*rows, 1):
         target = target.reshape(rows)
     if target.shape != rows:
-        raise ValueError(
-            f"scores of shape {shape} need {int(np.prod(rows))} labels from 0 to {classes - 1} "
-            f"or distributions of shape {shape}, but the target has shape {target.shape}"
-        )
+        need = f"need {int(np.prod(rows))} labels from 0 to {classes - 1}, or distributions"
+        raise ValueError(f"scores of shape {shape} {need}, but the target has shape {target.shape}")
     return as_indices(target, classes, "label {} is not a class. " + _label_advice(classes))
 
 

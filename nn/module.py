@@ -211,10 +211,8 @@ def _by_tensor(model: Module, state: Mapping[str, Any], missing: list[str]) -> d
     """The value that the state has for each of the model's Tensors, once it is known to fit."""
     own, values = tensors_by_key(model), dict[Tensor, Value]()
     if (extra := [key for key in state if key not in own]) or missing:
-        raise ValueError(
-            f"the weights are for another model (missing: {missing}, unexpected: {extra}). "
-            "Build the model with the layers that it was saved with, dropout included."
-        )
+        cause = f"the weights are for another model (missing: {missing}, unexpected: {extra})"
+        raise ValueError(f"{cause}: build it with the same layers, dropout included")
     for key in state:
         value, shape = as_numbers(state[key], key), own[key].shape
         if value.shape != shape:

@@ -105,9 +105,7 @@ class BatchNorm1d(Layer):
     def forward(self, x: Value) -> Value:
         x = _cast(x, self.weight)
         if x.ndim not in (2, 3) or x.shape[1] != self.num_features:
-            raise ValueError(
-                f"BatchNorm1d takes shape (examples, {self.num_features}), not {x.shape}"
-            )
+            raise ValueError(f"BatchNorm1d takes (examples, {self.num_features}), not {x.shape}")
         x = x.swapaxes(1, -1)  # the features last
         if self.training or not self.track_running_stats:
             if (count := x.size // self.num_features) < 2:

@@ -356,10 +356,7 @@ NO_GRADIENT = (
     "step() found no gradient. Call zero_grad(), then loss.backward(), then step(). If you do, the "
     "optimiser has the parameters of another model: make a new one from model.parameters()."
 )
-NO_ZERO_GRAD = (
-    "backward() added to gradients that an earlier step() has used already, so the steps grow "
-    "and grow. Call optimizer.zero_grad() after each step, before the next backward()."
-)
+NO_ZERO_GRAD = "old gradients pile up from step to step. Call optimizer.zero_grad() after step()."
 
 
 def _checked(name: str, value: Any) -> Any:

@@ -105,13 +105,12 @@ def _loses_labels(model: Module) -> bool:
 
 def plain_arrays(model: Module) -> dict[str, Any]:
     """The arrays of numbers and the frozen plain Tensors that the model holds, by name."""
-    return {
-        name: x
-        for name, x in walk(model)
-        if (type(x) is np.ndarray or (isinstance(x, Tensor) and not is_weight(x) and x.op is None))
-        and x.dtype.kind in "fiubc"
-        and name.rpartition(".")[2] not in REMEMBERED
-    }
+    held = {name: x for name, x in walk(model) if name.rpartition(".")[2] not in REMEMBERED}
+    return {name: x for name, x in held.items() if _is_plain(x) and x.dtype.kind in "fiubc"}
+
+
+def _is_plain(x: object) -> bool:
+    return type(x) is np.ndarray or (isinstance(x, Tensor) and not is_weight(x) and x.op is None)
 
 
 def _set_plain_arrays(model: Module, arrays: dict[str, Array], tensors: list[str]) -> None:

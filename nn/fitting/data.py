@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from autograd import Array, Tensor, Value, weigh
-from nn.evaluation import are_distributions, as_dataset, as_inputs, chunks, evaluating
-from nn.fitting.labels import find_classes
+from nn.evaluation import as_dataset, as_inputs, chunks, evaluating, is_correct, outputs_of
+from nn.fitting.labels import are_distributions, find_classes
 from nn.fitting.steps import Loss
 from nn.inputs import as_examples, column_names, in_dtype, is_one_hot, is_yes_or_no, show
 from nn.layers import known_columns
@@ -48,11 +48,29 @@ class Examples:
         weights = None if self.weights is None else self.weights[rows]
         return Examples(self.x[rows], self.y[rows], self.ignored, weights)
 
+    def loss(self, model: Module, loss: Loss, rows: slice = slice(None)) -> float:
+        """One loss over all these rows. A mean of the losses of chunks would be wrong for many."""
+        x, target = self.batch(rows)
+        with evaluating(model), np.errstate(all="ignore"):
+            needs_chunks = len(chunks(len(x))) > 1 and model.task_ is not None
+            value = loss(Tensor(outputs_of(model, x)) if needs_chunks else model(x), target)
+        if np.size(value) != 1:
+            raise ValueError(f"the loss must be one number, not shape {value.shape}: take its mean")
+        return float(value.item())
+
+    def accuracy(self, model: Module) -> list[float]:
+        """The accuracy over the labels that the loss counts, in a list that is empty if none is."""
+        if model.task_ != "multiclass" and not (model.task_ == "binary" and is_yes_or_no(self.y)):
+            return []
+        y, classes = self.y, np.asarray(model.classes_)
+        counts = (y >= 0) & (y < classes.size) & (y != self.ignored)
+        correct = is_correct(model, self.x, np.where(counts, y, 0))
+        correct = correct[counts.reshape(correct.shape)] if counts.size == correct.size else correct
+        return [float(np.mean(correct))] if correct.size else []
+
 
 def count_held_out(share: Any, rows: int) -> int:
     """How many rows the `validation` of `fit` takes."""
-    if share is None:
-        return 0
     count = round(float(share) * rows) if isinstance(share, Real) and 0 < float(share) < 1 else 0
     if not 0 < count < rows:
         raise ValueError(f"validation needs (x, y), or a share between 0 and 1 of the {rows} rows")
@@ -119,10 +137,8 @@ def _learn_meaning(model: Module, x: Any, y: Any, loss: Loss, ignored: Any) -> t
     table, (x, y) = y, as_dataset(model, x, y)
     is_like_output = y.shape[1:] == shape[1:] and width > 1  # which these losses always accept
     if function in (cross_entropy, log_loss) and is_like_output and not are_distributions(y):
-        raise ValueError(
-            "the last axis of y does not add up to 1. For a regression, pass loss=nn.mse_loss. For "
-            "several labels in a row, pass loss=nn.binary_cross_entropy_with_logits."
-        )
+        cure = "loss=nn.mse_loss or, for several labels, nn.binary_cross_entropy_with_logits"
+        raise ValueError(f"y is not classes, or probabilities that add up to 1: pass {cure}")
     model.task_ = _task(loss, y, (len(y), *shape[1:]))
     model.target_shape_ = np.array(y.shape[1:], int)
     if model.task_ == "regression":

@@ -1,4 +1,4 @@
-"""Measure a training run. If it cannot work or has gone wrong, say what is likely to cure it."""
+"""Notice a training run that cannot work or has gone wrong, and say what is likely to cure it."""
 
 import math
 import warnings
@@ -8,13 +8,10 @@ import numpy as np
 from autograd import Array, Tensor
 from autograd.backprop import history as nodes_behind
 from autograd.support.trees import leaves
-from nn import evaluation
-from nn.evaluation import ROWS_AT_ONCE, chunks, evaluating, in_mode, is_correct, outputs_of
+from nn.evaluation import ROWS_AT_ONCE, chunks, gives_probabilities, in_mode, predict_numbers
 from nn.fitting.data import Examples
-from nn.fitting.run import Run
 from nn.fitting.steps import Loss
 from nn.history import History
-from nn.inputs import is_yes_or_no
 from nn.layers import Embedding
 from nn.losses import NOT_SCORES, binary_cross_entropy_with_logits, cross_entropy
 from nn.module import Module
@@ -24,32 +21,9 @@ from nn.optim import DivergenceError
 LARGE = 20  # numbers beyond it are far from the size of about 1 that starting weights suit
 
 
-def validate(model: Module, loss: Loss, data: Examples, history: History) -> float:
-    """Add the loss and any accuracy to the history, and return the one to show."""
-    history.validation_loss.append(_loss_of(model, loss, data, slice(None)))
-    if model.task_ == "multiclass" or (model.task_ == "binary" and is_yes_or_no(data.y)):
-        counts = (data.y >= 0) & (data.y < np.size(model.classes_)) & (data.y != data.ignored)
-        correct = is_correct(model, data.x, np.where(counts, data.y, 0))
-        correct = correct[counts.reshape(correct.shape)] if counts.size == correct.size else correct
-        if correct.size:
-            history.validation_accuracy.append(float(np.mean(correct)))
-    return (history.validation_accuracy or history.validation_loss)[-1]
-
-
-def _loss_of(model: Module, loss: Loss, data: Examples, rows: slice) -> float:
-    """One loss over all these rows. A mean of the losses of chunks would be wrong for many."""
-    x, target = data.batch(rows)
-    with evaluating(model), np.errstate(all="ignore"):
-        needs_chunks = len(x) > ROWS_AT_ONCE and model.task_ is not None
-        value = loss(Tensor(outputs_of(model, x)) if needs_chunks else model(x), target)
-    if np.size(value) != 1:
-        raise ValueError(f"the loss must be one number, not shape {np.shape(value)}: take its mean")
-    return float(value.item())
-
-
 def untrained_loss(model: Module, loss: Loss, parts: list[Examples]) -> float:
     """The loss on the first part. Every part is measured, since that finds any bad label."""
-    values = [[_loss_of(model, loss, part, rows) for rows in chunks(len(part.x))] for part in parts]
+    values = [[part.loss(model, loss, rows) for rows in chunks(len(part.x))] for part in parts]
     if not math.isfinite(value := sum(values[0]) / len(values[0])):
         advice = scale_advice(model, parts[0]) or " Check the weights."
         raise ValueError(f"the loss is {value} before any training.{advice}")
@@ -61,15 +35,13 @@ def check_graph(model: Module, x: Array, loss: Loss, params: list[Tensor]) -> No
     with in_mode(model, training=False), np.errstate(all="ignore"):
         ends = [end for end in leaves(model(x)) if getattr(end, "requires_grad", False)]
     takes_scores = getattr(loss, "func", loss) in (cross_entropy, binary_cross_entropy_with_logits)
-    if takes_scores and ends and evaluation.gives_probabilities(model, x, ends[0].data):
+    if takes_scores and ends and gives_probabilities(model, x, ends[0].data):
         raise ValueError(NOT_SCORES)
     known = {p.node for p in params}
     for node in nodes_behind(end.node for end in ends):
         if node not in known and node.op is None and node.handle and node.handle() is not None:
-            raise ValueError(
-                f"a weight of shape {node.value.shape} is not in parameters(), as in a layer "
-                "inside a lambda, so nothing trains it. Make it an attribute, or freeze it."
-            )
+            cause = f"parameters() misses a weight of shape {node.value.shape}, as inside a lambda"
+            raise ValueError(f"{cause}. To train it, make its layer an attribute. Or freeze it.")
 
 
 def scale_advice(model: Module, data: Examples) -> str:
@@ -87,12 +59,10 @@ def _largest(values: Array) -> float:
     return max(float(values.max()), -float(values.min()))
 
 
-def diverged(what: str, step: int, run: Run, data: Examples) -> DivergenceError:
+def diverged(what: str, step: int, lr: float, model: Module, data: Examples) -> DivergenceError:
     """The error for a run that blew up at this step."""
-    return DivergenceError(
-        f"training diverged at step {step}: {what}.{scale_advice(run.model, data)} Try to lower "
-        f"the learning rate from {run.lr:g} to {run.lr / 10:g} or less."
-    )
+    cure = f"{scale_advice(model, data)} Try to lower the learning rate from {lr:g} to {lr / 10:g}."
+    return DivergenceError(f"training diverged at step {step}: {what}.{cure}")
 
 
 def warn_if_stuck(model: Module, data: Examples, history: History, untrained: float) -> None:
@@ -102,7 +72,7 @@ def warn_if_stuck(model: Module, data: Examples, history: History, untrained: fl
         return
     rows = np.sort(np.random.default_rng(0).permutation(len(data.x))[:ROWS_AT_ONCE])
     with np.errstate(all="ignore"):
-        answers = evaluation.predict_numbers(model, data.x[rows])
+        answers = predict_numbers(model, data.x[rows])
     if _share_of_commonest(answers) >= 0.98 > _share_of_commonest(data.y[rows]):
         problem = "the model gives nearly every row the same answer."
     elif advice and history.loss[-1] > untrained:

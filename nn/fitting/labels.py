@@ -78,8 +78,12 @@ def encode(y: Any, classes: Array | None, what: str) -> Array:
     numbers = {label: i for i, label in enumerate(known)}
     distinct, positions = np.unique(labels, return_inverse=True)
     if new := [label.item() for label in distinct if label not in numbers]:
-        raise ValueError(
-            f"{what} has the label {new[0]!r}, but the model's classes are {show(classes)}. To "
-            "train it on other classes, first set model.classes_ = None."
-        )
+        cause = f"{what} has the label {new[0]!r}, but the model's classes are {show(classes)}"
+        raise ValueError(f"{cause}. To train it on other classes, first set model.classes_ = None.")
     return np.array([numbers[label] for label in distinct])[positions]
+
+
+def are_distributions(y: Array) -> bool:
+    """Whether the last axis holds probabilities that add up to about 1. Rows of 0 are padding."""
+    sums = y.sum(axis=-1)
+    return bool(y.min() >= 0 and ((sums == 0) | (abs(sums - 1) <= 0.05)).all())

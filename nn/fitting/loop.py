@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 from autograd import Array
 from autograd.support.files import as_path, check_writable
 from nn.augment import Augment
-from nn.evaluation import row_slices
+from nn.evaluation import chunks
 from nn.fitting import diagnosis
 from nn.fitting.data import count_held_out, prepare, shuffled_rows, weighted
 from nn.fitting.run import START_AGAIN, Run, digest, undoing
@@ -27,8 +27,7 @@ from nn.optim import SGD, DivergenceError, Optimizer
 
 Schedule: TypeAlias = Callable[[float], float]  # share of the run done -> factor on the lr
 
-SCHEDULES: dict[str | None, Schedule] = {
-    None: lambda done: 1.0,
+SCHEDULES: dict[str, Schedule] = {
     "constant": lambda done: 1.0,
     "linear": lambda done: 1 - done,
     "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
@@ -93,7 +92,8 @@ def fit(
     check_count("batch_size", 1 if batch_size is None else batch_size)
     if patience is not None and check_count("patience", patience) and validation is None:
         raise ValueError("patience watches the validation loss: add validation=0.1, or a pair")
-    if not callable(factor := schedule if callable(schedule) else SCHEDULES.get(schedule)):
+    factor = schedule if callable(schedule) else SCHEDULES.get(schedule or "constant")
+    if factor is None:
         raise ValueError(f'schedule must be "cosine", "linear" or a function, not {schedule!r}')
     for name, function in ("loss", loss), ("augment", augment), ("callback", callback):
         if not callable(function) and (function is not None or name == "loss"):
@@ -106,7 +106,7 @@ def fit(
 
     try:  # what can be refused is refused here, before any training
         data, *given = parts = prepare(model, x, y, loss, validation, class_weight, sample_weight)
-        count = 0 if given else count_held_out(validation, len(data.x))
+        count = 0 if given or validation is None else count_held_out(validation, len(data.x))
         objective = loss if data.weights is None else weighted(loss)
         ceiling = BLOW_UP * max(abs(diagnosis.untrained_loss(model, objective, parts)), 1)
         sample = data.batch(slice(0, None, len(data.x) // max(batch_size or len(data.x), 32) or 1))
@@ -134,7 +134,7 @@ def fit(
 
     has_batch_norm = any(isinstance(layer, BatchNorm1d) for layer in model.modules())
     size = batch_size or len(data.x)
-    batches = row_slices(len(data.x) - count, size, avoid_single=has_batch_norm and size != 1)
+    batches = chunks(len(data.x) - count, size, avoid_single=has_batch_norm and size != 1)
     history, steps = run.history, epochs * len(batches)
     bar = tqdm(total=steps, initial=len(history.loss) * len(batches), disable=not progress)
 
@@ -147,11 +147,11 @@ def fit(
             optimizer.lr = run.lr * factor(done / steps)
             value = step(_augmented(x, augment, rng) if augment else x, target)
             if not -math.inf < value <= run.ceiling:
-                raise diagnosis.diverged(f"the loss reached {value:.3g}", done + 1, run, data)
+                raise diagnosis.diverged(f"loss {value:.3g}", done + 1, run.lr, model, data)
             total += value * len(x)
             bar.update()
         if not all(np.isfinite(p.data).all() for p in model.parameters()):
-            raise diagnosis.diverged("a weight is no longer finite", done + 1, run, data)
+            raise diagnosis.diverged("a weight is not finite", done + 1, run.lr, model, data)
         history.loss.append(total / len(order))
         history.lr.append(run.lr * factor(first / steps))
         history.seconds.append(time.perf_counter() - began)
@@ -160,12 +160,12 @@ def fit(
         while not run.is_over(epochs, patience):
             with training(model, optimizer), np.errstate(all="ignore"):
                 train_one_epoch()
-                status = f"epoch {len(history.loss)}, loss {history.loss[-1]:.4g}"
-                for part in held_out:
-                    status += (
-                        f", validation {diagnosis.validate(model, objective, part, history):.4g}"
-                    )
-            bar.set_postfix_str(status, refresh=False)
+            for part in held_out:
+                history.validation_loss.append(part.loss(model, objective))
+                history.validation_accuracy += part.accuracy(model)
+            scores = history.validation_accuracy or history.validation_loss
+            shown = {"validation": scores[-1]} if scores else {}
+            bar.set_postfix({"loss": history.loss[-1], **shown}, refresh=False)
             history.converged = tol is not None and _has_converged(history.loss, tol)
             if patience:
                 run.keep_if_best()

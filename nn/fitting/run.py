@@ -48,6 +48,7 @@ class Run:
     saved_at: float = 0.0
 
     def keep_if_best(self) -> None:
+        """Copy the weights if the latest validation loss is the lowest so far."""
         losses, best = self.history.validation_loss, self.history.best_epoch
         if best is None or losses[-1] < losses[best - 1] or math.isnan(losses[best - 1]):
             self.history.best_epoch, self.best_weights = len(losses), self.model.state_dict()
@@ -63,6 +64,7 @@ class Run:
             self.save()
 
     def is_over(self, epochs: int, patience: int | None) -> bool:
+        """Whether any of the reasons to stop holds."""
         done, best = len(self.history.loss), self.history.best_epoch
         has_waited = bool(patience and best and done - best >= patience)
         return done >= epochs or has_waited or self.history.converged or self.waits_for_callback
@@ -155,8 +157,7 @@ class Run:
             self.rows = saved.extras["rows"]
         now = self._fingerprint()  # it tells nothing if it has random numbers from elsewhere
         if _differ(now, progress.get("fingerprint", now)) and not _differ(now, self._fingerprint()):
-            change = "another loss or gradient, as after an edit"
-            raise ValueError(f"{path} is from a run with {change}. {START_AGAIN}")
+            raise ValueError(f"{path} is from a run with another loss or forward. {START_AGAIN}")
         return given not in (self.start, digest(*saved.weights.values()), digest(*latest.values()))
 
 

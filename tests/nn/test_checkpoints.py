@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import autograd
 import nn
 from autograd import Tensor
 from autograd.compiler.recorder import Recorder
@@ -115,6 +116,23 @@ def test_another_activation_is_refused_unless_only_the_weights_are_asked_for(tmp
     assert_same_state(
         nn.load(nn.Sequential(nn.Linear(3, 4), np.tanh, nn.Linear(4, 2)), path), saved
     )
+
+
+class WithFunction(nn.Module):
+    def __init__(self, function):
+        self.layer, self.function = nn.Linear(3, 2), function
+
+
+@pytest.mark.parametrize("make", [WithFunction, lambda f: nn.Sequential(nn.Linear(3, 2), f)])
+@pytest.mark.parametrize(
+    ("saved", "same", "other"),
+    [(autograd.relu, nn.ReLU(), autograd.sigmoid), (nn.Tanh(), np.tanh, autograd.relu)],
+)
+def test_an_activation_is_compared_as_a_function_too(make, saved, same, other, tmp_path):
+    nn.save(model := make(saved), path := tmp_path / "model.npz")
+    assert_same_state(nn.load(make(same), path), model)
+    with pytest.raises(ValueError, match="another model: layer .* was"):
+        nn.load(make(other), path)
 
 
 def test_two_weights_do_not_go_into_one_tied_weight(tmp_path):
@@ -318,7 +336,7 @@ def train(model, path, epochs=3, **options):
 def test_an_edit_inside_the_loss_or_the_model_is_refused(ending, factor, epochs, tmp_path):
     train(Editable(), path := tmp_path / "run.npz", loss=lambda s, y: nn.cross_entropy(s, y))
     model = Editable(ending=ending)
-    with pytest.raises(ValueError, match="another loss or gradient"):
+    with pytest.raises(ValueError, match="another loss or forward"):
         train(model, path, epochs, loss=lambda s, y: factor * nn.cross_entropy(s, y))
     assert_same_state(model, Editable())
 
@@ -350,6 +368,20 @@ def test_what_a_callback_changes_in_the_model_is_resumed(tmp_path):
         def callback(history):
             if len(history.loss) == 1:
                 model.body[0].weight.requires_grad, model.body[2].p = True, 0.5
+
+        train(model, path, epochs, callback=callback)
+        return model
+
+    run(tmp_path / "run.npz", 2)
+    assert_same_state(run(tmp_path / "run.npz", 4), run(None, 4))
+
+
+def test_a_callback_may_change_the_momentum_of_a_batch_norm(tmp_path):
+    def run(path, epochs):
+        model = nn.Sequential(nn.BatchNorm1d(3), nn.Linear(3, 2, rng=0))
+
+        def callback(history):
+            model[0].momentum /= 2
 
         train(model, path, epochs, callback=callback)
         return model

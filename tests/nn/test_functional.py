@@ -89,7 +89,7 @@ def test_the_model_is_unchanged(transform):
     before = model.state_dict()
     ensemble = {key: np.stack([p.data, 2 * p.data]) for key, p in model.named_parameters()}
     losses = transform(loss_of(model))(ensemble)
-    with pytest.raises(ValueError, match="takes shape"):
+    with pytest.raises(ValueError, match="BatchNorm1d takes"):
         nn.functional_call(model, {key: w[1] for key, w in ensemble.items()}, X.T)
     assert_all_close(model.state_dict().values(), before.values(), 0)
     assert losses[0] == pytest.approx(nn.cross_entropy(model(X), Y).item()) != losses[1]

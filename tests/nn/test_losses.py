@@ -71,6 +71,8 @@ def test_other_spellings_of_labels(labels):
 
 
 def test_other_mistakes():
+    with pytest.raises(ValueError, match="^label 3 is not a class"):
+        nn.cross_entropy(Tensor(np.ones((1, 3))), [3])
     with pytest.raises(ValueError, match=r"need 2 labels from 0 to 2.*\(1,\)"):
         nn.cross_entropy(np.ones((2, 3)), [0])
     with pytest.raises(ValueError, match="one output needs mse_loss"):
@@ -135,7 +137,7 @@ def test_a_masked_target_is_refused_unless_nothing_is_masked(loss):
 @pytest.mark.parametrize("loss", [nn.cross_entropy, nn.binary_cross_entropy_with_logits])
 @pytest.mark.parametrize("ending", [nn.Sigmoid(), nn.Softmax(), lambda s: softmax(s[None])[0].T])
 def test_probabilities_are_refused_where_scores_are_due(loss, ending):
-    with pytest.raises(ValueError, match="Remove the model's last Softmax or Sigmoid"):
+    with pytest.raises(ValueError, match="remove the model's last Softmax or Sigmoid"):
         loss(ending(nn.Parameter([1.0, 2.0])), [1, 0])
 
 

@@ -81,9 +81,18 @@ def test_a_regression_returns_values_in_the_targets_shape(shape):
     np.testing.assert_allclose(nn.predict(model, X), y, atol=0.01)
     with pytest.raises(ValueError, match="regression"):
         nn.predict_proba(model, X)
-    if y.size == len(y):
-        with pytest.raises(ValueError, match="regression, which has no accuracy"):
-            nn.accuracy(model, X, y)
+    with pytest.raises(ValueError, match="regression, which has no accuracy"):
+        nn.accuracy(model, X, y)
+
+
+def test_the_square_loss_on_one_hot_rows_has_an_accuracy():
+    model = fitted(3, np.eye(3)[NUMBERS], loss=nn.mse_loss)
+    assert nn.accuracy(model, X, NUMBERS) == nn.accuracy(model, X, np.eye(3)[NUMBERS]) == 1
+
+
+def test_dates_may_be_categories():
+    y = pd.Categorical(pd.date_range("2020-01-01", periods=3)[NUMBERS])
+    assert nn.predict(fitted(3, y), X).tolist() == y.tolist()
 
 
 @pytest.mark.parametrize("count", [2, 3])
@@ -237,8 +246,10 @@ def test_one_example_needs_its_own_row():
 
 def test_the_task_of_a_model_from_the_users_own_loop_is_asked_for():
     model = nn.MLP([2, 2], rng=0)
-    with pytest.raises(ValueError, match="set model.task_"):
-        nn.predict(model, X)
+    for model.task_ in "classes", None:
+        for predict in nn.predict, nn.predict_proba:
+            with pytest.raises(ValueError, match="set model.task_"):
+                predict(model, X)
     assert nn.predict(nn.Sequential(model, nn.Softmax()), X).shape == (30,)
     model.task_ = "regression"
     assert (nn.predict(model, X) == model(X)).all()

@@ -312,7 +312,7 @@ def test_a_layer_inside_a_lambda_is_trained_or_refused():
         nn.fit(model, X, LABELS)
     optimizer = nn.SGD(model.parameters() + hidden.parameters(), 0.1)
     nn.fit(model, X, LABELS, optimizer=optimizer, epochs=1, progress=False)
-    assert hidden.weight.tolist() != before
+    assert hidden.weight.tolist() != before and hidden.weight.grad is None
 
 
 def test_fit_leaves_no_gradients():
