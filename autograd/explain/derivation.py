@@ -10,9 +10,8 @@ import numpy as np
 
 from autograd.backprop import seed_for
 from autograd.explain.marking.marks import Mark, Marker, Marking
-from autograd.explain.printing import code, documents, page, picture, spelling
+from autograd.explain.printing import code, documents, notation, page, picture, spelling
 from autograd.explain.printing.handout import Folder, textbook_sheet
-from autograd.explain.printing.notation import Notation
 from autograd.explain.printing.sheet import Line, Sheet
 from autograd.explain.recording.counts import Counts
 from autograd.explain.recording.lines import Working
@@ -27,7 +26,6 @@ from autograd.program.program import Step
 from autograd.support import arrays, errors, files
 from autograd.tensor import Tensor
 
-Style = Literal["matrix", "index"]
 Result = Tensor | tuple[Tensor, ...]
 
 # The caller may be inside no_grad, compile or detect_anomaly. None of them applies to this work.
@@ -41,11 +39,10 @@ class Derivation:
     """
 
     def __init__(
-        self, recording: Recording, working: Working, sheet: Sheet, style: Style, digits: int
+        self, recording: Recording, working: Working, sheet: Sheet, style: str, digits: int
     ) -> None:
         """`recording` has the steps as the code took them, and `sheet` has the lines to show."""
         self._recording, self._working, self._style = recording, working, style
-        self._folder: Folder | None = None  # in a handout
         self._hidden: list[str] = []  # in an exercise
         lengths: dict[int, Step] = {}
         parts = sheet.forward, sheet.backward, sheet.closed
@@ -56,8 +53,9 @@ class Derivation:
         names = [*working.steps, *(str(x.name) for x in lengths.values())]
         free = (name for name in ("L", "J", "loss", "the loss") if name not in names)
         loss = working.names[working.recording.result] if recording.is_loss else next(free)
-        self._text = Notation(loss, names, lengths, digits, latex=False)
-        self._latex = Notation(loss, names, lengths, digits, latex=True)
+        self._text = notation.Notation(loss, names, lengths, digits, latex=False)
+        self._latex = notation.Notation(loss, names, lengths, digits, latex=True)
+        self._folder = Folder({}, {}, self._text)  # only a handout has loops to fold
 
     @undisturbed
     def handout(self) -> "Derivation":
@@ -66,7 +64,7 @@ class Derivation:
         Layers get a general line for layer l. A weight that is shared over time or over examples
         gets a sum. A layer that differs is shown by itself.
         """
-        if self._folder:
+        if self._working.folds:
             return self
         recording, turns, deltas = with_rounds_named(self._working.recording)
         working = Working(recording, self._working.counts, True, most=None)
@@ -87,7 +85,7 @@ class Derivation:
                 explained[count] = x
                 working.counts.give_name(x, set(working.steps))
                 line = replace(line, notes=[(x, working.counts.meaning(x)), *line.notes])
-        return self._folder.line(line) if self._folder else line
+        return line
 
     def _workings(self) -> Iterator[Working]:
         """The places to look for a gradient. The later ones have lines that the sheet lacks."""
@@ -102,7 +100,7 @@ class Derivation:
             raise TypeError(f'give a name, such as "W", and not a {type(name).__name__}')
         data = {text for text, x in self._working.steps.items() if x not in self._working.paths}
         own = {x: x for x in {*self._working.steps, *self._recording.names()} - data}
-        for line in self._sheet.backward if self._folder else ():  # W, δ and δ⁽ˡ⁾ name lines
+        for line in self._sheet.backward if self._folder.turns else ():  # W, δ and δ⁽ˡ⁾ name lines
             shown = str(formulas.symbols_in(line.left)[0].name)
             own |= dict.fromkeys([shown, shown.partition("^")[0].partition("_{")[0]], line.name)
         own = {spelling.text_name(x): own[x] for x in sorted(own)} | own
@@ -130,7 +128,7 @@ class Derivation:
     @undisturbed
     def numpy(self) -> str:
         """Source that defines `value_and_grad(**leaves) -> (value, {name: gradient})`."""
-        hidden = self._recording.names() if self._folder and self._hidden else self._hidden
+        hidden = self._recording.names() if self._working.folds and self._hidden else self._hidden
         return code.numpy_source(self._recording, hidden)
 
     def html(self, path: str | os.PathLike[str] | None = None, self_check: bool = False) -> str:
@@ -141,7 +139,7 @@ class Derivation:
             self_check: Make the page an exercise that marks the numbers that are typed into it.
                 Its source then holds the right numbers.
         """
-        if self_check and self._folder and self._folder.turns:
+        if self_check and self._folder.turns:
             raise ValueError("a handout with a loop has no numbers to mark: leave out .handout()")
         shown = self.exercise() if self_check and not self._hidden else self
         answers = {line.name: line.value for line in self._key.backward if self_check}
@@ -153,7 +151,7 @@ class Derivation:
 
     def draw(self, path: str | os.PathLike[str] | None = None) -> Any:
         """The graph as a `graphviz.Digraph`. It is saved too, if a path is given."""
-        graph = picture.digraph(self._sheet, self._text, self._text.digits)
+        graph = picture.digraph(self._sheet, self._text, self._text.digits, self._sheet.cut)
         if path is not None:
             with files.written_whole(files.as_path(path)) as file:
                 file.write(picture.render(graph, os.path.splitext(path)[1][1:].lower()))
@@ -162,15 +160,15 @@ class Derivation:
     @undisturbed
     def closed_form(self, name: str) -> str:
         """The gradient of a named value as one formula, with no other gradient in it."""
-        name, known = self._own_name(name), dict[str, Line]()
+        name = self._own_name(name)
         for working in self._workings():
-            known |= (lines := working.sheet.gradients())
+            lines = working.sheet.gradients()
             if name in lines and (formula := working.closed_form(own := lines[name].symbol)):
                 line = Line(own, own, formulas.BLANK if self._hidden else formula, None)
-                return self._styled(line, working, {}).equation(self._text)
-        if name in known:
+                return self._folder.line(self._styled(line, working, {})).equation(self._text)
+        if name in lines:
             raise ValueError(f"the gradient of {name} is too long for one formula: read its lines")
-        raise ValueError(f"no gradient is named {name!r}; use one of: {', '.join([*known][:40])}")
+        raise ValueError(f"no gradient is named {name!r}; use one of: {', '.join([*lines][:40])}")
 
     def exercise(self, hide: str | Iterable[str] | None = None) -> "Derivation":
         """The same sheet with blanks, in every form. The original is its answer key.
@@ -194,7 +192,7 @@ class Derivation:
         terms = [term for _, term in self._working.paths[self._working.steps[line.name]]]
         right = self._working.shortest(formulas.added(terms))
         line = replace(line, left=line.symbol, right=right, notes=[])
-        return self._styled(line, self._working, {})
+        return self._folder.line(self._styled(line, self._working, {}))
 
     @undisturbed
     def check(
@@ -224,9 +222,8 @@ class Derivation:
         working = next(fitting, self._working)
         shown = [self._styled(x, working, {}) for x in working.sheet.backward if x.name in given]
         shown += [x for x in self._key.backward if isinstance(given.get(x.name), str)]
-        folder = self._folder or Folder({}, {}, self._text)
         reveal = not self._hidden if reveal is None else reveal
-        marks = Marker(working, shown, folder, reveal).mark(given)
+        marks = Marker(working, shown, self._folder, reveal).mark(given)
         for name in sorted(given.keys() - working.sheet.gradients().keys()):
             text = f"  No gradient is named {name[:30]!r}. Use: {', '.join(asked[:40])}"
             marks[name] = Mark("wrong", text)
@@ -267,7 +264,7 @@ def _named_recording(result: Result, upstream: Any, variables: Variables) -> Rec
 def explain(
     loss: Result,
     digits: int = 6,
-    style: Style = "matrix",
+    style: Literal["matrix", "index"] = "matrix",
     simplify: bool = True,
     upstream: Any = None,
     local: bool = False,

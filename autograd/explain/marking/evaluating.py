@@ -2,7 +2,6 @@
 
 import ast
 import itertools
-import math
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -32,7 +31,7 @@ def reason_for(error: Exception) -> str:
 
 def limited(*shape: int, most: int = LARGEST) -> Shape:
     """The shape of an array that is about to be made, unless that is too large."""
-    if math.prod(map(int, shape)) > most:
+    if np.prod(shape, dtype=float) > most:
         raise BadAnswer("it is too large to compute")
     return tuple(map(int, shape))
 
@@ -65,17 +64,15 @@ FUNCTIONS |= {x: partial(_entrywise, x) for x in [*ENTRYWISE.split(), *OPERATORS
 FUNCTIONS |= {x: getattr(np.linalg, x) for x in ("inv", "det", "norm")} | {"len": len}
 FUNCTIONS |= {x: getattr(softmax, x) for x in ("softmax", "log_softmax", "logsumexp")}
 FUNCTIONS |= {"relu": known.relu, "sigmoid": known.sigmoid, "dot": _product, "matmul": _product}
-FUNCTIONS |= {
-    "side_by_side": partial(_product, is_side_by_side=True),
-    "t": lambda x: np.c_[x].mT,  # a vector is a column, so xᵀ is a row
-    "outer": lambda a, b: _product(np.reshape(a, (-1, 1)), np.reshape(b, (1, -1))),
-    "diag": lambda x: np.diag(x) if x.ndim > 1 else FUNCTIONS["eye"](len(x)) * x,
-    "eye": lambda n: np.eye(limited(n, n)[0]),
-    "ones": lambda shape: np.ones(limited(*np.ravel(shape))),
-    "arange": lambda n: np.arange(*limited(n)),
-    "onehot": lambda y, n: _entrywise("equal", np.expand_dims(y, -1), np.arange(*limited(n))),
-    "concatenate": lambda *parts, axis=0: np.concatenate(parts if parts[1:] else parts[0], axis),
-}
+FUNCTIONS["side_by_side"] = partial(_product, is_side_by_side=True)
+FUNCTIONS["t"] = lambda x: np.c_[x].mT  # a vector is a column, so xᵀ is a row
+FUNCTIONS["outer"] = lambda a, b: _product(np.reshape(a, (-1, 1)), np.reshape(b, (1, -1)))
+FUNCTIONS["diag"] = lambda x: np.diag(x) if x.ndim > 1 else FUNCTIONS["eye"](len(x)) * x
+FUNCTIONS["eye"] = FUNCTIONS["identity"] = lambda n: np.eye(*limited(n, n))
+FUNCTIONS["ones"] = lambda shape: np.ones(limited(*np.ravel(shape)))
+FUNCTIONS["arange"] = lambda n: np.arange(*limited(n))
+FUNCTIONS["onehot"] = lambda y, n: _entrywise("equal", np.stack([y], -1), np.arange(*limited(n)))
+FUNCTIONS["concatenate"] = lambda a, *more, axis=0: np.concatenate([a, *more] if more else a, axis)
 
 
 class Formula:
@@ -108,9 +105,7 @@ class Formula:
         names = {name: point[x] + 0 for name, x in self.used.items()}  # exp(a, b) would write to b
         if self.letters:
             places = (dict(zip(self.letters, x), letters=True) for x in np.ndindex(squeezed(shape)))
-            return np.array([self._value(names | x, self.tree) for x in places], float).reshape(
-                shape
-            )
+            return np.reshape([self._value(names | x, self.tree) for x in places], shape) + 0.0
         value = np.array(self._value(names, self.tree), float)
         is_same = value.ndim != len(shape) and squeezed(value.shape) == squeezed(shape)
         with suppress(ValueError):

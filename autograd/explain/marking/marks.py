@@ -8,9 +8,7 @@ import numpy as np
 
 from autograd.check.gradcheck import gradcheck
 from autograd.check.hints import slip_in_numbers
-from autograd.explain.marking.evaluating import BadAnswer, limited, reason_for
-from autograd.explain.marking.points import Point, random_points
-from autograd.explain.marking.reading import read
+from autograd.explain.marking import evaluating, points, reading
 from autograd.explain.printing.handout import Folder
 from autograd.explain.printing.sheet import Line
 from autograd.explain.recording.lines import Working
@@ -18,7 +16,6 @@ from autograd.explain.simplifying.formulas import REST, program_of, symbols_in
 from autograd.program.program import Step
 from autograd.support.arrays import Array
 
-MOST_PATHS = 10  # that are tried for one that is missing
 VERDICTS = ("right", "inherited", "wrong")  # the best first
 
 
@@ -73,7 +70,6 @@ class Marker:
         self.working, self.folder, self.write, self.reveal = working, folder, folder.write, reveal
         self.shown = {name: line for line in shown for name in line.names}
         self.causes: dict[Step, list[str]] = {}  # the wrong answers that each gradient depends on
-        self.points = [Point(working, working.values, self.write.digits)]
 
     @np.errstate(all="ignore")
     def mark(self, answers: dict[str, Any]) -> dict[str, Mark]:
@@ -81,8 +77,9 @@ class Marker:
 
         A general line of a handout is marked in each of its rounds, and gets its worst mark.
         """
+        self.points = [points.Point(self.working, self.working.values, self.write.digits)]
         if any(isinstance(x, str) for x in answers.values()):
-            self.points += random_points(self.working)
+            self.points += points.random_points(self.working)
         marks: dict[str, list[Mark]] = {}
         for line in self.working.sheet.backward:
             step, shown = self.working.steps[line.name], self.shown.get(line.name, line)
@@ -100,7 +97,7 @@ class Marker:
         try:
             numbers, uses_gradients = self._numbers(answer, line)
         except Exception as error:  # whatever an answer holds, it gets a mark
-            return Mark("wrong", f"cannot be marked: {reason_for(error)}.")
+            return Mark("wrong", f"cannot be marked: {evaluating.reason_for(error)}.")
         own, pairs = line.symbol, list(zip(self.points, numbers))
         tries = pairs[1:] or pairs  # a formula is judged only at the random points
         is_right = all(point.agrees(x, point.right[own]) for point, x in tries)
@@ -123,20 +120,19 @@ class Marker:
 
     def _numbers(self, answer: Any, line: Line) -> tuple[list[Array], bool]:
         """The answer's value at each point where it has one. And does it use a gradient?"""
-        points = [point.right for point in self.points]
+        right = [point.right for point in self.points]
         if not isinstance(answer, str):
-            return [_as_numbers(answer, points[0][line.symbol])], False
-        earlier = {self.working.gradient_symbols[x] for x in self.causes} - {line.symbol}
-        later = {x.symbol for x in self.working.sheet.backward} - earlier
-        known = [x for x in points[0] if x not in later]
-        formula = read(answer, line.name, self.shown[line.name].left, known, self.folder)
-        if formula.used and (len(points) == 1 or REST in symbols_in(line.right or REST)):
-            raise BadAnswer("this line cannot be worked out for other numbers, so give numbers")
+            return [_as_numbers(answer, right[0][line.symbol])], False
+        order = [x.symbol for x in self.working.sheet.backward]
+        known = right[0].keys() - order[order.index(line.symbol) :]
+        formula = reading.read(answer, line.name, self.shown[line.name].left, known, self.folder)
+        if formula.used and (len(right) == 1 or REST in symbols_in(line.right or REST)):
+            raise evaluating.BadAnswer("a formula cannot be tested on this line, so give numbers")
         has_mask = any(x.symbol.dtype == bool for x in self.working.sheet.given)
         if has_mask and re.search("[<>≤≥|]|relu|sign|abs|clip|max|min|heaviside", answer):
-            points = points[:2]  # the code made the mask from its data, so it holds only near that
-        values = formula.values(points, line.symbol, self.working.recording.program.steps)
-        uses_gradients = not earlier.isdisjoint(formula.used.values())
+            right = right[:2]  # the code made the mask from its data, so it holds only near that
+        values = formula.values(right, line.symbol, self.working.recording.program.steps)
+        uses_gradients = any(x in order for x in formula.used.values())
         return (values, uses_gradients) if formula.used else self._numbers(values[0], line)  # "1/3"
 
     def _is_subgradient(self, step: Step, given: Array) -> bool:
@@ -156,8 +152,7 @@ class Marker:
 
     def _feedback(self, line: Line, step: Step, numbers: list[Array]) -> Iterator[str]:
         """The rows that say what is wrong with an answer."""
-        even = ", even after allowing for the earlier mistake" if self.causes[step] else ""
-        yield f"is wrong{even}."
+        yield "is wrong, even after the earlier mistake." if self.causes[step] else "is wrong."
         point, given = self.points[len(numbers) - 1], numbers[-1]
         sizes = [n for x in self.working.names for n in (*x.shape, x.size)]
         hint = self._missing_path(step, point, given)
@@ -174,9 +169,9 @@ class Marker:
             yours, right = (self.write.numbers(x, 6) for x in (given, line.value))
             yield f"Yours is {yours}; the right one is {right}."
 
-    def _missing_path(self, step: Step, point: Point, given: Array) -> str | None:
+    def _missing_path(self, step: Step, point: points.Point, given: Array) -> str | None:
         """Does the answer leave out one use of the value, or all uses but one?"""
-        paths, names = self.working.paths[step][:MOST_PATHS], self.working.names
+        paths, names = self.working.paths[step][:10], self.working.names  # more would be slow
         for gone in [*([x] for x in paths), *(set(paths) - {x} for x in paths)]:
             if given.any() and point.agrees(given, point.follows(step, gone)):
                 users = " and ".join(sorted({self.write.name(names[user]) for user, _ in gone}))
@@ -188,9 +183,9 @@ def _as_numbers(answer: Any, right: Array) -> Array:
     """One number may stand for a gradient whose entries are all equal."""
     row, size, most = answer, 1, 10**5 + 100 * right.size
     while isinstance(row, list | tuple | range) and row:  # a list may repeat one row many times
-        size, row = limited(size * len(row) + 1, most=most)[0], row[0]
+        size, row = evaluating.limited(size * len(row) + 1, most=most)[0], row[0]
+    evaluating.limited(size * np.size(row), most=most)
     given = np.asarray(answer.data if hasattr(answer, "requires_grad") else answer)
-    limited(given.size, most=most)
     given = (given.astype(str) if given.dtype in (np.float32, complex) else given).astype(float)
     is_uniform = given.size == 1 and right.size and (right == right.flat[0]).all()
     return np.full(right.shape, given.item()) if is_uniform else given

@@ -10,15 +10,14 @@ import itertools
 import re
 
 from autograd.explain.marking.evaluating import FUNCTIONS, BadAnswer, Formula, limited
-from autograd.explain.printing.handout import OUTSIDE_LOOPS, Folder
-from autograd.explain.printing.spelling import GREEK, text_name
+from autograd.explain.printing import handout, spelling
 from autograd.explain.simplifying.formulas import is_gradient
 from autograd.program.program import Step
 
 LONGEST = 5000  # characters
 SIGNS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻−–⊙×&·√{}%~", "0123456789+---***%~()$$")  # $ cannot be parsed
 IGNORED = r"\b(np|numpy|math|linalg)\.|\.astype\([\w.]+\)|(?<=log) (?=softmax)|shape=|\sfor \w =.*"
-WORDS = [*GREEK.items(), ("hat", "\u0302"), ("_hat", "\u0302")]  # what to type for a sign
+WORDS = [*spelling.GREEK.items(), ("hat", "\u0302"), ("_hat", "\u0302")]  # what to type for a sign
 CALL = rf"(?:{'|'.join(FUNCTIONS)}|σ|Σ)(?:_rows|_columns|_axis\d)?\("
 # Patterns, and what replaces them. They are applied in this order, once the names have numbers.
 # A single = becomes ==, but not after the s of axis or keepdims.
@@ -32,7 +31,7 @@ SPELLINGS |= {"≠": "!=", "≥": ">=", "≤": "<=", r"(?<![<>!=s])(?<!s )=+": "
 SIDE_BY_SIDE = r"(?<=[\w)\]])\s+(?=[\w(\[~])|(?<=[)\]])(?=[\w(~])|(?<=\d)(?<!axis\d)(?=[(~])"
 
 
-def read(text: str, name: str, left: Step, symbols: list[Step], folder: Folder) -> Formula:
+def read(text: str, name: str, left: Step, symbols: set[Step], folder: handout.Folder) -> Formula:
     """The formula in a text, as the answer for this name. It may use these symbols.
 
     `left` is its left side, unless the text starts with its own. `folder` knows a handout's loops.
@@ -63,11 +62,11 @@ def read(text: str, name: str, left: Step, symbols: list[Step], folder: Folder) 
     return Formula(ast.parse(source, mode="eval").body, used, letters)
 
 
-def _spellings(symbols: list[Step], folder: Folder) -> dict[str, Step]:
+def _spellings(symbols: set[Step], folder: handout.Folder) -> dict[str, Step]:
     """Each way to type each symbol: lam, lambda and λ; dW, dL/dW and ∂L/∂W; h⁽²⁾ and h[2]."""
     names, loss = dict[str, Step](), folder.write.name(folder.write.loss)
-    for x in sorted((x for x in symbols if x.name), key=is_gradient, reverse=True):
-        for shown in (x, folder.general(x, OUTSIDE_LOOPS)):  # a handout has δ for ∂L/∂z
+    for x in sorted((x for x in symbols if x.name), key=lambda x: (not is_gradient(x), x.name)):
+        for shown in (x, folder.general(x, handout.OUTSIDE_LOOPS)):  # a handout has δ for ∂L/∂z
             printed = folder.write.name(name := str(shown.name))
             forms = [name, re.sub(r"\^\((\d+)\)|_\{(\d+)\}", r"[\1\2]", name), printed]
             forms += [printed.replace(sign, word) for word, sign in WORDS if sign in printed]
@@ -82,22 +81,21 @@ def _in_round(text: str, letter: str, now: int) -> str:
     def numbered(found: re.Match[str]) -> str:
         number = now + int((found["offset"] or "0").translate(SIGNS).replace(" ", ""))
         index = f"^({number})" if letter == "l" else f"_{{{found['gate'] or ''}{number}}}"
-        return text_name(f"x{index}")[1:]
+        return spelling.text_name(f"x{index}")[1:]
 
     inside = rf"(?P<gate>\w+,)?[{letter}ˡ] *(?P<offset>[-+−⁺⁻] *[\d¹²³])?"
     return re.sub(rf"(\^\(|⁽|_\{{|\[){inside}[)⁾}}\]]|_{letter}(?![a-z\d])", numbered, text)
 
 
-def _with_sums_as_calls(text: str, folder: Folder) -> str:
+def _with_sums_as_calls(text: str, folder: handout.Folder) -> str:
     """Σ_j reaches to the next + or −. A sum over the rounds of a loop is written out."""
     for sign in reversed([*re.finditer(r"Σ_(?:\{(\d+)≤)?([a-z])(?:≤(\d+)\}|\b)", text)]):
         (first, letter, last), rest = sign.groups(), text[sign.end() :] + ")"
         depths = itertools.accumulate((c in "([{") - (c in ")]}") for c in rest)
-        end = next((i for i, depth in enumerate(depths) if depth < (rest[i] in "+-−")), 0)
+        term = rest[: next((i for i, depth in enumerate(depths) if depth < (rest[i] in "+-−")), 0)]
         final = max((x.round for x in folder.turns.values() if x.letter == letter), default=0)
         rounds = range(int(first or 1), min(int(last or final), final) + 1)
-        total = " + ".join(_in_round(rest[:end], letter, k) for k in rounds)
-        total = total or f"over({letter}, {rest[:end]})"
-        text = f"{text[: sign.start()]} ({total}){rest[end:-1]}"
+        terms = [_in_round(term, letter, k) for k in rounds] or [f"over({letter}, {term})"]
+        text = f"{text[: sign.start()]} ({' + '.join(terms)}){rest[len(term) : -1]}"
         limited(len(text), most=10 * LONGEST)
     return text

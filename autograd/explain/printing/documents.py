@@ -17,8 +17,7 @@ BREAKS = (" + ", " - ", " − ", " ⊙ ", r" \odot ", r" \, ", r" \cdot ", " / "
 PREAMBLE = r"""\documentclass[fleqn]{article}
 \usepackage{amsmath}
 \usepackage[margin=2cm]{geometry}
-\allowdisplaybreaks
-"""
+\allowdisplaybreaks\begin{document}"""
 
 
 def pieces(formula: str) -> list[tuple[int, str]]:
@@ -61,8 +60,8 @@ def _latex_width(source: str) -> int:
 
 
 def _note(note: Note, write: Notation) -> str:
-    before, after = (r"$\displaystyle ", "$") if write.latex else ("", "")
-    parts = (x if isinstance(x, str) else before + write.formula(x) + after for x in note)
+    form = write.either("{}", r"$\displaystyle {}$")
+    parts = (x if isinstance(x, str) else form.format(write.formula(x)) for x in note)
     return f"({''.join(parts)})"
 
 
@@ -113,10 +112,8 @@ def _line_as_latex(number: str, line: Line, write: Notation) -> str:
     rows = [f"{number}{write(line.left)} &{first}", *(rf"&\qquad {row}" for row in more)]
     value = _value(line, write)
     if value and line.right and _latex_width((more or [first])[-1] + value) > LATEX_WIDTH:
-        rows.append("&" + value.removeprefix(","))
-    else:
-        rows[-1] += value
-    rows[-1] += rf" \tag*{{{line.shape}}}"  # at the margin, it takes no room from the other rows
+        rows, value = [*rows, "&"], value.removeprefix(",")
+    rows[-1] += rf"{value} \tag*{{{line.shape}}}"  # at the margin, the shape takes no room
     notes = [_note(note, write) for note in line.notes]
     rows += [rf"&\quad \parbox[t]{{11cm}}{{\raggedright\small {note}}}" for note in notes]
     return " \\\\*\n".join(rows)
@@ -129,10 +126,8 @@ def latex(sheet: Sheet, write: Notation, standalone: bool) -> str:
         numbers = (rf"{i}. \quad " * (title == "Backward") for i in itertools.count(1))
         body = " \\\\[1ex]\n".join(_line_as_latex(n, x, write) for n, x in zip(numbers, lines))
         parts.append(f"\\subsection*{{{title}}}\n\\begin{{align*}}\n{body}\n\\end{{align*}}")
-    source = "\n\n".join(parts)
-    if standalone:
-        source = f"{PREAMBLE}\\begin{{document}}\n{source}\n\\end{{document}}\n"
-    return re.sub(r"[^\x00-\x7f]", lambda c: code_point(c[0]), source)  # pdflatex has no others
+    source = re.sub(r"[^\x00-\x7f]", lambda c: code_point(c[0]), "\n\n".join(parts))  # for pdflatex
+    return f"{PREAMBLE}\n{source}\n\\end{{document}}\n" if standalone else source
 
 
 def markdown(sheet: Sheet, write: Notation) -> str:

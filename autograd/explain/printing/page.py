@@ -2,15 +2,13 @@
 
 import json
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from autograd.explain.printing.documents import pieces
+from autograd.explain.printing import documents, picture
 from autograd.explain.printing.notation import Notation
-from autograd.explain.printing.picture import digraph, from_extra, node_ids, render
 from autograd.explain.printing.sheet import Line, Sheet
 from autograd.program.program import Step
 
@@ -19,11 +17,11 @@ GRAPH_DIGITS, LONGEST_AXIS = 4, 24  # the page gets only the start of a longer a
 
 def page(sheet: Sheet, text: Notation, latex: Notation, answers: dict[str, Any]) -> str:
     """Each blank that has an entry in `answers` gets boxes in which the page marks numbers."""
-    convert, ids = from_extra("latex2mathml.converter").convert, node_ids(sheet)
+    convert, ids = picture.from_extra("latex2mathml.converter").convert, picture.node_ids(sheet)
 
     def maths(formula: str) -> list[tuple[int, str]]:
         """MathML does not wrap, so each piece is a formula of its own."""
-        found = pieces(formula.replace("= -", "= {-}"))
+        found = documents.pieces(formula.replace("= -", "= {-}"))
         return [(n, convert(re.sub("^ ", "{} ", x), display="block")) for n, x in found if x]
 
     def part(x: Step | str) -> Any:
@@ -38,9 +36,9 @@ def page(sheet: Sheet, text: Notation, latex: Notation, answers: dict[str, Any])
         item |= {"notes": [list(map(part, x)) for x in line.notes], "isBlank": line.value is None}
         return item | {"numbers": start.astype(float).tolist(), "lengths": value.shape}
 
-    graph = digraph(replace(sheet, cut=None), text, min(text.digits, GRAPH_DIGITS))
+    graph = picture.digraph(sheet, text, min(text.digits, GRAPH_DIGITS))
     # Graphviz puts its own ids in <title>, which a browser would show as tooltips.
-    svg = re.sub(r"(?s)^.*?(?=<svg)|<title>.*?</title>", "", render(graph, "svg").decode())
+    svg = re.sub(r"(?s)^.*?(?=<svg)|<title>.*?</title>", "", picture.render(graph, "svg").decode())
     lines = {title: list(map(item, lines)) for title, lines in sheet.sections()}
     data = {"loss": text.name(text.loss), "lines": lines, "cut": sheet.cut, "digits": text.digits}
     # With no < in it, a user's name cannot end the script that holds the data.

@@ -31,12 +31,12 @@ def node_ids(sheet: Sheet) -> dict[str, str]:
     return {name: f"n{i}" for i, line in lines for name in line.names}
 
 
-def digraph(sheet: Sheet, write: Notation, digits: int) -> Any:
+def digraph(sheet: Sheet, write: Notation, digits: int, title: str | None = None) -> Any:
     """Grey arrows carry values forward, and dashed orange arrows carry gradients back."""
     graph = from_extra("graphviz").Digraph(edge_attr={"color": "#777777", "arrowsize": "0.7"})
     graph.attr("node", shape="box", style="rounded,filled", fontname="Helvetica", fontsize="12")
     graph.attr(nodesep="0.25", ranksep="0.35", fontname="Helvetica", tooltip=" ")
-    graph.attr(label="\\n".join(textwrap.wrap(sheet.cut or "", 60)), labelloc="t")
+    graph.attr(label="\\n".join(textwrap.wrap(title or "", 60)), labelloc="t")
     ids = node_ids(sheet)
     lines = {line.name: line for line in [*reversed(sheet.given), *sheet.forward]}
     upstream = [line for line in sheet.given if line is not lines[line.name]]
