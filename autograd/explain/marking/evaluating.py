@@ -68,7 +68,7 @@ FUNCTIONS["side_by_side"] = partial(_product, is_side_by_side=True)
 FUNCTIONS["t"] = lambda x: np.c_[x].mT  # a vector is a column, so xᵀ is a row
 FUNCTIONS["outer"] = lambda a, b: _product(np.reshape(a, (-1, 1)), np.reshape(b, (1, -1)))
 FUNCTIONS["diag"] = lambda x: np.diag(x) if x.ndim > 1 else FUNCTIONS["eye"](len(x)) * x
-FUNCTIONS["eye"] = FUNCTIONS["identity"] = lambda n: np.eye(*limited(n, n))
+FUNCTIONS["eye"] = FUNCTIONS["identity"] = lambda n: np.eye(limited(n, n)[0])
 FUNCTIONS["ones"] = lambda shape: np.ones(limited(*np.ravel(shape)))
 FUNCTIONS["arange"] = lambda n: np.arange(*limited(n))
 FUNCTIONS["onehot"] = lambda y, n: _entrywise("equal", np.stack([y], -1), np.arange(*limited(n)))
