@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from autograd.graph import Value, no_grad
 from autograd.ops.activations import relu, sigmoid, softplus
-from autograd.ops.checks import require
 from autograd.ops.declare import attach_rule, primitive
 from autograd.ops.elementwise import weigh, xlogy
+from autograd.ops.plain import require
 from autograd.ops.products import linear
 from autograd.ops.softmax import log_softmax, logsumexp, one_hot, pick, softmax
 from autograd.support.arrays import Array

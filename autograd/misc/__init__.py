@@ -2,8 +2,6 @@
 
 import functools
 
-from autograd.misc.flatten import flatten
-
-__all__ = ["const_graph", "flatten"]
+from autograd.misc.flatten import flatten as flatten
 
 const_graph = functools.partial  # the same results, but no graph is kept: use autograd.compile

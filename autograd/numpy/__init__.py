@@ -8,17 +8,14 @@ import sys
 from typing import Any
 
 import numpy
-import numpy.fft
-import numpy.random
 
-from autograd.graph import Function, Value
+from autograd.graph import Function, Handle, Value
 from autograd.numpy import linalg as linalg
 from autograd.numpy.wrapping import TakingLists, names_of, tensor_or_plain
 from autograd.ops.plain import NEW_LIKE, filled_later
 from autograd.ops.rare.copying import copy_entries
 from autograd.support.operands import holds_tensor, with_shape
 from autograd.support.registry import REGISTRY
-from autograd.tensor import Tensor
 
 __getattr__ = names_of(numpy, globals())
 
@@ -32,10 +29,8 @@ def _converting(theirs: Any) -> Function:
     return tensor_or_plain(lambda *args, like=None, **more: ours(*args, **more), theirs, __name__)
 
 
-array, asarray, asanyarray, ascontiguousarray = map(
-    _converting, (numpy.array, numpy.asarray, numpy.asanyarray, numpy.ascontiguousarray)
-)
-
+array, asarray, asanyarray = map(_converting, (numpy.array, numpy.asarray, numpy.asanyarray))
+ascontiguousarray = _converting(numpy.ascontiguousarray)
 
 zeros, ones, empty = map(filled_later, (numpy.zeros, numpy.ones, numpy.empty))
 eye, identity, full = map(filled_later, (numpy.eye, numpy.identity, _converting(numpy.full)))
@@ -45,7 +40,7 @@ full_like = filled_later(TakingLists(numpy.full_like))
 
 def isscalar(element: Any) -> bool:
     """A Tensor with no axes stands for a single number, such as `x[0]`."""
-    return not element.ndim if isinstance(element, Tensor) else numpy.isscalar(element)
+    return not numpy.ndim(element) if isinstance(element, Handle) else numpy.isscalar(element)
 
 
 def make_diagonal(D: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:

@@ -1,5 +1,3 @@
 """HIPS autograd's name for a traced array."""
 
-from autograd.tensor import Tensor
-
-ArrayBox = Tensor
+from autograd.tensor import Tensor as ArrayBox  # noqa: F401

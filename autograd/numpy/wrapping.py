@@ -9,7 +9,7 @@ from typing import Any
 import numpy
 
 from autograd.graph import Function
-from autograd.ops.checks import require
+from autograd.ops.plain import require
 from autograd.support.dispatch import call_function
 from autograd.support.operands import TAKE_SEVERAL, holds_tensor, stack_lists, with_shape
 from autograd.support.refusals import NO_GRADIENT_IN_SCIPY, CutsTheGraph, unsupported

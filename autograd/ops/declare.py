@@ -55,10 +55,8 @@ def primitive(
         return importlib.import_module("autograd.extend").primitive(name)  # type: ignore[no-any-return]
     has_rules = rules and all(map(callable, filter(None, rules)))
     if not (isinstance(name, str) and callable(forward) and has_rules):
-        raise TypeError(
-            "primitive takes a name, a forward function and a rule for each input, as in "
-            'primitive("cube", lambda x: x**3, lambda g, out, x: g * 3 * x**2)'
-        )
+        example = 'primitive("cube", lambda x: x**3, lambda g, out, x: g * 3 * x**2)'
+        raise TypeError(f"primitive takes a name, a function and a rule for each input: {example}")
     if kind not in (None, "elementwise", "selection", "routing"):
         raise ValueError(f'kind must be "elementwise", "selection" or "routing", not {kind!r}')
     if joint and (variadic or len(rules) != 1 or rules[0] is None):

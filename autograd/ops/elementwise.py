@@ -65,14 +65,19 @@ ufunc(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
 ufunc(np.deg2rad, lambda g, out, x: np.deg2rad(g))
 ufunc(np.rad2deg, lambda g, out, x: np.rad2deg(g))
 REGISTRY[np.radians], REGISTRY[np.degrees] = REGISTRY[np.deg2rad], REGISTRY[np.rad2deg]
-ufunc(
-    np.hypot, *both_ways(lambda g, out, a, b: with_curvature(g * divide_or_zero(a, out), g, out, a))
-)
-ufunc(
-    np.arctan2,
-    lambda g, out, y, x: g * _over_squared_radius(x, y),
-    lambda g, out, y, x: -g * _over_squared_radius(y, x),
-)
+
+
+def _hypot_rule(g: Value, out: Value, a: Value, b: Value) -> Value:
+    return with_curvature(g * divide_or_zero(a, out), g, out, a)
+
+
+def _angle_rule(g: Value, out: Value, y: Value, x: Value) -> Value:
+    radius = np.hypot(x, y)
+    return g * divide_or_zero(divide_or_zero(x, radius), radius)
+
+
+ufunc(np.hypot, *both_ways(_hypot_rule))
+ufunc(np.arctan2, _angle_rule, lambda g, out, y, x: _angle_rule(-g, out, x, y))
 
 identity = built_in("identity", np.asarray, lambda g, out, x: g, kind="elementwise", smooth=True)
 
@@ -153,8 +158,3 @@ def sech_squared(x: Array) -> Any:
     """1 - tanh(x)**2, without the subtraction that loses every digit in the tails."""
     with np.errstate(over="ignore", under="ignore"):
         return (1 / np.cosh(x)) ** 2
-
-
-def _over_squared_radius(a: Value, b: Value) -> Value:
-    radius = np.hypot(a, b)
-    return divide_or_zero(divide_or_zero(a, radius), radius)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograd.graph import Function, Value
-from autograd.ops.declare import built_in
+from autograd.ops.declare import built_in, operation
 from autograd.ops.shape import blank
 from autograd.support.assignment import fillable
 from autograd.support.registry import REGISTRY
@@ -17,12 +17,11 @@ PIECEWISE_CONSTANT = (
     *(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),
     *(np.logical_and, np.logical_or, np.logical_xor, np.logical_not),
     *(np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert, np.left_shift, np.right_shift),
-    *(np.sign, np.signbit, np.floor, np.ceil, np.trunc, np.rint, np.round, np.around),
+    *(np.sign, np.signbit, np.floor, np.ceil, np.trunc, np.rint, np.round, np.around, np.fix),
     *(np.floor_divide, np.isnan, np.isinf, np.isfinite, np.isposinf, np.isneginf),
     *(np.argmax, np.argmin, np.argsort, np.any, np.all, np.count_nonzero, np.searchsorted),
     *(np.isclose, np.allclose, np.array_equal, np.array_equiv, np.isin, np.isreal, np.iscomplex),
-    *(np.nanargmax, np.nanargmin, np.argpartition, np.digitize, np.fix, np.linalg.matrix_rank),
-    np.lexsort,
+    *(np.nanargmax, np.nanargmin, np.argpartition, np.lexsort, np.digitize, np.linalg.matrix_rank),
 )
 WITH_AXIS = (np.any, np.all, np.count_nonzero)
 FINDING = (np.nonzero, np.flatnonzero, np.argwhere)  # the result's shape depends on the values
@@ -67,3 +66,15 @@ REGISTRY.update({f: _piecewise_constant(f) for f in PIECEWISE_CONSTANT})
 REGISTRY.update({f: _on_stand_in(f, Tensor._numbers) for f in FINDING})
 REGISTRY.update({f: _on_stand_in(f, blank) for f in SHAPE_ONLY})
 REGISTRY.update({f: filled_later(_on_stand_in(f, blank)) for f in NEW_LIKE})
+
+
+@operation(None)
+def require(*values: Any, valid: Function, complain: Function) -> None:
+    """Unless all of `valid(*values)` is true, call `complain(*values)`, which raises an error.
+
+    It is an operation, so that compiled code makes the check at every call too.
+    Write `valid` with NumPy's operations: the native back end turns it into C.
+    """
+    is_valid = valid(*values)
+    if is_valid is not True and np.count_nonzero(is_valid) < getattr(is_valid, "size", 1):
+        complain(*values)

@@ -131,11 +131,10 @@ def concatenate(*parts: Array, axis: int, edges: Any) -> Any:
 @implements(np.concatenate)
 def _concatenate(arrays: Sequence[Value], axis: int | None = 0) -> Value:
     parts = [with_shape(a) if axis is not None else np.ravel(a) for a in arrays]
-    axis = axis or 0
     if any(part.ndim != parts[0].ndim or not part.ndim for part in parts):
         cure = "give each the same number of axes, or join single numbers with np.stack"
         raise ValueError(f"concatenate cannot join {describe(parts)}: {cure}")
-    axis = normalize_axis_index(axis, parts[0].ndim)
+    axis = normalize_axis_index(axis or 0, parts[0].ndim)
     edges = tuple(itertools.accumulate((part.shape[axis] for part in parts), initial=0))
     return concatenate(*parts, axis=axis, edges=edges)
 
@@ -154,11 +153,6 @@ def _stack(arrays: Sequence[Value], axis: int = 0) -> Value:
 def _hstack(tup: Sequence[Value]) -> Value:
     parts = [np.atleast_1d(a) for a in tup]
     return _concatenate(parts, 0 if parts[0].ndim == 1 else 1)
-
-
-@implements(np.vstack)
-def _vstack(tup: Sequence[Value]) -> Value:
-    return _concatenate([np.atleast_2d(a) for a in tup])
 
 
 @implements(np.column_stack)

@@ -22,6 +22,7 @@ __getattr__ = names_of(integrate, globals())
 SIGNATURE = inspect.signature(integrate.odeint)
 TOLERANCE = 1.49012e-8  # SciPy's default rtol and atol
 STEP_LIMITS = {"hmax", "mxstep", "mxordn", "mxords"}  # these hold for the solve backwards too
+MOST_STEPS = 100_000  # with hmax, SciPy's 500 steps may not even cross an interval
 MOST_HALVINGS = 10
 
 
@@ -72,7 +73,9 @@ def _rule(
             return state[n:] * size + np.pad(gradients[n:], (n, 0))
         # Solved backwards, y has left its path. So go from a point of the path that is nearer.
         if halvings == MOST_HALVINGS:
-            raise RuntimeError("odeint cannot follow this ODE backwards: ask for more times t")
+            raise RuntimeError(
+                "odeint cannot follow this ODE backwards: add times to t, or raise mxstep"
+            )
         times = np.linspace(times[0], times[1], 3)
         middle = solved(slope, start, times[:2], settings)
         gradients = go_back(gradients, middle, end, times[1:], halvings + 1)
@@ -97,6 +100,8 @@ def odeint(func: Function, y0: Value, t: Value, args: Any = (), *more: Any, **na
         return integrate.odeint(_on_plain_arrays(func), y0, t, args, *more, **named)
     given = SIGNATURE.bind(func, y0, t, args, *more, **named).arguments
     settings = {name: getval(value) for name, value in [*given.items()][4:] if value is not None}
+    if settings.get("hmax") and not settings.get("mxstep"):
+        settings["mxstep"] = MOST_STEPS
     if settings.pop("full_output", False):
         raise TypeError("odeint on Tensors does not take full_output=: leave it out")
     time_is_first = settings.pop("tfirst", False)

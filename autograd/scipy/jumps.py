@@ -23,32 +23,31 @@ def refuse_moving_jumps(slope: Function, solved: Any, settings: Any, rtol: Any, 
     """Search each step of the solver. It takes short steps at a jump, so the jump stands out."""
     path, t, p = solved
     steps = _steps(slope, path, t, p, settings)
-    scales = np.max(np.abs(steps), axis=0)
+    scales, y = np.max(np.abs(steps), axis=0), slice(1, 1 + len(path[0]))
     scales[scales == 0] = 1
-    nudge = 1e-9 * scales * np.random.default_rng(0).uniform(0.5, 1, len(scales))
-    nudge[0], y = 0, slice(1, 1 + len(path[0]))
-    unit = (atol + rtol * scales[y]) / np.ptp(t)  # a smaller change of the slope does not matter
+    weight = np.ptp(t) / (atol + rtol * scales[y])  # a weighted jump below 1 does not matter
+    direction = np.r_[0, np.random.default_rng(0).uniform(0.5, 1, len(scales) - 1)]
 
-    def at(point: Array) -> Any:
-        return slope(point[y], point[0], point[y.stop :]) / unit
-
-    def bend(ends: tuple[Array, Array]) -> Any:
+    def bend(start: Array, end: Array) -> Any:
         """For a jump between the two points, this is its size. Else it shrinks with their gap."""
-        return np.max(abs(at(ends[0]) - 2 * at((ends[0] + ends[1]) / 2) + at(ends[1])))
+        a, b, c = (slope(x[y], x[0], x[y.stop :]) for x in (start, (start + end) / 2, end))
+        return abs(a - 2 * b + c) * weight
 
-    for ends in pairwise(steps):
-        size = first = bend(ends)
-        while size > max(1, first / 2) and np.any(abs(ends[1] - ends[0]) > 1e-11 * scales):
-            middle = (ends[0] + ends[1]) / 2
-            ends = max((ends[0], middle), (middle, ends[1]), key=bend)
-            size = bend(ends)
-        is_jump = size > max(1, first / 2)  # if it moves, a small change of y and p crosses it too
-        if is_jump and 0.5 < np.max(abs(at(ends[0] + nudge) - at(ends[0] - nudge))) / size < 2:
-            raise ValueError(MOVING_JUMP.format(ends[0][0]))
+    for start, end in pairwise(steps):
+        limit = max(1, (jump := bend(start, end)).max() / 2)
+        while jump.max() > limit and np.any(abs(end - start) > 1e-11 * scales):
+            middle = (start + end) / 2
+            start, end = max((start, middle), (middle, end), key=lambda ends: bend(*ends).max())
+            jump = bend(start, end)
+        if jump.max() > limit:  # if it moves, a small change of y and p either way takes it away
+            nudge = (1e-4 * abs(start) + 1e-9 * scales) * direction
+            rest = np.maximum(bend(start + nudge, end + nudge), bend(start - nudge, end - nudge))
+            if np.any(rest + 0.5 < jump / 2):
+                raise ValueError(MOVING_JUMP.format(start[0]))
 
 
-def _steps(slope: Function, path: Array, t: Array, p: Array, settings: Any) -> list[Array]:
-    """The points (time, y, p) that the solver steps to, after the start."""
+def _steps(slope: Function, path: Array, t: Array, p: Array, settings: Any) -> Array:
+    """The points (time, y, p) that the solver steps to."""
     points: list[Array] = []
 
     def watched(y: Array, time: float, p: Array) -> Any:
@@ -58,4 +57,7 @@ def _steps(slope: Function, path: Array, t: Array, p: Array, settings: Any) -> l
         return slope(y, time, p)
 
     integrate.odeint(watched, path[0], t, (p,), **settings)
-    return [*(x for x in points if 0 < abs(x[0] - t[0]) < np.ptp(t)), np.r_[t[-1], path[-1], p]]
+    inner = [x for x in points if 0 < abs(x[0] - t[0]) < np.ptp(t)]
+    steps = np.array([np.r_[t[0], path[0], p], *inner, np.r_[t[-1], path[-1], p]])
+    steps[0] += 1e-6 * (steps[1] - steps[0])  # y may begin on a jump, and leave it at once
+    return steps

@@ -66,9 +66,8 @@ def _expm_rule(g: Value, out: Value, a: Value) -> Value:
     n = a.shape[-1]
     # A large g would cost digits. `ceil` gives the scale no gradient.
     scale = np.ceil(np.linalg.matrix_norm(g, ord=1, keepdims=True)) + 1
-    top = np.concatenate([a.mT, g / scale], axis=-1)
-    bottom = np.concatenate([np.zeros(a.shape, a.dtype), a.mT], axis=-1)
-    return _expm(np.concatenate([top, bottom], axis=-2))[..., :n, n:] * scale
+    blocks = np.block([[a.mT, g / scale], [np.zeros(a.shape, a.dtype), a.mT]])
+    return _expm(blocks)[..., :n, n:] * scale
 
 
 def _sylvester_rule(wanted: Any, g: Value, out: Value, a: Value, b: Value, q: Value) -> Any:
@@ -83,7 +82,7 @@ _sqrtm = built_in("sqrtm", linalg.sqrtm, lambda g, out, a: _sylvester(out.mT, ou
 expm = instead_of(linalg.expm, "A")(lambda A: _expm(np.atleast_2d(A)))
 sqrtm = instead_of(linalg.sqrtm, "A")(lambda A: _sqrtm(A))
 solve_sylvester = instead_of(linalg.solve_sylvester, *"abq")(lambda a, b, q: _sylvester(a, b, q))
-det = instead_of(linalg.det, "a")(lambda a: np.linalg.det(a))
+det = instead_of(linalg.det, "a")(lambda a: np.linalg.det(np.atleast_2d(a).astype(float)))
 
 
 def _as_assumed(a: Value, assume_a: str | None, lower: bool) -> Value:

@@ -169,6 +169,39 @@ def test_the_largest_size_of_no_entries_is_0():
     assert np.linalg.norm(Tensor(np.zeros(0)), np.inf).item() == 0
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    "f",
+    [np.linalg.eigh, np.linalg.svd, np.logaddexp.accumulate, np.hypot.reduce]
+    + [lambda x: np.linalg.tensorsolve(x, np.zeros(0)), lambda x: np.add.reduceat(x, [])]
+    + [lambda x: np.cov(x, np.zeros(0)), lambda x: np.corrcoef(x, np.zeros(0))]
+    + [lambda x: special.logsumexp(x, return_sign=True)],
+)
+def test_a_matrix_with_no_entries(f):
+    x = Tensor(np.zeros((0, 0)), requires_grad=True)
+    found, expected = (y if isinstance(y, tuple) else (y,) for y in (f(x), f(x.data)))
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(ag.stop_gradient(ours), theirs, strict=True)
+    sum(np.sum(part) for part in found).backward()
+    assert x.grad.shape == (0, 0)
+
+
+@pytest.mark.parametrize("method", ["linear", "lower", "nearest", "inverted_cdf", "hazen"])
+@pytest.mark.parametrize("q", [0.3, [0.3, 0.5]])
+def test_a_quantile_has_numpys_dtype(method, q):
+    for x in np.float32([3, 1, 2]), np.array([3, 1, 2]):
+        found = np.quantile(Tensor(x), q, method=method).data
+        np.testing.assert_allclose(found, np.quantile(x, q, method=method), 1e-6, strict=True)
+
+
+def test_a_quantile_that_picks_an_infinite_entry():
+    assert np.quantile(Tensor([1, INF]), 0.9, method="higher").item() == INF
+
+
+def test_a_mask_that_is_a_tensor_on_a_plain_array():
+    assert np.sum(np.array([1.0, 2]), where=Tensor([False, True])).item() == 2
+
+
 def test_an_rcond_that_drops_nothing_allows_equal_singular_values():
     found = hessian(lambda a: np.linalg.pinv(a, 1e-6)[0, 1])(np.eye(2))
     np.testing.assert_allclose(found, hessian(lambda a: np.linalg.inv(a)[0, 1])(np.eye(2)))

@@ -13,7 +13,7 @@ def end_of(slope, y0=0.0, t=(0, 2), **options):
 
 
 def test_the_solve_backwards_keeps_the_limit_on_steps():
-    end = end_of(lambda y, t, a: a * np.exp(-(((t - 5) / 0.05) ** 2)), t=[0, 6], hmax=0.02)
+    end = end_of(lambda y, t, a: a * np.exp(-(((t - 5) / 0.05) ** 2)), t=[0, 10], hmax=0.02)
     assert grad(end)(0.0) == pytest.approx(0.05 * np.sqrt(np.pi), rel=1e-5)
 
 
@@ -58,6 +58,8 @@ def test_options_by_position_and_the_one_that_is_refused():
         end_of(lambda y, t, p: np.cos(y) + (0.001 if t < p else 0)),
         end_of(lambda y, t, p: np.floor(t / p) - y, rtol=1e-3),
         end_of(lambda y, t, p: t % p),
+        end_of(lambda y, t, p: 1.0 * (t > 1 + 1e-5 * p)),  # p hardly moves it
+        end_of(lambda y, t, p: 1.0 * (t > 1e-5 * p)),  # within the solver's first step
         end_of(lambda y, t, p: np.where(y < 0, p, 2), y0=-0.5),
         end_of(lambda y, t, p: np.where(t < p, 1.0, 0.0), t=[2, 0]),
         lambda y0: odeint(lambda y, t: np.where(y < 1, 1.0, 3.0), y0, [0, 2])[-1, 0],
@@ -73,6 +75,7 @@ def test_a_jump_that_moves_is_refused(f):
     ("f", "expected"),
     [
         (end_of(lambda y, t, p: np.where(t < 0.5, p, 3 * p)), 5),
+        (end_of(lambda y, t, p: (t > 1) * 1e9 * (p - 0.7 + 1e-9)), 1e9),  # p only scales it
         (end_of(lambda y, t, p: np.where(t < p + 1.4, p, 0)), 2),  # after the end
         (end_of(lambda y, t, p: np.where(t < p, p - t, 0)), 0.7),  # a kink
         (end_of(lambda y, t, p: p + np.sign(y)), 2),  # it starts on the level, and leaves it

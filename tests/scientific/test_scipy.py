@@ -35,6 +35,15 @@ def test_every_function_has_scipys_signature(part):
         ], name
 
 
+@pytest.mark.parametrize("name", stats.OURS)
+def test_every_distribution_has_scipys_signatures(name):
+    found, expected = getattr(stats, name), getattr(scipy.stats, name)
+    assert inspect.signature(found) == inspect.signature(expected)
+    for method in {"pdf", "logpdf", "pmf", "logpmf", "cdf", "logsf", "rvs"} & set(dir(expected)):
+        ours, theirs = getattr(found, method), getattr(expected, method)
+        assert inspect.signature(ours) == inspect.signature(theirs)
+
+
 def agrees(call, x):
     expected = call(scipy, x.copy())
     np.testing.assert_array_equal(call(ours, x.copy()), expected)
@@ -50,6 +59,7 @@ def agrees(call, x):
         lambda sp, a: sp.linalg.solve(a, A[0], True, assume_a="pos", transposed=True),
         lambda sp, a: sp.linalg.solve(b=A, a=a, assume_a="gen", overwrite_b=False),
         lambda sp, a: sp.linalg.det(a * 1, overwrite_a=True),
+        lambda sp, a: sp.linalg.det(a[0, 0, 0]),
         lambda sp, a: sp.linalg.solve_banded((1, 1), a[0] + 3, a * 1, False, True, False),
         lambda sp, a: sp.linalg.cho_solve(sp.linalg.cho_factor(STACK), a),
         lambda sp, a: sp.linalg.cho_solve(sp.linalg.cho_factor(a, True), A[0]),
@@ -87,6 +97,10 @@ def test_solve_banded_with_stacks(bands, stack, shape):
         lambda sp, a: sp.linalg.solve(a, A * np.nan),
         lambda sp, a: sp.linalg.cholesky(a + np.triu(np.full((3, 3), np.inf), 1), True),
         lambda sp, a: sp.linalg.cho_solve((a * np.nan, True), A),
+        lambda sp, a: sp.stats.dirichlet.logpdf(a[0], [1, 2, 3]),
+        lambda sp, a: sp.stats.dirichlet.logpdf(a[0] * 0 + [0, 0.5, 0.5], [0.5, 2, 3]),
+        lambda sp, a: sp.stats.dirichlet.logpdf(a[0] * 0 + [0.2, 0.3, 0.5], [2]),
+        lambda sp, a: sp.stats.dirichlet.logpdf([0.2, 0.3, 0.5], -abs(a[0])),
         lambda sp, a: sp.linalg.solve(-a, A, assume_a="pos"),
     ],
 )

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from autograd.graph import Value
-from autograd.ops.checks import require
 from autograd.ops.declare import built_in, implements
 from autograd.ops.elementwise import divide_keeping_zero
 from autograd.ops.linalg.solving import lower_half
+from autograd.ops.plain import require
 from autograd.ops.rare.ordering import mean_over_ties
 from autograd.ops.selection import keep
 from autograd.support.refusals import unsupported

@@ -95,7 +95,7 @@ def _tensorinv(a: Value, ind: int = 2) -> Value:
 @implements(np.linalg.tensorsolve)
 def _tensorsolve(a: Value, b: Value) -> Value:
     a, b = with_shape(a), with_shape(b)
-    return np.linalg.solve(a.reshape(b.size, b.size), b.ravel()).reshape(a.shape[b.ndim :])
+    return np.linalg.solve(a.reshape(b.size, b.size), b.ravel()).reshape(a.shape[b.ndim - a.ndim :])
 
 
 # The names that NumPy 2 added for the array API standard

@@ -1,7 +1,6 @@
 """Elementwise functions and polynomials. As formulas of other operations, they need no rule."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -11,11 +10,12 @@ from autograd.support.operands import with_shape
 from autograd.support.registry import REGISTRY
 
 
-def _ignoring_nan(choose: Any) -> Any:
-    return lambda a, b: choose(np.where(np.isnan(a), b, a), np.where(np.isnan(b), a, b))
+def _unless_nan(a: Value, b: Value) -> Value:
+    return np.where(np.isnan(a), b, a)
 
 
-REGISTRY[np.fmax], REGISTRY[np.fmin] = _ignoring_nan(np.maximum), _ignoring_nan(np.minimum)
+REGISTRY[np.fmax] = lambda a, b: np.maximum(_unless_nan(a, b), _unless_nan(b, a))
+REGISTRY[np.fmin] = lambda a, b: np.minimum(_unless_nan(a, b), _unless_nan(b, a))
 REGISTRY[np.float_power] = lambda a, b: with_shape(a).astype(float) ** with_shape(b).astype(float)
 REGISTRY[np.divmod] = lambda a, b: (np.floor_divide(a, b), np.remainder(a, b))
 REGISTRY[np.modf] = lambda x: (np.where(np.isinf(x), 0.0, x - np.trunc(x)), np.trunc(x) * 1.0)

@@ -9,12 +9,8 @@ from autograd.support.operands import with_shape
 from autograd.support.registry import REGISTRY
 
 # For each reduction, the value that changes nothing, and the ufunc that combines two results.
-NEUTRAL: dict[Any, tuple[float, Any]] = {
-    np.sum: (0, np.add),
-    np.prod: (1, np.multiply),
-    np.max: (-np.inf, np.maximum),
-    np.min: (np.inf, np.minimum),
-}
+NEUTRAL = {np.sum: 0, np.prod: 1, np.max: -np.inf, np.min: np.inf}
+COMBINE = {np.sum: np.add, np.prod: np.multiply, np.max: np.maximum, np.min: np.minimum}
 
 
 def reduce_where(
@@ -24,7 +20,7 @@ def reduce_where(
     if function is np.mean:
         a = a if a.dtype.kind == "f" else a.astype(float)
         return np.sum(a, where=where, **over) / _count(a, where, **over)
-    neutral, combine = NEUTRAL[function]
+    neutral, combine = NEUTRAL[function], COMBINE[function]
     if np.isinf(neutral) and initial is None:
         if not skips_nan:
             raise ValueError(f"{function.__name__} with where= needs initial= too")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Function, Value
+from autograd.graph import Function, Handle, Value
 from autograd.ops.declare import built_in, implements, operation
 from autograd.ops.indexing import index
 from autograd.ops.reductions import as_rows, reduced_axes
@@ -13,7 +13,6 @@ from autograd.support.arrays import Array
 from autograd.support.operands import with_shape
 from autograd.support.refusals import unsupported
 from autograd.support.registry import REGISTRY
-from autograd.tensor import Tensor
 
 
 @operation(lambda g, out, x, ordered, axis: mean_over_ties(g, ordered, axis=axis), None)
@@ -67,7 +66,6 @@ def quantile_position(rows: Array, q: Array, method: Any, skip_nan: bool) -> Any
 
 def _quantile(a: Value, q: Value, axis: Axis, method: Any, keepdims: bool, skip_nan: bool) -> Value:
     """With no method, this is the median, which NumPy computes as a mean."""
-    a = with_shape(a)
     rows = np.sort(as_rows(a, axis))
     rows = rows if rows.dtype.kind == "f" else rows.astype(float)
     if not rows.shape[-1]:  # no entries: NaN
@@ -76,7 +74,7 @@ def _quantile(a: Value, q: Value, axis: Axis, method: Any, keepdims: bool, skip_
     position = quantile_position(rows, q, method=method or "linear", skip_nan=skip_nan)
     position = np.where(np.isnan(position), last, position)  # NaNs are sorted last
     below, above = np.floor(position), np.ceil(position)
-    if isinstance(q, Tensor):  # exactly at an entry, q takes the slope towards a neighbour
+    if isinstance(q, Handle) and method == "linear":  # at an entry, q needs a neighbour's slope
         final = np.maximum(np.sum(~np.isnan(rows), axis=-1) - 1, above)
         above = np.minimum(below + 1, final)
         below = np.maximum(above - 1, 0)
@@ -84,10 +82,11 @@ def _quantile(a: Value, q: Value, axis: Axis, method: Any, keepdims: bool, skip_
     low, high = (index(rows, *grid, i.astype(np.intp)) for i in (below, above))
     if method is None:
         result = (low + high) / 2
+    elif method in ("lower", "higher", "nearest", "inverted_cdf", "closest_observation"):
+        result = low.astype(a.dtype)
     else:
         result = low + (high - low) * (position - below)
-        some_q = np.zeros((), q.dtype) if hasattr(q, "dtype") else q  # for NumPy to choose a dtype
-        result = result.astype(np.quantile(np.zeros(1, a.dtype), some_q, method=method).dtype)
+        result = result.astype(np.result_type(rows.dtype, getattr(q, "dtype", q)))
     removed = tuple(np.ndim(q) + i for i in reduced_axes(a, axis))
     return np.expand_dims(result, removed) if keepdims else result
 
@@ -97,7 +96,7 @@ def _quantiles(whole: int, skip_nan: bool) -> Function:
         a: Value, q: Value, axis: Axis = None, *, method: str = "linear", keepdims: bool = False
     ) -> Value:
         q = q if isinstance(q, int | float) else with_shape(q)
-        return _quantile(a, q / whole, axis, method, keepdims, skip_nan)
+        return _quantile(with_shape(a), q / whole, axis, method, keepdims, skip_nan)
 
     return quantile
 

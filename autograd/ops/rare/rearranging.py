@@ -47,6 +47,7 @@ def _meshgrid(*xi: Value, copy: bool = True, sparse: bool = False, indexing: str
 
 # Copies
 
+REGISTRY[np.vstack] = lambda tup: np.concatenate([np.atleast_2d(a) for a in tup])
 REGISTRY[np.dstack] = lambda tup: np.concatenate([np.atleast_3d(a) for a in tup], 2)
 REGISTRY[np.append] = lambda arr, values, axis=None: np.concatenate([arr, values], axis)
 REGISTRY[np.extract] = lambda condition, arr: np.compress(np.ravel(condition), arr)

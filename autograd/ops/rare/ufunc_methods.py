@@ -11,16 +11,17 @@ from autograd.graph import Value
 from autograd.ops.declare import implements
 from autograd.ops.indexing import index, scatter_add
 from autograd.ops.rare.cumulative import cummax, cummin
-from autograd.ops.rare.masked import NEUTRAL
+from autograd.ops.rare.masked import COMBINE
 from autograd.ops.reductions import as_rows
 from autograd.ops.shape import Axis
 from autograd.ops.softmax import logsumexp
 from autograd.support.operands import with_shape
 from autograd.support.refusals import INTO_PLAIN_ARRAY, unsupported
+from autograd.support.registry import REGISTRY
 from autograd.support.views import in_c_order
 
-REDUCE: dict[Any, Any] = {ufunc: function for function, (_, ufunc) in NEUTRAL.items()}
-REDUCE |= {np.fmax: np.nanmax, np.fmin: np.nanmin}
+REDUCE: dict[Any, Any] = {ufunc: REGISTRY[function] for function, ufunc in COMBINE.items()}
+REDUCE |= {np.fmax: REGISTRY[np.nanmax], np.fmin: REGISTRY[np.nanmin]}
 ACCUMULATE: dict[Any, Any] = {np.add: np.cumsum, np.multiply: np.cumprod}
 ACCUMULATE |= {np.maximum: cummax, np.minimum: cummin}
 

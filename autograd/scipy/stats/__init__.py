@@ -72,7 +72,7 @@ class Distribution:
             with np.errstate(all="ignore"):  # formulas also run where they are not selected
                 return ours(*args, *parameters, **kwargs, **named)
 
-        return method
+        return method if self.frozen else functools.wraps(getattr(self._theirs, name))(method)
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._theirs, name, value)
@@ -90,7 +90,7 @@ __getattr__ = names_of(stats, globals())
 
 for _name, _family in vars(stats).items():
     if hasattr(_family, "rvs") and not inspect.isclass(_family):
-        globals()[_name] = Distribution(_name)
-        vars(globals()[_name])["__doc__"] = _family.__doc__
+        _ours = globals()[_name] = Distribution(_name)
+        vars(_ours).update(__doc__=_family.__doc__, __signature__=inspect.signature(_family))
     if _name in OURS:  # HIPS autograd has a module for each: `import autograd.scipy.stats.norm`
         sys.modules[f"{__name__}.{_name}"] = globals()[_name]

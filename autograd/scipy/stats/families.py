@@ -19,6 +19,18 @@ def _log_bell(z: Value) -> Value:
     return -(z**2 + LOG_2PI) / 2
 
 
+def _log_lognorm(z: Value, s: Value) -> Value:
+    return np.where(z == 0, -np.inf, _log_bell(np.log(z) / s) - np.log(s * z))
+
+
+def _log_logistic(z: Value) -> Value:
+    return special.log_expit(z) + special.log_expit(-z)
+
+
+def _log_chi2(z: Value, df: Value) -> Value:
+    return gamma_log_density(z / 2, df / 2) - LOG_2
+
+
 WEIBULL = with_logs(
     lambda z, c: -np.expm1(-(z**c)),
     lambda z, c: np.exp(-(z**c)),
@@ -29,10 +41,7 @@ LAPLACE = symmetric(
     lambda z: np.where(z < 0, np.exp(z) / 2, 1 - np.exp(-z) / 2),
     lambda z: np.where(z < 0, z - LOG_2, np.log1p(-np.exp(-z) / 2)),
 )
-CAUCHY = symmetric(
-    lambda z: np.arctan2(1, -z) / np.pi,
-    lambda z: np.where(z < 0, np.log(np.arctan2(1, -z) / np.pi), np.log1p(-CAUCHY.above(z))),
-)
+CAUCHY = symmetric(lambda z: np.arctan2(1, -z) / np.pi)
 HALF_NORMAL = with_logs(
     lambda z: special.erf(z / ROOT_2),
     lambda z: special.erfc(z / ROOT_2),
@@ -43,27 +52,15 @@ HALF_NORMAL = with_logs(
 FAMILIES = [
     Family(stats.norm, _log_bell, NORMAL),
     Family(stats.halfnorm, lambda z: _log_bell(z) + LOG_2, HALF_NORMAL),
-    Family(
-        stats.lognorm,
-        lambda z, s: np.where(z == 0, -np.inf, _log_bell(np.log(z) / s) - np.log(s * z)),
-        NORMAL.at(lambda z, s: [np.log(z) / s]),
-    ),
+    Family(stats.lognorm, _log_lognorm, NORMAL.at(lambda z, s: [np.log(z) / s])),
     Family(stats.t, rules.t_log_density, T),
     Family(stats.cauchy, lambda z: -2 * np.log(np.hypot(1, z)) - math.log(math.pi), CAUCHY),
     Family(stats.laplace, lambda z: -abs(z) - LOG_2, LAPLACE),
-    Family(
-        stats.logistic,
-        lambda z: special.log_expit(z) + special.log_expit(-z),
-        symmetric(special.expit, special.log_expit),
-    ),
+    Family(stats.logistic, _log_logistic, symmetric(special.expit, special.log_expit)),
     Family(stats.expon, np.negative, WEIBULL.at(lambda z: (z, 1))),
     Family(stats.weibull_min, lambda z, c: np.log(c) + special.xlogy(c - 1, z) - z**c, WEIBULL),
     Family(stats.gamma, gamma_log_density, GAMMA),
-    Family(
-        stats.chi2,
-        lambda z, df: gamma_log_density(z / 2, df / 2) - LOG_2,
-        GAMMA.at(lambda z, df: (z / 2, df / 2)),
-    ),
+    Family(stats.chi2, _log_chi2, GAMMA.at(lambda z, df: (z / 2, df / 2))),
     Family(stats.beta, beta_log_density, BETA),
     # As functions of their rate, these two are a gamma and a beta distribution.
     Family(

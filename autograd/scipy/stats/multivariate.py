@@ -4,7 +4,7 @@ import numpy as np
 from scipy import stats
 
 from autograd.graph import Value
-from autograd.ops.checks import require
+from autograd.ops.plain import require
 from autograd.ops.rare.special import special
 from autograd.scipy.linalg import solve_triangular
 from autograd.scipy.stats.families import LOG_2PI

@@ -28,8 +28,10 @@ class Tails(NamedTuple):
         return Tails(self.above, self.below, self.log_above, self.log_below)
 
 
-def symmetric(below: Formula, log_below: Formula) -> Tails:
-    return Tails(below, lambda z: below(-z), log_below, lambda z: log_below(-z))
+def symmetric(below: Formula, log_below: Formula | None = None) -> Tails:
+    """Leave out log_below if the probability never underflows."""
+    logarithm = log_below or _logarithm(below, lambda z: below(-z), lambda z: np.log(below(z)))
+    return Tails(below, lambda z: below(-z), logarithm, lambda z: logarithm(-z))
 
 
 def with_logs(below: Formula, above: Formula, far_below: Formula, far_above: Formula) -> Tails:
