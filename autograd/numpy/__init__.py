@@ -32,15 +32,15 @@ def _converting(theirs: Any) -> Function:
 array, asarray, asanyarray = map(_converting, (numpy.array, numpy.asarray, numpy.asanyarray))
 ascontiguousarray = _converting(numpy.ascontiguousarray)
 
-zeros, ones, empty = map(filled_later, (numpy.zeros, numpy.ones, numpy.empty))
-eye, identity, full = map(filled_later, (numpy.eye, numpy.identity, _converting(numpy.full)))
+zeros, ones, empty = filled_later(numpy.zeros), filled_later(numpy.ones), filled_later(numpy.empty)
+eye, identity = filled_later(numpy.eye), filled_later(numpy.identity)
 zeros_like, ones_like, empty_like = (filled_later(TakingLists(f)) for f in NEW_LIKE)
-full_like = filled_later(TakingLists(numpy.full_like))
+full, full_like = filled_later(_converting(numpy.full)), filled_later(TakingLists(numpy.full_like))
 
 
 def isscalar(element: Any) -> bool:
     """A Tensor with no axes stands for a single number, such as `x[0]`."""
-    return not numpy.ndim(element) if isinstance(element, Handle) else numpy.isscalar(element)
+    return not with_shape(element).ndim if isinstance(element, Handle) else numpy.isscalar(element)
 
 
 def make_diagonal(D: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:

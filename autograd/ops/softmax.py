@@ -90,7 +90,7 @@ def log_softmax(x: Scores, axis: Axis = -1, **unknown: Any) -> Scores:
 def logsumexp(x: Scores, axis: Axis = None, keepdims: bool = False, **unknown: Any) -> Scores:
     """log(sum(exp(x))), over all entries unless an axis is given."""
     refuse_keywords("logsumexp", unknown)
-    return _logsumexp(with_shape(x), axis=axis, keepdims=keepdims)
+    return _logsumexp(with_shape(x), axis=axis, keepdims=keepdims)  # type: ignore[no-any-return]
 
 
 @operation(None)

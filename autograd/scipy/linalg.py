@@ -82,7 +82,7 @@ _sqrtm = built_in("sqrtm", linalg.sqrtm, lambda g, out, a: _sylvester(out.mT, ou
 expm = instead_of(linalg.expm, "A")(lambda A: _expm(np.atleast_2d(A)))
 sqrtm = instead_of(linalg.sqrtm, "A")(lambda A: _sqrtm(A))
 solve_sylvester = instead_of(linalg.solve_sylvester, *"abq")(lambda a, b, q: _sylvester(a, b, q))
-det = instead_of(linalg.det, "a")(lambda a: np.linalg.det(np.atleast_2d(a).astype(float)))
+det = instead_of(linalg.det, "a")(lambda a: np.linalg.det(a.astype(float, copy=False)))
 
 
 def _as_assumed(a: Value, assume_a: str | None, lower: bool) -> Value:

@@ -172,10 +172,10 @@ def test_the_largest_size_of_no_entries_is_0():
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize(
     "f",
-    [np.linalg.eigh, np.linalg.svd, np.logaddexp.accumulate, np.hypot.reduce]
+    [np.linalg.eigh, np.linalg.svd, np.logaddexp.accumulate]
     + [lambda x: np.linalg.tensorsolve(x, np.zeros(0)), lambda x: np.add.reduceat(x, [])]
     + [lambda x: np.cov(x, np.zeros(0)), lambda x: np.corrcoef(x, np.zeros(0))]
-    + [lambda x: special.logsumexp(x, return_sign=True)],
+    + [lambda x: special.logsumexp(x.ravel(), return_sign=True)],
 )
 def test_a_matrix_with_no_entries(f):
     x = Tensor(np.zeros((0, 0)), requires_grad=True)

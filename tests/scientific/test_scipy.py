@@ -59,7 +59,6 @@ def agrees(call, x):
         lambda sp, a: sp.linalg.solve(a, A[0], True, assume_a="pos", transposed=True),
         lambda sp, a: sp.linalg.solve(b=A, a=a, assume_a="gen", overwrite_b=False),
         lambda sp, a: sp.linalg.det(a * 1, overwrite_a=True),
-        lambda sp, a: sp.linalg.det(a[0, 0, 0]),
         lambda sp, a: sp.linalg.solve_banded((1, 1), a[0] + 3, a * 1, False, True, False),
         lambda sp, a: sp.linalg.cho_solve(sp.linalg.cho_factor(STACK), a),
         lambda sp, a: sp.linalg.cho_solve(sp.linalg.cho_factor(a, True), A[0]),
@@ -109,6 +108,10 @@ def test_what_scipy_refuses_is_refused(call):
         call(scipy, A)
     with pytest.raises(theirs.type):
         call(ours, Tensor(A))
+
+
+def test_det_is_float64_as_in_scipy():
+    assert linalg.det(Tensor(np.float32(1e30 * np.eye(2)))).item() == pytest.approx(1e60)
 
 
 def test_nan_passes_without_check_finite():

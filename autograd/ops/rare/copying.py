@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from autograd.graph import Function, Handle, Value
+from autograd.graph import Function, Value
 from autograd.ops.declare import built_in, implements, operation
 from autograd.ops.indexing import scatter_add
 from autograd.support.arrays import Array
@@ -90,7 +90,7 @@ def copy_entries(function: Function, *arrays: Value) -> Value:
 
     Applied to the entries' positions, the function itself says where each copy comes from.
     """
-    blanks = (np.zeros(x.shape, x.dtype) if isinstance(x, Handle) else x for x in arrays)
+    blanks = (np.zeros(x.shape, x.dtype) if holds_tensor(x) else x for x in arrays)
     dtype = function(*blanks).dtype
     parts = [with_shape(x) for x in arrays]
     starts = itertools.accumulate((x.size for x in parts), initial=1)  # position 0 holds a zero
@@ -115,7 +115,7 @@ def _block(arrays: Any) -> Value:
 
 
 def _numbers(x: Value) -> Any:
-    return np.asarray(x) if isinstance(x, Handle) else x
+    return np.asarray(x) if holds_tensor(x) else x
 
 
 REGISTRY[np.resize] = lambda a, new_shape: copy_entries(lambda a: np.resize(a, new_shape), a)
