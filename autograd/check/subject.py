@@ -14,7 +14,7 @@ from autograd.support.arrays import Array, real_array
 from autograd.support.hooks import Hook
 from autograd.support.trees import leaves, rebuild
 from autograd.tensor import Tensor
-from autograd.transforms.derivatives import sweep_to
+from autograd.transforms.call import sweep_to
 
 Function = Callable[..., Any]
 Inputs = Sequence[Any]

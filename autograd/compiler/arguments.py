@@ -26,10 +26,8 @@ class Arguments:
         self.guards.require("the number of arguments", count, tuple(kwargs))
         names = enumerate(_parameter_names(f, len(args)))
         self.args = [self._stand_in(f"args[{i}]", args[i], name) for i, name in names]
-        self.kwargs = {
-            name: self._stand_in(f"kwargs[{self.guards.name(name)}]", value, name)
-            for name, value in kwargs.items()
-        }
+        sources = {key: f"kwargs[{self.guards.name(key)}]" for key in kwargs}
+        self.kwargs = {key: self._stand_in(sources[key], kwargs[key], key) for key in kwargs}
 
     def refuse_changes(self) -> None:
         """f had a copy of each list and dict, so a change has not reached the caller's."""
@@ -50,13 +48,13 @@ class Arguments:
     def _input(self, source: str, value: Any, name: str) -> Any:
         """Each guard that unwraps the value leaves the result in the variable x."""
         require, label, x = self.guards.require, f"the argument {name}", f"x{len(self.sources)}"
-        require(label, f"type({x} := {source}) is {{0}}", type(value))
-        if isinstance(value, Tensor) and origin_of(type(value)) != "user" and not own_names(value):
+        require(label, f"type({x} := {source}) is {{0}}", kind := type(value))
+        if isinstance(value, Tensor) and origin_of(kind) != "user" and not own_names(value):
             require(label, f"not ({{0}}({x}) or {mode.recording} and {x}.requires_grad)", own_names)
             require(label, f"({x} := {x}._numbers()) is not None")
             value = value._numbers()
-        elif not (type(value) in (float, np.ndarray, np.memmap) or isinstance(value, np.generic)):
-            what = f"gets {name} as a {type(value).__name__}, which does not act like a plain array"
+        elif not (kind in (float, np.ndarray, np.memmap) or isinstance(value, np.generic)):
+            what = f"gets {name} as a {kind.__name__}, which does not act like a plain array"
             raise Unrepeatable(what, "Pass np.asarray(...) of it")
         if isinstance(value, np.ndarray):
             require(f"the shape of {label}", f"{x}.shape == {value.shape}")
@@ -65,6 +63,8 @@ class Arguments:
                 require(f"the memory order of {label}", f"{x}.strides == {value.strides}")
             self.arrays[x], value = value.dtype, np.asarray(value)
         stand_in = self.recorder.argument(value, name)
+        if kind is np.ndarray and not value.ndim:
+            stand_in.node.layout = value  # `+=` changes such an array, but replaces a number
         self.sources[stand_in] = x
         return stand_in
 

@@ -4,7 +4,6 @@ import inspect
 import os
 import threading
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from autograd.compiler.arguments import Arguments
 from autograd.compiler.build import build
 from autograd.compiler.float_errors import ERROR_SETTINGS, errors_are_raised
-from autograd.compiler.guarded import MISS, RUN_F, Builder, GuardedCode
+from autograd.compiler.guarded import MISS, RUN_F, GuardedCode
 from autograd.compiler.recorder import Recorder, is_foreign_array
 from autograd.graph import mode
 from autograd.program.guards.effects import change_in, likely_write
@@ -20,17 +19,15 @@ from autograd.program.guards.pins import Unrepeatable
 from autograd.program.guards.reach import Reach
 from autograd.support.hooks import warn
 from autograd.support.masks import NeedsMasks
-from autograd.support.trees import leaves, map_leaves
+from autograd.support.trees import leaves, map_leaves, rebuild
 from autograd.tensor import Tensor
-from autograd.transforms.transformed import Transformed
+from autograd.transforms.transformed import Function, Transformed
 
 MOST_RECORDINGS = 16
 CALLS_TO_PAY_OFF = 50  # recording costs about as much as this many uncompiled calls
 
 
-def compile(
-    f: Callable[..., Any], backend: str = "numpy", assume_constant: bool = False
-) -> "Compiled":
+def compile(f: Function, backend: str = "numpy", assume_constant: bool = False) -> "Compiled":
     """A faster f: it runs f once for each kind of call, and from then on generated code.
 
     A call gives f's result and has f's effects. When something that f can reach has changed, f is
@@ -50,26 +47,20 @@ def compile(
     return Compiled(f, backend, assume_constant)
 
 
-def _back_end(backend: str) -> tuple[Builder, Callable[..., Any] | None]:
-    """Its `build`, and its own way to run a step of the recording, if it has one."""
-    if backend == "numpy":
-        return build, None
-    if backend == "native":
-        from autograd.compiler import native  # it is loaded only when asked for
-
-        native.require_compiler()
-        return native.build, native.run_step
-    raise ValueError(f'backend must be "numpy" or "native", not {backend!r}')
-
-
 class Compiled(Transformed):
     """What `compile` returns."""
 
-    def __init__(
-        self, f: Callable[..., Any], backend: str = "numpy", assume_constant: bool = False
-    ) -> None:
+    def __init__(self, f: Function, backend: str = "numpy", assume_constant: bool = False) -> None:
         super().__init__(compile, f)
-        self.backend, (self._build, self._run_step) = backend, _back_end(backend)
+        self._name = getattr(f, "__name__", type(f).__name__)
+        self.backend, self._build, self._run_step = backend, build, None
+        if backend == "native":
+            from autograd.compiler import native  # it is loaded only when asked for
+
+            native.require_compiler()
+            self._build, self._run_step = native.build, native.run_step
+        elif backend != "numpy":
+            raise ValueError(f'backend must be "numpy" or "native", not {backend!r}')
         self.assume_constant, self._made_from = assume_constant, (f, backend, assume_constant)
         self.recordings: list[GuardedCode] = []  # the most recently used first
         self._with_masks = False  # masks keep NaN out of gradients, but they cost time
@@ -88,10 +79,7 @@ class Compiled(Transformed):
     def source(self) -> str:
         """The code that the latest compiled call ran."""
         if not (self.recordings and self.recordings[0].source):
-            raise RuntimeError(
-                "there is no source until a call has run compiled. If f's result depends on "
-                "Tensors that require a gradient, call it under no_grad()."
-            )
+            raise RuntimeError("no source until a call has run compiled: a model needs no_grad()")
         return self.recordings[0].source
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -137,7 +125,7 @@ class Compiled(Transformed):
             arguments = Arguments(recorder, self.f, args, kwargs)
             # If f may have effects, it first runs on the real arguments, to show whether it has.
             if self._was_harmless or not (self._failures or likely_write(reach)):
-                code = GuardedCode(self.f, arguments, self._build)
+                code = GuardedCode(self.f, self._name, arguments, self._build)
         except Unrepeatable as error:
             reason = error
         if code and not code.change:
@@ -156,11 +144,8 @@ class Compiled(Transformed):
         self._was_harmless, self._misses = False, self._misses + 1
         if self.recordings and self._misses > MOST_RECORDINGS + self._hits // CALLS_TO_PAY_OFF:
             cause = self.recordings[0].guards.first_broken(args=args, kwargs=kwargs)
-            self._give_up(
-                f"in most calls, because {cause} keeps changing, and each change needs a new "
-                "recording. Pass what changes as a float or an array of fixed shape, or keep it in "
-                "one Tensor and set its .data."
-            )
+            cure = "Pass it as a float or an array of fixed shape, or set the .data of one Tensor"
+            self._give_up(f"in most calls, because {cause} keeps changing. {cure}.")
         else:
             self._failures = 0
         self._put_first(code)
@@ -171,24 +156,19 @@ class Compiled(Transformed):
             self._has_warned = True
             warn(f"{self._name} runs uncompiled {why}")
 
-    @property
-    def _name(self) -> str:
-        return getattr(self, "__name__", type(self.f).__name__)
-
     def _uncompiled(self, args: Any, kwargs: Any) -> Any:
         """Run f itself. The results are plain arrays, as those of generated code are."""
         given = leaves((args, kwargs))
-        if _needs_graph(given):
-            return self.f(*args, **kwargs)
         try:
             result = self.f(*args, **kwargs)
         except TypeError:
             if not any(map(is_foreign_array, given)) or any(map(np.ma.is_masked, given)):
                 raise
             # `table @ w` has no meaning in pandas when w is a Tensor, so NumPy's is the only one.
-            return self._uncompiled(*map_leaves(_as_array, (args, kwargs)))
+            plain = [np.asarray(x) if is_foreign_array(x) else x for x in given]
+            return self._uncompiled(*rebuild((args, kwargs), plain))
         found = leaves(result)
-        if _needs_graph(found) or not any(isinstance(x, Tensor) for x in found):
+        if _needs_graph(given + found) or not any(isinstance(x, Tensor) for x in found):
             return result
         return map_leaves(lambda x: x._numbers().copy()[()] if isinstance(x, Tensor) else x, result)
 
@@ -209,7 +189,3 @@ if hasattr(os, "register_at_fork"):
 def _needs_graph(values: list[Any]) -> bool:
     """One of them is tracked, so the caller may want to differentiate the call."""
     return mode.recording and any(isinstance(x, Tensor) and x.requires_grad for x in values)
-
-
-def _as_array(value: Any) -> Any:
-    return np.asarray(value) if is_foreign_array(value) else value

@@ -20,6 +20,7 @@ from autograd.support import writes
 from autograd.support.masks import NeedsMasks
 from autograd.support.trees import leaves, nesting_of, rebuild
 from autograd.tensor import Tensor
+from autograd.transforms.transformed import Function
 
 # A back end. From a program and a name, it makes a function and that function's source.
 Builder: TypeAlias = Callable[[Program, str], tuple[Callable[..., list[Any]], str]]
@@ -50,7 +51,7 @@ class GuardedCode:
     If f has changed its own state, `change` says how. Then the code is only for the present call.
     """
 
-    def __init__(self, f: Callable[..., Any], arguments: Arguments, build: Builder) -> None:
+    def __init__(self, f: Function, name: str, arguments: Arguments, build: Builder) -> None:
         recorder, guards = arguments.recorder, arguments.guards
         self.guards, reach = guards, recorder.reach
         try:
@@ -67,16 +68,19 @@ class GuardedCode:
         for pin in () if self.change else reach.pins:
             guards.require(pin.place.label, pin.condition, *pin.things)
         guards.require("no_grad", f"mode.recording is {mode.recording}")
-        held = {
-            tensor: _hold(guards, tensor, tensor in written, reach)
-            for tensor in dict.fromkeys([*recorder.closed_over, *reach.tensors])
-        }
+        tensors = dict.fromkeys([*recorder.closed_over, *reach.tensors])
+        held = {tensor: _hold(guards, tensor, tensor in written, reach) for tensor in tensors}
         sources = {tensor: f"{name}.array" for tensor, name in held.items()} | arguments.sources
         inputs = ", ".join(sources[tensor] for tensor in recorder.inputs.values())
         updated = [name for tensor, name in held.items() if tensor in written]
         changed = [name for tensor, name in arguments.sources.items() if tensor in written]
         dtypes = {tensor.dtype for tensor in written}
         may_overlap = [name for name, dtype in arguments.arrays.items() if dtype in dtypes]
+        tests = _overlap(may_overlap, updated, changed, inputs)
+        if any(x.kind == "is" for x in reach.mentions):  # a stand-in is never the same as another
+            outside = [guards.name(array) for array, _ in reach.arrays]
+            names = {*arguments.arrays, *outside, *(f"{x}.array" for x in held.values())}
+            tests.append(f"len(set(map(id, [{', '.join(names)}]))) < {len(names)}")
 
         # After an update of the weights, backward could not go through the result in any case.
         is_tracked = any(getattr(x, "requires_grad", False) for x in leaves(result))
@@ -85,14 +89,13 @@ class GuardedCode:
             raise CompileError(f"cannot compile f, or run it again: {self.change}")
         if build is build_in_numpy and recorder.steps_that_warn is not None:
             program.steps.insert(recorder.steps_that_warn, Step(end_of_warnings, (), None))
-        name = getattr(f, "__name__", type(f).__name__).strip("<>")
-        code, self.source = (None, "") if needs_graph else build(program, name)
+        code, self.source = (None, "") if needs_graph else build(program, name.strip("<>"))
         source = CALL.format(
             guards=" and ".join(guards.conditions),
-            needs_f=needs_graph or _overlap(may_overlap, updated, changed, inputs),
+            needs_f=needs_graph or " or ".join(tests) or False,
             inputs=inputs,
-            afterwards="; ".join(_notes_of_writes(updated, changed) + _scalars(program)),
-            result=_nested_like(result, guards),
+            afterwards="; ".join(_notes_of_writes(updated, changed)),
+            result=_source_of_result(result, program, guards),
         )
         guards.namespace |= USED_BY_CALL | {"code": code}
         exec(source, guards.namespace)
@@ -139,10 +142,8 @@ def _refuse_shared_memory(reach: Reach, tensors: list[Tensor], written: set[Tens
     arrays = [array for array, _ in reach.arrays] + [tensor.node.value for tensor in tensors]
     users = Counter(id(writes.owner_of(array)) for array in arrays)
     if any(users[id(writes.owner_of(t.node.value))] > 1 for t in tensors if t in written):
-        raise Unrepeatable(
-            "updates a Tensor, and also uses another array that shares its memory",
-            "Use the Tensor itself, or a copy of the array",
-        )
+        what = "updates a Tensor, and also uses another array that shares its memory"
+        raise Unrepeatable(what, "Use the Tensor itself, or a copy of the array")
 
 
 def _refuse_slow_guards(reach: Reach, program: Program) -> None:
@@ -150,19 +151,18 @@ def _refuse_slow_guards(reach: Reach, program: Program) -> None:
     used = sum(step.size * 8 for step in program.steps if step.is_constant)
     for array, place in reach.arrays:
         if array.nbytes > max(FREE_BYTES, 4 * used):
-            why, cure = TOO_LARGE
-            raise Unrepeatable(f"uses {place.label}, which {why}", cure, place.line)
+            raise place.refusal(*TOO_LARGE)
 
 
 # The parts of CALL. `updated` names the Helds that the code writes to, and `changed` the arguments.
 
 
-def _overlap(arrays: list[str], updated: list[str], changed: list[str], inputs: str) -> str:
+def _overlap(arrays: list[str], updated: list[str], changed: list[str], inputs: str) -> list[str]:
     tests = [f"shares_memory({argument}, {inputs})" for argument in changed]
     for array in arrays if updated else ():
-        owner = f"(owner := {array} if {array}.base is None else owner_of({array}))"
+        owner = f"(owner := {array} if {array}.base is None else writes.owner_of({array}))"
         tests += [f"{'owner' if i else owner} is {held}.array" for i, held in enumerate(updated)]
-    return " or ".join(tests) or "False"
+    return tests
 
 
 def shares_memory(changed: Any, *inputs: Any) -> bool:
@@ -177,24 +177,16 @@ def _notes_of_writes(updated: list[str], changed: list[str]) -> list[str]:
     return [*notes, f"writes.latest = {times}next(clock)"] if updated else notes
 
 
-def _scalars(program: Program) -> list[str]:
+def _source_of_result(result: Any, program: Program, guards: Guards) -> str:
     """As in NumPy, a single number is a scalar and not an array with no axes."""
-    return [
-        f"outputs[{i}] = outputs[{i}][()]"
-        for i, step in enumerate(program.outputs)
-        if isinstance(step.example, np.ndarray) and not step.shape
-    ]
+    is_scalar = [isinstance(x.example, np.ndarray) and not x.shape for x in program.outputs]
+    items = [f"outputs[{i}][()]" if x else f"outputs[{i}]" for i, x in enumerate(is_scalar)]
+    if (nesting := nesting_of(result)) == 0:
+        return items[0]
+    flat = f"({', '.join(items)},)" if items else "()"
+    is_flat = type(nesting) is tuple and nesting == (0,) * len(items)
+    return flat if is_flat else f"rebuild({guards.name(nesting)}, {flat})"
 
 
-def _nested_like(result: Any, guards: Guards) -> str:
-    nesting = nesting_of(result)
-    if nesting == 0:
-        return "outputs[0]"
-    if type(nesting) is tuple and all(item == 0 for item in nesting):
-        return "tuple(outputs)"
-    return f"rebuild({guards.name(nesting)}, outputs)"
-
-
-USED_BY_CALL = {"MISS": MISS, "RUN_F": RUN_F, "GONE": GONE, "mode": mode}
-USED_BY_CALL |= {"writes": writes, "clock": clock, "owner_of": writes.owner_of}
-USED_BY_CALL |= {"shares_memory": shares_memory, "rebuild": rebuild}
+USED_BY_CALL = {"MISS": MISS, "RUN_F": RUN_F, "GONE": GONE, "mode": mode, "clock": clock}
+USED_BY_CALL |= {"writes": writes, "shares_memory": shares_memory, "rebuild": rebuild}

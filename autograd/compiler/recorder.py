@@ -1,8 +1,8 @@
 """The Tracer, with what `compile` adds: it notices what only f itself can do."""
 
-import inspect
 from collections.abc import Callable, Sequence, Set
 from functools import partial
+from itertools import pairwise
 from traceback import walk_tb
 from typing import Any
 
@@ -15,13 +15,11 @@ from autograd.program.guards.pins import Unrepeatable
 from autograd.program.guards.reach import Reach
 from autograd.program.program import Program
 from autograd.program.tracer import CompileError, Tracer
-from autograd.support.errors import graph_was_freed
 from autograd.support.hooks import is_ours, line_of
 from autograd.support.masks import NeedsMasks
 from autograd.support.trees import leaves
 from autograd.support.views import Unshared
 from autograd.tensor import Tensor
-from autograd.transforms.anomaly import detect_anomaly
 from autograd.transforms.call import requires_grad
 
 NUMBERS = Tensor, np.generic, int, float
@@ -50,11 +48,9 @@ class Recorder(Tracer):
                 result = f(*args, **kwargs)
                 _check_outputs(outputs := leaves(result))
                 return self.program(outputs), result
-        except NeedsMasks:
-            raise
         except Exception as error:
-            if reason := self._reason_to_run_uncompiled(error):
-                raise reason from None
+            if not isinstance(error, NeedsMasks):
+                _try_uncompiled_after(error)
             raise
 
     def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
@@ -65,7 +61,11 @@ class Recorder(Tracer):
         if not op.built_in and isinstance(op.forward, np.ufunc | type(np.sum)):
             self.reach.add(op, op.name)  # f does not mention the rules that attach_rule gave
         if any(isinstance(x, Tensor) for x in inputs):
-            self._note_error_settings()
+            if ERROR_SETTINGS.get() is not self._error_settings:  # f has called np.errstate
+                if errors_are_raised():
+                    raise Unrepeatable("asks np.errstate to raise", "Test with np.isfinite")
+                if self.steps_that_warn is None:
+                    self.steps_that_warn = len(self.steps)
             if any(map(is_foreign_array, inputs)) and not any(map(requires_grad, inputs)):
                 raise Unrepeatable("computes with pandas data", "Use np.asarray(...) of it")
         return super().operation(op, inputs, options)
@@ -73,44 +73,30 @@ class Recorder(Tracer):
     def forward_of(self, op: Operation) -> Callable[..., Any]:
         return partial(self.run_step, op) if self.run_step and op.kind == "nested" else op.forward
 
-    def _note_error_settings(self) -> None:
-        if ERROR_SETTINGS.get() is not self._error_settings:
-            self._error_settings = ERROR_SETTINGS.get()
-            if errors_are_raised():
-                raise Unrepeatable("asks np.errstate to raise", "Test the results with np.isfinite")
-            if self.steps_that_warn is None:
-                self.steps_that_warn = len(self.steps)
-
     def sweep(
         self, order: Sequence[Node], seeds: Gradients, targets: Set[Node], *how: Any
     ) -> Gradients:
         for node in order if targets else ():
             if node.op is not None and node.time < self.start:
-                raise CompileError(
-                    "cannot compile a gradient through a Tensor that was computed before the call, "
-                    "because its value would never follow the weights. Compute it in the function, "
-                    f"or in forward. A second eager step would say: {graph_was_freed(node)}"
-                )
+                what = "uses a graph that was computed before the call, and would be freed"
+                raise self.refuse(what, "Compute that Tensor in f, so that it follows the weights")
         return super().sweep(order, seeds, targets, *how)
 
-    def _reason_to_run_uncompiled(self, error: Exception) -> Unrepeatable | None:
-        """f may well work on plain arrays. Only a refusal that needs a cure stays an error."""
-        frames = list(walk_tb(error.__traceback__))
-        line = next((line_of(*at) for at in reversed(frames) if not is_ours(at[0])), None)
-        if any("scipy" in str(frame.f_globals.get("__package__")) for frame, _ in frames):
-            return Unrepeatable("gives a recorded value to SciPy", "Use autograd.scipy", line)
-        if not isinstance(error, CompileError):
-            what = f"fails on the Tensors that stand for its arguments ({error})"
-            return Unrepeatable(what, "Use only operations that take Tensors", line)
-        for frame, _ in frames:
-            if frame.f_code is inspect.unwrap(detect_anomaly).__code__:
-                return Unrepeatable("uses detect_anomaly", "Take it out to compile again", line)
-            if frame.f_code in AS_INDEX and frame.f_locals["self"].dtype.kind != "f":
-                if str(frame.f_back and frame.f_back.f_globals["__name__"]).startswith("autograd."):
-                    break  # one of our operations needs the number itself
-                what = "looks up a plain table with a recorded index, or counts with one"
-                return Unrepeatable(what, "Write Tensor(table)[index], or pass a Python int", line)
-        return None
+
+def _try_uncompiled_after(error: Exception) -> None:
+    """f may well work on plain arrays. Only a refusal that needs a cure stays an error."""
+    frames = list(walk_tb(error.__traceback__))
+    line = next((line_of(*at) for at in reversed(frames) if not is_ours(at[0])), None)
+    if any("scipy" in str(frame.f_globals.get("__package__")) for frame, _ in frames):
+        raise Unrepeatable("gives a recorded value to SciPy", "Use autograd.scipy", line)
+    if not isinstance(error, CompileError):
+        what = f"fails on the Tensors that stand for its arguments ({error})"
+        raise Unrepeatable(what, "Use only operations that take Tensors", line)
+    for (caller, _), (frame, _) in pairwise(frames):
+        is_index = frame.f_code in AS_INDEX and frame.f_locals["self"].dtype.kind != "f"
+        if is_index and not caller.f_globals.get("__name__", "").startswith("autograd."):
+            what = "looks up a plain table with a recorded index, or counts with one"
+            raise Unrepeatable(what, "Write Tensor(table)[index], or pass a Python int", line)
 
 
 def _check_outputs(outputs: list[Any]) -> None:

@@ -1,10 +1,11 @@
 """Make a Program: run a function on example Tensors, and write down each operation as a step."""
 
-import copy
 import sys
 from collections.abc import Callable, Iterator, Sequence, Set
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from traceback import walk_stack
 from typing import Any
@@ -12,18 +13,8 @@ from typing import Any
 import numpy as np
 
 from autograd.backprop import Gradients, backpropagate
-from autograd.graph import (
-    Handle,
-    Node,
-    Operation,
-    Rule,
-    Value,
-    clock,
-    leaf,
-    new_tensor,
-    no_grad,
-    switched,
-)
+from autograd.engine.graph import Rule
+from autograd.graph import Handle, Node, Operation, Value, clock, leaf, new_tensor, switched
 from autograd.ops import known
 from autograd.program.numbers import PYTHON_NUMBERS, Number, PythonOperator
 from autograd.program.program import Program, Step, constant, draws, form_of, order_of
@@ -33,6 +24,8 @@ from autograd.support.assignment import assign_in_place
 from autograd.support.filling import call_with_writes
 from autograd.support.hooks import Hook, is_ours, show_line, user_line
 from autograd.support.trees import leaves, take_out
+
+Choice = Callable[[Operation], bool]
 
 
 class CompileError(TypeError, RuntimeError):
@@ -47,12 +40,9 @@ class Tracer(Hook):
     """
 
     is_tracing = True
+    name, way_out = "compile", "run the function without compiling it"  # for messages
 
-    def __init__(
-        self,
-        expands: Callable[[Operation], bool] = lambda op: op.inline,
-        fixed_shapes: bool = False,
-    ) -> None:
+    def __init__(self, expands: Choice = lambda op: op.inline, fixed_shapes: bool = False) -> None:
         self.fixed_shapes = fixed_shapes  # whether every later run must have the same shapes
         self.expands = expands  # whether to trace the steps inside an operation instead
         self.start = next(clock)
@@ -61,10 +51,14 @@ class Tracer(Hook):
         self.closed_over: list[Any] = []  # Tensors that are older than the trace
         self.step_at: dict[int, Step] = {}  # by a node's time, so that no value is kept alive
         self._before: dict[Any, tuple[Node, Any]] = {}
-        self._generators: dict[int, Any] = {}
+        self._copies: dict[int, Any] = {}  # of Generators: the examples are drawn from these
 
-    def refuse(self, what: str, way_out: str) -> Exception:
-        return refuse(what, way_out)
+    def refuse(self, what: str, cure: str) -> CompileError:
+        """The error for a line of the user's that no program could repeat."""
+        return CompileError(
+            f"cannot {self.name}: this line {what}.\n  {show_line(user_line())}\n"
+            f"{cure}, or {self.way_out}."
+        )
 
     @contextmanager
     def tracing(self) -> Iterator[None]:
@@ -116,9 +110,8 @@ class Tracer(Hook):
             else:
                 x = _real_handle(x)
                 self.closed_over.append(x)
-                self._add_input(
-                    x, node.value if type(node.value) is tuple else np.asarray(node.value)
-                )
+                is_several = type(node.value) is tuple
+                self._add_input(x, node.value if is_several else np.asarray(node.value))
         return self.step_at[node.time]
 
     def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
@@ -131,7 +124,7 @@ class Tracer(Hook):
         if value is None:
             return None
         value = value if hasattr(value, "dtype") or op.outputs else np.asarray(value)[()]
-        done = _with(op, forward=lambda *args, **kwargs: value, rules=traceable_rules(op))
+        done = replace(op, forward=lambda *args, **kwargs: value, rules=traceable_rules(op))
         result = done.apply(inputs, options, hooks=False)
         if not isinstance(result, Handle):  # it has no gradient, but its uses must be traced too
             result = new_tensor(Node(value))
@@ -149,7 +142,7 @@ class Tracer(Hook):
             return None
         values = [np.asarray(x) if isinstance(x, list | tuple) else x for x in inputs]
         try:
-            with no_grad():
+            with switched(recording=False):
                 result = op.forward(*values, **options)
         except Exception:
             return None  # it needs real arrays, or will fail again with its own message
@@ -160,24 +153,23 @@ class Tracer(Hook):
         meets_array = any(getattr(x, "dtype", None) is not None for x in args)
         if any(op.rules) and (op.kind not in ("elementwise", "selection") or not meets_array):
             args = [self._as_array(x) for x in args]
-        if op is known.index and self.fixed_shapes and any(map(_is_varying_mask, args[1:])):
-            raise self.refuse(
-                "indexes with a mask, so the result's shape depends on values",
-                "Keep the shape with np.where(mask, x, 0)",
-            )
+        has_mask = op is known.index and any(varies(x) and x.dtype == bool for x in args[1:])
+        if has_mask and self.fixed_shapes:
+            what = "indexes with a mask, so the result's shape depends on values"
+            raise self.refuse(what, "Keep the shape with np.where(mask, x, 0)")
         bounds = [(x.start, x.stop, x.step) for x in inputs if isinstance(x, slice)]
-        for part in leaves((options, bounds)) if options or bounds else ():
+        for part in leaves((options, bounds)):
             if isinstance(part, Handle):
                 self.read(part)
 
         examples = tuple(  # where f would get a Python number, the operation gets one too
             x.node.value.item() if _is_python_number(arg) else x for x, arg in zip(inputs, args)
         )
-        trial = {key: self._stand_in(value) for key, value in options.items()}
-        with switched(hook=_PlainRun(self), nesting=0):
-            value = Operation(op.name, self.forward_of(op), (None,)).apply(
-                examples, trial, hooks=False
-            )
+        rngs = {key: x for key, x in options.items() if isinstance(x, np.random.Generator)}
+        trial = options | {key: deepcopy(rng, self._copies) for key, rng in rngs.items()}
+        plain = Operation(op.name, self.forward_of(op), (None,))
+        with switched(hook=Unobserved(self), nesting=0):
+            value = plain.apply(examples, trial, hooks=False)
         if op.outputs:
             value = tuple(value)
         elif type(value) in PYTHON_NUMBERS and type(op) is not PythonOperator:
@@ -197,11 +189,6 @@ class Tracer(Hook):
         if _is_python_number(arg):
             return self._add(Step(known.identity, (arg,), np.asarray(arg.example)))
         return arg
-
-    def _stand_in(self, option: Any) -> Any:
-        if not isinstance(option, np.random.Generator):
-            return option
-        return self._generators.setdefault(id(option), copy.deepcopy(option))
 
     def sweep(
         self, order: Sequence[Node], seeds: Gradients, targets: Set[Node], *how: Any
@@ -235,28 +222,28 @@ class Tracer(Hook):
         return True
 
 
-class _PlainRun(Hook):
-    """A forward function runs on plain arrays. It still may not read a Tensor that varies."""
+class Unobserved(Hook):
+    """Hides a function on plain arrays from the other hooks, unless it uses an older Tensor."""
 
-    def __init__(self, tracer: Tracer) -> None:
-        self.tracer = tracer
+    is_tracing = False
+
+    def __init__(self, observer: Hook | None) -> None:
+        self.observer, self.start = observer, next(clock)
+
+    def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
+        for tensor in (x for x in inputs if isinstance(x, Handle)):
+            self.read(tensor)
+        return super().operation(op, inputs, options)
 
     def read(self, tensor: Handle) -> None:
-        if tensor.node.time < self.tracer.start or tensor.node.time in self.tracer.step_at:
-            self.tracer.read(tensor)
+        if self.observer and tensor.node.time < self.start:
+            self.observer.read(tensor)
 
 
 def _real_handle(x: Any) -> Any:
     """A tool may make a second handle to a parameter's node, but updates come through the first."""
     first = x.node.handle and x.node.handle()
     return first if first is not None and first.node is x.node and not x._is_variable else x
-
-
-def refuse(what: str, way_out: str) -> CompileError:
-    return CompileError(
-        f"cannot compile: this line {what}.\n  {show_line(user_line())}\n"
-        f"{way_out}, or run the function without compiling it."
-    )
 
 
 def why_it_is_read() -> tuple[str, str]:
@@ -266,10 +253,7 @@ def why_it_is_read() -> tuple[str, str]:
             return "reads or sets a .grad", "Get the gradients from `gradients`, and return them"
         if frame.f_code is call_with_writes.__code__:
             name = getattr(frame.f_locals["function"], "__name__", "a function")
-            return (
-                f"calls {name}, which has no rule",
-                "Wrap it in `primitive`",
-            )
+            return f"calls {name}, which has no rule", "Wrap it in `primitive`"
     if (user_line().line or "").startswith("while"):
         return "has a while loop whose length depends on values", "Use scan with a fixed length"
     return (
@@ -287,17 +271,6 @@ def _is_python_number(arg: Any) -> bool:
     return isinstance(arg, Step) and type(arg.example) in PYTHON_NUMBERS
 
 
-def _is_varying_mask(arg: Any) -> bool:
-    return varies(arg) and arg.dtype == bool
-
-
-def _with(op: Operation, **fields: Any) -> Operation:
-    """`dataclasses.replace`, which is too slow to call for each step."""
-    new = object.__new__(type(op))
-    vars(new).update(vars(op), **fields)
-    return new
-
-
 def _returning_array(op: Operation) -> Operation:
     return replace(op, forward=lambda *args, **options: np.asarray(op.forward(*args, **options)))
 
@@ -309,31 +282,23 @@ def traceable_rules(op: Operation) -> tuple[Rule | None, ...]:
 def _traceable(op: Operation, rule: Rule) -> Rule:
     """A user's rule that needs real arrays is traced whole, as one step."""
 
-    def no_second_derivative(*args: Any, **options: Any) -> Value:
+    def no_derivative(*args: Any) -> Value:
         raise TypeError(f"the rule of {op.name} does not run on Tensors, so it has no derivative")
 
-    def as_one_step(function: Callable[..., Any], args: Sequence[Any]) -> Value:
+    def as_one_step(function: Callable[..., Any], *args: Any) -> Value:
         arrays, refill = take_out(args, lambda x: isinstance(x, Handle | np.ndarray))
-
-        def forward(*arrays: Any) -> Any:
-            return function(*refill(*arrays))
-
-        return Operation(f"{op.name}_rule", forward, (no_second_derivative,), variadic=True)(
-            *arrays
-        )
+        whole = Operation(f"{op.name}_rule", lambda *xs: function(*refill(*xs)), (no_derivative,))
+        return replace(whole, variadic=True)(*arrays)
 
     def traceable(*args: Any, **options: Any) -> Value:
-        try:
+        def one_gradient(i: int, *xs: Any) -> Any:  # xs are wanted, g, out and the inputs
+            found = rule(*xs, **options)[i]
+            return np.zeros_like(xs[3 + i]) if found is None else found
+
+        with suppress(Exception):
             return rule(*args, **options)
-        except Exception:
-            if not op.joint:
-                return as_one_step(lambda *xs: rule(*xs, **options), args)
-            forms = [(np.shape(x), getattr(x, "dtype", None)) for x in args[3:]]
-
-            def one(i: int, *xs: Any) -> Any:
-                found = rule(*xs, **options)[i]
-                return np.zeros(*forms[i]) if found is None else found
-
-            return [as_one_step(one, (i, *args)) if w else None for i, w in enumerate(args[0])]
+        if not op.joint:
+            return as_one_step(partial(rule, **options), *args)
+        return [as_one_step(one_gradient, i, *args) if w else None for i, w in enumerate(args[0])]
 
     return traceable

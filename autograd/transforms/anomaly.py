@@ -1,20 +1,20 @@
 """Trace a NaN or an infinity in a result back to the operation that made it."""
 
-import weakref
+from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
-from traceback import FrameSummary
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from autograd.backprop import ChainRule, Gradients, chain_rule, fit_to_input
 from autograd.graph import Handle, Node, Operation, Value, leaf, switched
-from autograd.program.program import Step, constant
 from autograd.program.tracer import CompileError
 from autograd.support.arrays import Array, copied, is_array_like
 from autograd.support.hooks import Hook, is_tracing, show_line, user_line
 from autograd.support.partial import total
+from autograd.transforms.call import numbers_of
 
 Element = tuple[int, ...]
 Arrivals = dict[Node, list[tuple[Node, int, Any, Array]]]  # from which node, position, g and result
@@ -32,60 +32,53 @@ def detect_anomaly() -> Iterator[None]:
     unused. One that `where` discards or softmax absorbs does no harm, and is not reported.
     """
     if is_tracing():
-        raise CompileError(
-            "detect_anomaly() must see the numbers of every call, but here they are only examples "
-            "for compile, vmap or scan. Put `with detect_anomaly():` around that call instead."
-        )
+        raise CompileError("put detect_anomaly() around compile, vmap or scan, and not inside")
     with Detector().installed() as detector, np.errstate(all="ignore"):
         yield
-    for step in detector.unused.values():
-        raise detector.trace_forward(step)
+    for suspect in detector.unused.values():
+        raise trace_forward(suspect)
+
+
+class Suspect(NamedTuple):
+    """A forward operation whose result is not finite."""
+
+    node: Node  # with its own inputs, so that it outlives the graph
+    line: str
+    causes: list["Suspect | None"]  # one for each input
 
 
 class Detector(Hook):
-    """Keeps a Step, with its numbers, for each forward operation whose result is not finite."""
+    """Notes where each NaN and infinity is made, in the forward and in the backward pass."""
 
     def __init__(self) -> None:
-        self.lines: dict[int, FrameSummary] = {}  # all three are keyed by a node's time
-        self.steps: dict[int, Step] = {}
-        self.unused: dict[int, Step] = {}
-        self.line_of: weakref.WeakKeyDictionary[Step, FrameSummary] = weakref.WeakKeyDictionary()
+        self.lines: WeakKeyDictionary[Node, str] = WeakKeyDictionary()
+        self.suspects: WeakKeyDictionary[Node, Suspect] = WeakKeyDictionary()
+        self.unused: dict[int, Suspect] = {}  # by a node's time
 
     def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
         result = super().operation(op, inputs, options)
         if not isinstance(result, Handle):
             return result
-        node = result.node
-        for x in inputs:
-            if isinstance(x, Handle):
-                self.unused.pop(x.node.time, None)
-        self.lines[node.time] = user_line()
-        weakref.finalize(node, self.forget, node.time)
-        if not_finite(node.value).any():
-            step = Step(op, tuple(map(self.step_of, inputs)), node.value, options)
-            self.steps[node.time] = self.unused[node.time] = step
-            self.line_of[step] = self.lines[node.time]
+        for tensor in (x for x in inputs if isinstance(x, Handle)):
+            self.unused.pop(tensor.node.time, None)
+        line = self.lines[result.node] = show_line(user_line())
+        if not_finite(result).any():
+            node = Node(result.node.value)
+            node.op, node.options = op, options
+            node.values = list(map(_kept, inputs))
+            node.inputs = [leaf(v, getattr(x, "name", None)) for x, v in zip(inputs, node.values)]
+            causes = [self.suspects.get(x.node) if isinstance(x, Handle) else None for x in inputs]
+            self.suspects[result.node] = self.unused[result.node.time] = Suspect(node, line, causes)
         return result
-
-    def step_of(self, x: Value) -> Step:
-        if not isinstance(x, Handle):
-            return constant(np.array(x) if is_array_like(x) else x)
-        step = self.steps.get(x.node.time) or constant(copied(x.node.value))
-        step.name = x.node.name
-        return step
-
-    def forget(self, time: int) -> None:
-        self.lines.pop(time, None)
-        self.steps.pop(time, None)
 
     def sweep(
         self, order: Sequence[Node], seeds: Gradients, targets: Set[Node], *how: Any
     ) -> Gradients:
         for root in seeds:
             if root.time in self.unused:
-                raise self.trace_forward(self.unused.pop(root.time))
+                raise trace_forward(self.unused.pop(root.time))
         on_tensors, wrap = how
-        arrivals: Arrivals = {}
+        arrivals: Arrivals = defaultdict(list)
 
         def watching(step: ChainRule) -> ChainRule:
             def watched(node: Node, g: Value, positions: list[int]) -> Any:
@@ -93,8 +86,7 @@ class Detector(Hook):
                 for i, contribution in (wrap(step) if wrap else step)(node, g, positions):
                     whole = fit_to_input(node, i, total(contribution))
                     if not_finite(whole).any():
-                        arrival = (node, i, numbers(g), numbers(whole))
-                        arrivals.setdefault(node.inputs[i], []).append(arrival)
+                        arrivals[node.inputs[i]].append((node, i, numbers(g), numbers(whole)))
                     yield i, whole
 
             return watched
@@ -108,54 +100,49 @@ class Detector(Hook):
                     raise self.trace_backward(node, first(not_finite(g)), arrivals)
         return found
 
-    def trace_forward(self, step: Step) -> AnomalyError:
-        """Follow one bad entry of a result back, until the values that went in are finite."""
-        element = first(not_finite(step.example))
-        reached = f"It reached the result of {show_line(self.line_of[step])}"
-        while True:
-            node, made = as_node(step), flat(step.example)
-            chosen = np.zeros(made.shape, bool)
-            chosen[element] = True
-            bad = [
-                (i, entries)
-                for i, value in enumerate(node.values)
-                if not_finite(value).any()
-                and (entries := not_finite(value) & sources(node, i, chosen)).any()
-            ]
-            for i, entries in bad:
-                if step.args[i].op is not None:
-                    step, element = step.args[i], first(entries)
-                    break
-            else:
-                headline = f"{node.op.name} made {made[element]} at element {list(element)}"
-                for i, entries in bad[:1]:
-                    name, at = step.args[i].name or f"input {i}", first(entries)
-                    headline += f", because {name}{subscript(at)} was {flat(node.values[i])[at]}"
-                headline += " in the forward pass"
-                return report(headline, node, element, self.line_of[step], reached)
-
     def trace_backward(self, end: Node, element: Element, arrivals: Arrivals) -> AnomalyError:
         """Follow one bad entry of a gradient upstream, until what came in is finite."""
         reached = f"It reached the gradient of {end.name or 'an input'}{subscript(element)}."
         node = end
-        while culprits := [a for a in arrivals.get(node, []) if not_finite(a[3])[element]]:
+        while culprits := [a for a in arrivals[node] if not_finite(a[3])[element]]:
             node, position, g, contribution = culprits[0]
-            op: Any = node.op
             inherited = feeding_entry(node, position, element, not_finite(g))
             if inherited is not None:
                 element = inherited
                 continue
             made, at = flat(contribution)[element], element
-            if op.kind == "elementwise":
+            if node.op.kind == "elementwise":
                 raw = not_finite(apply_rule(node, position, g))
                 at = feeding_entry(node, position, element, raw) or (0,) * g.ndim
-            headline = f"the backward rule of {op.name} made {made} for input {position}"
-            line = self.lines.get(node.time)
-            return report(headline + f" at element {list(element)}", node, at, line, reached)
-        return AnomalyError(
-            f"a gradient is not finite at element {list(element)}, though no rule made it so: the "
-            f"upstream gradient held it, or a sum of gradients overflowed. {reached}"
-        )
+            headline = f"the backward rule of {node.op.name} made {made} for input {position}"
+            line = self.lines.get(node, "a line outside detect_anomaly()")
+            return report(f"{headline} at element {list(element)}", node, at, line, reached)
+        cause = "the upstream gradient was not finite, or a sum of gradients overflowed"
+        return AnomalyError(f"no rule made element {list(element)} bad: {cause}. {reached}")
+
+
+def _kept(x: Value) -> Value:
+    return copied(x.node.value) if isinstance(x, Handle) else np.array(x) if is_array_like(x) else x
+
+
+def trace_forward(suspect: Suspect) -> AnomalyError:
+    """Follow one bad entry of a result back, until the values that went in are finite."""
+    element = first(not_finite(suspect.node.value))
+    reached = f"It reached the result of {suspect.line}"
+    while True:
+        node, made = suspect.node, flat(suspect.node.value)
+        chosen = np.zeros(made.shape, bool)
+        chosen[element] = True
+        bad = {i: not_finite(value) for i, value in enumerate(node.values)}
+        bad = {i: entries & sources(node, i, chosen) for i, entries in bad.items() if entries.any()}
+        culprits = [(i, first(entries)) for i, entries in bad.items() if entries.any()]
+        if not (earlier := [(x, at) for i, at in culprits if (x := suspect.causes[i])]):
+            break
+        suspect, element = earlier[0]
+    headline = f"{node.op.name} made {made[element]} at element {list(element)}"
+    for i, at in culprits[:1]:
+        headline += f", because {name_of(node, i)}{subscript(at)} was {flat(node.values[i])[at]}"
+    return report(f"{headline} in the forward pass", node, element, suspect.line, reached)
 
 
 def feeding_entry(node: Node, position: int, element: Element, candidates: Array) -> Element | None:
@@ -175,8 +162,7 @@ def feeding_entry(node: Node, position: int, element: Element, candidates: Array
 
 def sources(node: Node, position: int, chosen: Array) -> Array:
     """The entries of an input that the chosen entries of the output depend on."""
-    op: Any = node.op
-    shape = flat(node.values[position]).shape
+    op, shape = node.op, flat(node.values[position]).shape
     has_rule = position < len(op.rules) or op.variadic or op.joint
     if op.kind != "elementwise" and not (op.kind in ("selection", "routing") and has_rule):
         return np.ones(shape, bool)
@@ -192,35 +178,24 @@ def apply_rule(node: Node, position: int, g: Value) -> Value:
     return total(dict(chain_rule(node, g, [position])).get(position))
 
 
-def as_node(step: Step) -> Node:
-    """The step as a node, to which its rules can be applied."""
-    node = Node(step.example)
-    node.op, node.options = step.op, step.options
-    node.inputs = tuple(leaf(x.example, x.name) for x in step.args)
-    node.values = tuple(x.example for x in step.args)
-    return node
-
-
-def report(
-    headline: str, node: Node, element: Element, line: FrameSummary | None, reached: str
-) -> AnomalyError:
-    lines = [headline, "  at " + (show_line(line) if line else "a line outside detect_anomaly()")]
-    for i, (x, value) in enumerate(zip(node.inputs, node.values)):
-        array, name = flat(value), getattr(x, "name", None) or f"input {i}"
-        if node.op and node.op.kind == "elementwise":
-            own = tuple(
-                min(k, n - 1) for k, n in zip(element[len(element) - array.ndim :], array.shape)
-            )
-            lines.append(f"  {name}{subscript(own)} = {array[own]}")
-        else:
-            lines.append(f"  {name} = {np.array2string(array, threshold=12, edgeitems=2)}")
+def report(headline: str, node: Node, element: Element, line: str, reached: str) -> AnomalyError:
+    """The error, with what went into the operation."""
+    lines = [headline, f"  at {line}"]
+    for i, array in enumerate(map(flat, node.values)):
+        own: Element = ()
+        if node.op.kind == "elementwise":  # the entry that was broadcast to this element
+            own = tuple(k % n for k, n in zip(element[len(element) - array.ndim :], array.shape))
+        shown = np.array2string(array, threshold=12) if array.ndim > len(own) else array[own]
+        lines.append(f"  {name_of(node, i)}{subscript(own)} = {shown}")
     return AnomalyError("\n".join([*lines, reached]))
 
 
+def name_of(node: Node, position: int) -> str:
+    return getattr(node.inputs[position], "name", None) or f"input {position}"
+
+
 def numbers(value: Value) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(numbers, value))
-    return value.node.value if isinstance(value, Handle) else value
+    return tuple(map(numbers, value)) if isinstance(value, tuple) else numbers_of(value)
 
 
 def flat(value: Value) -> Array:
@@ -232,9 +207,7 @@ def flat(value: Value) -> Array:
 
 def not_finite(value: Value) -> Array:
     array = flat(value)
-    return (
-        np.asarray(~np.isfinite(array)) if array.dtype.kind == "f" else np.zeros(array.shape, bool)
-    )
+    return np.asarray(~np.isfinite(array if array.dtype.kind == "f" else np.zeros(array.shape)))
 
 
 def first(mask: Array) -> Element:

@@ -12,7 +12,7 @@ import numpy as np
 
 from autograd.graph import Node, Value, new_tensor, switched
 from autograd.ops.elementwise import identity
-from autograd.program.program import Program, apply_step
+from autograd.program.program import Program
 from autograd.program.rewrites import drop_dead_code
 from autograd.support.masks import Masks, WithMasks
 from autograd.tensor import Tensor
@@ -27,18 +27,21 @@ class Gradient(NamedTuple):
     mask: Value = None  # None if every entry was selected, or if the sweep has no masks
 
 
+ByPosition = dict[int, Gradient]
+
+
 @cache
 def with_body(family: type, name: str, forward: Function, rule: Function, outputs: int) -> Any:
     return family(name, forward, (rule,), "nested", built_in=True, joint=True, outputs=outputs)
 
 
-def arriving(g: Any) -> dict[int, Gradient]:
+def arriving(g: Any) -> ByPosition:
     """A rule's g, by the position of each output that was used."""
     seeds, masks = (g.gradients, g.of_outputs) if type(g) is WithMasks else (g, [None] * len(g))
     return {i: Gradient(seed, masks[i]) for i, seed in enumerate(seeds) if seed is not None}
 
 
-def leaving(g: Any, found: dict[int, Gradient], inputs: Sequence[Value]) -> list[Value]:
+def leaving(g: Any, found: ByPosition, inputs: Sequence[Value]) -> list[Value]:
     """What a rule returns. The masks go back to the outer sweep inside g."""
     if isinstance(g, WithMasks):
         g.of_inputs.update({i: mask for i, (_, mask) in found.items() if mask is not None})
@@ -46,19 +49,14 @@ def leaving(g: Any, found: dict[int, Gradient], inputs: Sequence[Value]) -> list
 
 
 def run_again(
-    body: Program,
-    inputs: Sequence[Value],
-    targets: Sequence[int],
-    outputs: Sequence[int],
-    apply: Function = apply_step,
-) -> tuple[dict[int, Tensor], dict[int, Value]]:
-    """Record the steps that lead to some outputs. Return the variables, and those outputs."""
+    body: Program, inputs: Sequence[Value], targets: list[int], seeds: ByPosition, apply: Function
+) -> tuple[dict[int, Tensor], list[Value]]:
+    """Record the steps that lead to the seeded outputs. Return the variables, and those outputs."""
     steps = [step for step in body.steps if step.example is not None]  # the checks have been made
-    needed = drop_dead_code(replace(body, steps=steps, outputs=[body.outputs[i] for i in outputs]))
+    needed = drop_dead_code(replace(body, steps=steps, outputs=[body.outputs[i] for i in seeds]))
     with switched(recording=True):
         variables = {i: identity(variable(_without_copy(inputs[i]))) for i in targets}
-        results = needed.run([variables.get(i, x) for i, x in enumerate(inputs)], apply)
-    return variables, dict(zip(outputs, results))
+        return variables, needed.run([variables.get(i, x) for i, x in enumerate(inputs)], apply)
 
 
 def _without_copy(x: Value) -> Value:
@@ -66,19 +64,12 @@ def _without_copy(x: Value) -> Value:
 
 
 def sweep_back(
-    variables: dict[int, Tensor],
-    outputs: dict[int, Value],
-    seeds: dict[int, Gradient],
-    on_tensors: bool,
-    with_masks: bool,
-) -> dict[int, Gradient]:
-    """The gradient of each variable that has one."""
+    variables: dict[int, Tensor], outputs: list[Value], seeds: ByPosition, g: Any, on_tensors: bool
+) -> ByPosition:
+    """The gradient of each variable that has one. If the rule's g has masks, so has the result."""
+    pairs = [(y, seed) for y, seed in zip(outputs, seeds.values()) if requires_grad(y)]
     with switched(recording=True):
-        selected: list[Any] = [
-            (outputs[i] if mask is None else np.where(mask, outputs[i], 0), seed)
-            for i, (seed, mask) in seeds.items()
-            if requires_grad(outputs[i])
-        ]
+        selected = [(y if mask is None else np.where(mask, y, 0), x) for y, (x, mask) in pairs]
     masks = dict.fromkeys(x.node for x in variables.values())
 
     def noting_masks(step: Function) -> Function:
@@ -89,10 +80,7 @@ def sweep_back(
 
         return noted
 
-    wrap = noting_masks if with_masks else None
+    wrap = noting_masks if isinstance(g, WithMasks) else None
     found = sweep_to(list(variables.values()), selected, on_tensors, wrap)
-    return {
-        i: Gradient(g, masks[x.node])
-        for (i, x), g in zip(variables.items(), found)
-        if g is not None
-    }
+    gradients = zip(variables, map(Gradient, found, masks.values()))
+    return {i: gradient for i, gradient in gradients if gradient.value is not None}

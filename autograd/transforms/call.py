@@ -19,9 +19,7 @@ from autograd.tensor import Tensor
 from autograd.transforms.items import keeping_gradients
 from autograd.transforms.transformed import Function, starts_with_self
 
-WEIGHTS_AS_ARGUMENT = (
-    "Write f(weights) with nn.functional_call(model, weights, x), and pass model.state_dict()."
-)
+WEIGHTS_AS_ARGUMENT = "Pass model.state_dict() to an f that uses nn.functional_call."
 
 Argnums: TypeAlias = int | Sequence[int]
 Seeds: TypeAlias = Iterable[tuple[Tensor, Value]]  # outputs, each with its upstream gradient
@@ -129,9 +127,7 @@ def variable(value: Value) -> Tensor:
     """A new node for each argument, so that nested derivatives cannot mistake each other's."""
     if not isinstance(value, Tensor):
         if hasattr(value, "parameters"):
-            raise TypeError(
-                f"a model cannot be differentiated as an argument. {WEIGHTS_AS_ARGUMENT}"
-            )
+            raise TypeError(f"a model cannot be differentiated. {WEIGHTS_AS_ARGUMENT}")
         new = Tensor(value, requires_grad=True)
         is_writable = type(value) is np.ndarray and value.flags.writeable
         if is_writable and not (value.ndim and value.flags.forc):

@@ -8,11 +8,10 @@ import numpy as np
 
 from autograd.graph import Node, Value, clock, mode, new_tensor, switched
 from autograd.ops.elementwise import reordered_copy
-from autograd.program.program import Program, draws, from_graph
+from autograd.program.program import Program, apply_step, draws, from_graph
 from autograd.program.tracer import Tracer
 from autograd.support import writes
 from autograd.support.hooks import is_tracing
-from autograd.support.masks import WithMasks
 from autograd.support.outputs import SeveralOutputs, split
 from autograd.support.trees import leaves, rebuild
 from autograd.tensor import Tensor
@@ -93,16 +92,13 @@ def _backward(wanted: Any, g: Any, out: Any, *inputs: Value, body: Program) -> A
     if is_tracing():  # with copies, the compiler does not take the values from the forward pass
         with switched(recording=True):
             inputs = tuple(reordered_copy(x, order="K") if w else x for x, w in zip(inputs, wanted))
-    variables, outputs = run_again(body, inputs, targets, list(seeds))
-    if not is_tracing() and not all(_agree(y, out[i]) for i, y in outputs.items()):
+    variables, outputs = run_again(body, inputs, targets, seeds, apply_step)
+    if not is_tracing() and not all(_agree(y, out[i]) for i, y in zip(seeds, outputs)):
         raise RuntimeError(
-            "checkpoint computed its function again and got other numbers, so the gradient would "
-            "be wrong. Write `t[i] = ...` in place of `t.data[i] = ...`. If a primitive draws "
-            "random numbers, give it its Generator as an option, as nn.Dropout does."
+            "checkpoint ran its function again and got other numbers. Write `t[i] = ...` in place "
+            "of `t.data[i] = ...`, and give a primitive that draws its Generator as an option."
         )
-    on_tensors = isinstance(out[0], Tensor)
-    found = sweep_back(variables, outputs, seeds, on_tensors, isinstance(g, WithMasks))
-    return leaving(g, found, inputs)
+    return leaving(g, sweep_back(variables, outputs, seeds, g, isinstance(out[0], Tensor)), inputs)
 
 
 def _agree(new: Value, old: Value) -> bool:

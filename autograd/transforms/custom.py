@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Handle, Operation, Value, clock, switched
+from autograd.graph import Handle, Value, mode, switched
 from autograd.program.guards.effects import pins_of_argument
 from autograd.program.guards.pins import PLAIN_TYPES
+from autograd.program.tracer import Unobserved
 from autograd.support.arrays import real_array
-from autograd.support.hooks import Hook
 from autograd.support.outputs import SeveralOutputs
 from autograd.support.trees import leaves, leaves_like, nesting_of, rebuild, take_out
 from autograd.transforms.bodies import Gradient, arriving, leaving
@@ -82,10 +82,7 @@ class Pair:
         self.nesting, box = nesting_of(result[0]), np.empty((), object)
         box[()] = result[1]
         if any(getattr(x, "requires_grad", False) for x in leaves(result[0])):
-            raise TypeError(
-                f"{self.name} uses a Tensor that is not one of its inputs, so that Tensor would "
-                "get no gradient: pass it as an input"
-            )
+            raise TypeError(f"{self.name} uses a Tensor that is not one of its inputs: pass it in")
         return *(real_array(x, f"what {self.name} returns") for x in leaves(result[0])), box
 
     def rule(self, wanted: list[bool], g: Any, out: Any, *inputs: Value) -> Any:
@@ -114,9 +111,7 @@ class Pair:
         what = f"the result of {self.name}'s backward, with a gradient or None for each input,"
         try:
             # None may stand for all of one input, but not for all inputs: that is a missing return.
-            found = leaves_like(
-                arguments, () if found is None else found, what, serves_all=NoneType
-            )
+            found = leaves_like(arguments, () if found is None else found, what, NoneType)
             are_inputs = [x is ... for x in leaves(self.arguments(*[...] * self.count))]
             return tuple(map(self._fitted, compress(found, are_inputs), inputs))
         except ValueError as error:  # to a plain one, the engine adds this operation's own inputs
@@ -125,10 +120,8 @@ class Pair:
     def _call_backward(self, g: Any, box: Any) -> Any:
         """It may write to the cache, and be called again. It gets copies of arrays and lists."""
         if (cache := box[()]) is SPOILED:
-            raise RuntimeError(
-                f"{self.name}'s backward changed its cache, so it cannot be called again, as "
-                "jacobian must. Keep the cache unchanged, or make it a tuple or dict of arrays."
-            )
+            cure = "Keep it unchanged, or make it a tuple or dict of arrays"
+            raise RuntimeError(f"{self.name}'s backward changed its cache, and runs again. {cure}.")
         shared: list[Any] = []
         cache = _with_copies(cache, shared)
         pins = pins_of_argument(self.users_backward, shared) if shared else []
@@ -143,20 +136,15 @@ class Pair:
             return np.zeros(x.shape, dtype)
         g = real_array(g, f"a gradient from {self.name}'s backward")
         if g.shape != x.shape:
-            raise ValueError(
-                f"{self.name}'s backward returned shape {g.shape} for an input of shape {x.shape}: "
-                "return the input's shape, with a sum over any axes that were broadcast"
-            )
+            shapes = f"shape {g.shape} for an input of shape {x.shape}"
+            raise ValueError(f"{self.name}'s backward returned {shapes}: sum over broadcast axes")
         return g.astype(dtype, copy=False)
 
     def rule_of_backward(self, wanted: list[bool], h: Any, out: Any, *values: Value) -> Any:
         """backward is linear in g, so calling it with each unit vector gives forward mode."""
         known, seeds = values[: self.count + 1], values[self.count + 1 :]
         if any(wanted[: len(known)]):
-            raise TypeError(
-                f"{self.name} has a custom_vjp on plain arrays, so it has no second derivative. "
-                "Write it with primitive, whose rules also run on Tensors."
-            )
+            raise TypeError(f"the custom_vjp {self.name} has no second derivative: use primitive")
 
         def along(k: int, i: int) -> Value:
             units = [np.zeros(seed.shape, seed.dtype) for seed in seeds]
@@ -164,12 +152,9 @@ class Pair:
             found = self.gradients(*known, *units)
             return sum(np.sum(a * b) for a, b in zip(found, h) if b is not None)
 
-        return [None] * len(known) + [
-            np.stack([along(k, i) for i in range(seed.size)]).reshape(seed.shape)
-            if seed.size
-            else None
-            for k, seed in enumerate(seeds)
-        ]
+        rows = [[along(k, i) for i in range(seed.size)] for k, seed in enumerate(seeds)]
+        found = [np.stack(x).reshape(seed.shape) if x else None for x, seed in zip(rows, seeds)]
+        return [None] * len(known) + found
 
 
 def _own(x: Any) -> Any:
@@ -189,29 +174,7 @@ def _with_copies(cache: Any, shared: list[Any]) -> Any:
     return cache
 
 
-class _Unobserved(Hook):
-    """Hides what the user's functions do from a tracer, unless they use a Tensor from outside."""
-
-    is_tracing = False
-
-    def __init__(self) -> None:
-        self.start = next(clock)
-
-    def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
-        for x in inputs:
-            if isinstance(x, Handle):
-                self.read(x)
-        return op.apply(inputs, options, hooks=False)
-
-    def sweep(self, order: Any, seeds: Any, targets: Any, *how: Any) -> Any:
-        return Hook().sweep(order, seeds, targets, *how)
-
-    def read(self, tensor: Handle) -> None:
-        if tensor.node.time < self.start:
-            super().read(tensor)
-
-
 def _on_plain_arrays(function: Function, *args: Any) -> Any:
     """Inside the function, `grad` and its relatives give plain results again."""
-    with switched(nesting=0), _Unobserved().installed():
+    with switched(nesting=0, hook=Unobserved(mode.hook)):
         return function(*args)

@@ -11,8 +11,7 @@ from autograd.support.errors import NO_GRAPH
 from autograd.support.hooks import is_tracing
 from autograd.support.trees import leaves_like, rebuild
 from autograd.tensor import Tensor
-from autograd.transforms.call import Argnums, Call, as_tensor, call_with, pull_back
-from autograd.transforms.call import sweep_to as sweep_to
+from autograd.transforms.call import Argnums, Call, as_tensor, call_with, pull_back, sweep_to
 from autograd.transforms.transformed import Function, Transformed
 
 

@@ -10,12 +10,12 @@ from autograd.ops import known
 from autograd.program.program import Program
 from autograd.support.hooks import is_tracing
 from autograd.support.masks import NeedsMasks, can_wait, has_nan
-from autograd.support.trees import leaves, rebuild
+from autograd.support.trees import leaves, map_leaves, rebuild
 from autograd.tensor import Tensor
 from autograd.transforms.batching import Batch, run_batched, stacked
 from autograd.transforms.call import Argnums, Call, call_with, pull_back
 from autograd.transforms.derivatives import either, recorded_backward_pass
-from autograd.transforms.tracing import has_users_rule, masks_only_if_needed, trace
+from autograd.transforms.tracing import VaryingTracer, has_users_rule, masks_only_if_needed
 from autograd.transforms.transformed import Function, Transformed
 
 FEW_ROWS = 4  # so many sweeps take less time than tracing one
@@ -57,13 +57,9 @@ def _jacobian(f: Function, args: Any, kwargs: Any, argnums: Any, way: str, has_a
     blocks = _by_columns(call) if way == "forward" or (way == "auto" and is_tall) else None
     if blocks is None:
         blocks = [_rows(out, call.variables, call.results.are_tracked) for out in call.outputs]
-    shaped = [
-        rebuild(
-            call.argument, (m.reshape(out.shape + x.shape) for m, x in zip(row, call.variables))
-        )
-        for out, row in zip(call.outputs, blocks)
-    ]
-    result = rebuild(call.output, shaped)
+    shapes = [out.shape + x.shape for out in call.outputs for x in call.variables]
+    nesting = map_leaves(lambda _: call.argument, call.output)
+    result = rebuild(nesting, (m.reshape(shape) for m, shape in zip(leaves(blocks), shapes)))
     is_new_array = type(result) is np.ndarray and result.flags.carray and call.output.size > 1
     if call.results.are_tensors or not is_new_array:  # a large matrix is not copied for nothing
         result = call.results.of(result)
@@ -77,10 +73,8 @@ def _by_columns(call: Call) -> Blocks | None:
         return None
     upstream, pulled = recorded_backward_pass(call)
     columns = [_rows(g, upstream, call.results.are_tracked) for g in pulled]
-    blocks = [
-        [column[i].T.astype(x.dtype) for column, x in zip(columns, call.variables)]
-        for i in range(len(upstream))
-    ]
+    transposed = [[m.T.astype(x.dtype) for m in own] for own, x in zip(columns, call.variables)]
+    blocks = [[own[i] for own in transposed] for i in range(len(upstream))]
     if is_tracing() or not _has_nan(columns):
         return blocks
     if call.results.are_tracked:
@@ -130,7 +124,7 @@ def _rows(out: Tensor, variables: list[Tensor], tracked: bool) -> list[Value]:
 def _in_batches(row: Function, count: int, masks: bool) -> list[Value] | None:
     """`vmap(row)(arange(count))` in chunks, or None if the sweep cannot be traced."""
     try:
-        traced = trace("jacobian", row, [np.int64(0)], [False], masks)
+        traced = VaryingTracer("jacobian", masks).trace(row, [np.int64(0)], [False])
     except TypeError:
         return None
     size, chunks = max(1, CHUNK // _most_entries_held(traced.program)), []

@@ -5,7 +5,7 @@ Its outputs are the last carries, and then the body's other outputs, stacked. It
 another loop, which runs the other way.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -21,11 +21,11 @@ from autograd.support.arrays import blank
 from autograd.support.masks import WithMasks
 from autograd.support.outputs import SeveralOutputs
 from autograd.support.trees import leaves, rebuild
-from autograd.transforms.batching import Batch, rule_of, run_batched, stacked
+from autograd.transforms.batching import Args, Batch, rule_of, run_batched, stacked
 from autograd.transforms.bodies import Gradient, arriving, leaving, run_again, sweep_back, with_body
 from autograd.transforms.call import numbers_of, requires_grad
 from autograd.transforms.saving import recall, steps_to_save
-from autograd.transforms.tracing import Trace, example_in, trace
+from autograd.transforms.tracing import Trace, VaryingTracer, example_in
 from autograd.transforms.transformed import Function
 
 MANY_ENTRIES = 2**21
@@ -74,14 +74,11 @@ def trace_step(step: Function, carry: Any, xs: Any, reverse: bool, masks: bool =
     for x in leaves(xs):
         examples.append(example_in(x, -1 if reverse else 0))
         tracked.append(requires_grad(x))
-    return trace(
-        "scan", lambda *values: step(*rebuild((carry, xs), values)), examples, tracked, masks
-    )
+    tracer = VaryingTracer("scan", masks)
+    return tracer.trace(lambda *values: step(*rebuild((carry, xs), values)), examples, tracked)
 
 
-def run_loop(
-    traced: Trace, carry: Sequence[Value], xs: Sequence[Value], length: int, reverse: bool
-) -> list[Value]:
+def run_loop(traced: Trace, carry: Args, xs: Args, length: int, reverse: bool) -> list[Value]:
     """The last carries, and then the stacked outputs."""
     program, args = tidy(traced.program), (*carry, *xs, *traced.shared)
     outputs = list(program.outputs)
@@ -98,9 +95,7 @@ def run_loop(
     return list(results[: len(program.outputs)])
 
 
-def _loop(
-    step: Function, carry: Any, xs: Any, length: int, reverse: bool, masks: bool = True
-) -> Any:
+def _loop(step: Function, carry: Any, xs: Any, length: int, reverse: bool, masks: bool) -> Any:
     """`scan` for our own steps, which need none of its checks."""
     traced = trace_step(step, carry, xs, reverse, masks)
     traced.program = traced.program.rewrite(lambda x: x.args[1] if x.op is recall else None)
@@ -141,9 +136,9 @@ def _backward(wanted: Any, g: Any, out: Any, *args: Value, body: Body, **layout:
             result = apply_step(step, args)
             return recall(result, recalled[step]) if step in recalled else result
 
-        again = run_again(body, inputs, flowing + others, list(upstream), apply)
+        again = run_again(body, inputs, flowing + others, upstream, apply)
         with switched(recording=is_tracked):
-            found = sweep_back(*again, upstream, is_tracked, with_masks)
+            found = sweep_back(*again, upstream, g, is_tracked)
         g_carry = {i: completed(found, i) for i in flowing}
         sums = {i: _added(sums[i], completed(found, i)) for i in summed}
         return (g_carry, sums), {i: completed(found, i) for i in per_step}
@@ -180,7 +175,7 @@ def _reached_by_gradient(body: Program, carries: int, outputs: list[int]) -> set
 @rule_of(Scan)
 def _batched(step: Any, args: Any, size: int) -> Value:
     """Many loops side by side are one loop over a batched body."""
-    body, carries, sliced = (step.options[name] for name in ("body", "carries", "sliced"))
+    body, carries, sliced, length, reverse = step.options.values()  # in run_loop's order
     carry = [stacked(c, size) for c in args[:carries]]
     xs, shared = args[carries : carries + sliced], args[carries + sliced :]
     varies = [True] * carries + [type(x) is Batch for x in xs]
@@ -190,5 +185,5 @@ def _batched(step: Any, args: Any, size: int) -> Value:
         inputs = [Batch(v) if is_batch else v for v, is_batch in zip(carry + x, varies)]
         return [stacked(y, size) for y in run_batched(body, [*inputs, *shared], size)]
 
-    results = _loop(batched_step, carry, xs, step.options["length"], step.options["reverse"])
+    results = _loop(batched_step, carry, xs, length, reverse, masks=True)
     return *results[:carries], *(np.swapaxes(y, 0, 1) for y in results[carries:])

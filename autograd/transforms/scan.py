@@ -41,17 +41,16 @@ def scan(
     try:
         carry, ys, results = _traced(f, init, rebuild(xs, sliced), length, reverse)
     except NeedsLoop as reason:
-        carry, ys, results = _looped(f, init, rebuild(xs, sliced), length, reverse, reason.traced)
+        steps = range(length)[:: -1 if reverse else 1]
+        carry, ys, results = _looped(f, init, rebuild(xs, sliced), steps, reason.traced)
     return rebuild((carry, ys), handed_back(results, leaves(init), leaves((init, xs))))  # type: ignore[no-any-return]
 
 
-def _looped(
-    f: Function, init: Any, xs: Any, length: int, reverse: bool, first: Trace | None
-) -> Any:
+def _looped(f: Function, init: Any, xs: Any, steps: range, first: Trace | None) -> Any:
     """The nesting of the carry and of y, and then all their leaves."""
     carry = map_leaves(private_copy, init)
     ys: list[Any] = []
-    for t in reversed(range(length)) if reverse else range(length):
+    for t in steps:
         x = rebuild(xs, [private_copy(array[t]) for array in leaves(xs)])
         if first and not ys:
             pairs = zip(leaves((carry, x)), first.program.inputs)
@@ -60,7 +59,7 @@ def _looped(
         else:
             carry, y = _pair(f(carry, x))
         ys.append(map_leaves(private_copy, y))  # the next step may assign to it, as its carry
-    stacks = map(np.stack, by_leaf("scan", ys[::-1] if reverse else ys))
+    stacks = map(np.stack, by_leaf("scan", ys[:: steps.step]))
     return carry, ys[0], [*(_as_array(c, "a carry") for c in leaves(carry)), *stacks]
 
 
@@ -90,10 +89,8 @@ def _traced(f: Function, init: Any, xs: Any, length: int, reverse: bool) -> Any:
                 dtypes[i] = usual
 
     sliced += draw_ahead(traced.program, len(carry) + len(sliced), length, reverse)
-    results = run_loop(
-        traced, list(map(visible, carry)), list(map(visible, sliced)), length, reverse
-    )
-    return init, traced.nesting[1], results
+    carry, sliced = map_leaves(visible, (carry, sliced))
+    return init, traced.nesting[1], run_loop(traced, carry, sliced, length, reverse)
 
 
 def _pair(result: Any) -> Any:
@@ -112,10 +109,7 @@ def _in_dtype(x: Value, dtype: Any) -> Value:
 
 def _length(sliced: list[Value], length: int | None) -> int:
     if any(not x.ndim for x in sliced):
-        raise ValueError(
-            "scan goes along axis 0 of each array in xs, but xs holds a single number. Turn a list "
-            "of steps into an array first; to give only the number of steps, write length=."
-        )
+        raise ValueError("xs holds a single number: turn a list into an array, or write length=")
     if length is None and not sliced:
         raise ValueError("scan needs xs, or the number of steps as length=")
     if length is not None and operator.index(length) < 0:
@@ -125,13 +119,9 @@ def _length(sliced: list[Value], length: int | None) -> int:
 
 def _like(new: Value, old: Tensor) -> Value:
     """The new carry, in the old one's dtype or a wider one."""
-    dtype = np.result_type(
-        old.dtype, new if type(new) in (int, float) else _as_array(new, "a carry").dtype
-    )
-    new = _as_array(new, "a carry")
-    if new.shape != old.shape:
-        raise ValueError(
-            f"under scan, f changed a carry's shape from {old.shape} to {new.shape}: give init "
-            "the shape that f returns"
-        )
-    return _in_dtype(new, dtype)
+    array = _as_array(new, "a carry")
+    if array.shape != old.shape:
+        change = f"a carry's shape from {old.shape} to {array.shape}"
+        raise ValueError(f"under scan, f changed {change}: give init the shape that f returns")
+    is_number = type(new) in (int, float)
+    return _in_dtype(array, np.result_type(old.dtype, new if is_number else array.dtype))

@@ -7,7 +7,7 @@ usual way, and their results become more inputs of the Program.
 from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from autograd.program.program import Program, Step, constant, draws, form_of
 from autograd.program.rewrites import drop_dead_code
 from autograd.program.tracer import Tracer, traceable_rules, why_it_is_read
 from autograd.support import writes
-from autograd.support.hooks import Hook, is_tracing, show_line, user_line
+from autograd.support.hooks import Hook, is_tracing
 from autograd.support.masks import NeedsMasks
 from autograd.support.trees import leaves, nesting_of, rebuild
 from autograd.transforms.call import numbers_of, requires_grad, uses_older
@@ -47,41 +47,6 @@ class WritesOutside(TypeError):
     """The function changes a Tensor that its later runs would see."""
 
 
-def trace(
-    name: str,
-    f: Callable[..., Any],
-    examples: Sequence[Any],
-    tracked: Sequence[bool],
-    masks: bool = True,
-    can_trace_again: bool = False,
-) -> Trace:
-    """Run f on Tensors that hold the examples. `tracked` says which ones may need a gradient.
-
-    With masks=False, sweeps leave out the NaN masks. With can_trace_again, they leave them out but
-    raise NeedsMasks at a NaN. Inside another trace, that trace's owner must be able to catch it.
-    """
-    tracer = VaryingTracer(name, masks)
-    tracer.can_trace_again = mode.hook.can_trace_again if is_tracing() else can_trace_again
-    arguments = [tracer.argument(example) for example in examples]
-    for argument, is_tracked in zip(arguments, tracked):
-        argument.node.tracked, argument._is_variable = is_tracked, False  # f may assign to it
-    with tracer.tracing():
-        result = f(*arguments)
-        outputs = [as_output(name, x) for x in leaves(result)]
-        program = drop_dead_code(tracer.program(outputs))
-    used = program.uses()
-    shared = {step: x for step, x in tracer.shared.values() if step in used}
-    program.inputs += shared
-
-    ends = [x for x in outputs if requires_grad(x)]
-    is_tracked = mode.recording and bool(ends) and (any(tracked) or uses_older(ends, tracer.start))
-    if is_tracked:
-        _stop_gradients(program, tracer.unrecorded)
-    as_tensors = is_tracked or is_tracing() or (name == "vmap" and mode.hook is not None)
-    values = [x if as_tensors else numbers_of(x) for x in shared.values()]
-    return Trace(program, values, nesting_of(result), is_tracked, tracer.start)
-
-
 def masks_only_if_needed(attempt: Callable[[bool], Any]) -> Any:
     """`attempt(can_trace_again)`. Masks are slow and only remove NaNs, so first try without."""
     if mode.hook is not None:  # the outermost trace makes the second try
@@ -102,12 +67,7 @@ def example_in(batch: Value, position: int = 0) -> Any:
 
 def is_python_float(x: Value) -> bool:
     """Such a number takes the dtype that it meets. Under `compile`, a Tensor stands for it."""
-    hook = mode.hook if isinstance(x, Handle) else None
-    while hook is not None:
-        if isinstance(hook, Tracer) and x.node.time in hook.step_at:
-            return type(hook.step_at[x.node.time].example) is float
-        hook = hook.outer
-    return type(x) is float
+    return type(x) is float or type(x) is Number and x.dtype.kind == "f"
 
 
 def has_users_rule(op: Operation | None, options: dict[str, Any]) -> bool:
@@ -130,50 +90,61 @@ def as_output(name: str, value: Any) -> Value:
     if isinstance(value, Handle):
         return value
     if (array := np.asarray(value)).dtype.kind not in "fiub":
-        raise TypeError(
-            f"under {name}, f cannot return a {type(value).__name__}: return arrays and numbers, "
-            "or lists, tuples and dicts of them"
-        )
+        raise TypeError(f"under {name}, f cannot return a {type(value).__name__}: return numbers")
     return array
 
 
 def _stop_gradients(program: Program, unrecorded: set[Step]) -> None:
     """What ran under no_grad, as `detach` does, must pass on no gradient in a replay either."""
-    steps: list[Step] = []
-    stopped: dict[Step, Step] = {}
-
-    def stop(x: Any) -> Any:
-        is_float = type(x) is Step and x.dtype is not None and x.dtype.kind == "f"
-        if not is_float or x.is_constant or x in unrecorded:
-            return x
-        if x not in stopped:
-            stopped[x] = Step(stop_gradient, (x,), x.example)
-            steps.append(stopped[x])
-        return stopped[x]
-
+    steps: dict[Step, None] = {}
+    stop = cache(lambda x: Step(stop_gradient, (x,), x.example))
     for step in program.steps:
         if step in unrecorded:
-            step.args = tuple(map(stop, step.args))
-        steps.append(step)
-    program.steps = steps
+            floats = [x for x in step.operands if x.dtype is not None and x.dtype.kind == "f"]
+            stopped = {id(x): stop(x) for x in floats if not (x.is_constant or x in unrecorded)}
+            steps |= dict.fromkeys(stopped.values())
+            step.args = tuple(stopped.get(id(x), x) for x in step.args)
+        steps[step] = None
+    program.steps = list(steps)
 
 
 class VaryingTracer(Tracer):
-    """`step_at` holds the values that vary, and `shared` those that do not."""
+    """`step_at` holds the values that vary, and `shared` those that do not.
 
-    def __init__(self, name: str, masks: bool) -> None:
+    With masks=False, sweeps leave out the NaN masks. With can_trace_again, they leave them out but
+    raise NeedsMasks at a NaN. Inside another trace, that trace's owner must be able to catch it.
+    """
+
+    way_out = "use a Python loop"
+
+    def __init__(self, name: str, masks: bool = True, can_trace_again: bool = False) -> None:
         super().__init__(expands=lambda op: False, fixed_shapes=True)
         self.name, self.masks = name, masks
+        self.can_trace_again = mode.hook.can_trace_again if is_tracing() else can_trace_again
         self.assume_constant = mode.hook is not None and mode.hook.assume_constant
         self.shared: dict[int, tuple[Step, Value]] = {}  # by a node's time
         self.unrecorded: set[Step] = set()
         self.held: dict[int, Any] = {}  # by id: a graph's own copies, which need no second copy
 
-    def refuse(self, what: str, way_out: str) -> Exception:
-        return TypeError(
-            f"{self.name} runs f only once, but this line {what}.\n  {show_line(user_line())}\n"
-            f"{way_out}, or use a Python loop in place of {self.name}."
-        )
+    def trace(self, f: Callable[..., Any], examples: list[Any], tracked: list[bool]) -> Trace:
+        """Run f on Tensors that hold the examples. `tracked` says which may need a gradient."""
+        arguments = [self.argument(example) for example in examples]
+        for x, is_tracked in zip(arguments, tracked):
+            x.node.tracked, x._is_variable = is_tracked, False  # f may assign to it
+        with self.tracing():
+            result = f(*arguments)
+            outputs = [as_output(self.name, x) for x in leaves(result)]
+            program = drop_dead_code(self.program(outputs))
+        used = program.uses()
+        shared = {step: x for step, x in self.shared.values() if step in used}
+        program.inputs += shared
+
+        ends = [x for x in outputs if mode.recording and requires_grad(x)]
+        if is_tracked := bool(ends) and (any(tracked) or uses_older(ends, self.start)):
+            _stop_gradients(program, self.unrecorded)
+        as_tensors = is_tracked or is_tracing() or (self.name == "vmap" and mode.hook is not None)
+        values = [x if as_tensors else numbers_of(x) for x in shared.values()]
+        return Trace(program, values, nesting_of(result), is_tracked, self.start)
 
     def varies(self, x: Value) -> bool:
         return isinstance(x, Handle) and x.node.time in self.step_at

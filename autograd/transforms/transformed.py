@@ -4,6 +4,7 @@ import functools
 import operator
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from types import MethodType
 from typing import Any, TypeAlias
 
@@ -19,9 +20,7 @@ class Transformed:
 
     def __init__(self, transform: Function, f: Function, *options: Any) -> None:
         if not callable(f):
-            raise TypeError(
-                f"pass a function here, not {type(f).__name__}: write grad(f)(x), not grad(f(x))"
-            )
+            raise TypeError(f"pass a function, as in grad(f)(x), and not {type(f).__name__}")
         functools.update_wrapper(self, f, updated=())
         self.transform, self.f, self.options = transform, f, options
         self._made_from: tuple[Any, ...] = (transform, f, *options)
@@ -33,12 +32,10 @@ class Transformed:
         return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> Any:
-        try:  # as a decorator it has taken f's name, so it is pickled by that name
+        with suppress(KeyError, AttributeError):  # as a decorator, it is pickled by f's name
             name: str = vars(self)["__qualname__"]
             if operator.attrgetter(name)(sys.modules[self.__module__]) is self:
                 return name
-        except (KeyError, AttributeError):
-            pass
         return type(self), self._made_from
 
     def __repr__(self) -> str:

@@ -11,11 +11,11 @@ from autograd.support.arrays import is_array_like, owns_its_memory, real_array
 from autograd.support.hooks import is_tracing
 from autograd.support.trees import leaves, leaves_like, rebuild
 from autograd.tensor import Tensor
+from autograd.transforms import tracing
 from autograd.transforms.batching import Batch, run_batched, stacked
 from autograd.transforms.call import as_tensor, numbers_of, own_handle, requires_grad
 from autograd.transforms.draws import draw_ahead
 from autograd.transforms.repeating import NeedsLoop, by_leaf, private_copy, trace_once
-from autograd.transforms.tracing import example_in, is_python_float, masks_only_if_needed, trace
 from autograd.transforms.transformed import Function, Transformed, starts_with_self
 
 AXIS = int, np.integer, type(None)
@@ -44,9 +44,8 @@ def _vmap(f: Function, args: Any, kwargs: Any, in_axes: Any, out_axes: Any) -> A
         in_axes = (None, *(in_axes if type(in_axes) is tuple else [in_axes] * len(args[1:])))
     values = leaves((args, kwargs))
     axes = _axis_of_each(args, in_axes, "in_axes") + [0] * len(leaves(kwargs))
-    batches = {
-        i: _examples_first(values[i], axis) for i, axis in enumerate(axes) if axis is not None
-    }
+    mapped = [i for i, axis in enumerate(axes) if axis is not None]
+    batches = {i: _examples_first(values[i], axes[i]) for i in mapped}
     size = common_length(list(batches.values()), "vmap")
 
     def on_one_example(*examples: Value, share: Function = _private) -> Any:
@@ -61,10 +60,11 @@ def _vmap(f: Function, args: Any, kwargs: Any, in_axes: Any, out_axes: Any) -> A
         return rebuild(nesting, handed_back(results, [*values, *shared], values))
 
     def all_at_once(can_trace_again: bool) -> Any:
-        examples = [example_in(x) for x in batches.values()]
+        examples = [tracing.example_in(x) for x in batches.values()]
         tracked = [requires_grad(x) for x in batches.values()]
         others = [x for x in values if not isinstance(x, np.ndarray | Tensor)]
-        make = partial(trace, "vmap", on_one_example, examples, tracked, True, can_trace_again)
+        tracer = tracing.VaryingTracer("vmap", can_trace_again=can_trace_again)
+        make = partial(tracer.trace, on_one_example, examples, tracked)
         traced, inputs = trace_once([f, *others], size, make), list(batches.values())
         inputs += draw_ahead(traced.program, len(inputs), size, reverse=False)
         with switched(recording=traced.is_tracked):
@@ -73,7 +73,7 @@ def _vmap(f: Function, args: Any, kwargs: Any, in_axes: Any, out_axes: Any) -> A
             return finished(traced.nesting, outputs, traced.shared)
 
     try:
-        return masks_only_if_needed(all_at_once)
+        return tracing.masks_only_if_needed(all_at_once)
     except NeedsLoop as reason:
         first = reason.traced
     results = []
@@ -102,17 +102,14 @@ def _examples_first(x: Value, axis: int) -> Value:
         x = real_array(x, "an argument of vmap", copy=None)
     if not -getattr(x, "ndim", 0) <= axis < getattr(x, "ndim", 0):
         found = f"an array of shape {x.shape}" if hasattr(x, "shape") else repr(x)[:60]
-        raise ValueError(
-            f"vmap cannot map over axis {axis} of {found}. To share an argument among all "
-            "examples, pass it by position with None in in_axes. Turn a list of examples into an "
-            "array first."
-        )
+        cure = "Pass an array, or share it: pass it by position, with None in in_axes"
+        raise ValueError(f"vmap cannot map over axis {axis} of {found}. {cure}.")
     return np.moveaxis(x, axis, 0) if axis else x
 
 
 def _private(x: Any) -> Any:
     """A shared array as a Tensor of f's own, so that f can assign to it or index it by example."""
-    if isinstance(x, Tensor) and not is_python_float(x):
+    if isinstance(x, Tensor) and not tracing.is_python_float(x):
         return identity(x).named(x.name)
     return own_handle(Tensor(x)) if type(x) is np.ndarray and x.dtype.kind in "fiub" else x
 

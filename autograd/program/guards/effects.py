@@ -43,8 +43,7 @@ def change_in(reach: Reach, was_traced: bool = True) -> Unrepeatable | None:
     write = likely_write(reach)
     for place in (pin.place for pin in reach.pins if not pin.holds()):
         cure = "Keep such state in a Tensor and set its .data, or pass it in and return it"
-        what = f"uses {place.label}, which changes during the call"
-        return Unrepeatable(what, cure, (write or place).line)
+        return place._replace(line=(write or place).line).refusal("changes during the call", cure)
     if was_traced or write and _draws(reach, write):
         for place in (pin.place for pin in reach.generators if not pin.holds()):
             what = f"draws random numbers from {place.label}"

@@ -20,31 +20,28 @@ from autograd.support.hooks import setting
 
 OUR_FOLDERS = tuple(__file__.rpartition("autograd")[0] + x + os.sep for x in ("autograd", "nn"))
 PYTHON_FOLDER = os.path.dirname(dataclasses.__file__)
-IMMUTABLE_TYPE = 1 << 8  # no class statement sets this flag
+IMMUTABLE = 1 << 8  # no class statement sets this flag
 C_METHODS = {types.BuiltinFunctionType, types.WrapperDescriptorType}
 
 PURE_MODULES = {"autograd", "numpy", "scipy", "builtins", "math", "cmath", "operator", "itertools"}
 PURE_MODULES |= {"functools", "collections", "collections_abc", "copy", "dataclasses", "typing"}
 PURE_MODULES |= {"types", "enum", "abc", "numbers", "contextlib", "reprlib", "fractions", "bisect"}
 # The parts of those modules that use files or settings, draw random numbers, or run text as code.
-IMPURE_MODULES = (
-    *("autograd.check", "autograd.explain", "numpy.random", "numpy.ctypeslib", "numpy.lib.npyio"),
-    *("numpy.lib.format", "scipy.io", "scipy.datasets", "scipy.cluster", "scipy.stats._resampling"),
-)
+IMPURE_MODULES = {"autograd.check", "autograd.explain", "numpy.random", "numpy.ctypeslib"}
+IMPURE_MODULES |= {"numpy.lib.npyio", "numpy.lib.format", "scipy.io", "scipy.datasets"}
+IMPURE_MODULES |= {"scipy.cluster", "scipy.stats._resampling"}
 IMPURE_NAMES = {"print", "open", "input", "eval", "exec", "globals", "locals", "id", "breakpoint"}
 IMPURE_NAMES |= {"__import__", "suppress", "chdir", "redirect_stdout", "attach_rule", "datetime64"}
 IMPURE_NAMES |= {"load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "load_npz", "memmap"}
 IMPURE_NAMES |= {"save", "savez", "savez_compressed", "savetxt", "save_npz", "geterr", "seterr"}
 IMPURE_NAMES |= {"get_printoptions", "set_printoptions", "rand", "random", "random_array"}
-IMPURE_NAMES |= {
-    "basinhopping",
-    "differential_evolution",
-    "dual_annealing",
-    "QMCEngine",
-    "methodcaller",
-}
+IMPURE_NAMES |= {"basinhopping", "differential_evolution", "dual_annealing", "QMCEngine"}
+IMPURE_NAMES |= {"methodcaller", "ExitStack", "detect_anomaly", "getbufsize"}
 # Attributes of things that are known, which lead to things that are not.
 IMPURE_ATTRIBUTES = {"rvs", "resample", "tofile", "ctypes", "__globals__", "__subclasses__"}
+IMPURE_ATTRIBUTES |= {"bit_generator", "writeable", "__getstate__", "__reduce__", "__reduce_ex__"}
+# Libraries read these from the user's objects, as `np.shape(x)`, `np.sum(x)` and `dict(x)` do.
+READ_BY_LIBRARIES = "shape", "ndim", "size", "dtype", "keys", "sum", "prod", "mean", "min", "max"
 # These can read an attribute whose name is not in the code.
 REFLECTION = {getattr, setattr, delattr, vars, dir, setting, operator.attrgetter}
 REFLECTION |= {dataclasses.asdict, dataclasses.astuple, dataclasses.replace}
@@ -92,17 +89,15 @@ def origin_of(thing: Any) -> Literal["user", "nn", "pure", "unknown"]:
         is_python = isinstance(thing, types.FunctionType | types.ModuleType | type)
         return "user" if is_python and not is_written_in_c(thing) else "unknown"
     is_pure = package.lstrip("_") in PURE_MODULES or name in ("Namespace", "_AttributeHolder")
-    if is_pure and name not in IMPURE_NAMES and not module.startswith(IMPURE_MODULES):
+    if is_pure and name not in IMPURE_NAMES and not module.startswith((*IMPURE_MODULES,)):
         return "pure"
     return "nn" if package == "nn" else "unknown"
 
 
 def is_written_in_c(kind: object) -> bool:
     """The objects of such a class can hold state that is not in their attributes."""
-    if not isinstance(kind, type):
-        return False
-    methods = {type(vars(kind).get(name)) for name in ("__new__", "__call__")}
-    return bool(kind.__flags__ & IMMUTABLE_TYPE or methods & C_METHODS)
+    methods = (type(vars(kind).get(name)) for name in ("__new__", "__call__"))
+    return isinstance(kind, type) and bool(kind.__flags__ & IMMUTABLE or C_METHODS & {*methods})
 
 
 def parts_of(thing: Any) -> list[Any] | None:

@@ -2,24 +2,26 @@
 
 import dis
 import functools
+from dataclasses import dataclass
 from traceback import FrameSummary
 from types import CodeType
-from typing import NamedTuple
 
 CHANGING = {"STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR", "append", "appendleft", "extend", "add"}
 CHANGING |= {"insert", "pop", "popleft", "remove", "clear", "update", "setdefault", "sort", "fill"}
+CALLS = "CALL", "CALL_KW", "CALL_FUNCTION_EX"
 
 
-class Mention(NamedTuple):
+@dataclass
+class Mention:
     """A name with the attributes that follow it, such as `np.linalg.inv` or `self.weight`."""
 
-    kind: str  # "global", "cell", "import", "text", "try", "match", or "local" for other values
+    kind: str  # "global", "cell", "import", "text", "try", "match", "is", or else "local"
     names: list[str]  # the first is "" for a value that has no name, as in `f(x).shape`
     line: FrameSummary
-    is_called: bool
     is_assigned: bool  # as in `name = ...`
     is_changed: bool  # as in `name[i] = ...` and `name.append(...)`
     follows_a_branch: bool
+    arguments: int | None = None  # if it is called, how many of the next mentions are in the call
 
 
 @functools.lru_cache(1024)
@@ -28,9 +30,9 @@ def mentions_in(code: CodeType, filename: str) -> list[Mention]:
     steps = [x for x in dis.get_instructions(code) if x.opname not in ("EXTENDED_ARG", "PUSH_NULL")]
     # A call, or a write to an item, starts at the same line and column as its first name.
     starts = [(x.positions or dis.Positions())[::2] for x in steps]
-    calls = {start for x, start in zip(steps, starts) if x.opname.startswith("CALL")}
     changes = {at for x, at in zip(steps, starts) if {x.opname, _name_in(x)} & CHANGING}
     found: list[Mention] = []
+    first_at: dict[object, int] = {}  # for each start, the place in `found` of its first name
     can_go_on = has_branched = False
     for step, after, then, start in zip(steps, steps[1:], [*steps[2:], steps[0]], starts):
         kind = _kind(step, after)
@@ -40,8 +42,11 @@ def mentions_in(code: CodeType, filename: str) -> list[Mention]:
             name = step.argval if isinstance(step.argval, str) else ""
             names = ["", name] if kind == "local" and _name_in(step) else [name]
             line = FrameSummary(filename, start[0], code.co_name, lookup_line=False)
-            uses = start in calls, step.opname.startswith(("STORE", "DELETE")), start in changes
-            found.append(Mention(kind, names, line, *uses, has_branched))
+            is_assigned = step.opname.startswith(("STORE", "DELETE"))
+            first_at.setdefault(start, len(found))
+            found.append(Mention(kind, names, line, is_assigned, start in changes, has_branched))
+        elif step.opname in CALLS and (i := first_at.pop(start, None)) is not None:
+            found[i].arguments = len(found) - i - 1
         can_go_on = bool(kind) and step.opname.startswith("LOAD")
         has_branched |= "_IF_" in step.opname
         if can_go_on and "CALL" in after.opname and [x.names for x in found[-2:-1]] == [["len"]]:
@@ -49,7 +54,7 @@ def mentions_in(code: CodeType, filename: str) -> list[Mention]:
         ends_soon = "CALL" in (then if after.opname.startswith("LOAD") else after).opname
         if kind == "text" and ends_soon and not _name_in(after) and len(found) > 2:
             call, owner, text = found[-3:]  # `getattr(x, "name", 0)` becomes `getattr.name`
-            if call.names == ["getattr"] and owner.names[0] and not owner.is_called:
+            if call.names == ["getattr"] and owner.names[0] and owner.arguments is None:
                 call.names.append(text.names[0])
     inner = [x for x in code.co_consts if isinstance(x, CodeType) and x.co_name != "__annotate__"]
     return found + [mention for x in inner for mention in mentions_in(x, filename)]
@@ -70,4 +75,4 @@ def _kind(step: dis.Instruction, after: dis.Instruction) -> str | None:
         return "text"
     if step.opname == "PUSH_EXC_INFO" and after.opname != "WITH_EXCEPT_START":
         return "try"
-    return "match" if step.opname == "MATCH_CLASS" else None
+    return {"MATCH_CLASS": "match", "IS_OP": "is"}.get(step.opname)

@@ -35,13 +35,20 @@ class Place(NamedTuple):
     line: FrameSummary | None = None
     is_private: bool = False  # whether only nn's own code can reach it
 
+    def refusal(self, why: str, cure: str) -> Unrepeatable:
+        """The reason why a function that uses this value must run uncompiled."""
+        return Unrepeatable(f"uses {self.label}, which {why}", cure, self.line)
+
 
 class Pin(NamedTuple):
+    """A condition that holds while one place is unchanged."""
+
     condition: str  # Python source, with {0}, {1} and so on for the things
     things: tuple[Any, ...]
     place: Place
 
     def holds(self) -> bool:
+        """Test the condition now."""
         try:
             return bool(as_function(self.condition)(*self.things))
         except GONE:
@@ -50,6 +57,7 @@ class Pin(NamedTuple):
 
 @functools.cache
 def as_function(source: str) -> Any:
+    """A function of the things, from a pin's source. Only our own text is in that source."""
     return eval("lambda *x: " + source.format("x[0]", "x[1]", "x[2]"), {"same": same})
 
 

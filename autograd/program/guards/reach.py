@@ -7,7 +7,7 @@ that we have reached mentions that name. After a function such as `getattr`, all
 import contextlib
 import contextvars
 import dataclasses
-import itertools
+import enum
 import keyword
 import pickle
 import random
@@ -17,35 +17,32 @@ import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from types import CellType, FunctionType, MemberDescriptorType, ModuleType
+from itertools import product
+from traceback import FrameSummary
+from types import CellType, CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from autograd.program.guards import libraries
+from autograd.program.guards import libraries, pins
 from autograd.program.guards.libraries import is_written_in_c, origin_of
 from autograd.program.guards.mentions import Mention, mentions_in
-from autograd.program.guards.pins import (
-    PLAIN_TYPES,
-    Pin,
-    Place,
-    Unrepeatable,
-    as_function,
-    is_value,
-)
+from autograd.program.guards.pins import Pin, Place, Unrepeatable, as_function, is_value
+from autograd.program.guards.type_tests import judge
 from autograd.tensor import Tensor
 
 MOST_PINS, MOST_ITEMS, MOST_BYTES = 3000, 20_000, 2**28
 SIZES = {name: f"{{0}}.{name}" for name in ("shape", "ndim", "size")} | {"__len__": "len({0})"}
 CONSTRUCTORS = ("__init__", "__new__", "__post_init__", "__init_subclass__", "__annotate_func__")
 NOT_FOLLOWED = {*CONSTRUCTORS, "_abc_impl", "_node", "_random_state"}
-CLASS_TESTS = {"isinstance", "type", "super"}  # these do not call the class that they get
-STAND_INS = Tensor(0.0), np.zeros(1), 0.0, np.float32(0), np.int64(0)  # the first, for the others
 
 # What we wait for, besides the name of an attribute. No attribute has one of these names.
 NOW, EVERY_NAME, EVERY_MEMBER = "right now", "every name", "every member of a Module"
 TENSOR_NAME = "`name`, in the user's code"
 OPTIONAL_NAME, OWN_CLASS = "a name that may be missing", "a call of an object's own class"
+ALSO_MENTIONS = {"__dict__": EVERY_NAME, "__getattribute__": EVERY_NAME, "name": TENSOR_NAME}
+
+Task = Callable[[], object]
 
 DRAW_OUTSIDE = "Pass them in, or draw them in a primitive that takes a Generator, as Dropout does"
 TOO_LARGE = "is too large to check at each call", "Pass in the part that f needs, or a Tensor"
@@ -62,40 +59,36 @@ class Reach:
         self.arrays: list[tuple[Any, Place]] = []
         self.mentions: list[Mention] = []  # those in the user's code
         self.values: defaultdict[str, list[Any]] = defaultdict(list)  # what each name stands for
-        self._names: dict[str, Any] = {NOW: None}  # all that have been mentioned, with their lines
-        self._nn_names = {NOW}  # those that nn's own code mentions
-        self._waiting: list[tuple[list[str], Place, Callable[[], object]]] = []
-        self._queue: deque[tuple[Any, Place]] = deque()
+        # A name that nn's own code mentions is here twice: also with True, for private places.
+        self._lines: dict[tuple[str, bool], FrameSummary | None] = {}  # of the mentioned names
+        self._waiting: defaultdict[tuple[str, bool], list[Task]] = defaultdict(list)
+        self._tasks: deque[Task] = deque()
         self._seen: dict[object, Any] = {}  # it keeps each object, so that no id is used again
 
     def add(self, value: object, label: str) -> None:
+        """Pin what this value holds, and what its code can reach."""
+        self._mention(NOW, *libraries.READ_BY_LIBRARIES)
         self._follow(value, Place(label))
-        while self._queue:
-            while self._queue:
-                self._visit(*self._queue.popleft())
-            while not self._queue and self._run_what_is_named():
-                pass
+        while self._tasks:
+            self._tasks.popleft()()
 
     def _follow(self, value: Any, place: Place) -> None:
         if type(value) is str and "{" in value:  # as in "{0.scale}".format(config)
-            self._names |= dict.fromkeys(re.findall(r"\.(\w+)(?=[^{]*})", value), place.line)
-        if type(value) not in PLAIN_TYPES and (id(value), place.is_private) not in self._seen:
+            self._mention(*re.findall(r"\.(\w+)(?=[^{]*})", value), line=place.line)
+        if type(value) not in pins.PLAIN_TYPES and (id(value), place.is_private) not in self._seen:
             self._seen[id(value), place.is_private] = value
-            self._queue.append((value, place))
+            self._tasks.append(partial(self._visit, value, place))
 
     def _when(self, names: list[str], place: Place, action: Any, *args: Any) -> None:
         """Call `action(place, *args)` once one of these names has been mentioned."""
-        self._waiting.append((names, place, partial(action, place, *args)))
+        for key in ((name, place.is_private and name != NOW) for name in names):
+            tasks = self._tasks if key in self._lines else self._waiting[key]
+            tasks.append(partial(action, place, *args))
 
-    def _run_what_is_named(self) -> bool:
-        waiting, self._waiting, has_run = self._waiting, [], False
-        for names, place, action in waiting:
-            if (self._nn_names if place.is_private else self._names.keys()).isdisjoint(names):
-                self._waiting.append((names, place, action))
-            else:
-                action()
-                has_run = True
-        return has_run
+    def _mention(self, *names: str, line: FrameSummary | None = None, by_nn: bool = False) -> None:
+        for key in product(names, {False, by_nn}):
+            self._lines[key] = line or self._lines.get(key)
+            self._tasks += self._waiting.pop(key, [])
 
     def _read(self, place: Place, source: str, *things: Any) -> Any:
         """The value of the source, with the things for {0} and {1}. It must stay that object."""
@@ -115,9 +108,8 @@ class Reach:
 
     def _unknown(self, place: Place, why: str = "", cure: str = "Use it outside f") -> None:
         if not self.assume_constant:
-            what = f"uses {place.label}, which {why or 'may have effects or hidden state'}"
             cure += ". If it never changes what f does, compile with assume_constant=True"
-            raise Unrepeatable(what, cure, place.line)
+            raise place.refusal(why or "may have effects or hidden state", cure)
 
     # What each kind of value holds
 
@@ -146,6 +138,8 @@ class Reach:
         elif (parts := libraries.parts_of(value)) is not None:
             self._follow(tuple(parts), place)
             self._class(kind, place, whole=True)
+            for name in getattr(value, "__dict__", ()) if parts else ():  # the user may add some
+                self._when([name], place, self._attribute, value, name)
         elif isinstance(value, type) or callable(value) and is_written_in_c(kind):
             self._callable(place, value)
         else:
@@ -157,7 +151,7 @@ class Reach:
         if not is_class and not isinstance(owner, ModuleType | None):
             self._follow(owner, place)  # a method, such as `table.get`
         elif value is hasattr or {value, type(value)} & libraries.REFLECTION:
-            self._names[OPTIONAL_NAME if value is hasattr else EVERY_NAME] = place.line
+            self._mention(OPTIONAL_NAME if value is hasattr else EVERY_NAME)
         elif (origin := origin_of(value)) == "unknown" or not hasattr(value, "__name__"):
             self._unknown(place)
         elif origin != "pure":
@@ -184,7 +178,7 @@ class Reach:
         kind, items = type(container), container
         if len(container) > MOST_ITEMS:
             return self._unknown(place, *TOO_LARGE)
-        has_plain_keys = kind is list or kind is dict and {*map(type, container)} <= PLAIN_TYPES
+        has_plain_keys = kind is list or kind is dict and {*map(type, container)} <= {str}
         if has_plain_keys and len(container) <= 16:  # a pin for each item is quicker
             self._fact(place, "[*{0}]" if kind is dict and container else "len({0})", container)
             keys = [*container] if kind is dict else range(len(container))
@@ -230,22 +224,19 @@ class Reach:
             self._fact(about, "len({0})", vars(owner))  # nn deletes none, so counting is enough
         elif hasattr(owner, "__dict__"):
             self._fact(about, "[*{0}.__dict__]", owner)
+        is_model = callable(owner) and not isinstance(owner, type)
         for name in own_names(owner):
             value = getattr(owner, "__dict__", {}).get(name)
             events = [name, NOW if whole else EVERY_NAME]
             if name.startswith("__"):  # Python calls special methods without their names
                 is_method = callable(value) or isinstance(value, property)
                 events = [NOW if isinstance(owner, type) and is_method else name]
-            elif (
-                callable(owner)
-                and not isinstance(owner, type)
-                and origin_of(type(value)) != "unknown"
-            ):
+            elif is_model and origin_of(type(value)) != "unknown":
                 events.append(EVERY_MEMBER)
             self._when(events, place, self._attribute, owner, name)
 
     def _attribute(self, place: Place, owner: Any, name: str) -> None:
-        line = self._names.get(f"{name}=") or self._names.get(name) or place.line
+        line = self._lines.get((f"{name}=", False)) or self._lines.get((name, False)) or place.line
         place = Place(f"{place.label}.{name}", line, place.is_private)
         value = self._read(place, _source_of(owner, name), owner, name)
         self.values[name].append(value)
@@ -253,11 +244,12 @@ class Reach:
         if isinstance(value, property):
             self._when([f"{name}="], place, lambda _: self._follow(value.fset, place))
         elif isinstance(value, classmethod):
-            self._names[OWN_CLASS] = place.line
+            self._mention(OWN_CLASS)
 
     def _class(self, kind: type, place: Place, whole: bool) -> None:
+        whole |= isinstance(kind, enum.EnumType)  # it finds its members without their names
         for base in (*kind.__mro__, *type(kind).__mro__):
-            key, about = (base, place.is_private), place._replace(label=base.__name__)
+            key, about = (base, place.is_private, whole), place._replace(label=base.__name__)
             if key not in self._seen and (origin := origin_of(base)) in ("user", "nn"):
                 self._attributes(base, about, whole)
                 if origin == "user":
@@ -286,20 +278,14 @@ class Reach:
         cells = dict(zip(code.co_freevars, function.__closure__ or ()))
         cells = {name: x for name, x in cells.items() if name != "__class__"}  # it serves super()
         if origin == "user":
-            self._read(place, "{0}.__code__", function)
-            for name in ("__defaults__", "__kwdefaults__"):
-                self._follow(self._read(place, f"{{0}}.{name}", function), place)
-            mentions = mentions_in(code, code.co_filename)
-            for _, line in itertools.groupby(mentions, lambda mention: mention.line.lineno):
-                self._users_line(function, cells, list(line))
-            return
+            return self._users_function(function, cells, place)
         for name, value in ((k, x.cell_contents) for k, x in cells.items() if x != CellType()):
             is_private = origin == origin_of(type(value)) == "nn" and not callable(value)
             self._follow(value, Place(name, place.line, is_private))
         if origin == "nn":
             self._nn_function(function, place)
         elif function in libraries.REFLECTION:
-            self._names[OWN_CLASS if function is dataclasses.replace else EVERY_NAME] = place.line
+            self._mention(OWN_CLASS if function is dataclasses.replace else EVERY_NAME)
 
     def _nn_function(self, function: FunctionType, place: Place) -> None:
         """We know what nn's code does, but not which attributes and modes it reads."""
@@ -307,9 +293,7 @@ class Reach:
             first, *names = mention.names
             if mention.kind == "text" or first == "vars" and not place.is_private:
                 names = [EVERY_MEMBER if first == "vars" else first]
-            for name in names:
-                self._nn_names.add(name := f"{name}=" if mention.is_assigned else name)
-                self._names.setdefault(name)
+            self._mention(*(f"{x}=" if mention.is_assigned else x for x in names), by_nn=True)
             value = function.__globals__.get(first) if mention.kind == "global" else None
             is_ours = type(value) is FunctionType and origin_of(value) == "nn"
             if is_ours or isinstance(value, contextvars.ContextVar | threading.local):
@@ -317,36 +301,48 @@ class Reach:
             elif mention.names[-1] in ("default_rng", "open", "load"):
                 self._unknown(place)
 
-    def _users_line(self, function: FunctionType, cells: Any, line: list[Mention]) -> None:
-        self.mentions += line
-        found = [self._resolve(function, cells, mention) for mention in line]
-        values, where = [value for value, _, _ in found], line[0].line
-        names = {name for mention in line for name in mention.names}
-        if not function.__code__.co_qualname.startswith("__create_fn__"):  # not by @dataclass
-            if _tells_stand_ins_apart(line, values, names):
-                why = "is Tensor while f is recorded"
-                self._unknown(Place("the type of a value", where), why, "Take the test out")
-            if names & {"type", "__class__"} and "__name__" not in names:
-                self._names[OWN_CLASS] = where
-        if names & {"__dict__", "__getattribute__"} or any(x.kind == "match" for x in line):
-            self._names[EVERY_NAME] = where
-        if "name" in names:
-            self._names[TENSOR_NAME] = where
-        for mention, (value, attributes, place) in zip(line, found):
-            if mention.kind == "try":
-                raise Unrepeatable("has a try statement", "Move that out of f", where)
+    def _users_function(self, function: FunctionType, cells: Any, place: Place) -> None:
+        code = self._read(place, "{0}.__code__", function)
+        for name in ("__defaults__", "__kwdefaults__"):
+            self._follow(self._read(place, f"{{0}}.{name}", function), place)
+        self.mentions += (mentions := mentions_in(code, code.co_filename))
+        tries = [mention.line for mention in mentions if mention.kind == "try"]
+        for line in [place.line] if code.co_name == "__exit__" else tries:
+            raise Unrepeatable("has a try statement or an __exit__", "Move that out of f", line)
+        found = [self._resolve(function, cells, mention) for mention in mentions]
+        values = [None if rest and value is not getattr else value for value, rest, _ in found]
+        only_compared = self._type_tests(mentions, values, code)
+        for i, (mention, (value, attributes, place)) in enumerate(zip(mentions, found)):
+            if mention.kind == "match":
+                self._mention(EVERY_NAME)
             for name in attributes:
-                self._names[f"{name}=" if mention.is_assigned else name] = where
+                event = f"{name}=" if mention.is_assigned else name
+                self._mention(event, ALSO_MENTIONS.get(name, event), line=place.line)
                 if name in libraries.IMPURE_ATTRIBUTES:
-                    self._unknown(Place(f".{name}", where))
+                    self._unknown(Place(f".{name}", place.line))
             if attributes and value is getattr:  # with a fixed name, it reads no other attribute
-                self._names[OPTIONAL_NAME] = where
+                self._mention(OPTIONAL_NAME)
             elif type(value) in (np.ndarray, list) and attributes and attributes[0] in SIZES:
                 self._fact(place, SIZES[attributes[0]], value)
-            elif isinstance(value, type) and not mention.is_called and names & CLASS_TESTS:
+            elif isinstance(value, type) and i in only_compared:
                 self._class(value, place, whole=False)  # without its constructor
             else:
                 self._follow(value, place)
+
+    def _type_tests(self, mentions: list[Mention], values: list[Any], code: CodeType) -> list[int]:
+        """Refuse those that could see a stand-in. Return the mentions that call no class."""
+        if code.co_qualname.startswith("__create_fn__"):  # @dataclass wrote it
+            return [i for i, mention in enumerate(mentions) if mention.arguments is None]
+        only_compared = []
+        for i, mention in enumerate(mentions):
+            verdict, classes = judge(i, mentions, values)
+            only_compared += classes
+            if verdict == "tells stand-ins apart":
+                why = "is Tensor while f is recorded"
+                self._unknown(Place("the type of a value", mention.line), why, "Take the test out")
+            elif verdict == "may call its own class":
+                self._mention(OWN_CLASS)
+        return only_compared
 
     def _resolve(self, function: Any, cells: Any, mention: Mention) -> tuple[Any, list[str], Place]:
         """What a mention stands for, through modules, and the attributes that follow that."""
@@ -376,23 +372,6 @@ class Reach:
         return value, rest, place
 
 
-def _tells_stand_ins_apart(line: list[Mention], values: list[Any], names: set[str]) -> bool:
-    """Whether a line may test the type of an array or a float, for which a Tensor stands in."""
-    functions = {x.__name__ for x in values if type(x) in (type, FunctionType, type(len))}
-    is_match = any(mention.kind == "match" for mention in line)
-    if functions & {"hasattr", "getattr"}:
-        texts = [x for x in values if type(x) is str]
-        return any(len({hasattr(x, text) for x in STAND_INS}) > 1 for text in texts)
-    if not (functions & {"isinstance", "type"} or is_match or "__class__" in names):
-        return "isscalar" in functions
-    answers = []
-    for kind in (x for mention, x in zip(line, values) if is_match or not mention.is_called):
-        with contextlib.suppress(TypeError):  # it is not a class
-            answers.append({isinstance(x, kind) for x in STAND_INS})
-    is_harmless = names & {"__name__", "self"} and not names & {"isinstance", "ndarray", "Tensor"}
-    return {True, False} in answers if answers else not is_harmless
-
-
 def _source_of(owner: Any, name: str) -> str:
     """How to read an attribute without running the user's code. `owner.name` is the quickest."""
     if name not in getattr(owner, "__dict__", ()):
@@ -413,13 +392,11 @@ def own_names(owner: object) -> list[str]:
     if isinstance(owner, Tensor):
         return [name for name in names if not hasattr(Tensor, name)]
     if isinstance(owner, type):  # nn's own __repr__ names every attribute, for error messages
-        return [
-            x for x in names if x not in ("__repr__", "__setattr__") or origin_of(owner) == "user"
-        ]
-    fields = (item for base in type(owner).__mro__ for item in vars(base).items())
-    return names + [
-        name for name, x in fields if type(x) is MemberDescriptorType and name[:2] != "__"
-    ]
+        left_out = () if origin_of(owner) == "user" else ("__repr__", "__setattr__")
+        return [name for name in names if name not in left_out]
+    fields = (x for base in type(owner).__mro__ for x in vars(base).values())
+    slots = [x.__name__ for x in fields if type(x) is MemberDescriptorType]
+    return names + [name for name in slots if not name.startswith("__")]
 
 
 def _state(generator: np.random.Generator) -> bytes:

@@ -8,14 +8,7 @@ from autograd.graph import Value
 from autograd.ops import known
 from autograd.ops.indexing import groups
 from autograd.program.program import example_of
-from autograd.transforms.batching.replay import (
-    Args,
-    Batch,
-    lined_up,
-    rule_of,
-    stacked,
-    with_example_shape,
-)
+from autograd.transforms.batching.replay import Args, Batch, lined_up, rule_of, stacked
 
 
 def _batch_key(key: Args, ndim: int, rows: Any) -> tuple[Args, tuple[int, ...] | None]:
@@ -41,8 +34,11 @@ def _batch_key(key: Args, ndim: int, rows: Any) -> tuple[Args, tuple[int, ...] |
 
 
 def _is_mask(part: Any) -> bool:
-    part = part.value if type(part) is Batch else part
     return type(part) is bool or getattr(part, "dtype", None) == np.bool_
+
+
+def _has_varying_mask(parts: Args) -> bool:
+    return any(type(x) is Batch and _is_mask(x.value) for x in parts)
 
 
 def _for_writing(value: Any, key: Args, steps: Args, shape: Any, size: int) -> Any:
@@ -51,7 +47,7 @@ def _for_writing(value: Any, key: Args, steps: Args, shape: Any, size: int) -> A
     key, order = _batch_key(key, len(shape), np.arange(size))
     if type(value) is Batch or order:
         value = Batch(stacked(value, size))
-        value = lined_up(with_example_shape(value, value.shape[max(value.ndim - ndim, 0) :]), ndim)
+        value = lined_up(value.reshape(value.shape[max(value.ndim - ndim, 0) :]), ndim)
     return np.moveaxis(value, range(len(order)), order) if order else value, *key
 
 
@@ -67,7 +63,7 @@ def _index(step: Any, args: Args, size: int) -> Value:
 @rule_of(known.assign)
 def _assign(step: Any, args: Args, size: int) -> Value:
     x, value, *key = args
-    if any(type(part) is Batch and _is_mask(part) for part in key):
+    if _has_varying_mask(key):
         return None
     write = _for_writing(value, key, step.args[2:], step.shape, size)
     return step.op.apply((stacked(x, size), *write), {})
@@ -75,10 +71,10 @@ def _assign(step: Any, args: Args, size: int) -> Value:
 
 @rule_of(known.scatter_add)
 def _scatter_add(step: Any, args: Args, size: int) -> Value:
+    if _has_varying_mask(args):
+        return None
     parts, lengths = [], step.options["lengths"]
     for (piece, *key), (_, *steps) in zip(groups(args, lengths), groups(step.args, lengths)):
-        if any(type(part) is Batch and _is_mask(part) for part in key):
-            return None
         parts += _for_writing(Batch(stacked(piece, size)), key, steps, step.shape, size)
     options = {"shape": (size, *step.shape), "lengths": tuple(n + 1 for n in lengths)}
     return step.op.apply(tuple(parts), options)

@@ -34,7 +34,12 @@ class Batch:
 
     @property
     def ndim(self) -> int:
+        """The number of axes of one example."""
         return len(self.shape)
+
+    def reshape(self, shape: tuple[int, ...]) -> "Batch":
+        """Give each example this shape."""
+        return Batch(reshaped(self.value, (len(self.value), *shape)))
 
 
 def run_batched(program: Program, inputs: Args, size: int) -> list[Any]:
@@ -98,12 +103,6 @@ def reshaped(x: Value, shape: tuple[int, ...]) -> Value:
     return x if x.shape == shape else known.reshape.apply((x,), {"shape": shape})
 
 
-def with_example_shape(x: Any, shape: tuple[int, ...]) -> Any:
-    if type(x) is Batch:
-        return Batch(reshaped(x.value, (len(x.value), *shape)))
-    return reshaped(x, shape)
-
-
 def stacked(x: Any, size: int) -> Value:
     """The values of all examples, as one array."""
     return x.value if type(x) is Batch else np.broadcast_to(x, (size, *np.shape(x)))
@@ -111,13 +110,11 @@ def stacked(x: Any, size: int) -> Value:
 
 def lined_up(x: Any, ndim: int) -> Value:
     """Give each example ndim axes, so that broadcasting cannot mix the batch axis with another."""
-    if type(x) is not Batch:
-        return x
-    return reshaped(x.value, (len(x.value), *(1,) * (ndim - x.ndim), *x.shape))
+    return x.reshape((1,) * (ndim - x.ndim) + x.shape).value if type(x) is Batch else x
 
 
-@rule_of(stop_gradient, known.share_of_maximum, known.equals_extreme, known.isclose)
-@rule_of(known.round, known.around, known.fix, known.isposinf, known.isneginf)
+@rule_of(stop_gradient, known.share_of_maximum, known.equals_extreme, known.cofactors_change)
+@rule_of(known.round, known.around, known.fix, known.isposinf, known.isneginf, known.isclose)
 def _elementwise(step: Any, args: Args, size: int) -> Value:
     return step.op.apply(tuple(lined_up(x, len(step.shape)) for x in args), step.options)
 

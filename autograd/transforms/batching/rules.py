@@ -8,17 +8,9 @@ import numpy as np
 
 from autograd.graph import Value
 from autograd.ops import known
-from autograd.transforms.batching.replay import (
-    Args,
-    Batch,
-    lined_up,
-    reshaped,
-    rule_of,
-    run_batched,
-    stacked,
-    with_example_shape,
-)
-from autograd.transforms.tracing import example_in, trace
+from autograd.transforms.batching import replay
+from autograd.transforms.batching.replay import Args, Batch, lined_up, reshaped, rule_of, stacked
+from autograd.transforms.tracing import VaryingTracer, example_in
 
 # Operations that rearrange entries
 
@@ -67,16 +59,8 @@ def _constant_pad(step: Any, args: Args, size: int) -> Value:
 @rule_of(known.inv, known.det, known.cofactors, known.slogdet, known.cholesky, known.pinv)
 @rule_of(known.eigh, known.svd, known.qr, known.tril, known.triu)
 def _on_matrices(step: Any, args: Args, size: int) -> Value:
-    return (
-        step.op.apply((args[0].value,), step.options)
-        if len(args) == 1 and args[0].ndim >= 2
-        else None
-    )
-
-
-@rule_of(known.cofactors_change)
-def _on_two_matrices(step: Any, args: Args, size: int) -> Value:
-    return step.op(*(lined_up(x, len(step.shape)) for x in args))
+    is_stack = len(args) == 1 and args[0].ndim >= 2
+    return step.op.apply((args[0].value,), step.options) if is_stack else None
 
 
 @rule_of(known.pick)
@@ -94,7 +78,7 @@ def _solve(step: Any, args: Args, size: int) -> Value:
     a, b = args
     if b.ndim == 1 and type(a) is not Batch and a.ndim == 2:
         return np.linalg.solve(a, b.value.T).T  # one factorisation serves all
-    b = with_example_shape(b, (*b.shape, 1)) if b.ndim == 1 else b
+    b = b.reshape((*b.shape, 1)) if b.ndim == 1 else b
     ndim = max(a.ndim, b.ndim)
     return reshaped(np.linalg.solve(lined_up(a, ndim), lined_up(b, ndim)), (size, *step.shape))
 
@@ -109,8 +93,8 @@ def _product(a: Any, b: Any, size: int) -> Value:
         return reshaped(reshaped(a.value, (math.prod(rows), inner)) @ b, (*rows, *b.shape[1:]))
     if type(a) is not Batch and a.ndim <= 2 and b.ndim == 1:
         return b.value @ a.T
-    a = with_example_shape(a, (1, *a.shape)) if a.ndim == 1 else a
-    b = with_example_shape(b, (*b.shape, 1)) if b.ndim == 1 else b
+    a = a.reshape((1, *a.shape)) if a.ndim == 1 else a
+    b = b.reshape((*b.shape, 1)) if b.ndim == 1 else b
     ndim = max(a.ndim, b.ndim)
     left, right = lined_up(a, ndim), lined_up(b, ndim)
     return left * right if a.shape[-1] == 1 else left @ right
@@ -126,7 +110,7 @@ def _outer(step: Any, args: Args, size: int) -> Value:
     a, b = args
     if type(a) is type(b) is Batch:  # twice as fast as broadcasting over short rows
         return np.einsum("ni,nj->nij", a.value, b.value)
-    return lined_up(with_example_shape(a, (*a.shape, 1)), 2) * lined_up(b, 2)
+    return lined_up(a.reshape((*a.shape, 1)), 2) * lined_up(b, 2)
 
 
 @rule_of(known.linear)
@@ -164,27 +148,23 @@ def _searchsorted(step: Any, args: Args, size: int) -> Value:
 @rule_of(known.require)
 def _require(step: Any, args: Args, size: int) -> Value:
     """Test all examples at once. Only after a failure, go through them to find which it was."""
-    places = [i for i, x in enumerate(args) if type(x) is Batch]
+    batches = [x for x in args if type(x) is Batch]
     values = [x.value if type(x) is Batch else x for x in args]
 
-    def with_examples(values: Args, examples: Args) -> list[Any]:
-        given = dict(zip(places, examples))
-        return [given.get(i, x) for i, x in enumerate(values)]
-
     def complain(is_valid: Any, *values: Any) -> None:
-        for examples in zip(*(values[i] for i in places)):
-            step.op.forward(*with_examples(values, examples), **step.options)
+        for i in range(size):
+            own = [v[i] if type(x) is Batch else v for x, v in zip(args, values)]
+            step.op.forward(*own, **step.options)
 
     def valid(*examples: Value) -> Value:
-        return step.options["valid"](*with_examples(values, examples))
+        supply = iter(examples)
+        return step.options["valid"](*(next(supply) if type(x) is Batch else x for x in args))
 
+    examples = [example_in(x.value) for x in batches]
     try:
-        traced = trace(
-            "vmap", valid, [example_in(values[i]) for i in places], [False] * len(places)
-        )
+        traced = VaryingTracer("vmap").trace(valid, examples, [False] * len(batches))
     except TypeError:  # `valid` needs real arrays
         return None
-    (is_valid,) = run_batched(traced.program, [*(args[i] for i in places), *traced.shared], size)
-    is_valid = stacked(is_valid, size)
+    is_valid = stacked(replay.run_batched(traced.program, batches + traced.shared, size)[0], size)
     step.op(is_valid, *values, valid=lambda is_valid, *values: is_valid, complain=complain)
     return is_valid
