@@ -6,28 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiler.guards import Guards
 from autograd.compiler.recorder import Recorder
 from autograd.graph import mode
 from autograd.program.guards.libraries import DICTS, origin_of
-from autograd.program.guards.pins import Unrepeatable, is_value, same
+from autograd.program.guards.pins import Guards, Unrepeatable, is_value, same
 from autograd.program.guards.reach import own_names
 from autograd.tensor import Tensor
 
 
 class Arguments:
+    """`args` and `kwargs` are what f gets while it is recorded."""
+
     def __init__(self, recorder: Recorder, f: Callable[..., Any], args: Any, kwargs: Any) -> None:
         self.recorder, self.guards = recorder, Guards()
         self.sources: dict[Tensor, str] = {}  # for each stand-in, the variable with its value
         self.arrays: dict[str, Any] = {}  # those variables that hold arrays, with their dtypes
         self._copies: list[tuple[Any, tuple[Any, ...], str]] = []  # of lists and dicts
-        keywords = "tuple(kwargs) == {0}" if kwargs else "not kwargs"
-        count = f"len(args) == {len(args)} and {keywords}"
-        self.guards.require("the number of arguments", count, tuple(kwargs))
+        self.guards.require("the number of arguments", f"len(args) == {len(args)}")
         names = enumerate(_parameter_names(f, len(args)))
         self.args = [self._stand_in(f"args[{i}]", args[i], name) for i, name in names]
-        sources = {key: f"kwargs[{self.guards.name(key)}]" for key in kwargs}
-        self.kwargs = {key: self._stand_in(sources[key], kwargs[key], key) for key in kwargs}
+        self.kwargs = self._container("kwargs", kwargs, "")  # each goes by its own name
 
     def refuse_changes(self) -> None:
         """f had a copy of each list and dict, so a change has not reached the caller's."""
@@ -69,13 +67,13 @@ class Arguments:
         return stand_in
 
     def _container(self, source: str, value: Any, name: str) -> Any:
-        guards, kind, label = self.guards, type(value), f"the argument {name}"
+        guards, kind, label = self.guards, type(value), f"the argument {name or 'list'}"
         guards.require(label, f"type({source}) is {{0}} and len({source}) == {len(value)}", kind)
-        if kind in DICTS:
+        if kind in DICTS and value:
             guards.require(f"the keys of {label}", f"same((*{source},), {{0}})", (*value,))
             self.recorder.reach.add((*value,), name)
             sources = {key: f"{source}[{guards.name(key)}]" for key in value}
-            copy = kind({key: self._stand_in(sources[key], value[key], name) for key in value})
+            copy = kind({k: self._stand_in(sources[k], x, name or k) for k, x in value.items()})
         else:
             items = [self._stand_in(f"{source}[{i}]", x, name) for i, x in enumerate(value)]
             copy = kind(*items) if hasattr(value, "_fields") else kind(items)

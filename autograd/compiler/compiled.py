@@ -1,6 +1,5 @@
 """`compile`: keep a recording for each kind of call, and use one only while it is still true."""
 
-import inspect
 import os
 import threading
 import weakref
@@ -69,11 +68,8 @@ class Compiled(Transformed):
         self._pause = 0  # after a failure, how many calls run uncompiled before the next try
         self._has_warned = False
         self._accepted_error_settings: Any = MISS
-        self._unlock()
+        self._lock: Any = threading.RLock()  # calls share their buffers
         _ALL.add(self)
-
-    def _unlock(self) -> None:
-        self._lock, self._is_running = threading.RLock(), False  # calls share their buffers
 
     @property
     def source(self) -> str:
@@ -89,24 +85,21 @@ class Compiled(Transformed):
             if errors_are_raised():  # NumPy must stop at the line where eager code would
                 return self._uncompiled(args, kwargs)
             self._accepted_error_settings = ERROR_SETTINGS.get(None)
-        result = MISS
+        if self._lock._is_owned():  # a primitive inside f has called this function again
+            return self._uncompiled(args, kwargs)
         with self._lock:
-            if not self._is_running:  # it is, if a primitive inside f calls this function again
-                self._is_running = True
-                try:
-                    for recording in self.recordings:
-                        if (result := recording.call(args, kwargs)) is not MISS:
-                            self._hits += 1
-                            if recording is not self.recordings[0]:
-                                self._put_first(recording)
-                            break
-                    else:
-                        result = self._record_and_call(args, kwargs)
-                except NeedsMasks:  # a gradient had a NaN, and nothing has been changed yet
-                    self._with_masks, self.recordings = True, []
+            try:
+                for recording in self.recordings:
+                    if (result := recording.call(args, kwargs)) is not MISS:
+                        self._hits += 1
+                        if recording is not self.recordings[0]:
+                            self._put_first(recording)
+                        break
+                else:
                     result = self._record_and_call(args, kwargs)
-                finally:
-                    self._is_running = False
+            except NeedsMasks:  # a gradient had a NaN, and nothing has been changed yet
+                self._with_masks, self.recordings = True, []
+                result = self._record_and_call(args, kwargs)
         return self._uncompiled(args, kwargs) if result is MISS or result is RUN_F else result
 
     def _put_first(self, recording: GuardedCode) -> None:
@@ -120,7 +113,7 @@ class Compiled(Transformed):
             return MISS
         reach, code, reason = Reach(self.assume_constant), None, None
         try:
-            reach.add(self.f, "self" if inspect.ismethod(self.f) else self._name)
+            reach.add(self.f, "self" if hasattr(self.f, "__self__") else self._name)
             recorder = Recorder(reach, self._with_masks, self._run_step)
             arguments = Arguments(recorder, self.f, args, kwargs)
             # If f may have effects, it first runs on the real arguments, to show whether it has.
@@ -179,7 +172,7 @@ _ALL: weakref.WeakSet[Compiled] = weakref.WeakSet()
 def _unlock_all() -> None:
     """A thread that held a lock at a fork does not exist in the new process."""
     for compiled in _ALL:
-        compiled._unlock()
+        compiled._lock = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):

@@ -7,14 +7,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from autograd.compiler.arguments import Arguments
-from autograd.compiler.build import build as build_in_numpy
-from autograd.compiler.float_errors import end_of_warnings
-from autograd.compiler.guards import Guards
 from autograd.graph import clock, mode
 from autograd.program.guards.effects import change_in
-from autograd.program.guards.pins import GONE, Place, Unrepeatable
+from autograd.program.guards.pins import GONE, Guards, Place, Unrepeatable
 from autograd.program.guards.reach import TOO_LARGE, Reach
-from autograd.program.program import Program, Step
+from autograd.program.program import Program
 from autograd.program.tracer import CompileError
 from autograd.support import writes
 from autograd.support.masks import NeedsMasks
@@ -58,8 +55,7 @@ class GuardedCode:
             program, result = recorder.record(f, arguments.args, arguments.kwargs)
             written = {recorder.inputs[step] for step in program.writes}
             arguments.refuse_changes()
-            _refuse_shared_memory(reach, recorder.closed_over, written)
-            _refuse_slow_guards(reach, program)
+            _check_arrays(reach, program, recorder.closed_over, written)
         except (Unrepeatable, NeedsMasks) as reason:
             if change := change_in(reach):  # a second run would make that change twice
                 raise CompileError(f"cannot compile f, or run it again: {change}") from reason
@@ -87,8 +83,6 @@ class GuardedCode:
         needs_graph = is_tracked and mode.recording and not any(x.requires_grad for x in written)
         if needs_graph and self.change:
             raise CompileError(f"cannot compile f, or run it again: {self.change}")
-        if build is build_in_numpy and recorder.steps_that_warn is not None:
-            program.steps.insert(recorder.steps_that_warn, Step(end_of_warnings, (), None))
         code, self.source = (None, "") if needs_graph else build(program, name.strip("<>"))
         source = CALL.format(
             guards=" and ".join(guards.conditions),
@@ -105,8 +99,6 @@ class GuardedCode:
 class Held:
     """The array of a Tensor that f closes over. `tensor.data = ` may swap it for another."""
 
-    __slots__ = ("tensor", "is_written", "form", "array", "last_write")
-
     def __init__(self, tensor: Tensor, is_written: bool) -> None:
         self.tensor, self.is_written = tensor, is_written
         self.form = tensor.shape, tensor.dtype, np.isfortran(np.asarray(tensor.node.value))
@@ -118,12 +110,11 @@ class Held:
         array = np.asarray(node.value)
         if (array.shape, array.dtype, np.isfortran(array)) != self.form:
             return False
-        if self.is_written and array.base is not None:
-            array = np.array(array)  # an update must not reach what it was a view of
-        self.array = node.value = array
-        if self.is_written:
+        if self.is_written:  # an update must not reach what the array was a view of
+            array = array if array.base is None else np.array(array)
             writes.note(array)
             self.last_write = writes.times[id(array)]
+        self.array = node.value = array
         return True
 
 
@@ -137,17 +128,15 @@ def _hold(guards: Guards, tensor: Tensor, is_written: bool, reach: Reach) -> str
     return guards.name(held)
 
 
-def _refuse_shared_memory(reach: Reach, tensors: list[Tensor], written: set[Tensor]) -> None:
-    """The code updates in place, so it must not read that memory under another name."""
-    arrays = [array for array, _ in reach.arrays] + [tensor.node.value for tensor in tensors]
+def _check_arrays(reach: Reach, program: Program, held: list[Tensor], written: set[Tensor]) -> None:
+    """Refuse captured arrays that the code could not keep up to date, or only too slowly."""
+    # The code updates in place, so it must not read that memory under another name.
+    arrays = [array for array, _ in reach.arrays] + [tensor.node.value for tensor in held]
     users = Counter(id(writes.owner_of(array)) for array in arrays)
-    if any(users[id(writes.owner_of(t.node.value))] > 1 for t in tensors if t in written):
+    if any(users[id(writes.owner_of(t.node.value))] > 1 for t in held if t in written):
         what = "updates a Tensor, and also uses another array that shares its memory"
         raise Unrepeatable(what, "Use the Tensor itself, or a copy of the array")
-
-
-def _refuse_slow_guards(reach: Reach, program: Program) -> None:
-    """To compare a large array takes far longer than to use a few of its rows."""
+    # To compare a large array takes far longer than to use a few of its rows.
     used = sum(step.size * 8 for step in program.steps if step.is_constant)
     for array, place in reach.arrays:
         if array.nbytes > max(FREE_BYTES, 4 * used):

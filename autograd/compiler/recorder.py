@@ -1,7 +1,6 @@
 """The Tracer, with what `compile` adds: it notices what only f itself can do."""
 
 from collections.abc import Callable, Sequence, Set
-from functools import partial
 from itertools import pairwise
 from traceback import walk_tb
 from typing import Any
@@ -9,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from autograd.backprop import Gradients
-from autograd.compiler.float_errors import ERROR_SETTINGS, errors_are_raised
+from autograd.compiler.float_errors import ERROR_SETTINGS, end_of_warnings, errors_are_raised
 from autograd.graph import Node, Operation, Value
 from autograd.program.guards.pins import Unrepeatable
 from autograd.program.guards.reach import Reach
-from autograd.program.program import Program
+from autograd.program.program import Program, Step
 from autograd.program.tracer import CompileError, Tracer
 from autograd.support.hooks import is_ours, line_of
 from autograd.support.masks import NeedsMasks
@@ -22,7 +21,6 @@ from autograd.support.views import Unshared
 from autograd.tensor import Tensor
 from autograd.transforms.call import requires_grad
 
-NUMBERS = Tensor, np.generic, int, float
 AS_INDEX = Tensor.__index__.__code__, Tensor.__array__.__code__  # what `table[t]` calls
 
 
@@ -38,7 +36,7 @@ class Recorder(Tracer):
         self.unshared, self.run_step = Unshared(), run_step
         self.reach, self.assume_constant = reach, reach.assume_constant
         self.can_trace_again = not with_masks
-        self.steps_that_warn: int | None = None  # how many, if not all: see float_errors.py
+        self._may_warn = run_step is None  # only generated NumPy warns: see float_errors.py
 
     def record(self, f: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Program, Any]:
         """Run f on stand-ins. Return its program and its result."""
@@ -56,7 +54,7 @@ class Recorder(Tracer):
     def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
         for rng in (x for x in options.values() if isinstance(x, np.random.Generator)):
             self.can_trace_again = False  # a second try would draw again
-            if not any(pin.things[1] is rng for pin in self.reach.generators):
+            if not any(pin.things[0] is rng for pin in self.reach.generators):
                 raise Unrepeatable("makes a Generator and draws from it", "Make it once, outside")
         if not op.built_in and isinstance(op.forward, np.ufunc | type(np.sum)):
             self.reach.add(op, op.name)  # f does not mention the rules that attach_rule gave
@@ -64,14 +62,12 @@ class Recorder(Tracer):
             if ERROR_SETTINGS.get() is not self._error_settings:  # f has called np.errstate
                 if errors_are_raised():
                     raise Unrepeatable("asks np.errstate to raise", "Test with np.isfinite")
-                if self.steps_that_warn is None:
-                    self.steps_that_warn = len(self.steps)
+                if self._may_warn:
+                    self.steps.append(Step(end_of_warnings, (), None))
+                self._may_warn = False
             if any(map(is_foreign_array, inputs)) and not any(map(requires_grad, inputs)):
                 raise Unrepeatable("computes with pandas data", "Use np.asarray(...) of it")
         return super().operation(op, inputs, options)
-
-    def forward_of(self, op: Operation) -> Callable[..., Any]:
-        return partial(self.run_step, op) if self.run_step and op.kind == "nested" else op.forward
 
     def sweep(
         self, order: Sequence[Node], seeds: Gradients, targets: Set[Node], *how: Any
@@ -101,7 +97,7 @@ def _try_uncompiled_after(error: Exception) -> None:
 
 def _check_outputs(outputs: list[Any]) -> None:
     for x in outputs:
-        is_fixed_text = type(x) is str and "Tensor" not in x  # f"{x}" would describe a stand-in
-        if not (is_fixed_text or type(x) is np.ndarray or isinstance(x, NUMBERS)):
+        is_plain = type(x) is np.ndarray or type(x) is str and "Tensor" not in x  # as in f"{x}"
+        if not (is_plain or isinstance(x, Tensor | np.generic | int | float)):
             cure = "Return arrays and numbers, or lists, tuples and dicts of them"
             raise Unrepeatable(f"returns a {type(x).__name__}", cure)

@@ -1,13 +1,11 @@
 """Make a Program: run a function on example Tensors, and write down each operation as a step."""
 
-import sys
+import inspect
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
-from traceback import walk_stack
 from typing import Any
 
 import numpy as np
@@ -21,8 +19,7 @@ from autograd.program.program import Program, Step, constant, draws, form_of, or
 from autograd.support import writes
 from autograd.support.arrays import copied, is_array_like, real_array
 from autograd.support.assignment import assign_in_place
-from autograd.support.filling import call_with_writes
-from autograd.support.hooks import Hook, is_ours, show_line, user_line
+from autograd.support.hooks import Hook, show_line, user_line
 from autograd.support.trees import leaves, take_out
 
 Choice = Callable[[Operation], bool]
@@ -41,6 +38,7 @@ class Tracer(Hook):
 
     is_tracing = True
     name, way_out = "compile", "run the function without compiling it"  # for messages
+    run_step: Callable[..., Any] | None = None  # a quicker way to `op.forward(*args, **options)`
 
     def __init__(self, expands: Choice = lambda op: op.inline, fixed_shapes: bool = False) -> None:
         self.fixed_shapes = fixed_shapes  # whether every later run must have the same shapes
@@ -108,10 +106,11 @@ class Tracer(Hook):
             if node.time > self.start:  # it was made from plain data while tracing
                 self.step_at[node.time] = self._add(constant(copied(node.value), node.name))
             else:
-                x = _real_handle(x)
-                self.closed_over.append(x)
-                is_several = type(node.value) is tuple
-                self._add_input(x, node.value if is_several else np.asarray(node.value))
+                # A tool may make a second handle to a weight, but updates come through the first.
+                first = None if x._is_variable else node.handle and node.handle()
+                self.closed_over.append(first if first is not None and first.node is node else x)
+                example = node.value if type(node.value) is tuple else np.asarray(node.value)
+                self._add_input(self.closed_over[-1], example)
         return self.step_at[node.time]
 
     def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
@@ -120,7 +119,8 @@ class Tracer(Hook):
         is_write = op is known.assign or op is assign_in_place()
         if (is_write or op is known.index) and all(map(self._is_fixed, inputs)):
             return op.apply(inputs, options, hooks=False)  # or each state of a table would be kept
-        step, value = self._expanded(op, inputs, options) or self._called(op, inputs, options)
+        expanded = self.expands(op) and self._expanded(op, inputs, options)
+        step, value = expanded or self._called(op, inputs, options)
         if value is None:
             return None
         value = value if hasattr(value, "dtype") or op.outputs else np.asarray(value)[()]
@@ -138,15 +138,12 @@ class Tracer(Hook):
         return time is None or time > self.start and not varies(self.step_at.get(time))
 
     def _expanded(self, op: Operation, inputs: tuple[Value, ...], options: Any) -> Any:
-        if not self.expands(op):
-            return None
         values = [np.asarray(x) if isinstance(x, list | tuple) else x for x in inputs]
-        try:
-            with switched(recording=False):
-                result = op.forward(*values, **options)
-        except Exception:
-            return None  # it needs real arrays, or will fail again with its own message
-        return (self.step_of(result), result.node.value) if isinstance(result, Handle) else None
+        # After an error, it needs real arrays, or it will fail again with its own message.
+        with suppress(Exception), switched(recording=False):
+            if isinstance(result := op.forward(*values, **options), Handle):
+                return self.step_of(result), result.node.value
+        return None
 
     def _called(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Any:
         args = [self.step_of(x) for x in inputs]
@@ -167,23 +164,20 @@ class Tracer(Hook):
         )
         rngs = {key: x for key, x in options.items() if isinstance(x, np.random.Generator)}
         trial = options | {key: deepcopy(rng, self._copies) for key, rng in rngs.items()}
-        plain = Operation(op.name, self.forward_of(op), (None,))
+        forward = partial(self.run_step, op) if self.run_step else op.forward
         with switched(hook=Unobserved(self), nesting=0):
-            value = plain.apply(examples, trial, hooks=False)
+            value = Operation(op.name, forward, (None,)).apply(examples, trial, hooks=False)
         if op.outputs:
             value = tuple(value)
         elif type(value) in PYTHON_NUMBERS and type(op) is not PythonOperator:
-            op, value = _returning_array(op), np.asarray(value)
+            op = replace(op, forward=lambda *xs, **named: np.asarray(forward(*xs, **named)))
+            value = np.asarray(value)
         op = known.assign if op is assign_in_place() else op
         step = Step(op, tuple(args), form_of(value), {k: copied(v) for k, v in options.items()})
         step.order = order_of(value)
         if not step.has_effect and not any(map(varies, args)):
             step = constant(value)
         return self._add(step), value
-
-    def forward_of(self, op: Operation) -> Callable[..., Any]:
-        """The function that computes the operation's example."""
-        return op.forward
 
     def _as_array(self, arg: Any) -> Any:
         if _is_python_number(arg):
@@ -225,8 +219,6 @@ class Tracer(Hook):
 class Unobserved(Hook):
     """Hides a function on plain arrays from the other hooks, unless it uses an older Tensor."""
 
-    is_tracing = False
-
     def __init__(self, observer: Hook | None) -> None:
         self.observer, self.start = observer, next(clock)
 
@@ -240,27 +232,19 @@ class Unobserved(Hook):
             self.observer.read(tensor)
 
 
-def _real_handle(x: Any) -> Any:
-    """A tool may make a second handle to a parameter's node, but updates come through the first."""
-    first = x.node.handle and x.node.handle()
-    return first if first is not None and first.node is x.node and not x._is_variable else x
-
-
 def why_it_is_read() -> tuple[str, str]:
     """What the user's line does with a Tensor's numbers, and what to do instead."""
-    for frame in takewhile(is_ours, (frame for frame, _ in walk_stack(sys._getframe()))):
-        if frame.f_code.co_qualname == "Tensor.grad":
-            return "reads or sets a .grad", "Get the gradients from `gradients`, and return them"
-        if frame.f_code is call_with_writes.__code__:
-            name = getattr(frame.f_locals["function"], "__name__", "a function")
-            return f"calls {name}, which has no rule", "Wrap it in `primitive`"
+    calls = {x.frame.f_code.co_qualname: x.frame for x in inspect.stack(context=0)}
+    if "Tensor.grad" in calls:
+        return "reads or sets a .grad", "Get the gradients from `gradients`, and return them"
+    if frame := calls.get("call_with_writes"):
+        name = getattr(frame.f_locals["function"], "__name__", "a function")
+        return f"calls {name}, which has no rule", "Wrap it in `primitive`"
     if (user_line().line or "").startswith("while"):
         return "has a while loop whose length depends on values", "Use scan with a fixed length"
-    return (
-        "reads or branches on a value that the next run may change",
-        "Use only operations on it (np.where to choose, Tensor(table)[i] to look up, np.stack to "
-        "join, np.zeros_like(x) for an array to fill, `a = a + t` for `a += t`)",
-    )
+    cures = "np.where to choose, Tensor(table)[i] to look up, np.stack to join, np.zeros_like(x)"
+    cures += " for an array to fill, and `a = a + t` for `a += t`"
+    return "reads or branches on a value that the next run may change", f"Use {cures}"
 
 
 def varies(arg: Any) -> bool:
@@ -269,10 +253,6 @@ def varies(arg: Any) -> bool:
 
 def _is_python_number(arg: Any) -> bool:
     return isinstance(arg, Step) and type(arg.example) in PYTHON_NUMBERS
-
-
-def _returning_array(op: Operation) -> Operation:
-    return replace(op, forward=lambda *args, **options: np.asarray(op.forward(*args, **options)))
 
 
 def traceable_rules(op: Operation) -> tuple[Rule | None, ...]:

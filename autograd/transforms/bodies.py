@@ -69,7 +69,7 @@ def sweep_back(
     """The gradient of each variable that has one. If the rule's g has masks, so has the result."""
     pairs = [(y, seed) for y, seed in zip(outputs, seeds.values()) if requires_grad(y)]
     with switched(recording=True):
-        selected = [(y if mask is None else np.where(mask, y, 0), x) for y, (x, mask) in pairs]
+        ends: Any = [(y if mask is None else np.where(mask, y, 0), x) for y, (x, mask) in pairs]
     masks = dict.fromkeys(x.node for x in variables.values())
 
     def noting_masks(step: Function) -> Function:
@@ -81,6 +81,6 @@ def sweep_back(
         return noted
 
     wrap = noting_masks if isinstance(g, WithMasks) else None
-    found = sweep_to(list(variables.values()), selected, on_tensors, wrap)
+    found = sweep_to(list(variables.values()), ends, on_tensors, wrap)
     gradients = zip(variables, map(Gradient, found, masks.values()))
     return {i: gradient for i, gradient in gradients if gradient.value is not None}

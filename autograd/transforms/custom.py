@@ -1,5 +1,6 @@
 """`custom_vjp`: a gradient for a whole function, written on plain arrays."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
@@ -9,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from autograd.graph import Handle, Value, mode, switched
-from autograd.program.guards.effects import pins_of_argument
-from autograd.program.guards.pins import PLAIN_TYPES
+from autograd.program.guards.pins import PLAIN_TYPES, Pin, Unrepeatable
+from autograd.program.guards.reach import Reach
 from autograd.program.tracer import Unobserved
 from autograd.support.arrays import real_array
 from autograd.support.outputs import SeveralOutputs
@@ -124,7 +125,7 @@ class Pair:
             raise RuntimeError(f"{self.name}'s backward changed its cache, and runs again. {cure}.")
         shared: list[Any] = []
         cache = _with_copies(cache, shared)
-        pins = pins_of_argument(self.users_backward, shared) if shared else []
+        pins = _pins_of_cache(self.users_backward, shared) if shared else []
         found = _on_plain_arrays(self.users_backward, g, cache)
         if not all(pin.holds() for pin in pins):
             box[()] = SPOILED
@@ -172,6 +173,15 @@ def _with_copies(cache: Any, shared: list[Any]) -> Any:
     if type(cache) not in PLAIN_TYPES:
         shared.append(cache)
     return cache
+
+
+def _pins_of_cache(backward: Function, cache: list[Any]) -> list[Pin]:
+    """What backward can read in the cache, as far as that is known."""
+    reach = Reach(assume_constant=True)
+    for thing, label in (backward, "backward"), (cache, "its cache"):
+        with suppress(Unrepeatable):
+            reach.add(thing, label)
+    return [pin for pin in reach.pins if pin.place.label.startswith("its cache")]
 
 
 def _on_plain_arrays(function: Function, *args: Any) -> Any:

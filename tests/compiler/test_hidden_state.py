@@ -4,6 +4,7 @@ import builtins
 import collections
 import dataclasses
 import decimal
+import enum
 import functools
 import importlib
 import io
@@ -118,6 +119,69 @@ def test_state_that_is_hard_to_see(i):
     assert_as_f(*cases()[i])
 
 
+class Total:
+    def sum(self, **options):
+        return self.k
+
+
+def cases_read_by_a_library():
+    """f never names the attribute that changes."""
+    total, box, keys = Total(), Box(shape=(1,), k=1.0), {1: 0}
+    total.k, array, rng = 1.0, np.ones(3), np.random.default_rng(0)
+    kinds = enum.Enum("Kinds", {"A": [1.0]})
+    scaled = functools.partial(np.multiply, 2)
+    scaled.k = 1.0
+    return [
+        (lambda x: x * np.sum(total), lambda: setattr(total, "k", 2.0)),
+        (lambda x: x * np.shape(box)[0], lambda: setattr(box, "shape", (2,))),
+        (lambda x: x * box.__getstate__()["k"], lambda: setattr(box, "k", 2.0)),
+        (lambda x: x * len(str(*keys)), lambda: (keys.clear(), keys.update({1.0: 0}))),
+        (lambda x: x * array.flags.writeable, lambda: array.setflags(write=False)),
+        (lambda x: x * (rng.bit_generator.state["state"]["state"] % 997), rng.random),
+        (lambda x: x * sum(kind.value[0] for kind in kinds), lambda: kinds.A.value.insert(0, 2)),
+        (lambda x: scaled(x) * scaled.k, lambda: setattr(scaled, "k", 2.0)),
+    ]
+
+
+@pytest.mark.parametrize("i", range(len(cases_read_by_a_library())))
+def test_state_that_a_library_reads(i):
+    assert_as_f(*cases_read_by_a_library()[i])
+
+
+def test_whether_two_arrays_are_the_same_one():
+    compiled, other = ag.compile(lambda a, b: a * (a is b) + b * (b is X)), X.copy()
+    for a, b, expected in (other, other, X), (other, X.copy(), 0), (other, X, X), (X, X, 2 * X):
+        np.testing.assert_array_equal(compiled(a, b), expected)
+
+
+def test_an_array_with_no_axes_is_changed_in_place():
+    def f(x):
+        same = x
+        x += 1
+        return same * same
+
+    compiled = ag.compile(ag.grad(f))
+    for x in (np.array(2.0), np.float64(2), 2.0):
+        assert compiled(x) == ag.grad(f)(x) == (6 if type(x) is np.ndarray else 4)
+
+
+class Quiet:
+    def __enter__(self):
+        pass
+
+    def __exit__(self, *error):
+        return True
+
+
+def test_an_exit_that_hides_an_exception():
+    def f(x):
+        with Quiet():
+            return x * float(x[0])
+        return x
+
+    assert "may hide an exception" in assert_as_f(f, x=2 * X)[0]
+
+
 def test_the_state_of_libraries(monkeypatch, tmp_path):
     (path := tmp_path / "k.txt").write_text("1")
     name = str(path)
@@ -172,6 +236,23 @@ def is_array(x):
     return kind is np.ndarray
 
 
+def is_on_another_line(x):
+    return isinstance(
+        x,
+        (str, np.ndarray, float),
+    )
+
+
+class Chooser:
+    kind, table = (np.ndarray, float), {np.ndarray: True, float: True}
+
+    def by_table(self, x):
+        return self.table.get(type(x))
+
+    def by_attribute(self, x):
+        return isinstance(x, self.kind) or isinstance(x, str)
+
+
 def is_matched(x):
     match x:
         case np.ndarray() | float():
@@ -183,7 +264,10 @@ def is_matched(x):
 @pytest.mark.parametrize(
     "test",
     [
-        *(np.isscalar, is_array, is_matched),
+        *(np.isscalar, is_array, is_matched, is_on_another_line),
+        *(Chooser().by_table, Chooser().by_attribute),
+        lambda x: type(x) in (list, np.ndarray, float),
+        lambda x: type(x) is type(X),
         lambda x: np.isscalar(x),
         lambda x: isinstance(x, np.ndarray),
         lambda x: isinstance(x + 1, (int, float)),

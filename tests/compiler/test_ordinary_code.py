@@ -132,6 +132,21 @@ class Doubled(nn.Linear):
         return 2 * super().forward(x)
 
 
+class Picky(Net):
+    """It tests the types of its layers and settings in every usual way."""
+
+    def forward(self, x):
+        for block in self.blocks:
+            match block:
+                case nn.LayerNorm():
+                    x = x * 2
+            if type(block) is nn.Linear or isinstance(block, (nn.Dropout, nn.BatchNorm1d)):
+                x = block(x).astype(float)
+        if isinstance(self.act, str | int) or isinstance(x, list | tuple):
+            x = x[0]
+        return super(Picky, self).forward(x)  # noqa: UP008
+
+
 @primitive
 def cube(x):
     return x**3
@@ -190,6 +205,7 @@ LINEAR = Doubled(3, 2, dtype=float)
 FUNCTIONS = [
     NET,
     LINEAR,
+    Picky(),
     KERNEL,
     cube,
     with_imports,

@@ -109,6 +109,17 @@ def test_the_plain_loop_keeps_the_rules_of_vmap_and_scan():
     assert table.all() and (tables == np.triu(np.ones(3))).all() and not shared.any()
 
 
+@each_way
+def test_detect_anomaly_inside_the_body_sees_every_step(way):
+    def f(x):
+        with ag.detect_anomaly():
+            return grad(np.sqrt)(x)
+
+    assert_all_close([way(f)(np.array([1.0, 4.0]))], [[0.5, 0.25]])
+    with pytest.raises(ag.AnomalyError, match="sqrt"):
+        way(f)(np.array([1.0, 0.0]))
+
+
 def test_a_carry_that_starts_as_none():
     def total(w):
         last, ys = scan(lambda c, x: (x * w if c is None else c * x, x), None, np.array([2.0, 3]))

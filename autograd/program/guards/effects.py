@@ -1,13 +1,12 @@
 """Whether f changes anything outside itself: a guess before it runs, and a test afterwards."""
 
 from collections import deque
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from autograd.program.guards.mentions import Mention
-from autograd.program.guards.pins import Pin, Unrepeatable
+from autograd.program.guards.pins import Unrepeatable
 from autograd.program.guards.reach import CONSTRUCTORS, DRAW_OUTSIDE, Reach
 from autograd.tensor import Tensor
 
@@ -49,12 +48,3 @@ def change_in(reach: Reach, was_traced: bool = True) -> Unrepeatable | None:
             what = f"draws random numbers from {place.label}"
             return Unrepeatable(what, DRAW_OUTSIDE, (write or place).line)
     return None
-
-
-def pins_of_argument(f: object, argument: object) -> list[Pin]:
-    """What f can read in this argument, as far as that is known."""
-    reach = Reach(assume_constant=True)
-    for thing, label in (f, "f"), (argument, "its argument"):
-        with suppress(Unrepeatable):
-            reach.add(thing, label)
-    return [pin for pin in reach.pins if pin.place.label.startswith("its argument")]

@@ -29,14 +29,13 @@ PURE_MODULES |= {"types", "enum", "abc", "numbers", "contextlib", "reprlib", "fr
 # The parts of those modules that use files or settings, draw random numbers, or run text as code.
 IMPURE_MODULES = {"autograd.check", "autograd.explain", "numpy.random", "numpy.ctypeslib"}
 IMPURE_MODULES |= {"numpy.lib.npyio", "numpy.lib.format", "scipy.io", "scipy.datasets"}
-IMPURE_MODULES |= {"scipy.cluster", "scipy.stats._resampling"}
+IMPURE_MODULES |= {"scipy.cluster", "scipy.stats._resampling", "numpy.lib._npyio"}
 IMPURE_NAMES = {"print", "open", "input", "eval", "exec", "globals", "locals", "id", "breakpoint"}
-IMPURE_NAMES |= {"__import__", "suppress", "chdir", "redirect_stdout", "attach_rule", "datetime64"}
-IMPURE_NAMES |= {"load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "load_npz", "memmap"}
-IMPURE_NAMES |= {"save", "savez", "savez_compressed", "savetxt", "save_npz", "geterr", "seterr"}
-IMPURE_NAMES |= {"get_printoptions", "set_printoptions", "rand", "random", "random_array"}
-IMPURE_NAMES |= {"basinhopping", "differential_evolution", "dual_annealing", "QMCEngine"}
-IMPURE_NAMES |= {"methodcaller", "ExitStack", "detect_anomaly", "getbufsize"}
+IMPURE_NAMES |= {"__import__", "suppress", "ExitStack", "chdir", "redirect_stdout", "methodcaller"}
+IMPURE_NAMES |= {"fromfile", "memmap", "load_npz", "save_npz", "save", "savez", "savez_compressed"}
+IMPURE_NAMES |= {"savetxt", "geterr", "seterr", "get_printoptions", "set_printoptions", "QMCEngine"}
+IMPURE_NAMES |= {"rand", "random", "random_array", "basinhopping", "differential_evolution"}
+IMPURE_NAMES |= {"dual_annealing", "datetime64", "getbufsize", "attach_rule", "detect_anomaly"}
 # Attributes of things that are known, which lead to things that are not.
 IMPURE_ATTRIBUTES = {"rvs", "resample", "tofile", "ctypes", "__globals__", "__subclasses__"}
 IMPURE_ATTRIBUTES |= {"bit_generator", "writeable", "__getstate__", "__reduce__", "__reduce_ex__"}
@@ -54,7 +53,7 @@ OPEN_TYPES |= {defaultdict, type(sys.float_info)}
 # Objects that do not change, with the attributes that hold their parts. See also `_parts`.
 PARTS: dict[Any, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),
-    functools.partial: ("func", "args", "keywords"),
+    functools.partial: ("func", "args", "keywords", "__dict__"),
     slice: ("start", "stop", "step"),
     property: ("fget",),
     Operation: ("forward", "rules"),

@@ -8,7 +8,6 @@ from types import CodeType
 
 CHANGING = {"STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR", "append", "appendleft", "extend", "add"}
 CHANGING |= {"insert", "pop", "popleft", "remove", "clear", "update", "setdefault", "sort", "fill"}
-CALLS = "CALL", "CALL_KW", "CALL_FUNCTION_EX"
 
 
 @dataclass
@@ -45,8 +44,9 @@ def mentions_in(code: CodeType, filename: str) -> list[Mention]:
             is_assigned = step.opname.startswith(("STORE", "DELETE"))
             first_at.setdefault(start, len(found))
             found.append(Mention(kind, names, line, is_assigned, start in changes, has_branched))
-        elif step.opname in CALLS and (i := first_at.pop(start, None)) is not None:
-            found[i].arguments = len(found) - i - 1
+        elif step.opname in ("CALL", "CALL_KW", "CALL_FUNCTION_EX") and start in first_at:
+            callee, *arguments = found[first_at.pop(start) :]
+            callee.arguments = len(arguments)
         can_go_on = bool(kind) and step.opname.startswith("LOAD")
         has_branched |= "_IF_" in step.opname
         if can_go_on and "CALL" in after.opname and [x.names for x in found[-2:-1]] == [["len"]]:
@@ -67,12 +67,12 @@ def _name_in(step: dis.Instruction) -> str:
 def _kind(step: dis.Instruction, after: dis.Instruction) -> str | None:
     if "LOAD_FAST" in step.opname or step.opname.endswith(("ATTR", "METHOD", "IMPORT_FROM")):
         return "local"
-    if _name_in(step) or step.opname == "IMPORT_NAME":
-        return "import" if step.opname == "IMPORT_NAME" else "global"
+    if _name_in(step) and step.opname != "IMPORT_NAME":
+        return "global"
     if step.opname.endswith("DEREF"):
         return "cell"
     if step.opname == "LOAD_CONST" and isinstance(step.argval, str):
         return "text"
     if step.opname == "PUSH_EXC_INFO" and after.opname != "WITH_EXCEPT_START":
         return "try"
-    return {"MATCH_CLASS": "match", "IS_OP": "is"}.get(step.opname)
+    return {"IMPORT_NAME": "import", "MATCH_CLASS": "match", "IS_OP": "is"}.get(step.opname)

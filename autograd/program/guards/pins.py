@@ -6,6 +6,7 @@ shows whether other code did. The expression is source text, so that `compile` c
 
 import functools
 import operator
+from contextlib import suppress
 from traceback import FrameSummary
 from types import BuiltinMethodType, MethodType
 from typing import Any, NamedTuple
@@ -49,10 +50,38 @@ class Pin(NamedTuple):
 
     def holds(self) -> bool:
         """Test the condition now."""
-        try:
+        with suppress(*GONE):
             return bool(as_function(self.condition)(*self.things))
-        except GONE:
-            return False
+        return False
+
+
+class Guards:
+    """Conditions for one flat `and`, because a call of compiled code may last only microseconds.
+
+    The user's objects reach this source only under made-up names, such as `_14032`.
+    """
+
+    def __init__(self) -> None:
+        self.namespace: dict[str, Any] = {"same": same, "__name__": __name__}
+        self.conditions: dict[str, str] = {}  # source -> what it is about, in the user's words
+
+    def name(self, thing: Any) -> str:
+        """The name under which the source can use this object."""
+        self.namespace[f"_{id(thing)}"] = thing
+        return f"_{id(thing)}"
+
+    def require(self, label: str, template: str, *things: Any) -> None:
+        """Add a condition, with the things' names in place of {0}, {1} and so on."""
+        self.conditions.setdefault(template.format(*map(self.name, things)), label)
+
+    def first_broken(self, **variables: Any) -> str | None:
+        """What has changed. This is slow, so it is only for messages."""
+        for condition, label in self.conditions.items():
+            with suppress(*GONE):
+                if eval(condition, self.namespace, variables):
+                    continue
+            return label
+        return None
 
 
 @functools.cache

@@ -6,20 +6,15 @@ that we have reached mentions that name. After a function such as `getattr`, all
 
 import contextlib
 import contextvars
-import dataclasses
-import enum
 import keyword
-import pickle
 import random
 import re
 import sys
-import threading
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import product
-from traceback import FrameSummary
-from types import CellType, CodeType, FunctionType, MemberDescriptorType, ModuleType
+from types import CellType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -28,7 +23,7 @@ from autograd.program.guards import libraries, pins
 from autograd.program.guards.libraries import is_written_in_c, origin_of
 from autograd.program.guards.mentions import Mention, mentions_in
 from autograd.program.guards.pins import Pin, Place, Unrepeatable, as_function, is_value
-from autograd.program.guards.type_tests import judge
+from autograd.program.guards.type_tests import NOT_CALLED, OWN_CLASS, SEES_STAND_IN, findings
 from autograd.tensor import Tensor
 
 MOST_PINS, MOST_ITEMS, MOST_BYTES = 3000, 20_000, 2**28
@@ -38,11 +33,8 @@ NOT_FOLLOWED = {*CONSTRUCTORS, "_abc_impl", "_node", "_random_state"}
 
 # What we wait for, besides the name of an attribute. No attribute has one of these names.
 NOW, EVERY_NAME, EVERY_MEMBER = "right now", "every name", "every member of a Module"
-TENSOR_NAME = "`name`, in the user's code"
-OPTIONAL_NAME, OWN_CLASS = "a name that may be missing", "a call of an object's own class"
+TENSOR_NAME, OPTIONAL_NAME = "`name`, in the user's code", "a name that may be missing"
 ALSO_MENTIONS = {"__dict__": EVERY_NAME, "__getattribute__": EVERY_NAME, "name": TENSOR_NAME}
-
-Task = Callable[[], object]
 
 DRAW_OUTSIDE = "Pass them in, or draw them in a primitive that takes a Generator, as Dropout does"
 TOO_LARGE = "is too large to check at each call", "Pass in the part that f needs, or a Tensor"
@@ -60,9 +52,9 @@ class Reach:
         self.mentions: list[Mention] = []  # those in the user's code
         self.values: defaultdict[str, list[Any]] = defaultdict(list)  # what each name stands for
         # A name that nn's own code mentions is here twice: also with True, for private places.
-        self._lines: dict[tuple[str, bool], FrameSummary | None] = {}  # of the mentioned names
-        self._waiting: defaultdict[tuple[str, bool], list[Task]] = defaultdict(list)
-        self._tasks: deque[Task] = deque()
+        self._named: dict[tuple[str, bool], Place | None] = {}  # where the user's code has it
+        self._waiting: defaultdict[tuple[str, bool], list[partial[Any]]] = defaultdict(list)
+        self._tasks: deque[partial[Any]] = deque()
         self._seen: dict[object, Any] = {}  # it keeps each object, so that no id is used again
 
     def add(self, value: object, label: str) -> None:
@@ -74,7 +66,7 @@ class Reach:
 
     def _follow(self, value: Any, place: Place) -> None:
         if type(value) is str and "{" in value:  # as in "{0.scale}".format(config)
-            self._mention(*re.findall(r"\.(\w+)(?=[^{]*})", value), line=place.line)
+            self._mention(*re.findall(r"\.(\w+)(?=[^{]*})", value), at=place)
         if type(value) not in pins.PLAIN_TYPES and (id(value), place.is_private) not in self._seen:
             self._seen[id(value), place.is_private] = value
             self._tasks.append(partial(self._visit, value, place))
@@ -82,12 +74,12 @@ class Reach:
     def _when(self, names: list[str], place: Place, action: Any, *args: Any) -> None:
         """Call `action(place, *args)` once one of these names has been mentioned."""
         for key in ((name, place.is_private and name != NOW) for name in names):
-            tasks = self._tasks if key in self._lines else self._waiting[key]
+            tasks = self._tasks if key in self._named else self._waiting[key]
             tasks.append(partial(action, place, *args))
 
-    def _mention(self, *names: str, line: FrameSummary | None = None, by_nn: bool = False) -> None:
+    def _mention(self, *names: str, at: Place | None = None, by_nn: bool = False) -> None:
         for key in product(names, {False, by_nn}):
-            self._lines[key] = line or self._lines.get(key)
+            self._named[key] = at or self._named.get(key)
             self._tasks += self._waiting.pop(key, [])
 
     def _read(self, place: Place, source: str, *things: Any) -> Any:
@@ -126,7 +118,8 @@ class Reach:
         elif kind in (np.ndarray, np.memmap):
             self._array(value, place)
         elif kind is np.random.Generator:
-            self.generators.append(Pin("{0}({1}) == {2}", (_state, value, _state(value)), place))
+            self._fact(place, "repr({0}.bit_generator.__reduce__())", value)
+            self.generators.append(self.pins.pop())
         elif isinstance(value, np.random.RandomState | random.Random):
             raise Unrepeatable(f"draws random numbers with {place.label}", DRAW_OUTSIDE, place.line)
         elif isinstance(value, Iterator) and not hasattr(kind, "write"):  # a file is for output
@@ -138,8 +131,6 @@ class Reach:
         elif (parts := libraries.parts_of(value)) is not None:
             self._follow(tuple(parts), place)
             self._class(kind, place, whole=True)
-            for name in getattr(value, "__dict__", ()) if parts else ():  # the user may add some
-                self._when([name], place, self._attribute, value, name)
         elif isinstance(value, type) or callable(value) and is_written_in_c(kind):
             self._callable(place, value)
         else:
@@ -156,8 +147,8 @@ class Reach:
             self._unknown(place)
         elif origin != "pure":
             self._class(value, place, whole=False)
-            for name in CONSTRUCTORS[:3]:
-                self._follow(tuple(vars(base).get(name) for base in value.__mro__), place)
+            for base, name in product(value.__mro__, CONSTRUCTORS[:3]):
+                self._follow(vars(base).get(name), place)
 
     def _array(self, array: Any, place: Place) -> None:
         if array.nbytes > MOST_BYTES:
@@ -175,15 +166,13 @@ class Reach:
             self._fact(place, "{0}.tobytes()", array)
 
     def _container(self, container: Any, place: Place) -> None:
-        kind, items = type(container), container
+        items = container
         if len(container) > MOST_ITEMS:
             return self._unknown(place, *TOO_LARGE)
-        has_plain_keys = kind is list or kind is dict and {*map(type, container)} <= {str}
-        if has_plain_keys and len(container) <= 16:  # a pin for each item is quicker
-            self._fact(place, "[*{0}]" if kind is dict and container else "len({0})", container)
-            keys = [*container] if kind is dict else range(len(container))
-            items = [*keys, *(self._read(place, "{0}[{1}]", container, key) for key in keys)]
-        elif kind is not tuple:
+        if type(container) is list and len(container) <= 16 or not container:  # this is quicker
+            self._fact(place, "len({0})", container)
+            items = [self._read(place, "{0}[{1}]", container, i) for i in range(len(container))]
+        elif type(container) is not tuple:
             source = "(*{0}, *{0}.values())" if isinstance(container, Mapping) else "(*{0},)"
             items = as_function(source)(container)
             self.pins.append(Pin(f"same({source}, {{1}})", (container, items), place))
@@ -230,14 +219,14 @@ class Reach:
             events = [name, NOW if whole else EVERY_NAME]
             if name.startswith("__"):  # Python calls special methods without their names
                 is_method = callable(value) or isinstance(value, property)
-                events = [NOW if isinstance(owner, type) and is_method else name]
+                events = [NOW if isinstance(owner, type | ModuleType) and is_method else name]
             elif is_model and origin_of(type(value)) != "unknown":
                 events.append(EVERY_MEMBER)
             self._when(events, place, self._attribute, owner, name)
 
     def _attribute(self, place: Place, owner: Any, name: str) -> None:
-        line = self._lines.get((f"{name}=", False)) or self._lines.get((name, False)) or place.line
-        place = Place(f"{place.label}.{name}", line, place.is_private)
+        where = self._named.get((f"{name}=", False)) or self._named.get((name, False)) or place
+        place = Place(f"{place.label}.{name}", where.line, place.is_private)
         value = self._read(place, _source_of(owner, name), owner, name)
         self.values[name].append(value)
         self._follow(value, place)
@@ -247,7 +236,7 @@ class Reach:
             self._mention(OWN_CLASS)
 
     def _class(self, kind: type, place: Place, whole: bool) -> None:
-        whole |= isinstance(kind, enum.EnumType)  # it finds its members without their names
+        whole |= "_member_map_" in vars(kind)  # an Enum finds its members without their names
         for base in (*kind.__mro__, *type(kind).__mro__):
             key, about = (base, place.is_private, whole), place._replace(label=base.__name__)
             if key not in self._seen and (origin := origin_of(base)) in ("user", "nn"):
@@ -261,7 +250,6 @@ class Reach:
         """A module that is held as a value. For `module.name` in code, see `_resolve`."""
         if (origin := origin_of(module)) == "user":
             self._class(type(module), place, whole=False)
-            self._follow(vars(module).get("__getattr__"), place)
             return self._attributes(module, place, whole=False)
         self._when([NOW] if origin == "unknown" else [EVERY_NAME], place, self._unknown)
         for name in {*own_names(module), *getattr(module, "__all__", ())}:
@@ -285,7 +273,7 @@ class Reach:
         if origin == "nn":
             self._nn_function(function, place)
         elif function in libraries.REFLECTION:
-            self._mention(OWN_CLASS if function is dataclasses.replace else EVERY_NAME)
+            self._mention(OWN_CLASS if code.co_name == "replace" else EVERY_NAME)
 
     def _nn_function(self, function: FunctionType, place: Place) -> None:
         """We know what nn's code does, but not which attributes and modes it reads."""
@@ -295,8 +283,7 @@ class Reach:
                 names = [EVERY_MEMBER if first == "vars" else first]
             self._mention(*(f"{x}=" if mention.is_assigned else x for x in names), by_nn=True)
             value = function.__globals__.get(first) if mention.kind == "global" else None
-            is_ours = type(value) is FunctionType and origin_of(value) == "nn"
-            if is_ours or isinstance(value, contextvars.ContextVar | threading.local):
+            if type(value) is FunctionType and origin_of(value) == "nn":
                 self._follow(value, place)
             elif mention.names[-1] in ("default_rng", "open", "load"):
                 self._unknown(place)
@@ -306,43 +293,33 @@ class Reach:
         for name in ("__defaults__", "__kwdefaults__"):
             self._follow(self._read(place, f"{{0}}.{name}", function), place)
         self.mentions += (mentions := mentions_in(code, code.co_filename))
-        tries = [mention.line for mention in mentions if mention.kind == "try"]
-        for line in [place.line] if code.co_name == "__exit__" else tries:
-            raise Unrepeatable("has a try statement or an __exit__", "Move that out of f", line)
+        if code.co_name == "__exit__":
+            raise place.refusal("may hide an exception", "Move that out of f")
         found = [self._resolve(function, cells, mention) for mention in mentions]
         values = [None if rest and value is not getattr else value for value, rest, _ in found]
-        only_compared = self._type_tests(mentions, values, code)
+        notes = dict(findings(mentions, values))
+        if code.co_qualname.startswith("__create_fn__"):  # @dataclass wrote it, so we trust it
+            notes = {i: NOT_CALLED for i, x in enumerate(mentions) if x.arguments is None}
         for i, (mention, (value, attributes, place)) in enumerate(zip(mentions, found)):
-            if mention.kind == "match":
-                self._mention(EVERY_NAME)
+            if mention.kind == "try":
+                raise Unrepeatable("has a try statement", "Move that out of f", place.line)
+            if notes.get(i) == SEES_STAND_IN:
+                about = Place("the type of a value", place.line)
+                self._unknown(about, "is Tensor while f is recorded", "Take the test out")
+            self._mention(notes.get(i, NOW), EVERY_NAME if mention.kind == "match" else NOW)
             for name in attributes:
                 event = f"{name}=" if mention.is_assigned else name
-                self._mention(event, ALSO_MENTIONS.get(name, event), line=place.line)
+                self._mention(event, ALSO_MENTIONS.get(name, event), at=place)
                 if name in libraries.IMPURE_ATTRIBUTES:
                     self._unknown(Place(f".{name}", place.line))
             if attributes and value is getattr:  # with a fixed name, it reads no other attribute
                 self._mention(OPTIONAL_NAME)
             elif type(value) in (np.ndarray, list) and attributes and attributes[0] in SIZES:
                 self._fact(place, SIZES[attributes[0]], value)
-            elif isinstance(value, type) and i in only_compared:
+            elif isinstance(value, type) and notes.get(i) == NOT_CALLED:
                 self._class(value, place, whole=False)  # without its constructor
             else:
                 self._follow(value, place)
-
-    def _type_tests(self, mentions: list[Mention], values: list[Any], code: CodeType) -> list[int]:
-        """Refuse those that could see a stand-in. Return the mentions that call no class."""
-        if code.co_qualname.startswith("__create_fn__"):  # @dataclass wrote it
-            return [i for i, mention in enumerate(mentions) if mention.arguments is None]
-        only_compared = []
-        for i, mention in enumerate(mentions):
-            verdict, classes = judge(i, mentions, values)
-            only_compared += classes
-            if verdict == "tells stand-ins apart":
-                why = "is Tensor while f is recorded"
-                self._unknown(Place("the type of a value", mention.line), why, "Take the test out")
-            elif verdict == "may call its own class":
-                self._mention(OWN_CLASS)
-        return only_compared
 
     def _resolve(self, function: Any, cells: Any, mention: Mention) -> tuple[Any, list[str], Place]:
         """What a mention stands for, through modules, and the attributes that follow that."""
@@ -376,11 +353,8 @@ def _source_of(owner: Any, name: str) -> str:
     """How to read an attribute without running the user's code. `owner.name` is the quickest."""
     if name not in getattr(owner, "__dict__", ()):
         return "getattr({0}, {1}, ...)"  # a slot, or a name that a library loads on first use
-    if isinstance(owner, type):
-        kind = type(vars(owner)[name])
-        is_direct = kind in (FunctionType, property) or not hasattr(kind, "__get__")
-    else:
-        is_direct = not hasattr(type(owner), name)
+    is_direct = not hasattr(type(owner), name)
+    is_direct &= not isinstance(owner, type) or type(vars(owner)[name]) in (FunctionType, property)
     is_direct &= type(type(owner).__getattribute__) is not FunctionType
     is_name = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
     return f"{{0}}.{name}" if is_direct and is_name else "{0}.__dict__[{1}]"
@@ -397,7 +371,3 @@ def own_names(owner: object) -> list[str]:
     fields = (x for base in type(owner).__mro__ for x in vars(base).values())
     slots = [x.__name__ for x in fields if type(x) is MemberDescriptorType]
     return names + [name for name in slots if not name.startswith("__")]
-
-
-def _state(generator: np.random.Generator) -> bytes:
-    return pickle.dumps(generator.bit_generator.__reduce__()[2])
