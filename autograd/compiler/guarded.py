@@ -101,14 +101,14 @@ class Held:
 
     def __init__(self, tensor: Tensor, is_written: bool) -> None:
         self.tensor, self.is_written = tensor, is_written
-        self.form = tensor.shape, tensor.dtype, np.isfortran(np.asarray(tensor.node.value))
+        self.form = tensor.shape, tensor.dtype, np.asarray(tensor.node.value).flags.fnc
         self.take()
 
     def take(self) -> bool:
         """Take hold of the present array, if the code can work with it."""
         node = self.tensor.node
         array = np.asarray(node.value)
-        if (array.shape, array.dtype, np.isfortran(array)) != self.form:
+        if (array.shape, array.dtype, array.flags.fnc) != self.form:
             return False
         if self.is_written:  # an update must not reach what the array was a view of
             array = array if array.base is None else np.array(array)

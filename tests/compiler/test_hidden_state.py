@@ -217,6 +217,7 @@ def test_a_file_with_the_name_of_a_library(name, tmp_path, monkeypatch):
     assert assert_as_f(lambda x: module.f(x), *changes) == []
 
 
+@pytest.mark.filterwarnings("ignore:.*lazy_settings")
 @pytest.mark.skipif(not hasattr(builtins, "frozendict"), reason="new in Python 3.15")
 def test_a_frozendict_and_a_lazy_import(tmp_path, monkeypatch):
     frozen = builtins.frozendict(k=np.ones(3))
@@ -250,7 +251,7 @@ class Chooser:
         return self.table.get(type(x))
 
     def by_attribute(self, x):
-        return isinstance(x, self.kind) or isinstance(x, str)
+        return isinstance(x, self.kind) or isinstance(self, str)
 
 
 def is_matched(x):

@@ -137,9 +137,6 @@ class Picky(Net):
 
     def forward(self, x):
         for block in self.blocks:
-            match block:
-                case nn.LayerNorm():
-                    x = x * 2
             if type(block) is nn.Linear or isinstance(block, (nn.Dropout, nn.BatchNorm1d)):
                 x = block(x).astype(float)
         if isinstance(self.act, str | int) or isinstance(x, list | tuple):
@@ -187,6 +184,13 @@ def closing_over(xp):
     return lambda x: xp.linalg.norm(xp.sin(x))
 
 
+def by_class(x, layer=nn.Tanh()):  # noqa: B008
+    match layer:
+        case nn.Linear():
+            return x
+    return layer(x)
+
+
 def by_match(x, kind=Kind.CUBE):
     match kind:
         case Kind.SQUARE:
@@ -211,6 +215,7 @@ FUNCTIONS = [
     with_imports,
     with_blocks,
     by_match,
+    by_class,
     decorated(np.sin),
     closing_over(np),
     closing_over(anp),

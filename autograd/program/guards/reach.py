@@ -156,7 +156,7 @@ class Reach:
         self.arrays.append((array, place))
         self._fact(place, "({0}.shape, {0}.dtype)", array)
         self._when(["base"], place, lambda _: self._follow(array.base, place))
-        block = array.T if np.isfortran(array) else array
+        block = array.T if array.flags.fnc else array
         if array.dtype.hasobject:
             self._follow(self._read(place, "(*{0}.flat,)", array), place)
         elif array.size > 256 and block.flags.c_contiguous:
