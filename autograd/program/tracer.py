@@ -278,7 +278,7 @@ def _traceable(op: Operation, rule: Rule) -> Rule:
         with suppress(Exception):
             return rule(*args, **options)
         if not op.joint:
-            return as_one_step(partial(rule, **options), *args)
+            return as_one_step(lambda *xs: rule(*xs, **options), *args)
         return [as_one_step(one_gradient, i, *args) if w else None for i, w in enumerate(args[0])]
 
     return traceable
