@@ -67,7 +67,7 @@ def make_parser() -> Parser:
         train.add_argument(name, help=help, **details)
 
     option("data", DATA, nargs="?", default="digits")
-    option("--hidden", "layer sizes, or none", type=int, nargs="*", default=[128], metavar="N")
+    option("--hidden", "hidden layer sizes", type=int, nargs="*", default=[128], metavar="N")
     option("--activation", "between the layers", choices=list(ACTIVATIONS), default="relu")
     option("--epochs", "passes (default: 10, or up to 100 to reach 1,000 steps)", type=count)
     option("--batch-size", "examples in a step", type=count, default=128)
@@ -93,7 +93,7 @@ def make_parser() -> Parser:
     option("--explain", "print the derivation of the loss first", action="store_true")
     backend = "what the step is compiled to (default: native if there is a C compiler)"
     option("--backend", backend, choices=["native", "numpy"])
-    option("--eager", "do not compile it", dest="backend", action="store_const", const="eager")
+    option("--eager", "run uncompiled", dest="backend", action="store_const", const="eager")
     return parser
 
 

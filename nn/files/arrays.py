@@ -76,7 +76,7 @@ def _is_too_large(path: Path, size: int) -> bool:
 
 
 def _wrong_kind(path: Path, start: bytes, expected: str) -> ValueError:
-    problem = f"is not {expected}: it begins with {start[:24]!r}. Use np.savez, and no pickle."
+    problem = f"is not {expected}: it begins with {start[:24]!r}. Use np.savez, not pickle."
     if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
         problem = f"is an HTML page, not {expected}: download it again"
     return ValueError(f"{path} {problem if start else DAMAGED}")

@@ -61,8 +61,8 @@ def _largest(values: Array) -> float:
 
 def diverged(what: str, step: int, lr: float, model: Module, data: Examples) -> DivergenceError:
     """The error for a run that blew up at this step."""
-    cure = f"{scale_advice(model, data)} Try to lower the learning rate from {lr:g} to {lr / 10:g}."
-    return DivergenceError(f"training diverged at step {step}: {what}.{cure}")
+    cause = f"training diverged at step {step} ({what}).{scale_advice(model, data)}"
+    return DivergenceError(f"{cause} Lower the learning rate from {lr:g} to {lr / 10:g} or less.")
 
 
 def warn_if_stuck(model: Module, data: Examples, history: History, untrained: float) -> None:

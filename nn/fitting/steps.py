@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import autograd
-from autograd import Tensor, Value
+from autograd import Tensor, Value, gradients
 from nn.evaluation import in_mode
 from nn.inputs import refuse_masked
 from nn.module import Module, find
@@ -35,16 +35,19 @@ class CompiledStep:
 
     def __init__(self, model: Module, loss: Loss, optimizer: Optimizer, backend: str) -> None:
         self._model, self._optimizer = model, optimizer
+        # Someone else's optimiser may keep its state in Python, so it is run as it is.
+        self._records_update = type(optimizer) in (SGD, Adam, AdamW)
 
-        def step(x: Value, y: Value, lr: Value = None) -> Any:
-            """The loss, after the update or, if there is no lr, with the gradients."""
+        def step(x: Value, y: Value, lr: Value) -> Value:
             value = loss(model(x), y)
-            if lr is None:
-                return value.detach(), autograd.gradients(value, all_parameters(model, optimizer))
-            optimizer.step_on_tensors(autograd.gradients(value, optimizer.params), lr)
+            optimizer.step_on_tensors(gradients(value, optimizer.params), lr)
             return value.detach()
 
-        self._compiled = autograd.compile(step, backend=backend)
+        def backward(x: Value, y: Value) -> Any:
+            value = loss(model(x), y)
+            return value.detach(), gradients(value, all_parameters(model, optimizer))
+
+        self._compiled = autograd.compile(step if self._records_update else backward, backend)
 
     @property
     def source(self) -> str:
@@ -54,8 +57,7 @@ class CompiledStep:
     def __call__(self, x: Any, y: Any) -> float:
         if type(x) is not np.ndarray or type(y) is not np.ndarray:
             x, y = _as_batch(x), _as_batch(y)
-        # Someone else's optimiser may keep its state in Python, so it is run as it is.
-        if type(self._optimizer) in (SGD, Adam, AdamW):
+        if self._records_update:
             self._optimizer.begin_step()
             value = self._compiled(x, y, self._optimizer.lr)
             return float(value.item() if value.ndim else value)
