@@ -4,7 +4,6 @@ import ast
 import itertools
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -41,12 +40,12 @@ def _entrywise(name: str, *arrays: Value) -> Value:
     return getattr(np, name)(*arrays) + 0  # a truth value becomes 0 or 1
 
 
-def _product(a: Value, b: Value, is_side_by_side: bool = False) -> Value:
+def _product(a: Value, b: Value, is_beside: bool = False) -> Value:
     """A matrix product. But a number scales, and so does a vector that stands beside another."""
     a, b = np.asarray(a), np.asarray(b)
     a = a[:, None] if a.ndim == 1 and b.shape[:-1] == (1,) else a  # a column times a row
     is_scaling = 1 in (a.size, b.size) and a.shape[-1:] != b.shape[-2:][:1]
-    if is_scaling or is_side_by_side and a.ndim + b.ndim <= 2:
+    if is_scaling or is_beside and a.ndim + b.ndim <= 2:
         return _entrywise("multiply", a, b)
     limited(*np.broadcast_shapes(a[..., :1].shape, b[..., :1, :].shape if b.ndim > 1 else ()))
     return a @ b
@@ -56,15 +55,15 @@ def _product(a: Value, b: Value, is_side_by_side: bool = False) -> Value:
 OPERATORS = {"Add": "add", "Sub": "subtract", "Mult": "multiply", "Div": "divide", "Eq": "equal"}
 OPERATORS |= {"Pow": "float_power", "USub": "negative", "UAdd": "positive", "Invert": "sqrt"}
 OPERATORS |= {"Gt": "greater", "GtE": "greater_equal", "Lt": "less", "LtE": "less_equal"}
-OPERATORS |= {"NotEq": "not_equal", "MatMult": "matmul", "Mod": "side_by_side"}
+OPERATORS |= {"NotEq": "not_equal", "MatMult": "matmul", "Mod": "beside"}
 ENTRYWISE = "exp log square power abs sign sin cos tanh cosh maximum minimum where clip heaviside"
 NO_LARGER = "sum mean max min prod var std trace array transpose swapaxes reshape ravel ones_like"
-FUNCTIONS: dict[str, Any] = {x: getattr(np, x) for x in [*NO_LARGER.split(), "expand_dims"]}
+FUNCTIONS = {x: getattr(np, x) for x in [*NO_LARGER.split(), "squeeze", "expand_dims"]}
 FUNCTIONS |= {x: partial(_entrywise, x) for x in [*ENTRYWISE.split(), *OPERATORS.values()]}
-FUNCTIONS |= {x: getattr(np.linalg, x) for x in ("inv", "det", "norm")} | {"len": len}
+FUNCTIONS |= {x: getattr(np.linalg, x) for x in ("inv", "det", "norm")}
 FUNCTIONS |= {x: getattr(softmax, x) for x in ("softmax", "log_softmax", "logsumexp")}
-FUNCTIONS |= {"relu": known.relu, "sigmoid": known.sigmoid, "dot": _product, "matmul": _product}
-FUNCTIONS["side_by_side"] = partial(_product, is_side_by_side=True)
+FUNCTIONS |= {"relu": known.relu, "sigmoid": known.sigmoid, "len": len, "float": float}
+FUNCTIONS |= {"dot": _product, "matmul": _product, "beside": partial(_product, is_beside=True)}
 FUNCTIONS["t"] = lambda x: np.c_[x].mT  # a vector is a column, so xᵀ is a row
 FUNCTIONS["outer"] = lambda a, b: _product(np.reshape(a, (-1, 1)), np.reshape(b, (1, -1)))
 FUNCTIONS["diag"] = lambda x: np.diag(x) if x.ndim > 1 else FUNCTIONS["eye"](len(x)) * x
@@ -159,7 +158,7 @@ class Formula:
         raise BadAnswer("it has a part that is not a number, a name, a sign or a function")
 
 
-def _entry(array: Value, key: tuple[Any, ...], has_letters: bool) -> Value:
+def _entry(array: Value, key: tuple[Value, ...], has_letters: bool) -> Value:
     """In index notation an axis of length 1 has no index, and x[i − k] is 0 outside x."""
     array = array.squeeze() if has_letters and len(key) <= len(squeezed(array.shape)) else array
     limited(*np.broadcast_shapes(*map(np.shape, key)), array.size // min(array.shape))

@@ -152,7 +152,8 @@ class Marker:
 
     def _feedback(self, line: Line, step: Step, numbers: list[Array]) -> Iterator[str]:
         """The rows that say what is wrong with an answer."""
-        yield "is wrong, even after the earlier mistake." if self.causes[step] else "is wrong."
+        even = ", even after allowing for the earlier mistake" if self.causes[step] else ""
+        yield f"is wrong{even}."
         point, given = self.points[len(numbers) - 1], numbers[-1]
         sizes = [n for x in self.working.names for n in (*x.shape, x.size)]
         hint = self._missing_path(step, point, given)
