@@ -22,7 +22,7 @@ Axis: TypeAlias = int | tuple[int, ...] | None
 
 def blank(x: Value) -> Array:
     """A stand-in for x, on which NumPy can work out a shape and check the arguments."""
-    return np.empty_like(x._node.value) if isinstance(x, Handle) else np.empty(x.shape, x.dtype)
+    return np.empty_like(x._node.value if isinstance(x, Handle) else x)
 
 
 def along(axis: int, ndim: int, key: Any) -> tuple[Any, ...]:
@@ -115,7 +115,7 @@ def _full_like(a: Value, fill_value: Value, dtype: Any = None, *, shape: Any = N
     if not isinstance(fill_value, Handle):
         return fillable(np.full_like(blank(a), fill_value, dtype, shape=shape))
     filled = broadcast_to(fill_value, shape=a.shape if shape is None else shape)
-    return filled.astype(dtype or a.dtype)
+    return (filled.copy("F") if a.flags.fnc else filled).astype(dtype or a.dtype)
 
 
 def _cut_up(wanted: Any, g: Value, out: Value, *parts: Value, axis: int, edges: Any) -> Any:
@@ -142,9 +142,8 @@ def _concatenate(arrays: Sequence[Value], axis: int | None = 0) -> Value:
 @implements(np.stack)
 def _stack(arrays: Sequence[Value], axis: int = 0) -> Value:
     parts = [with_shape(a) for a in arrays]
-    for part in parts:
-        if part.shape != parts[0].shape:
-            raise ValueError(f"stack needs equal shapes, not {describe([parts[0], part])}")
+    if odd := [part for part in parts if part.shape != parts[0].shape]:
+        raise ValueError(f"stack needs equal shapes, not {describe([parts[0], odd[0]])}")
     shape = np.expand_dims(blank(parts[0]), axis).shape
     return _concatenate([part.reshape(shape) for part in parts], axis)
 

@@ -202,6 +202,22 @@ def test_a_mask_that_is_a_tensor_on_a_plain_array():
     assert np.sum(np.array([1.0, 2]), where=Tensor([False, True])).item() == 2
 
 
+@pytest.mark.parametrize(
+    "f",
+    [lambda x: np.delete(x, 0, 1), lambda x: np.insert(x, 0, 1, 1), lambda x: np.block([[x, x]])]
+    + [lambda x: np.select([x > 2], [x]), lambda x: np.polyval([1, 2], x)]
+    + [lambda x: np.full_like(x, x[0, 0])],
+)
+def test_a_write_through_ravel_reaches_what_it_does_in_numpy(f):
+    def written(x):
+        y = f(x.T)
+        y.ravel()[0] = 7 * x[1, 1]
+        return y.sum()
+
+    x = np.arange(6.0).reshape(3, 2)
+    assert ag.value_and_grad(written)(x)[0] == written(x)
+
+
 def test_an_rcond_that_drops_nothing_allows_equal_singular_values():
     found = hessian(lambda a: np.linalg.pinv(a, 1e-6)[0, 1])(np.eye(2))
     np.testing.assert_allclose(found, hessian(lambda a: np.linalg.inv(a)[0, 1])(np.eye(2)))

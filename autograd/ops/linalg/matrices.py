@@ -46,10 +46,8 @@ def _cross(
     if not {len(a), len(b)} <= {2, 3}:
         raise ValueError(f"cross needs vectors of 2 or 3 entries, not {len(a)} and {len(b)}")
     (ax, ay, az), (bx, by, bz) = [*a, 0][:3], [*b, 0][:3]
-    z = ax * by - ay * bx
-    if len(a) == len(b) == 2:
-        return z
-    return np.stack([ay * bz - az * by, az * bx - ax * bz, z], axisc)
+    x, y, z = ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx
+    return z if len(a) == len(b) == 2 else np.stack([x, y, z], axisc)
 
 
 @implements(np.linalg.matrix_power)

@@ -61,7 +61,7 @@ def _sinc(x: Value) -> Value:
 @implements(np.polyval)
 def _polyval(p: Value, x: Value) -> Value:
     x = with_shape(x)
-    total = np.zeros(x.shape, x.dtype)
+    total = np.zeros_like(x)
     for coefficient in with_shape(p):
         total = total * x + coefficient
     return total

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from autograd.graph import Function, Value
 from autograd.ops.declare import built_in, implements, operation
 from autograd.ops.indexing import scatter_add
+from autograd.ops.shape import blank
 from autograd.support.arrays import Array
 from autograd.support.operands import holds_tensor, with_shape
 from autograd.support.refusals import unsupported
@@ -94,7 +95,8 @@ def copy_entries(function: Function, *arrays: Value) -> Value:
     dtype = function(*blanks).dtype
     parts = [with_shape(x) for x in arrays]
     starts = itertools.accumulate((x.size for x in parts), initial=1)  # position 0 holds a zero
-    positions = (start + np.arange(x.size).reshape(x.shape) for start, x in zip(starts, parts))
+    counted = (start + np.arange(x.size).reshape(x.shape) for start, x in zip(starts, parts))
+    positions = (np.full_like(blank(x), n, int) for x, n in zip(parts, counted))  # in x's layout
     entries = np.concatenate([np.zeros(1, dtype), *parts], axis=None)
     return (entries if entries.dtype == dtype else entries.astype(dtype))[function(*positions)]
 

@@ -74,7 +74,7 @@ def _select(condlist: Sequence[Value], choicelist: Sequence[Value], default: Val
     default = with_shape(default).astype(np.result_type(*choices))
     for condition, choice in list(zip(condlist, choicelist))[::-1]:  # the first true one wins
         default = np.where(condition, choice, default)
-    return default
+    return default.copy()  # in C order, as NumPy's is
 
 
 @implements(np.choose)
