@@ -5,26 +5,25 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, mutually_broadcastable_shapes
 
 from autograd.check.gradcheck import assert_gradients
 from autograd.graph import Operation
 from autograd.support.arrays import Array
 
-try:
-    from hypothesis import HealthCheck, given, settings
-    from hypothesis import strategies as st
-    from hypothesis.extra.numpy import array_shapes, mutually_broadcastable_shapes
-except ImportError as error:
-    raise ImportError(
-        "autograd.strategies needs the check extra: pip install hypothesis"
-    ) from error
 
 __all__ = ["arrays", "axes", "broadcastable", "property_test", "shapes"]
 
 Shape = tuple[int, ...]
+Arrays = tuple[Array, ...]
+GENERATORS = st.integers(0, 2**32).map(np.random.default_rng)
+SEEDED = settings(derandomize=True, deadline=None, report_multiple_bugs=False)
 
 
 def shapes(min_dims: int = 0, max_dims: int = 3) -> st.SearchStrategy[Shape]:
+    """Small shapes, with sides of 1 to 3."""
     return array_shapes(min_dims=min_dims, max_dims=max_dims, max_side=3)
 
 
@@ -33,21 +32,16 @@ def arrays(
 ) -> st.SearchStrategy[Array]:
     """Arrays of evenly random entries, which stay clear of kinks and ties."""
     chosen = shapes() if shape is None else st.just(shape) if isinstance(shape, tuple) else shape
-    return st.builds(
-        lambda shape, seed: np.asarray(np.random.default_rng(seed).uniform(low, high, shape)),
-        chosen,
-        st.integers(0, 2**32),
-    )
+    return st.builds(lambda shape, rng: rng.uniform(low, high, shape), chosen, GENERATORS)
 
 
-@st.composite
-def broadcastable(
-    draw: st.DrawFn, count: int, low: float = -2.0, high: float = 2.0
-) -> tuple[Array, ...]:
+def broadcastable(count: int, low: float = -2.0, high: float = 2.0) -> st.SearchStrategy[Arrays]:
     """Tuples of arrays whose shapes broadcast together."""
-    drawn = draw(mutually_broadcastable_shapes(num_shapes=count, max_dims=3, max_side=3))
-    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-    return tuple(rng.uniform(low, high, shape) for shape in drawn.input_shapes)
+    return st.builds(
+        lambda drawn, rng: tuple(rng.uniform(low, high, shape) for shape in drawn.input_shapes),
+        mutually_broadcastable_shapes(num_shapes=count, max_dims=3, max_side=3),
+        GENERATORS,
+    )
 
 
 def axes(ndim: int) -> st.SearchStrategy[Any]:
@@ -75,19 +69,12 @@ def property_test(
     if not isinstance(inputs, st.SearchStrategy):
         inputs = broadcastable(inputs or _required_inputs(f), low, high)
 
-    @settings(
-        max_examples=examples,
-        derandomize=True,
-        deadline=None,
-        report_multiple_bugs=False,
-        suppress_health_check=[HealthCheck.too_slow],
-    )
+    @settings(SEEDED, max_examples=examples, suppress_health_check=[HealthCheck.too_slow])
     @given(inputs)
     def test(arguments: Any) -> None:
         __tracebackhide__ = True
-        assert_gradients(
-            f, *(arguments if isinstance(arguments, tuple) else [arguments]), **options
-        )
+        arguments = arguments if isinstance(arguments, tuple) else [arguments]
+        assert_gradients(f, *arguments, **options)
 
     return test
 

@@ -5,18 +5,19 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress
+from functools import cache
 
 import numpy as np
 
-from autograd.check.hints import LEFT_AT_0, NOT_FINITE, Target, slip_in_numbers
-from autograd.check.paths import PathSearch
+from autograd.check.hints import NOT_FINITE, Target, slip_in_numbers
 from autograd.check.probe import Probe
 from autograd.check.repairs import Piece, edits, pieces
 from autograd.check.report import Finding, Report
 from autograd.check.subject import TensorFunction, Variable
 from autograd.check.verdict import Examiner
+from autograd.check.witness import PathSearch
 
-MOST_HINTS, ENTRIES = 6, 10  # in one report; of each input that are measured at each point
+MOST_HINTS, ENTRIES = 6, 7  # in one report; of each input that are measured at each point
 MOST_SECONDS = 2.0  # of processor time, for trying edits
 DIGITS = "The gradient agrees to {} digits. If that is enough, as after rounding, pass rtol={:g}."
 
@@ -34,15 +35,16 @@ class Point:
             examiner.compare_each({*faults, *probe.rng.permutation(examiner.entries)[:ENTRIES]})
             self.targets[v] = Target(examiner.finding.measured, self.claims[v].astype(float))
 
-    def comes_right(self, variables: list[Variable]) -> list[Variable]:
-        """Those whose gradient is right with the code as it is now, if f's value is as it was."""
-        claims = self.probe.claims() if variables else {}
-        right = [v for v in variables if self.targets[v].fits(claims[v])]
-        return right if right and self.probe.is_repeatable(times=1) else []
+    def comes_right(self, wrong: list[Variable], right: set[Variable]) -> list[Variable]:
+        """Those that are right with the code as it is now, if it spoils nothing else."""
+        claims = self.probe.claims() if wrong else {}
+        cured = [v for v in wrong if self.targets[v].fits(claims[v])]
+        is_kept = cured and all(np.allclose(claims[v], self.claims[v]) for v in right)
+        return cured if is_kept and self.probe.is_repeatable(times=1) else []
 
     def suspects(self, piece: Piece, wrong: list[Variable], right: set[Variable]) -> bool:
         """Spoiling a suspect reaches a wrong gradient, but no right one, and not f's value."""
-        with suppress(Exception), piece.replaced(f"({ast.unparse(piece.node)}) * float('nan')"):
+        with suppress(Exception), piece.replaced(f"({piece.text}) * float('nan')"):
             reached = {v for v, g in self.probe.claims().items() if np.any(g != self.claims[v])}
             return bool(reached & {*wrong} and not reached & right and self.probe.is_repeatable(1))
         return True
@@ -56,24 +58,22 @@ class Point:
         for other, gradient in self.claims.items():
             if gradient is not None and target.fits(gradient) and not target.fits(-claimed):
                 yield f"the wrong order: its gradient was returned in the place of {other.name}'s"
-        if not subject.takes_upstream and claimed.ndim > right.ndim:
-            is_hessian = claimed.shape == 2 * right.shape and np.allclose(claimed, claimed.T)
-            if is_hessian or claimed.shape == probe.shapes[0] + right.shape:
-                yield "a Jacobian or a Hessian, by its shape: give the Jacobian of f as jacobian="
+        is_hessian = claimed.shape == 2 * right.shape and np.allclose(claimed, claimed.T)
+        is_matrix = is_hessian or claimed.shape == probe.shapes[0] + right.shape
+        if is_matrix and not subject.takes_upstream and claimed.ndim > right.ndim:
+            yield "a Jacobian or a Hessian, by its shape: give the Jacobian of f as jacobian="
         if subject.takes_upstream and claimed.any():
             again, lone = (probe.claims(c * probe.weights)[variable] for c in (-2, 0))
             if np.array_equal(again, claimed):
                 yield "the upstream gradient g is ignored: multiply by it"
             if not np.allclose(again, -2 * claimed, 1e-4, 1e-6 * np.abs(claimed).max()):
-                how = "a term lacks it" if lone.any() else "it goes into a function such as relu"
+                how = "a term lacks it" if lone.any() else "it goes into a function or a mask"
                 yield f"the upstream gradient g is misused: {how}. Each term needs g as a factor"
         shapes = [*probe.shapes, *map(np.shape, subject.leaves), (probe.base.size // right.size,)]
-        symptom = slip_in_numbers(claimed, right, [n for s in shapes for n in (*s, np.prod(s))])
-        yield None if symptom == LEFT_AT_0 else symptom  # that one says little, so it comes last
-        # In a function of Tensors, blame.py finds the faulty step.
+        yield slip_in_numbers(claimed, target, [n for s in shapes for n in (*s, np.prod(s))])
+        # In a function of Tensors, `blame` finds the faulty step.
         if claimed.shape == right.shape and not isinstance(subject, TensorFunction):
             yield from PathSearch(probe, variable).slips(claimed, target)
-        yield symptom
 
 
 def add_hints(probe: Probe, report: Report) -> None:
@@ -94,20 +94,20 @@ def add_hints(probe: Probe, report: Report) -> None:
     for hint in dict.fromkeys(f.hint for f in wrong if f.hint):
         names = ", ".join(f.variable.name for f in wrong if f.hint == hint)
         report.notes.append(f"Likely slip for {names}: {hint}.")
-    if 2 <= digits < np.inf:
+    if 2 <= digits < np.inf and not any(f.hint for f in wrong):
         report.notes.append(DIGITS.format(int(digits), 10 ** (1 - digits)))
 
 
 def _repair(first: Point, second: Point, findings: dict[Variable, Finding]) -> None:
     """Give each finding with no hint the first small edit of the code that makes it right."""
     right, end = {v for v in findings if findings[v].ok}, time.process_time() + MOST_SECONDS
-    left = [v for v in first.targets if not (findings[v].hint or first.comes_right([v]))]
-    found = (p for p in pieces(first.probe.claims) if time.process_time() < end) if left else ()
-    for slip, piece, new in edits([p for p in found if first.suspects(p, left, right)]):
+    left = [v for v in first.targets if not (findings[v].hint or first.comes_right([v], set()))]
+    is_suspect = cache(lambda p: time.process_time() < end and first.suspects(p, left, right))
+    for slip, piece, new in edits(list(pieces(first.probe.claims)), is_suspect) if left else ():
         if not left or time.process_time() > end:
             break
         with suppress(Exception), piece.replaced(new):
-            for v in second.comes_right(first.comes_right(left)):
-                old, cure = ast.unparse(piece.node), ast.unparse(ast.parse(new))
-                findings[v].hint = f"{slip}: `{old}` (line {piece.node.lineno}) should be `{cure}`"
+            for v in second.comes_right(first.comes_right(left, right), right):
+                old = f"{slip}: `{piece.text}` (line {piece.node.lineno})"
+                findings[v].hint = f"{old} should be `{ast.unparse(ast.parse(new))}`"
                 left.remove(v)

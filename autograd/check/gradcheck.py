@@ -3,34 +3,28 @@
 from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
-from traceback import extract_tb, walk_tb
+from traceback import format_exception_only, walk_tb
 from typing import Any, Literal
 
 import numpy as np
 from tqdm import tqdm
 
-from autograd.check.blame import blame
 from autograd.check.experiments import add_hints
-from autograd.check.frameworks import with_its_own_backward
-from autograd.check.handwritten import HandWritten
-from autograd.check.layers import Layer
+from autograd.check.handwritten import HandWritten, Layer
 from autograd.check.probe import Probe
 from autograd.check.report import Finding, Report, Status, severity
 from autograd.check.subject import BackwardPass, Function, Loan, Subject, TensorFunction
 from autograd.check.verdict import Examiner, check_ties
-from autograd.check.witness import Witness
+from autograd.check.witness import Witness, blame
 from autograd.graph import switched
-from autograd.support.hooks import show_line
+from autograd.support.hooks import is_ours, line_of, show_line
 from autograd.tensor import Tensor
 
 RANDOM = "f differs between calls. With dropout, call model.eval(); or seed its numbers inside f."
-UNUSED = "f does not use its arguments, or the Tensors in wrt. It must compute with what it gets."
-STUB = "f returns 0 whatever its inputs are. Is it finished?"
+UNUSED = "f does not use its arguments: its result never changes. Is it finished?"
 NOT_FINITE = "f is NaN or infinite at these inputs. Check at a point inside its domain."
-HIDDEN = (
-    "Rounding in f hides the answer, or f has no finite slope here. Take large constants out of f, "
-    "keep its arithmetic in float64, or check at another point."
-)
+HIDDEN = "Rounding in f hides its slope. Remove large constants, use float64, or try another point."
+ONE_FORM = "give one of grad=, vjp=, backward= and jacobian=. wrt= and order=2 are only for Tensors"
 PAIRS = "If f returns (out, cache), pass backward=your_backward. For (loss, gradient), grad=True."
 MISSING = "Give a gradient for each of {0}. If they are constants, pass constants={0}."
 EPSILON = "The gradient leaves out the tiny constant that f adds for safety, as textbooks do."
@@ -85,9 +79,9 @@ def gradcheck(
     forms = [(form, code) for form, code in given.items() if code is not None]
     if order not in (1, 2) or not 0 <= (rtol or 0) < 1:
         raise ValueError(f"order must be 1 or 2, and rtol must be below 1, not {order} and {rtol}")
-    functions = (None if grad is True else grad, vjp, backward, jacobian, reference)
-    if not all(code is None or callable(code) for code in functions):
-        raise TypeError("give grad=, jacobian= and their like a function, not its value")
+    for name, code in {**given, "reference": reference}.items():
+        if not (code is None or callable(code) or code is grad is True):
+            raise TypeError(f"give {name}= a function, not its value")
     fixed = [constants] if isinstance(constants, str) else list(constants)
     progress, loan = tqdm(unit=" calls", delay=QUIET_SECONDS, leave=False), Loan(wrt)
     with progress, closing(loan), switched(hook=None), loan.installed(), np.errstate(all="ignore"):
@@ -96,18 +90,15 @@ def gradcheck(
         elif hasattr(f, "forward") and hasattr(f, "backward") and not loan.named:
             subject = Layer(f, inputs, fixed, strict)
         else:
-            subject = with_its_own_backward(TensorFunction(f, inputs, fixed, loan.named))
+            subject = TensorFunction(f, inputs, fixed, loan.named).with_its_own_backward()
         if forms[1:] or (type(subject) is not TensorFunction and (loan.named or order > 1)):
-            raise ValueError(
-                "give one of grad=, vjp=, backward= and jacobian=. wrt= and order=2 are only for "
-                "Tensors: otherwise, pass the gradient as f and the Hessian as jacobian=."
-            )
+            raise ValueError(ONE_FORM)
         if not subject.variables:
             raise ValueError("there is nothing to check: pass f's inputs, or its Tensors as wrt=")
         try:
             probe = Probe(subject, seed, rtol or 0.0, progress)
         except Exception as error:
-            if subject.returns_pair or isinstance(subject, Layer):
+            if subject.returns_pair:
                 return _stopped(subject, "wrong", f"Calling f failed: {_told(error)}")
             error.add_note(PAIRS)
             raise
@@ -123,8 +114,7 @@ def gradcheck(
 def assert_gradients(f: Any, *inputs: Any, **options: Any) -> Report:
     """`gradcheck`, raising AssertionError with the report unless the gradient passes."""
     __tracebackhide__ = True  # pytest then points at the user's test
-    report = gradcheck(f, *inputs, **options)
-    if not report.ok:
+    if not (report := gradcheck(f, *inputs, **options)):
         raise AssertionError(str(report))
     return report
 
@@ -136,16 +126,17 @@ def _check_values(probe: Probe, reference: Function | None) -> Report | None:
         return _stopped(subject, "nondeterministic", RANDOM)
     if reference and (gap := probe.difference_from(reference)):
         return _stopped(subject, "wrong", f"f and the reference differ: {gap}.")
-    # Values can agree by chance, as where a weight is 0, so look nearby too if f allows it.
+    # Values can agree by chance, as where a weight is 0, so look nearby too.
+    # f may refuse that point, or plain arrays.
     with suppress(Exception):
         if reference and (gap := probe.nearby(0.01).difference_from(reference)):
             return _stopped(subject, "wrong", f"f and the reference differ nearby: {gap}.")
-        is_on_tensors = isinstance(subject, TensorFunction) and subject.varying
-        if is_on_tensors and (gap := probe.difference_from(subject.f)):  # f may refuse arrays
+        if isinstance(subject, TensorFunction) and (gap := probe.difference_from(subject.f)):
             return _stopped(subject, "wrong", f"f differs on Tensors and plain arrays: {gap}.")
-    if subject.returns_pair and not probe.base.any() and probe.is_constant():
-        return _stopped(subject, "inconclusive", STUB)
-    return None
+    # A stub, or an f that closes over its Tensors, would pass with a gradient of 0.
+    has_tensors = any(isinstance(x, Tensor) for x in (*subject.leaves, *subject.closed_over))
+    is_unused = (subject.returns_pair or has_tensors) and probe.is_constant()
+    return _stopped(subject, "inconclusive", UNUSED) if is_unused else None
 
 
 def _check_at_two_points(probe: Probe, order: int) -> Report:
@@ -173,23 +164,14 @@ def _check_at_two_points(probe: Probe, order: int) -> Report:
 
 def _diagnose(probe: Probe, order: int, is_brief: bool = False) -> Report:
     """Check the gradients at one point, and look for the cause if they do not pass."""
-    subject, witness = probe.subject, Witness(probe)
-    report = _check_gradients(probe, order, is_brief)
-    if not isinstance(subject, TensorFunction):
+    witness, report = Witness(probe), _check_gradients(probe, order, is_brief)
+    if not isinstance(probe.subject, TensorFunction):
         if report.status == "wrong" and witness.allow_for_epsilons():
             return replace(_check_gradients(probe, order, is_brief), notes=[EPSILON]) or report
     elif report.status in ("wrong", "inconclusive"):
         # If each operation is right by itself, the graph may vouch as it does for plain code.
-        if not blame(witness, report, lambda one: _check_gradients(probe.of(one), report.order)):
-            probe.is_vouched = True
-            return _check_gradients(probe, order, is_brief) or report
-    elif report:
-        used = set(witness.order)
-        # f must use a Tensor of wrt. If it closes over an argument, it must use the copy too.
-        closes_over = any(isinstance(x, Tensor) and x.node in used for x in subject.leaves)
-        needed = subject.closed_over or (witness.leaves.values() if closes_over else ())
-        if needed and used.isdisjoint(x.node for x in needed):
-            return _stopped(subject, "inconclusive", UNUSED)
+        probe.is_vouched = not blame(witness, report, _check_gradients)
+        return (probe.is_vouched and _check_gradients(probe, order, is_brief)) or report
     return report
 
 
@@ -201,17 +183,13 @@ def _check_gradients(probe: Probe, order: int, is_brief: bool = False) -> Report
         claims = probe.claims()
     except Exception as error:
         return _stopped(subject, "wrong", f"Computing the gradient failed: {_told(error)}")
-    is_needed = subject.is_strict or all(claim is None for claim in claims.values())
-    findings = [
-        Finding(variable, "wrong" if is_needed else "skipped", "no gradient was given (None)")
-        if claim is None
-        else Examiner(probe, variable, claim).examine(is_brief)
-        for variable, claim in claims.items()
-    ]
+    found = {v: Examiner(probe, v, g).examine(is_brief) for v, g in claims.items() if g is not None}
+    absent: Status = "wrong" if subject.is_strict or not found else "skipped"
+    findings = [found.get(v, Finding(v, absent, "no gradient was given (None)")) for v in claims]
     check_ties(probe, findings)
     status = max((finding.status for finding in findings), key=severity)
     report = Report(status, findings, [HIDDEN] if status == "inconclusive" else [])
-    if subject.is_strict and (names := [v.name for v, claim in claims.items() if claim is None]):
+    if subject.is_strict and (names := [v.name for v in claims if v not in found]):
         report.notes.append(MISSING.format(names))
     if not report and not probe.is_repeatable(times=30):  # light dropout often drops nothing
         return _stopped(subject, "nondeterministic", RANDOM)
@@ -235,8 +213,5 @@ def _stopped(subject: Subject, status: Status, note: str, order: int = 1) -> Rep
 
 def _told(error: Exception) -> str:
     """The error, and the last line of the user's code that led to it."""
-    steps = zip(walk_tb(error.__traceback__), extract_tb(error.__traceback__))
-    ours = ("autograd", "nn", "numpy", "contextlib")
-    places = [p for (f, _), p in steps if f.f_globals.get("__name__", "").split(".")[0] not in ours]
-    lines = [f"{type(error).__name__}: {error}", *(f"  at {show_line(p)}" for p in places[-1:])]
-    return "\n".join([*lines, *getattr(error, "__notes__", [])])
+    places = [line_of(frame, n) for frame, n in walk_tb(error.__traceback__) if not is_ours(frame)]
+    return "".join(format_exception_only(error) + [f"  at {show_line(p)}" for p in places[-1:]])

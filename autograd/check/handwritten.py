@@ -1,24 +1,28 @@
 """A function of plain arrays with a hand-written gradient, in any of gradcheck's forms."""
 
 import inspect
-from collections import ChainMap
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
 
-from autograd.check.subject import Function, Subject, Variable, list_as_array, plain
+from autograd.check.subject import Function, Inputs, Subject, Variable, list_as_array, plain
 from autograd.support.arrays import Array, real_array
-from autograd.support.trees import leaves, leaves_like, rebuild
+from autograd.support.trees import leaves, leaves_like, map_leaves, rebuild
 
-PREFIXES = ("d", "d_", "grad_", "")  # before an input's name, in a dict of gradients
+SPELLINGS = ("d{}", "d_{}", "grad_{}", "{}_grad", "{}")  # of a gradient's name
 
 
 class HandWritten(Subject):
+    """f and its gradient are plain NumPy. Each gradient must be matched with its input."""
+
     def take(self, form: str, code: Any, strict: bool | None) -> Self:
         """Take the gradient. `form` is the name of gradcheck's argument, and `code` its value."""
-        self.form, self.code, self.takes_upstream = form, code, form != "grad"
+        self.form, self.code = form, code
+        self.takes_upstream &= form != "grad"
         self.returns_pair = form == "backward" or code is True
         self.is_strict = form == "backward" if strict is None else strict
         self.leaves = list(map(plain, self.leaves))
@@ -83,12 +87,12 @@ class HandWritten(Subject):
 
     def _by_name(self, answer: dict[Any, Any], dicts: list[dict[Any, Any]]) -> dict[int, Any]:
         """A key names an argument, or an entry in a dict of parameters, which must be complete."""
-        named = ChainMap(*dicts, dict(zip(self.names, self.positions)))
-        trees = {f"{prefix}{name}": named[name] for prefix in PREFIXES for name in named}
+        named = dict(zip(self.names, self.positions)) | {k: d[k] for d in dicts[::-1] for k in d}
+        trees = {form.format(name): named[name] for form in SPELLINGS for name in named}
         known = {name: g for name, g in answer.items() if str(name) in trees}
+        if answer and not known:
+            raise ValueError(f"it returned the names {list(answer)}, but f's are {list(named)}")
         if others := [str(name) for name in answer if name not in known]:
-            if not known:
-                raise ValueError(f"it returned the names {others}, but f's are {list(named)}")
             self.notes = [f"Not checked, as f has no such inputs: {', '.join(others)}."]
         found = _paired([trees[str(name)] for name in known], list(known.values()))
         left_out = self.numbers - found.keys()
@@ -105,15 +109,78 @@ class HandWritten(Subject):
         return [J if J is None else _times(upstream, J, v) for J, v in zip(arrays, self.variables)]
 
 
+class Layer(HandWritten):
+    """An object with `forward(x)`, `backward(g)`, and `dW` beside each `W`.
+
+    Each call runs on a fresh copy, so the layer's caches, sums and statistics do not change.
+    """
+
+    def __init__(self, layer: Any, inputs: Inputs, constants: Inputs, strict: bool | None) -> None:
+        self.layer, self.count = layer, len(inputs)
+        inputs = map_leaves(plain, list(map(list_as_array, inputs)))
+        held = {name: holder[key] for name, holder, key in places(layer)}
+        self.own = {name: x for name, x in held.items() if self._is_parameter(name, x, inputs)}
+        super().__init__(layer, inputs, constants, **self.own)
+        self.f = lambda *arguments: self._forward(arguments, self.own)
+        self.takes_upstream = bool(inspect.signature(layer.backward).parameters)  # a loss does not
+        self.take("backward", self._backward, strict)
+        # Numbers and running statistics need no gradient. Nor does a layer that keeps none.
+        own = {i: v for i, v in self.varying.items() if v.name in self.own}
+        lacking = {i for i, v in own.items() if v.is_skipped}
+        excused = {i for i in lacking if not own[i].value.ndim or "running" in own[i].name}
+        self.vary(self.varying.keys() - (lacking if lacking == own.keys() else excused))
+
+    def _is_parameter(self, name: str, x: Any, inputs: Inputs) -> bool:
+        """Whether the result depends on these floats. It does not on a cache or a momentum."""
+        with suppress(Exception):
+            a, b = (self._forward((*deepcopy(inputs), x * t), [name])[0] for t in (1, np.nan))
+            if all(map(np.array_equal, leaves(a), leaves(b))):
+                return False
+        return np.asarray(x).dtype.kind == "f"
+
+    def _forward(self, arguments: Inputs, names: Iterable[str]) -> tuple[Any, Any]:
+        """The result, and the copy that gave it. The last arguments replace the named arrays."""
+        copy, values = deepcopy(self.layer), dict(zip(names, arguments[self.count :]))
+        gradients = {spelled for name in values for spelled in _gradient_names(name)}
+        for name, holder, key in places(copy):
+            if name in values or name in gradients:  # backward may add to what is there
+                holder[key] = values.get(name, np.zeros(np.shape(holder[key])))
+        return copy.forward(*arguments[: self.count]), copy
+
+    def _backward(self, g: Any, copy: Any) -> tuple[Any, ...]:
+        answer = copy.backward(g) if self.takes_upstream else copy.backward()
+        found = dict(enumerate(answer if isinstance(answer, tuple) else [answer]))
+        held = {name: holder[key] for name, holder, key in places(copy)}
+        for i, name in enumerate(self.own, self.count):
+            found.update((i, held[other]) for other in _gradient_names(name) & held.keys())
+        return tuple(map(found.get, range(len(self.names))))
+
+
+def _gradient_names(name: str) -> set[str]:
+    in_grads = re.sub(r"\bparam(eter)?s\[", "grads[", name)
+    last_word = r"[a-zA-Z]\w*(?=[^a-zA-Z]*$)"
+    return {re.sub(last_word, form.format(r"\g<0>"), in_grads) for form in SPELLINGS} - {name}
+
+
+def places(x: Any, path: str = "", depth: int = 5) -> Iterator[tuple[str, Any, Any]]:
+    """The numbers and arrays inside x: each one's name, its dict or list, and its key."""
+    is_object = not isinstance(x, dict | list)
+    holder = getattr(x, "__dict__", {}) if is_object else x
+    for key in range(len(holder)) if isinstance(holder, list) else holder:
+        name, item = f"{path}.{key}".lstrip(".") if is_object else f"{path}[{key!r}]", holder[key]
+        if isinstance(item, np.ndarray | np.number | float | int):
+            yield name, holder, key
+        elif depth and (isinstance(item, dict | list) or hasattr(item, "forward")):
+            yield from places(item, name, depth - 1)
+
+
 def _times(upstream: list[Array], jacobian: Array, variable: Variable) -> Array:
     """The upstream gradient times a Jacobian, which has a row for each entry of f's result."""
     g, x = upstream[0] if len(upstream) == 1 else np.hstack(upstream), variable.value
     shapes = g.shape + x.shape, (g.size, x.size)
     if jacobian.squeeze().shape not in [tuple(n for n in shape if n != 1) for shape in shapes]:
-        raise ValueError(
-            f"the Jacobian for {variable.name} has shape {jacobian.shape}, not {shapes[0]}. "
-            "The axes of f's result come first: is it transposed?"
-        )
+        shape = f"shape {jacobian.shape}, not {shapes[0]}"
+        raise ValueError(f"the Jacobian for {variable.name} has {shape}. Is it transposed?")
     precision = np.result_type(jacobian, 1.0)  # float32 is allowed its rounding
     return (g.ravel() @ jacobian.reshape(shapes[1])).reshape(x.shape).astype(precision)
 
@@ -131,8 +198,5 @@ def _is_nested_like(answer: Any, first: Any) -> bool:
 def _paired(trees: Sequence[Any], gradients: Sequence[Any]) -> dict[int, Any]:
     if len(gradients) > len(trees):
         raise ValueError(f"it returned {len(gradients)} gradients for {len(trees)} inputs")
-    found: dict[int, Any] = {}
-    for tree, g in zip(trees, gradients):
-        parts = [None] * len(leaves(tree)) if g is None else leaves_like(tree, g, "the gradient")
-        found.update(zip(leaves(tree), parts))
-    return found
+    parts = leaves_like(trees[: len(gradients)], gradients, "the gradient", serves_all=type(None))
+    return dict(zip(leaves(trees), parts))

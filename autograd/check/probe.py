@@ -1,9 +1,7 @@
 """A subject reduced to one number, the sum of its outputs times a random upstream gradient."""
 
-import math
-from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,8 +16,8 @@ Move = dict[Variable, tuple[Any, Any]]
 
 class Probe:
     # The witness sets these.
-    derived: Mapping[Variable, Array] = {}  # the flattened gradients from f's graph
-    shifts: Mapping[Variable, Array] = {}  # the part of them that tiny constants in f cause
+    derived: dict[Variable, Array] = {}  # the flattened gradients from f's graph
+    shifts: dict[Variable, Array] = {}  # the part of them that tiny constants in f cause
     is_vouched = False  # whether a claim that agrees with them needs only a rough measurement
     hidden_noise = 0.0  # the rounding inside f, if that is far more than its last digit
 
@@ -27,23 +25,22 @@ class Probe:
         self.subject, self.rtol, self.progress = subject, rtol, progress
         self.rng = rng = np.random.default_rng(seed)
         outputs = subject.arrays()
-        self.shapes = [out.shape for out in outputs]
-        self.base = _joined(outputs)
+        self.base, self.shapes = _joined(outputs), [out.shape for out in outputs]
         self.finite = np.isfinite(self.base)  # a masked score of -inf has no slope to check
 
         # Never 1 and not all positive, so that a rule must really multiply by it.
         weights = rng.uniform(1.2, 2.0, self.base.size) * rng.choice([-1, 0.4], self.base.size)
         weights[:1] = -np.abs(weights[:1])
         self.weights = (weights if subject.takes_upstream else np.ones_like(weights)) * self.finite
-        precision = _joined([np.full(out.size, _precision(out)) for out in outputs])
-        self.rounding = np.abs(self.weights * np.where(self.finite, self.base, 0)) * precision
+        last_digits = _joined([np.abs(out.astype(float)) * _precision(out) for out in outputs])
+        self.rounding = np.where(self.finite, np.abs(self.weights) * last_digits, 0)
 
     def of(self, other: Subject) -> "Probe":
         return Probe(other, self.rng, self.rtol, self.progress)
 
     def upstream(self, weights: Array | None = None) -> list[Array]:
         """The weights, in the shapes of the outputs."""
-        ends = np.cumsum([math.prod(shape) for shape in self.shapes])
+        ends = np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes])
         parts = np.split(self.weights if weights is None else weights, ends[:-1])
         return [part.reshape(shape) for part, shape in zip(parts, self.shapes)]
 
@@ -53,11 +50,10 @@ class Probe:
     @cached_property
     def claim_rounding(self) -> dict[Variable, Array]:
         """The rounding in each claimed gradient: how it changes when the inputs barely do."""
-        samples = []
-        for c in self.rng.uniform(1, 2, 8) if self.subject.takes_upstream else np.ones(8):
-            claims = self.nearby(1e-12).claims(c * self.weights)
-            samples.append([np.array(g, float) / c for g in claims.values()])
-        return {v: np.ptp(each, axis=0) for v, each in zip(self.subject.variables, zip(*samples))}
+        factors = self.rng.uniform(1, 2, 8) if self.subject.takes_upstream else np.ones(8)
+        samples = [(self.nearby(1e-12).claims(c * self.weights), c) for c in factors]
+        given = (v for v in self.subject.variables if not v.is_skipped)
+        return {v: np.ptp([claims[v] / c for claims, c in samples], axis=0) for v in given}
 
     def nearby(self, share: float) -> "Probe":
         """A probe where each entry has moved at random by up to a share of it (of 1, for a 0)."""
@@ -72,10 +68,8 @@ class Probe:
     def is_repeatable(self, times: int) -> bool:
         slack = 1e-14 * np.abs(self.base[self.finite]).max(initial=0)
         again = (_joined(self.subject.arrays()) for _ in range(times))
-        return all(
-            out.shape == self.base.shape and np.allclose(out, self.base, 0, slack, equal_nan=True)
-            for out in again
-        )
+        is_same = partial(np.allclose, self.base, rtol=0, atol=slack, equal_nan=True)
+        return all(out.shape == self.base.shape and is_same(out) for out in again)
 
     def difference_from(self, other: Function) -> str | None:
         """Where f's value is not that of another function."""
@@ -86,9 +80,7 @@ class Probe:
             slack = max(1e-6, 100 * _precision(a), 100 * _precision(b))
             slack *= np.abs(b[np.isfinite(b)]).max(initial=1e-7)
             for place in np.argwhere(~np.isclose(a, b, 0, slack, equal_nan=True)).tolist()[:1]:
-                return f"{a[*place]:.9g} against {b[*place]:.9g}" + (
-                    f" at {place}" if place else ""
-                )
+                return f"{a[*place]:.9g} against {b[*place]:.9g} at {place}".removesuffix(" at []")
         return None
 
     def changes(self, move: Move, t: float) -> Array:
@@ -103,21 +95,21 @@ class Probe:
         return np.full(self.base.shape, np.nan)  # f refuses this point, so it is outside the domain
 
     def line(self, move: Move, size: float) -> Line:
-        return Line(lambda t: self.changes(move, t), size, reach=max(size, 1.0))
+        return Line(lambda t: self.changes(move, t), size)
 
     def everywhere(self) -> Move:
-        """A direction in which every entry of every variable moves."""
-        return {v: (slice(None), np.cos(np.arange(v.value.size))) for v in self.subject.variables}
+        """A direction that moves every entry: of the Tensors in wrt, or else of all inputs."""
+        moving = self.subject.variables[: len(self.subject.closed_over) or None]
+        return {v: (slice(None), np.cos(np.arange(v.value.size))) for v in moving}
 
     def is_constant(self) -> bool:
         """Whether f gives the same result, however its inputs change."""
-        return not any(self.changes(self.everywhere(), t).any() for t in (1e3, -1e3, np.nan))
+        changes = (self.changes(self.everywhere(), t).any() for t in (1e3, -1e3, np.nan))
+        return bool(self.finite.any()) and not any(changes)
 
     def noise(self, outputs: Array | bool) -> float:
         """The rounding in the total of these outputs, or of all if none is given."""
-        parts = self.rounding * outputs if np.any(outputs) else self.rounding
-        largest = parts.max(initial=0)
-        return float(largest * np.linalg.norm(parts / largest)) if largest else 0.0
+        return float(np.hypot.reduce(self.rounding, where=outputs if np.any(outputs) else True))
 
 
 def _joined(arrays: list[Array]) -> Array:

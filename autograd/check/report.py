@@ -1,11 +1,7 @@
 """What a check found, for a program to read and in a few printed lines."""
 
-import html
-import math
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Self, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -15,10 +11,8 @@ from autograd.support.arrays import Array
 
 Status = Literal["skipped", "correct", "kink", "inconclusive", "wrong", "nondeterministic"]
 severity = get_args(Status).index
-MEANINGS = {
-    "kink": " (there is no derivative here, and the gradient is a valid choice)",
-    "inconclusive": " (not a pass)",
-}
+KINK = "kink (there is no derivative here, and the gradient is a valid choice)"
+IN_WORDS = {"kink": KINK, "inconclusive": "inconclusive (not a pass)"}
 
 
 class Comparison(NamedTuple):
@@ -29,12 +23,11 @@ class Comparison(NamedTuple):
     upstream: float | None  # if only one output moved, its upstream gradient
 
     @property
-    def badness(self) -> tuple[int, bool, float]:
-        """By verdict, then entries before directions, then by the size of the error or doubt."""
-        is_doubt = self.status == "inconclusive"
-        size = self.slope.bound if is_doubt else self.slope.distance(self.claimed)
-        size = size / abs(self.upstream or 1) if math.isfinite(self.claimed) else math.inf
-        return severity(self.status), self.entry is not None, size
+    def badness(self) -> tuple[bool, float]:
+        """Entries come before directions, and then the size of the error or doubt decides."""
+        doubt = self.slope.bound if self.status == "inconclusive" else 0.0
+        error = self.slope.distance(self.claimed) if np.isfinite(self.claimed) else np.inf
+        return self.entry is not None, (doubt or error) / abs(self.upstream or 1)
 
 
 class Verdict:
@@ -62,11 +55,6 @@ class Finding(Verdict):
     claimed: Array | None = field(default=None, repr=False)
     comparisons: list[Comparison] = field(default_factory=list, repr=False)
 
-    def failed(self, detail: str) -> Self:
-        """Mark the gradient as wrong for this reason."""
-        self.status, self.detail = "wrong", detail
-        return self
-
     @property
     def measured(self) -> Array:
         """The finite differences in the input's shape, with NaN where there is no clear one."""
@@ -87,7 +75,7 @@ class Report(Verdict):
     notes: list[str] = field(default_factory=list)
     culprit: str | None = None
     order: int = 1
-    unchecked: Sequence[str] = ()  # the names of the arguments that were only passed through
+    unchecked: list[str] = field(default_factory=list)  # arguments that were only passed through
 
     @property
     def inputs(self) -> dict[str, Finding]:
@@ -96,7 +84,7 @@ class Report(Verdict):
 
     def __repr__(self) -> str:
         title = "Gradient check" if self.order == 1 else "Second-order gradient check"
-        title += f": {self.status}{MEANINGS.get(self.status, '')}"
+        title += f": {IN_WORDS.get(self.status, self.status)}"
         skipped = [name for name, f in self.inputs.items() if f.status == "skipped"]
         if names := ", ".join([*skipped, *self.unchecked]):
             title += f" (not checked: {names})"
@@ -109,25 +97,15 @@ class Report(Verdict):
             lines.append(_worst_entry(*max(found, key=lambda pair: pair[1].badness)))
         return "\n".join([*lines, *self.notes])
 
-    def _repr_html_(self) -> str:
-        """What a notebook shows. It does not look for formulas between the $ signs in a <pre>."""
-        title, _, rest = html.escape(repr(self)).partition("\n")
-        rest = re.sub("`(.+?)`", r'<code style="background: #8883">\1</code>', rest)
-        colour = "#2a9d4a" if self else "#d98a00" if self.status == "inconclusive" else "#e04545"
-        style = f"white-space: pre-wrap; border-left: 4px solid {colour}; padding: 0.3em 0.8em"
-        return f'<pre style="{style}"><b style="color: {colour}">{title}</b>\n{rest}</pre>'
-
 
 def _worst_entry(finding: Finding, comparison: Comparison) -> str:
     entry, claimed, slope, _, upstream = comparison
-    unit, place = upstream or 1.0, " along a random direction"
-    if entry is not None:
-        element = [int(i) for i in np.unravel_index(entry, finding.variable.value.shape)]
-        place = str(element or "")
+    unit, shape = upstream or 1.0, finding.variable.value.shape
+    index = [int(i) for i in np.unravel_index(entry or 0, shape)]
+    place = " along a random direction" if entry is None else str(index or "")
     low, high = sorted((slope.low / unit + 0.0, slope.high / unit + 0.0))
     sides = f"one-sided slopes {low:.6g} and {high:.6g}"
-    return (
-        f"Worst entry: {finding.variable.name}{place}: gradient {claimed / unit + 0.0:.9g}, "
-        f"{sides if low < high else f'finite difference {low:.9g}'} "
-        f"+/- {slope.bound / abs(unit):.1g}{'' if upstream else ' (random upstream)'}"
-    )
+    measured = sides if low < high else f"finite difference {low:.9g}"
+    bound = f"+/- {slope.bound / abs(unit):.1g}{'' if upstream else ' (random upstream)'}"
+    name = finding.variable.name + place
+    return f"Worst entry: {name}: gradient {claimed / unit + 0.0:.9g}, {measured} {bound}"

@@ -1,10 +1,15 @@
-"""The function under test, seen the same way whatever form the user gave it in."""
+"""The function under test, seen the same way whatever computes its gradient.
+
+Here that is our engine, PyTorch or JAX. `handwritten.py` has the gradients that people write.
+"""
 
 import inspect
+import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass
+from types import FrameType
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +17,7 @@ import numpy as np
 from autograd.graph import Value, mode, new_tensor, switched
 from autograd.support.arrays import Array, real_array
 from autograd.support.hooks import Hook
-from autograd.support.trees import leaves, rebuild
+from autograd.support.trees import leaves, map_leaves, rebuild
 from autograd.tensor import Tensor
 from autograd.transforms.call import sweep_to
 
@@ -20,11 +25,12 @@ Function = Callable[..., Any]
 Inputs = Sequence[Any]
 
 
-@dataclass(eq=False)
 class Variable:
-    name: str
-    value: Array  # a float64 copy of what the user gave
-    is_skipped: bool = False  # no gradient is given for it, so it is data and stays as it is
+    """An input whose gradient is checked. Its value is a float64 copy of what the user gave."""
+
+    def __init__(self, name: str, x: Any) -> None:
+        self.name, self.value = name, np.array(plain(x), float, order="C")
+        self.is_skipped = False  # true if no gradient is given for it, so it stays as it is
 
 
 class Subject:
@@ -33,6 +39,7 @@ class Subject:
     takes_upstream, returns_pair, is_strict = True, False, False
     uses_float32 = False  # in the claimed gradient, where we cannot raise it to float64
     notes: Sequence[str] = ()  # for the report
+    closed_over: Sequence[Tensor] = ()  # the Tensors of wrt
     moved: Mapping[Variable, Array] = {}  # where this is not at the user's point
     # The claimed gradient of sum(upstream * outputs) for each variable, or None for none.
     claims: Callable[[list[Array]], list[Array | None]]
@@ -53,9 +60,11 @@ class Subject:
         self.constants = set(leaves([places[name] for name in constants]))
 
     def having(self, kinds: str) -> set[int]:
+        """The positions of the leaves with these kinds of dtype, other than constants."""
         return {i for i, kind in enumerate(self.kinds) if kind in kinds} - self.constants
 
     def value(self, variable: Variable) -> Array:
+        """The variable's value at the present point."""
         return self.moved.get(variable, variable.value)
 
     def at(self, values: Mapping[Variable, Array]) -> Self:
@@ -66,7 +75,7 @@ class Subject:
 
     def vary(self, positions: Iterable[int]) -> None:
         """Make variables of these leaves. The others, such as labels, are passed as they are."""
-        self.varying = {i: _variable(self.labels[i], self.leaves[i]) for i in sorted(positions)}
+        self.varying = {i: Variable(self.labels[i], self.leaves[i]) for i in sorted(positions)}
         self.variables = list(self.varying.values())
         arguments = zip(self.names, map(leaves, self.positions))
         self.unchecked = [name for name, own in arguments if own and not self.varying.keys() & own]
@@ -83,6 +92,7 @@ class Subject:
         return list_as_array((f or self.f)(*self.arguments()))
 
     def arrays(self, f: Function | None = None) -> list[Array]:
+        """The outputs of f, or of another function, as NumPy arrays."""
         return [real_array(plain(out), "f's result") for out in leaves(self.result(f))]
 
 
@@ -98,11 +108,8 @@ def library_of(x: Any) -> str | None:
     return {"torch": "torch", "jaxlib": "jax"}.get(type(x).__module__.partition(".")[0])
 
 
-def _variable(name: str, x: Any) -> Variable:
-    return Variable(name, np.array(plain(x), float, order="C"))
-
-
 def list_as_array(value: Any) -> Any:
+    """A list of numbers is one array. Anything else stays."""
     is_numbers = isinstance(value, list) and all(isinstance(x, int | float) for x in leaves(value))
     return real_array(value, "an input") if is_numbers else value
 
@@ -133,7 +140,7 @@ class TensorFunction(Subject):
         wishes = [getattr(x, "requires_grad", None) for x in self.leaves]
         self.vary(i for i in numbers if wishes[i] is not False or not (wrt or any(wishes)))
         self.closed_over = list(wrt.values())
-        self.variables[:0] = map(_variable, wrt, wrt.values())
+        self.variables[:0] = map(Variable, wrt, wrt.values())
 
     def run(self) -> tuple[list[Tensor], list[Value]]:
         """Record one call. Returns the variables as Tensors, and the outputs."""
@@ -159,19 +166,87 @@ class TensorFunction(Subject):
     def claims(self, upstream: list[Array]) -> list[Array | None]:
         return [np.array(g) for g in self.pulled_back(upstream)[1]]
 
+    def with_its_own_backward(self) -> Subject:
+        """f as a function of PyTorch or JAX, if it is one."""
+        names = {"torch", "jax"} & sys.modules.keys()
+        given = names.intersection(map(library_of, self.leaves))
+        with suppress(Exception):  # PyTorch's Functions let our Tensors through: see if one is run
+            if self.closed_over or not (given or (names and names & frames_of(self.result).keys())):
+                return self
+        # float32 is for an f that closes over float32 tensors, which do not mix with float64.
+        tries = [Foreign(self, n, t) for t in (np.float64, np.float32) for n in given or names]
+        for theirs in tries:
+            with suppress(Exception):
+                if theirs.library.__name__ in map(library_of, theirs.result()):
+                    return theirs
+        return tries[0] if given else self
+
 
 class BackwardPass(TensorFunction):
     """Another subject's backward pass, as a function of its variables and its upstream gradient."""
 
     def __init__(self, inner: TensorFunction, upstream: list[Array]) -> None:
-        self.inner, self.upstream = inner, [Variable("upstream", np.array(u)) for u in upstream]
-        self.variables, self.closed_over = [*inner.variables, *self.upstream], []
+        self.inner, self.upstream = inner, [Variable("upstream", u) for u in upstream]
+        self.variables = [*inner.variables, *self.upstream]
         self.leaves, self.moved = inner.leaves, inner.moved
 
     def run(self) -> tuple[list[Tensor], list[Value]]:
         upstream = [Tensor(self.value(u), True) for u in self.upstream]
         tensors, found = self.inner.at(self.moved).pulled_back(upstream)
         return [*tensors, *upstream], found
+
+
+class Foreign(Subject):
+    """A function of PyTorch or JAX, with its own backward pass. We never import either."""
+
+    def __init__(self, ours: Subject, name: str, dtype: type) -> None:
+        super().__init__(ours.f, ours.trees, ())
+        self.library, self.is_torch, self.dtype = sys.modules[name], name == "torch", dtype
+        # Beside arrays, a Python number is a setting, for which backward gives no gradient.
+        self.vary({i for i in ours.varying if hasattr(self.leaves[i], "shape")} or ours.varying)
+        self.leaves, self.uses_float32 = list(map(plain, self.leaves)), dtype is np.float32
+
+    def _converted(self, x: Any) -> Any:
+        convert = self.library.tensor if self.is_torch else self.library.numpy.asarray
+        is_array = isinstance(x, np.ndarray)
+        return convert(x.astype(self.dtype) if x.dtype.kind == "f" else x) if is_array else x
+
+    def _outputs(self, values: list[Any]) -> list[Any]:
+        copies = [x * 1 for x in values]  # f may work in place
+        return leaves(self.f(*map_leaves(self._converted, self.arguments(copies))))
+
+    def _run(self, upstream: list[Array] | None) -> Any:
+        """The outputs of f, or the gradients if the upstream ones are given."""
+        with self.library.enable_grad() if self.is_torch else self.library.enable_x64():
+            values = [self._converted(self.value(v)) for v in self.variables]
+            values = [x.requires_grad_() for x in values] if self.is_torch else values
+            if upstream is None:
+                return self._outputs(values)
+
+            def total(xs: list[Any]) -> Any:
+                pairs = zip(self._outputs(xs), map(self._converted, upstream))
+                return sum((y * g).sum() for y, g in pairs)
+
+            if self.is_torch:
+                return self.library.autograd.grad(total(values), values, materialize_grads=True)
+            return self.library.grad(total)(values)
+
+    def result(self, f: Function | None = None) -> Any:
+        return super().result(f) if f else self._run(None)
+
+    def claims(self, upstream: list[Array]) -> list[Array | None]:
+        return list(map(plain, self._run(upstream)))
+
+
+def frames_of(call: Callable[[], object]) -> dict[str, list[FrameType]]:
+    """The Python functions that run in a call, by package. A frame keeps its last values."""
+    found, tracer = defaultdict(list), sys.gettrace()
+    sys.settrace(lambda f, *_: found[f.f_globals.get("__name__", "").split(".")[0]].append(f))
+    try:
+        call()
+    finally:
+        sys.settrace(tracer)
+    return found
 
 
 class Loan(Hook):

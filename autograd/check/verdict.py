@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -28,23 +28,20 @@ class Examiner:
     """Checks one variable. It remembers the last step that worked, to try it first next time."""
 
     def __init__(self, probe: Probe, variable: Variable, claimed: Array) -> None:
-        self.probe, self.variable = probe, variable
-        self.x = probe.subject.value(variable).ravel()
+        self.probe, self.variable, self.x = probe, variable, probe.subject.value(variable).ravel()
         self.finding = Finding(variable, "correct", "entry by entry", claimed=claimed)
-        self.has_shape = claimed.shape == variable.value.shape or claimed.size == self.x.size == 1
-        self.claimed = claimed.astype(float).ravel() if self.has_shape else np.zeros(self.x.size)
-        self.claimed += probe.shifts.get(variable, 0.0)
+        # A wrong shape is reported by `examine`.
+        self.claimed = np.resize(claimed, self.x.size).astype(float) + probe.shifts.get(variable, 0)
         self.derived = probe.derived.get(variable, np.full(self.x.size, np.nan))
         self.is_vouched = np.isclose(self.claimed, self.derived, 1e-10, 0) & probe.is_vouched
         self.entries = np.flatnonzero(np.isfinite(self.x))
-        nonzero = np.abs(self.x[self.entries][self.x[self.entries] != 0])
+        nonzero = np.abs(self.x[np.isfinite(self.x) & (self.x != 0)])
         self.typical = min(float(np.median(nonzero)), 1.0) if nonzero.size else 1.0
         self.sizes = np.where(self.x == 0, self.typical, np.abs(self.x))
         self.largest = float(np.abs(self.claimed[np.isfinite(self.claimed)]).max(initial=0))
         # A gradient that was computed in float32 has been rounded to it.
-        is_rounded = claimed.dtype.kind == "f" and claimed.dtype.itemsize < 8
-        dtype = claimed.dtype if is_rounded else np.float32 if probe.subject.uses_float32 else None
-        self.claim_error = 0.0 if dtype is None else 8 * float(np.finfo(dtype).eps) * self.largest
+        dtype = np.float32 if probe.subject.uses_float32 else np.result_type(claimed, 1.0)
+        self.claim_error = 0.0 if dtype == np.float64 else 8 * float(np.finfo(dtype).eps)
         self.last: dict[bool, Slope] = {}  # from the last ladder, for an entry and for a group
         # After the first fault, a quick estimate is enough to show another.
         self.is_wrong, self.splits_left = False, 0
@@ -53,20 +50,20 @@ class Examiner:
         """The verdict. A brief examination splits a group of entries only if it is wrong."""
         self.probe.progress.set_description_str(f"gradcheck, {self.variable.name}", refresh=False)
         finding, is_small = self.finding, len(self.entries) <= FEW and not is_brief
-        total = sum(variable.value.size for variable in self.probe.subject.variables)
-        is_affordable = self.x.size <= MOST_ENTRIES and self.x.size * total <= MOST_WORK
+        work = self.x.size * sum(variable.value.size for variable in self.probe.subject.variables)
+        is_affordable = self.x.size <= MOST_ENTRIES and work <= MOST_WORK
         self.splits_left = 0 if is_brief else self.x.size if is_affordable else MOST_GROUPS
-        if not self.has_shape:
-            return finding.failed(f"the gradient has shape {np.array(finding.claimed).shape}")
+        shape = np.array(finding.claimed).shape
+        if shape != self.variable.value.shape and not math.prod(shape) == self.x.size == 1:
+            return replace(finding, status="wrong", detail=f"the gradient has shape {shape}")
         if np.isnan(np.delete(self.claimed, self.entries)).any():
-            return finding.failed("the gradient is NaN at an infinite entry")
+            return replace(finding, status="wrong", detail="NaN at an infinite entry")
         (self.compare_each if is_small else self.search)(self.entries)
         statuses = [comparison.status for comparison in finding.comparisons]
         finding.status = max(statuses, key=severity, default="correct")
         if not is_small:
-            finding.detail = (
-                f"random directions{', narrowed down to an entry' if self.is_wrong else ''}"
-            )
+            narrowed = ", narrowed down to an entry" if self.is_wrong else ""
+            finding.detail = f"random directions{narrowed}"
         elif finding.status != "correct":
             finding.detail += f": {statuses.count(finding.status)} of {len(statuses)} tried"
         return finding
@@ -93,6 +90,8 @@ class Examiner:
                 found.append(whole)
             else:
                 groups.extend(np.array_split(group[1:], 2))
+        # The first fault may be the smallest. Two more entries show how large the error is.
+        self.compare_each(entries[[len(entries) // 2, -1]] if self.is_wrong else set())
 
     def compare_group(self, group: Array, effort: Effort) -> tuple[Comparison, bool]:
         """Also says if the group is settled. Unless that is plain, its first entry goes alone."""
@@ -114,67 +113,63 @@ class Examiner:
             enough = np.minimum(100 * alone.bound * steps[0] / steps, limit)
         return whole, whole.status == "correct" and (whole.slope.bound <= enough * lengths).all()
 
-    def compare_each(self, entries: Iterable[int]) -> None:
+    def compare_each(self, entries: Array | set[int]) -> None:
+        """Measure the slope of each entry alone."""
         for i in entries:
             effort: Effort = "hasty" if self.is_wrong else "careful"
             self.finding.comparisons.append(self.compare(np.array([i]), np.ones(1), effort))
             self.is_wrong |= self.finding.comparisons[-1].status == "wrong"
 
     def compare(self, group: Array, direction: Array, effort: Effort) -> Comparison:
+        """Measure the slope along one direction, and judge the claim by it."""
         line = self.probe.line({self.variable: (group, direction)}, float(self.sizes[group].max()))
         claimed, derived = (float(g[group] @ direction) for g in (self.claimed, self.derived))
-        slope = None if effort == "thorough" else self.quick_slope(line, claimed, effort == "hasty")
-        if not slope and self.is_vouched[group].all():
-            rough = slope_near(line, 1e-6 * max(line.size, self.typical), self.probe.noise(True))
-            slope = rough if self.is_faint(line, rough, claimed) and not rough.is_kink else None
+        slope = self.quick_slope(line, group, claimed, effort) if effort != "thorough" else None
         slope = slope or self.slow_slope(line, claimed, len(group) > 1)
         # Where f loses digits, short steps stay on one tread of a staircase and miss a term.
-        hidden = self.probe.hidden_noise
-        if hidden > 10 * slope.noise and not slope.allows(derived):
-            slope = measure(line, hidden, claimed)
+        if self.probe.hidden_noise > 10 * slope.noise and not slope.allows(derived):
+            slope = measure(line, self.probe.hidden_noise, claimed)
         # Errors add up along a direction. While groups can be split, let no entry hide in that.
         root = math.sqrt(len(group))
-        allowance = self.probe.rtol * self.largest * (root if self.splits_left <= 0 else 1)
-        status = self.judge(line, slope, claimed, self.claim_error * root + allowance)
-        if status in ("wrong", "inconclusive"):
-            is_excused = self.is_vouched[group].all() and self.is_faint(line, slope, claimed)
-            status = "correct" if is_excused or self.is_zero(group, line, slope) else status
-        moved = self.probe.weights[np.broadcast_to(line.moved, self.probe.weights.shape)]
-        weights = moved if moved.size else self.probe.weights
-        upstream = weights[0] if len(set(weights[:9])) == 1 else None
+        share = self.claim_error * root + self.probe.rtol * (root if self.splits_left <= 0 else 1)
+        status = self.judge(line, slope, claimed, share * self.largest)
+        is_excused = status == "correct" or self.is_faint(line, group, slope, claimed)
+        status = "correct" if is_excused or self.is_zero(group, line, slope) else status
+        weights = set(self.probe.weights[np.flatnonzero(line.moved)[:9]]) or set(self.probe.weights)
+        upstream = weights.pop() if len(weights) == 1 else None
         return Comparison(None if len(group) > 1 else group[0], claimed, slope, status, upstream)
 
-    def is_faint(self, line: Line, slope: Slope, claimed: float) -> bool:
-        """Whether the slope confirms the claim, but for a part that hardly changes f."""
-        faint = FAINT * min(np.abs(self.probe.base).max(), 1) / line.reach
-        return bool(slope.bound < 1e3 * faint and slope.distance(claimed) < slope.bound + faint)
+    def is_faint(self, line: Line, group: Array, slope: Slope, claimed: float) -> bool:
+        """Whether the graph confirms the claim, and so does the slope but for a faint part."""
+        faint = FAINT * min(np.abs(self.probe.base).max(initial=0), 1) / line.reach
+        is_close = max(abs(slope.low - claimed), abs(slope.high - claimed)) < slope.bound + faint
+        return bool(is_close and slope.bound < 1e3 * faint and self.is_vouched[group].all())
 
-    def quick_slope(self, line: Line, claimed: float, is_hasty: bool) -> Slope | None:
+    def quick_slope(self, line: Line, group: Array, claimed: float, effort: Effort) -> Slope | None:
         """A slope from a few steps, if it leaves no doubt. In haste, it may reject the claim."""
         coarse = None
         # The second step slips under most nearby kinks. With a round ratio between the two, both
         # could see the same false slope on a staircase of rounding.
         for fraction in (3e-4, math.pi * 1e-6):
-            step = fraction * max(line.size, self.typical)
-            line(step)
+            line(step := fraction * max(line.size, self.typical))  # to see which outputs move
             slope = slope_near(line, step, 2 * self.probe.noise(line.moved))
             size = max(abs(slope.low), abs(slope.high), 0.1 * self.largest * slope.is_at_noise)
             enough = TINY / line.reach if slope.low == slope.high == claimed == 0 else SHARP * size
-            if coarse and slope.allows(coarse.value):  # so both steps may reject the claim
-                # If by far, two such different steps leave no room for a hidden term.
-                is_far = slope.distance(claimed) * step > 1e5 * self.probe.noise(True)
-                return coarse if is_far and slope.is_at_noise else None
             is_sharp = slope.bound <= enough and (fraction < 1e-5 or not slope.is_kink)
-            if is_sharp and (is_hasty or slope.allows(claimed)):
+            agrees = not coarse and (effort == "hasty" or slope.allows(claimed))
+            if (is_sharp and agrees) or self.is_faint(line, group, slope, claimed):
                 return slope
-            if slope.is_at_noise and slope.bound > enough:
-                break  # a smaller step has only more rounding
+            if slope.is_at_noise and (coarse or slope.bound > enough):
+                # A smaller step has only more rounding. Two steps that agree may reject a claim
+                # that is far off: there is no room for a hidden term.
+                is_far = slope.distance(claimed) * step > 1e5 * self.probe.noise(True)
+                return coarse if coarse and is_far and slope.allows(coarse.value) else None
             coarse = slope if is_sharp and slope.value else None
         return None
 
     def slow_slope(self, line: Line, claimed: float, is_group: bool) -> Slope:
         """Try the steps that were best last time. If they leave a doubt, climb the whole ladder."""
-        if (last := self.last.get(is_group)) and last.is_at_noise:
+        if (last := self.last.get(is_group)) and last.is_at_noise and not last.is_kink:
             slope = slope_near(line, 2 * last.step, last.noise, rungs=8)
             is_sharp = slope.bound <= min(3 * last.bound, BLURRED * abs(slope.value))
             agrees = self.is_wrong or slope.distance(claimed) < slope.bound / 4
@@ -183,26 +178,24 @@ class Examiner:
         # An output may depend on the line and yet not move, if rounding hides the change.
         for t in (math.nan, 1e3 * line.reach, -1e3 * line.reach):
             line(t)
-        slope = measure(line, self.probe.noise(line.moved), claimed)
-        if slope.step and not slope.is_kink:
-            self.last[is_group] = slope
-        return slope
+        self.last[is_group] = measure(line, self.probe.noise(line.moved), claimed)
+        return self.last[is_group]
 
-    def judge(self, line: Line, slope: Slope, claimed: float, claim_error: float) -> Status:
-        if math.isnan(claimed):
-            return "wrong"
-        if not math.isfinite(slope.bound):
-            return "inconclusive"
+    def judge(self, line: Line, slope: Slope, claimed: float, allowance: float) -> Status:
+        """The verdict on one claim, which may be off by the allowance."""
         size = max(abs(slope.low), abs(slope.high))
-        if math.isinf(claimed):
-            return "wrong" if slope.bound <= BLURRED * size else "inconclusive"
-        distance = slope.distance(claimed) - claim_error
+        if not math.isfinite(claimed + slope.bound):
+            is_clear = math.isnan(claimed) or slope.bound <= BLURRED * size < math.inf
+            return "wrong" if is_clear else "inconclusive"
+        distance = slope.distance(claimed) - allowance
         # Less than this was seen only by steps beyond the natural reach, which can miss a wiggle.
         if distance > slope.bound + 8 * slope.noise / line.reach:
             return "wrong"
         is_resolved = distance <= slope.bound <= BLURRED * max(size, self.largest)
         if is_resolved or is_negligible(line, slope, claimed):
-            return "kink" if slope.is_kink else "correct"
+            # Rounding can part the two sides too, but only by a little.
+            is_rounding = 0 < slope.high - slope.low < SHARP * self.largest
+            return "kink" if slope.is_kink and not is_rounding else "correct"
         return "inconclusive"
 
     def is_zero(self, group: Array, line: Line, slope: Slope) -> bool:
@@ -222,26 +215,22 @@ def is_negligible(line: Line, slope: Slope, claimed: float) -> bool:
     multiples = (1, 2, 30, 1000) if is_tiny else (1, 2)
     steps = [side * multiple * line.reach for multiple in multiples for side in (-1, 1)]
     secants = [abs(line(t) / t) for t in steps if abs(line(t)) > 8 * slope.noise]
-    if slope.bound <= 1e-4 * max(secants, default=0):
-        return True
-    return claimed == 0 and (is_tiny or line(math.nan) == 0)  # NaN passes any input that is used
+    is_unused = claimed == 0 and (is_tiny or line(math.nan) == 0)  # NaN passes a used input
+    return is_unused or slope.bound <= 1e-4 * max(secants, default=0)
 
 
 def check_ties(probe: Probe, findings: list[Finding]) -> None:
     """Tied entries that move together stay tied, so their shares must add up to the whole."""
     groups: defaultdict[float, list[tuple[Finding, Comparison]]] = defaultdict(list)
-    for f in findings:
-        for c in f.comparisons:
-            if c.status == "kink" and c.entry is not None:
-                groups[float(probe.subject.value(f.variable).flat[c.entry])].append((f, c))
-    for value, tied in list(groups.items())[:20]:
-        if len(tied) < 2 or value == 0:  # separate kinks at 0 are not a tie
-            continue
+    for f, c in ((g, c) for g in findings for c in g.comparisons if c.status == "kink"):
+        # Separate kinks at 0 are not a tie.
+        if c.entry is not None and (value := probe.subject.value(f.variable).flat[c.entry]):
+            groups[float(value)].append((f, c))
+    for value, tied in [(value, tied) for value, tied in groups.items() if len(tied) > 1][:20]:
         move: Move = {f.variable: ([c.entry for g, c in tied if g is f], 1.0) for f, _ in tied}
         claimed, bound = sum(c.claimed for _, c in tied), sum(c.slope.bound for _, c in tied)
-        line = probe.line(move, abs(value))
-        slope = measure(line, probe.noise(True), claimed)
+        slope = measure(probe.line(move, abs(value)), probe.noise(True), claimed)
         if not slope.is_kink and slope.distance(claimed) > slope.bound + bound:
-            ratio = claimed / slope.value if slope.value else math.inf
+            first, ratio = tied[0][0], np.divide(claimed, slope.value)
             shares = f"the shares of the {len(tied)} entries tied at {value:g}"
-            tied[0][0].failed(f"{shares} add up to {ratio:.3g} times the whole")
+            first.status, first.detail = "wrong", f"{shares} add up to {ratio:.3g} times the whole"

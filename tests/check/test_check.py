@@ -228,7 +228,7 @@ def test_the_ways_that_course_code_returns_gradients():
 
 def test_a_transposed_weight_is_named():
     report = gradcheck(lambda x, W: x @ W, X, X[:3], vjp=lambda g, x, W: (g @ W, x.T @ g))
-    assert "W is used the wrong way round" in str(report)
+    assert re.search(r"a missing transpose: `W` \(line \d+\) should be `W.T`", str(report))
 
 
 def test_mistakes_in_the_call():

@@ -20,7 +20,7 @@ SETS = {
     "second": (more_mistakes, more_mistakes.MISTAKES),
     "course": (course, course_mistakes.MISTAKES),
 }
-RUNS = [("first", 0), *(pytest.param(name, 1, marks=pytest.mark.slow) for name in SETS)]
+RUNS = [("second", 0), *(pytest.param(name, 1, marks=pytest.mark.slow) for name in SETS)]
 
 
 def checked(mistake, layers, seed):
@@ -29,7 +29,7 @@ def checked(mistake, layers, seed):
 
 
 @pytest.mark.parametrize(("name", "seed"), RUNS)
-def test_mistakes_are_caught_and_two_thirds_explained(name, seed):
+def test_mistakes_are_caught_and_four_in_five_explained(name, seed):
     layers, mistakes = SETS[name]
     for layer in {mistake.layer for mistake in mistakes}:
         assert checked(Mistake(layer, "", "", None), layers, seed).status == "correct", layer
@@ -43,7 +43,7 @@ def test_mistakes_are_caught_and_two_thirds_explained(name, seed):
         ]
         explained += bool(hints)
     assert not false
-    assert explained >= 2 / 3 * len(mistakes)
+    assert explained >= 4 / 5 * len(mistakes)
 
 
 def test_round_numbers_give_no_false_hint():
@@ -54,6 +54,20 @@ def test_round_numbers_give_no_false_hint():
     ]:
         report = gradcheck(f, x, grad=wrong)
         assert not report and not re.search("sign|factor", str(report))
+
+
+def test_the_wrong_value_from_the_cache_is_not_taken_for_a_cache_in_the_wrong_order():
+    def forward(x, gain):
+        t = np.tanh(x)
+        return gain * t, (x, t, gain)
+
+    def backward(g, cache):
+        x, t, gain = cache
+        return g * gain * (1 - t**2), g * x
+
+    report = gradcheck(forward, [0.3, -1, 2], [1.5, 2, 0.7], backward=backward)
+    assert re.fullmatch(r"the wrong value: `x` .* should be `t`", report.inputs["gain"].hint)
+    assert report.inputs["x"].ok
 
 
 @pytest.mark.parametrize(

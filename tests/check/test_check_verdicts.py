@@ -37,7 +37,8 @@ def test_a_saturated_sigmoid(spelling, b):
 
 @pytest.mark.parametrize("seed", seeds(1, 20))
 def test_right_backprop_of_a_saturated_sigmoid_net(seed):
-    assert gradcheck(*saturated_sigmoid_net(seed + 4, batch=1 + seed % 4), grad=True)
+    report = gradcheck(*saturated_sigmoid_net(seed + 4, batch=1 + seed % 4), grad=True)
+    assert report.status == "correct"
 
 
 @pytest.mark.parametrize("seed", seeds(1, 20))
@@ -103,6 +104,12 @@ def test_a_rounded_gradient_names_rtol(size):
     assert check(rtol=1e-5) and check(rtol=1e-3) and not check(error=1e-4, rtol=1e-5)
     with pytest.raises(ValueError, match="rtol must be"):
         check(rtol=-1)
+
+
+def test_a_large_error_is_not_taken_for_rounding_where_it_starts_small():
+    x = np.linspace(0.01, 2, 40)
+    report = gradcheck(np.tanh, x, grad=lambda x: 1 + np.tanh(x) ** 2)
+    assert "should be `1 - np.tanh(x) ** 2`" in str(report) and "digits" not in str(report)
 
 
 def test_other_gradients_in_a_dict_are_listed():
@@ -188,11 +195,6 @@ def test_a_function_that_does_not_use_its_argument():
     for report in (
         gradcheck(lambda _: (np.sum(W**2), 2 * W), W, grad=True),
         gradcheck(lambda _: model(X).sum(), model.weight),
+        gradcheck(model, X, wrt=nn.Linear(4, 3).parameters()),
     ):
         assert report.status == "inconclusive" and "does not use its argument" in str(report)
-
-
-def test_a_notebook_shows_the_users_text_as_text():
-    report = gradcheck(lambda p: p["<b>"] ** 2, {"<b>": 1.5}, grad=lambda p: {"<b>": p["<b>"]})
-    page = report._repr_html_()
-    assert "Gradient check: wrong" in page and "&lt;b&gt;" in page and "'<b>'" not in page

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from autograd.check.gradcheck import gradcheck
-from autograd.check.hints import slip_in_numbers
+from autograd.check.hints import Target, slip_in_numbers
 from autograd.explain.marking import evaluating, points, reading
 from autograd.explain.printing.handout import Folder
 from autograd.explain.printing.sheet import Line
@@ -157,7 +157,7 @@ class Marker:
         point, given = self.points[len(numbers) - 1], numbers[-1]
         sizes = [n for x in self.working.names for n in (*x.shape, x.size)]
         hint = self._missing_path(step, point, given)
-        hint = hint or slip_in_numbers(given, point.yours[line.symbol], sizes, tolerance=2e-3)
+        hint = hint or slip_in_numbers(given, Target(point.yours[line.symbol], given, 2e-3), sizes)
         if given.shape != step.shape:
             yield f"Likely slip: {hint or f'a gradient has the shape of its value, {step.shape}'}."
         elif hint:  # after its colon, a hint may have a factor that gives the answer away
