@@ -240,6 +240,7 @@ def test_mistakes_in_the_call():
         gradcheck(lambda: 1.0, wrt=[Tensor(1.0, True) * 2])
 
 
+@pytest.mark.slow
 def test_property_test_finds_a_rule_that_fails_only_when_broadcasting():
     def rule(g, out, a, b):
         return g * a if b.shape == g.shape else np.zeros_like(b)
