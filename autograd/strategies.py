@@ -13,7 +13,6 @@ from autograd.check.gradcheck import assert_gradients
 from autograd.graph import Operation
 from autograd.support.arrays import Array
 
-
 __all__ = ["arrays", "axes", "broadcastable", "property_test", "shapes"]
 
 Shape = tuple[int, ...]

@@ -19,7 +19,9 @@ class Probe:
     derived: dict[Variable, Array] = {}  # the flattened gradients from f's graph
     shifts: dict[Variable, Array] = {}  # the part of them that tiny constants in f cause
     is_vouched = False  # whether a claim that agrees with them needs only a rough measurement
-    hidden_noise = 0.0  # the rounding inside f, if that is far more than its last digit
+    # The rounding inside f, if that is far more than its last digit; and the share of a gradient
+    # that other tiny constants in f may explain.
+    hidden_noise = epsilon_share = 0.0
 
     def __init__(self, subject: Subject, seed: Any, rtol: float, progress: Any) -> None:
         self.subject, self.rtol, self.progress = subject, rtol, progress

@@ -42,6 +42,9 @@ class Examiner:
         # A gradient that was computed in float32 has been rounded to it.
         dtype = np.float32 if probe.subject.uses_float32 else np.result_type(claimed, 1.0)
         self.claim_error = 0.0 if dtype == np.float64 else 8 * float(np.finfo(dtype).eps)
+        # A gradient that is exact in most entries has not left out a tiny constant.
+        exact = np.abs(self.claimed / self.derived - 1)[self.claimed != 0] < 1e-13
+        self.rtol = max(probe.rtol, probe.epsilon_share if 2 * exact.sum() <= exact.size else 0)
         self.last: dict[bool, Slope] = {}  # from the last ladder, for an entry and for a group
         # After the first fault, a quick estimate is enough to show another.
         self.is_wrong, self.splits_left = False, 0
@@ -131,7 +134,7 @@ class Examiner:
             slope = measure(line, self.probe.hidden_noise, claimed)
         # Errors add up along a direction. While groups can be split, let no entry hide in that.
         root = math.sqrt(len(group))
-        share = self.claim_error * root + self.probe.rtol * (root if self.splits_left <= 0 else 1)
+        share = self.claim_error * root + self.rtol * (root if self.splits_left <= 0 else 1)
         status = self.judge(line, slope, claimed, share * self.largest)
         is_excused = status == "correct" or self.is_faint(line, group, slope, claimed)
         status = "correct" if is_excused or self.is_zero(group, line, slope) else status

@@ -109,7 +109,7 @@ class Witness(Trace):
             if 0 < c <= 1e-5 and node in logs:  # the effect can be large, so work it out
                 logs[node].values, found = (node.values[1 - i],), True
             elif 0 < c <= 1e-7:
-                probe.rtol, found = max(probe.rtol, 30 * c), True
+                probe.epsilon_share, found = max(probe.epsilon_share, 30 * c), True
         textbook = self._swept()[0] if found else probe.derived
         probe.shifts = {v: g - textbook[v] for v, g in probe.derived.items()}
         return found
@@ -165,7 +165,6 @@ class PathSearch(Trace):
         self.blocks: dict[str, Edges] = defaultdict(set)  # the edges of each line and of each call
         self.depth = len(user_frames())
         super().__init__(probe, [variable])
-        self.leaf = self.leaves[variable].node
         self.text = {x.node: v.name for v, x in self.given.items()} | self.text
         self.text.update((node, f"f's result[{k}]") for k, node in enumerate(self.seeds))
 
@@ -186,7 +185,8 @@ class PathSearch(Trace):
             for i, part in chain_rule(node, g := total(g), wanted):
                 yield i, part if (node, i) not in edges else g if is_skipped else 0 * total(part)
 
-        return np.asarray(sweep(self.order, self.seeds, set(), step).get(self.leaf, 0.0))
+        # The variable is the graph's first node.
+        return np.asarray(sweep(self.order, self.seeds, set(), step).get(self.order[0], 0.0))
 
     def slips(self, claimed: Array, right: Target) -> Iterator[str]:
         """The words for each slip that gives the claimed gradient."""

@@ -90,6 +90,15 @@ def test_an_epsilon_that_matters_is_not_excused():
     assert check(1e-8, 1) and not check(1e-8, 1e-3) and not check(1e-5, 1)
 
 
+def test_an_epsilon_does_not_excuse_one_weak_entry_of_an_exact_gradient():
+    def length(x):
+        return np.sqrt(x @ x + 1e-8)
+
+    x = np.array([1e-5, 1, -2, 0.5])
+    assert gradcheck(length, x, grad=lambda x: x / np.sqrt(x @ x))
+    assert gradcheck(length, x, grad=lambda x: x / length(x) * [1.001, 1, 1, 1]).status == "wrong"
+
+
 @pytest.mark.parametrize("size", [3, 400])
 def test_a_rounded_gradient_names_rtol(size):
     def check(error=0.0, **options):
