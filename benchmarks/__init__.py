@@ -11,18 +11,8 @@ Each name in SECTIONS is a module of this package, which has:
 A section imports an engine inside `measure`, so that a process loads only its own engine.
 """
 
-SECTIONS = [
-    "steps",
-    "programs",
-    "density",
-    "transforms",
-    "mnist",
-    "cnn",
-    "scalars",
-    "growth",
-    "imports",
-    "checker",
-]
+PUBLISHED = ["steps", "programs", "growth", "checker"]  # what docs/performance.md shows
+SECTIONS = [*PUBLISHED, "mnist"]
 
 NATIVE, COMPILED, EAGER = "chalkgrad native", "chalkgrad compiled", "chalkgrad eager"
 PYTORCH, JAX = "PyTorch eager", "jax.jit"

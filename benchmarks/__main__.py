@@ -13,7 +13,7 @@ import re
 import sys
 import time
 
-from benchmarks import SECTIONS, machine, peers
+from benchmarks import PUBLISHED, SECTIONS, machine, peers
 from benchmarks.peers import ROOT
 
 SAVED = ROOT / "build" / "benchmarks"
@@ -80,15 +80,14 @@ def tables_of(section):
 def method():
     """Where the saved results were measured, with which packages, and in how many rounds."""
     machines, versions, counts = set(), set(), []
-    for section in filter(rounds_of, SECTIONS):
+    for section in filter(rounds_of, PUBLISHED):
         saved, rounds = load(section), rounds_of(section)
         machines.add(saved["conditions"]["machine"])
         versions.update(v for results in rounds for r in results.values() for v in r["versions"])
         counts.append(f"{section} {len(saved['runs'])} ({len(rounds)})")
     return (
-        f"- Machine: {' and '.join(sorted(machines))}.\n"
-        f"- Packages: {', '.join(sorted(versions))}.\n"
-        f"- Runs (and rounds in all): {', '.join(counts)}."
+        f"Measured on: {' and '.join(sorted(machines))}; {', '.join(sorted(versions))}. "
+        f"Runs (and rounds in all): {', '.join(counts)}."
     )
 
 
@@ -103,7 +102,7 @@ def write(tables):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=PUBLISHED)
     parser.add_argument("--engines", nargs="+", help="leave out all other engines")
     parser.add_argument(
         "--runs", "--rounds", type=int, default=3, help="default 3; 0 shows what is saved"

@@ -91,26 +91,19 @@ def measure(engine):
 
 
 def verdicts(rounds):
-    """The most that any round had of each kind of mistake."""
+    """The most that any round had of each kind of mistake, and the times."""
+    timed = "four-loop convolution, right", "5,000 entries, right", "5,000 entries, one off by 1%"
     rows = [
         [
             engine,
             f"{max(map(len, values(rounds, engine, 'alarms')))} of {rounds[0][engine]['right']}",
             f"{max(map(len, values(rounds, engine, 'misses')))} of {rounds[0][engine]['wrong']}",
-            spread(values(rounds, engine, "seconds"), ".1f"),
+            *(spread(values(rounds, engine, key), ".3f") for key in ("seconds", *timed)),
         ]
         for engine in engines_in(rounds)
     ]
-    return table(["checker", "false alarms", "misses", "seconds"], rows)
+    header = ["checker", "false alarms", "misses", "all those, s", *(f"{key}, s" for key in timed)]
+    return table(header, rows)
 
 
-def slow_code(rounds):
-    def seconds(engine, name):
-        return spread(values(rounds, engine, name)) if name in rounds[0][engine] else "not run"
-
-    engines = engines_in(rounds)
-    rows = [[name, *(seconds(engine, name) for engine in engines)] for name in slow_cases()]
-    return table(["seconds", *engines], rows)
-
-
-TABLES = [verdicts, slow_code]
+TABLES = [verdicts]

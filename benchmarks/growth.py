@@ -3,7 +3,6 @@
 Each case takes a size, makes its data, and returns the work to measure.
 """
 
-import contextlib
 import gc
 import os
 import tempfile
@@ -31,14 +30,6 @@ def by_index(z):
     return sum(np.sum(np.tanh(z[t])) for t in range(len(z)))
 
 
-def by_row(z):
-    return sum(np.sum(np.tanh(row)) for row in z)
-
-
-def by_split(z):
-    return sum(np.sum(np.tanh(part)) for part in np.split(z, len(z)))
-
-
 def by_lookup(z):
     return sum(np.sum(np.tanh(z[np.array([t, 0, t])])) for t in range(0, len(z), 20))
 
@@ -47,41 +38,12 @@ def gradient_of(f, n):
     return partial(autograd.grad(f), random(n, 100))
 
 
-def second_derivative(n):
-    return partial(autograd.hvp, by_index, random(n, 100), random(n, 100))
-
-
-def compiling_slices(n):
-    z = random(n, 100)
-    return lambda: autograd.compile(autograd.grad(by_index))(z)
-
-
-def compiled_slices(n):
-    work = partial(autograd.compile(autograd.grad(by_index)), random(n, 100))
-    work()
-    return work
-
-
-def stacked(n, with_write=False):
+def stacked(n):
     def work():
-        x, other = Tensor(1.0, requires_grad=True), Tensor(0.0)
-        total = np.stack([x * float(i) for i in range(n)]).sum()
-        if with_write:
-            other.data = 1.0
-        total.backward()
+        x = Tensor(1.0, requires_grad=True)
+        np.stack([x * float(i) for i in range(n)]).sum().backward()
 
     return work
-
-
-def plain_matrix(n):
-    matrix = random(1000, 1000) / 30
-
-    def f(x):
-        for _ in range(n):
-            x = np.tanh(matrix @ x)
-        return x.sum()
-
-    return partial(autograd.grad(f), random(1000))
 
 
 def first_adam_step(n):
@@ -89,32 +51,6 @@ def first_adam_step(n):
         model = nn.MLP([8] * (n + 1), rng=0)
         step = nn.compile_step(model, nn.cross_entropy, nn.Adam(model.parameters()))
         step(random(4, 8), np.arange(4))
-
-    return work
-
-
-def recording_large_arrays(n):
-    def f(x):
-        for _ in range(n):
-            x = np.sin(x)
-        return x
-
-    x = random(512, 512)
-    return lambda: autograd.compile(f)(x)
-
-
-def strided_table(n):
-    data = random(n, 51).astype(np.float32)
-    x, y = data[:, 1:], (data[:, 0] > 0).astype(int)
-    return lambda: nn.fit(nn.MLP([50, 16, 2], rng=0), x, y, epochs=1, rng=0, progress=False)
-
-
-def written_then_freed(n):
-    def work():
-        for _ in range(n // 1000):
-            tensors = [Tensor(np.zeros(2)) for _ in range(1000)]
-            for tensor in tensors:
-                tensor.data += 1
 
     return work
 
@@ -177,17 +113,9 @@ def hvp_of_prod(n):
 
 
 def balanced_classes(n):
-    x, y = random(n, 2).astype(np.float32), np.arange(n)
+    x, y = random(100, 2).astype(np.float32), np.arange(100) * (n // 100)
     options = {"class_weight": "balanced", "epochs": 1, "progress": False}
-
-    def stop(*batch):  # a whole epoch costs n * n by its nature, which would hide the weights' cost
-        raise InterruptedError
-
-    def work():
-        with contextlib.suppress(InterruptedError):
-            nn.fit(nn.MLP([2, n], rng=0), x, y, augment=stop, **options)
-
-    return work
+    return lambda: nn.fit(nn.MLP([2, n], rng=0), x, y, **options)
 
 
 class Block(nn.Module):
@@ -226,37 +154,23 @@ def views_of_views(n):
 
 # What is measured, the smaller size, and the case.
 CASES = [
-    ("gradient of `z[t]` in a loop; rows of 100", 200, partial(gradient_of, by_index)),
-    ("the same with `for row in z`", 200, partial(gradient_of, by_row)),
-    ("the same with `np.split`", 200, partial(gradient_of, by_split)),
-    ("a lookup for every 20 rows of a table", 1000, partial(gradient_of, by_lookup)),
-    ("`hvp` of `z[t]` in a loop", 50, second_derivative),
-    ("`z[t]` in a loop, first compiled call", 100, compiling_slices),
-    ("`z[t]` in a loop, later compiled call", 100, compiled_slices),
+    ("gradient of `z[t]` in a loop; rows", 200, partial(gradient_of, by_index)),
+    ("the same for `z[indices]`, at every 20th row", 2000, partial(gradient_of, by_lookup)),
+    ("backward through `np.stack`; scalars", 1000, stacked),
     ("`hvp` of a table filled in a loop; rows of 500", 50, partial(hvp_of_table, filled_by_loop)),
     ("the same in the carry of `scan`", 100, partial(hvp_of_table, filled_by_scan)),
-    ("its gradient in a loop, first compiled call", 50, compiling_table),
+    ("gradient of the loop, first compiled call", 30, compiling_table),
     ("the same, later call", 20, partial(compiled_table, filled_by_loop, "numpy")),
     ("the same, native", 20, partial(compiled_table, filled_by_loop, "native")),
-    ("its gradient by `scan`, native", 200, partial(compiled_table, filled_by_scan, "native")),
-    ("first native call, three broadcast axes of length n", 4, building_broadcasts),
+    ("gradient of the `scan`, native", 200, partial(compiled_table, filled_by_scan, "native")),
+    ("first native call; length of three broadcast axes", 4, building_broadcasts),
+    ("first compiled Adam step; layers", 8, first_adam_step),
     ("`hvp` of `det`; rows (the job grows as n³)", 10, hvp_of_det),
     ("`hvp` of `prod`; entries", 500, hvp_of_prod),
     ("writes through views of views; depth", 30, views_of_views),
-    ("backward through `np.stack` of scalars", 2000, stacked),
-    ("the same after a write to another Tensor", 2000, partial(stacked, with_write=True)),
-    ("steps of `x = tanh(A @ x)`, A a plain 8 MB array", 20, plain_matrix),
-    ("first compiled Adam step; layers", 15, first_adam_step),
-    ("first compiled call; operations on 2 MB", 20, recording_large_arrays),
-    ("an epoch of `fit` on `table[:, 1:]`; rows", 5000, strided_table),
-    (
-        '`fit` up to its first batch, with `class_weight="balanced"`; classes',
-        1000,
-        balanced_classes,
-    ),
-    ("`fit` with a checkpoint; epochs", 30, fit_with_checkpoint),
+    ('`fit` with `class_weight="balanced"`; classes', 1000, balanced_classes),
+    ("`fit` with a checkpoint; epochs", 100, fit_with_checkpoint),
     ("`parameters()`; blocks that each list all before (n² links)", 12, densely_linked_blocks),
-    ("Tensors written and then freed, 1,000 at a time", 5000, written_then_freed),
 ]
 
 

@@ -34,7 +34,8 @@ def first_line(command):
 
 def description():
     compiler = first_line(f"{os.environ.get('CC', 'cc')} --version")
+    limit = "".join(f", {k}={v}" for k, v in os.environ.items() if k.endswith("_NUM_THREADS"))
     return (
-        f"{processor()}, {os.cpu_count()} cores; {platform.system()}; "
+        f"{processor()}, {os.cpu_count()} cores{limit}; {platform.system()}; "
         f"{platform.python_implementation()} {platform.python_version()}; {compiler}"
     )

@@ -12,7 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 # A word in an engine's name, and the package that the engine needs.
-PACKAGES = {"torch": "torch==2.13.0", "jax": "jax", "mygrad": "mygrad", "hips": "autograd"}
+PACKAGES = {"torch": "torch==2.13.0", "jax": "jax"}
 
 
 def python_for(engine):

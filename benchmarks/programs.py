@@ -8,13 +8,11 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from statistics import median
 from types import SimpleNamespace
 
 import numpy as np
 
 from benchmarks import JAX, NATIVE
-from benchmarks.density import EFFECTS, ERRORS, log_density
 from benchmarks.tables import engines_in, speedups, spread, table, values
 from benchmarks.timing import steady_seconds
 
@@ -78,7 +76,17 @@ def lstm(engine, rng, width=64, batch=32, steps=50, features=16):
 def hmc(engine, rng, draws=1000, leaps=10, step_size=0.1):
     """Hamiltonian Monte Carlo on the eight schools. The random numbers are arguments."""
     xp = engine.numpy
-    log_p = log_density(xp, EFFECTS, ERRORS)
+    # Rubin's data (1981): each school's measured effect, and its standard error.
+    effects = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
+    errors = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
+
+    def log_p(q):
+        mean, log_scale, offsets = q[0], q[1], q[2:]
+        scale = xp.exp(log_scale)
+        prior = -0.5 * (mean / 5) ** 2 - xp.log1p((scale / 5) ** 2) + log_scale
+        misfit = (effects - (mean + scale * offsets)) / errors
+        return prior - 0.5 * xp.sum(offsets**2) - 0.5 * xp.sum(misfit**2)
+
     force = engine.grad(log_p)
 
     def leap(state, _):
@@ -229,18 +237,30 @@ def check_agreement(rounds):
 
 def times(rounds):
     check_agreement(rounds)
-    engines, header, rows = engines_in(rounds), [""], [[title] for title in PROGRAMS]
+    engines, columns = engines_in(rounds), {}
     for engine in engines:
-        header += [f"{engine}, ms", "first call, ms"]
-        for row, title in zip(rows, PROGRAMS):
-            row.append(f"{1e3 * median(values(rounds, engine, title)):.2f}")
-            row.append(f"{1e3 * median(values(rounds, engine, f'first {title}')):,.0f}")
-    if engines == ENGINES:
-        header += ["times jax.jit's speed", "first call, times JAX's time"]
-        for row, title in zip(rows, PROGRAMS):
-            row.append(spread(speedups(rounds, NATIVE, JAX, title)))
-            row.append(spread(speedups(rounds, JAX, NATIVE, f"first {title}")))
-    return table(header, rows)
+        found = (np.multiply(values(rounds, engine, title), 1e3) for title in PROGRAMS)
+        columns[f"{engine}, ms"] = [spread(numbers) for numbers in found]
+        found = (values(rounds, engine, f"first {title}") for title in PROGRAMS)
+        columns[f"{engine}, first call, s"] = [spread(numbers) for numbers in found]
+    columns |= _ratios(rounds)
+    return table(["program", *columns], zip(PROGRAMS, *columns.values()))
 
 
-TABLES = [times]
+def _ratios(rounds):
+    if engines_in(rounds) != ENGINES:
+        return {}
+    return {
+        "times jax.jit's speed": [spread(speedups(rounds, NATIVE, JAX, t)) for t in PROGRAMS],
+        "first call, times JAX's time": [
+            spread(speedups(rounds, JAX, NATIVE, f"first {title}")) for title in PROGRAMS
+        ],
+    }
+
+
+def headline(rounds):
+    """The ratios alone, for the README."""
+    return table(["native", *PROGRAMS], [[name, *row] for name, row in _ratios(rounds).items()])
+
+
+TABLES = [times, headline]

@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks import COMPILED, EAGER, JAX, NATIVE, PYTORCH
 from benchmarks import steps_engines as engines
 from benchmarks.peers import ROOT
-from benchmarks.tables import engines_in, middle, speedups, spread, table, values
+from benchmarks.tables import engines_in, speedups, spread, table, values
 from benchmarks.timing import seconds_per_call, steady_seconds
 
 WORKLOADS = {
@@ -26,7 +26,8 @@ WORKLOADS = {
     "D": ((784, 300, 10), 128),
     "E": ((784, 1024, 1024, 10), 256),
 }
-TUNED, TORCH_COMPILE, PRODUCTS = "jax.jit, tuned", "torch.compile", "NumPy's products alone"
+TITLES = [f"{'-'.join(map(str, sizes))}, batch {batch}" for sizes, batch in WORKLOADS.values()]
+TUNED, TORCH_COMPILE = "jax.jit, tuned", "torch.compile"
 ENGINES = {
     NATIVE: functools.partial(engines.chalkgrad, backend="native"),
     JAX: engines.jax_jit,
@@ -35,11 +36,8 @@ ENGINES = {
     COMPILED: functools.partial(engines.chalkgrad, backend="numpy"),
     TUNED: functools.partial(engines.jax_jit, tuned=True),
     TORCH_COMPILE: engines.torch_compile,
-    "HIPS autograd": engines.hips,
-    "MyGrad": engines.mygrad,
-    PRODUCTS: engines.products,
 }
-ROUNDS, ONCE_A_RUN = 2, [TUNED, TORCH_COMPILE, "HIPS autograd", "MyGrad", PRODUCTS]
+ROUNDS, ONCE_A_RUN = 2, [TUNED, TORCH_COMPILE]
 
 
 def measure(engine):
@@ -92,60 +90,55 @@ def inputs(sizes, batch):
 
 def times(rounds):
     for name, results in itertools.product(WORKLOADS, rounds):
-        losses = {e: r[f"loss {name}"] for e, r in results.items() if e != PRODUCTS}
-        if losses and not math.isclose(min(losses.values()), max(losses.values()), rel_tol=1e-3):
+        losses = {engine: result[f"loss {name}"] for engine, result in results.items()}
+        if not math.isclose(min(losses.values()), max(losses.values()), rel_tol=1e-3):
             raise SystemExit(f"the engines disagree about workload {name}'s loss: {losses}")
-    rows = [
-        [e, *(f"{1e6 * median(values(rounds, e, name)):,.0f}" for name in WORKLOADS)]
-        for e in engines_in(rounds)
-    ]
-    return table(["microseconds a step", *WORKLOADS], rows)
+
+    def row(label, engine, prefix, scale):
+        found = (np.multiply(values(rounds, engine, prefix + name), scale) for name in WORKLOADS)
+        return [label, *(spread(numbers, ",.0f") for numbers in found)]
+
+    present = engines_in(rounds)
+    rows = [row(f"{engine}, µs", engine, "", 1e6) for engine in present]
+    firsts = [(NATIVE, "first ", ", empty cache"), (NATIVE, "cached ", ", cached")]
+    firsts += [(COMPILED, "first ", ""), (JAX, "first ", "")]
+    for engine, prefix, note in firsts:
+        if engine in present:
+            rows.append(row(f"first step, ms: {engine}{note}", engine, prefix, 1e3))
+    return table(["one step", *TITLES], rows)
 
 
-def ratios(rounds):
-    pairs = [(NATIVE, peer) for peer in (PYTORCH, JAX, TUNED, TORCH_COMPILE)]
-    pairs += [(COMPILED, PYTORCH), (COMPILED, JAX), (EAGER, PYTORCH)]
+def _ratios(rounds, pairs):
     rows = [
         [f"{e.split()[1]} over {peer}", *(spread(speedups(rounds, e, peer, w)) for w in WORKLOADS)]
         for e, peer in pairs
         if speedups(rounds, e, peer, "A")
     ]
-    return table(["times as fast", *WORKLOADS], rows)
+    return table(["times as fast", *TITLES], rows)
 
 
-def first_call(rounds):
-    kinds = [(NATIVE, "first", ", empty cache"), (NATIVE, "cached", ", cached, new process")]
-    kinds += [(engine, "first", "") for engine in (COMPILED, JAX, TORCH_COMPILE)]
-    rows = [
-        [e + note, *(f"{1e3 * median(values(rounds, e, f'{key} {w}')):,.0f}" for w in WORKLOADS)]
-        for e, key, note in kinds
-        if e in engines_in(rounds)
-    ]
-    return table(["milliseconds for the first step", *WORKLOADS], rows)
+def ratios(rounds):
+    pairs = [(NATIVE, peer) for peer in (PYTORCH, JAX, TUNED, TORCH_COMPILE)]
+    return _ratios(rounds, [*pairs, (COMPILED, PYTORCH), (COMPILED, JAX), (EAGER, PYTORCH)])
 
 
 def headline(rounds):
-    """The medians alone, for the README."""
-    names = [f"{'-'.join(map(str, sizes))}, batch {batch}" for sizes, batch in WORKLOADS.values()]
-    rows = [
-        [e, *(middle(speedups(rounds, e, PYTORCH, w), ".1f") for w in WORKLOADS)]
-        for e in (NATIVE, COMPILED, EAGER, JAX)
-        if speedups(rounds, e, PYTORCH, "A")
-    ]
-    return table(["times PyTorch's speed", *names], rows)
+    """The main ratios, for the README."""
+    pairs = [(NATIVE, PYTORCH), (NATIVE, JAX), (COMPILED, PYTORCH), (EAGER, PYTORCH)]
+    return _ratios(rounds, pairs)
 
 
-TABLES = [times, ratios, first_call, headline]
+TABLES = [times, ratios, headline]
 
 
 def chart(rounds, path):
     from matplotlib import pyplot
 
     shown = [e for e in engines_in(rounds) if speedups(rounds, e, PYTORCH, "A")]
-    shown.sort(key=lambda e: ((NATIVE, COMPILED, EAGER, e).index(e), e == PRODUCTS))
-    colours = {NATIVE: "#b3400b", COMPILED: "#dd7a3c", EAGER: "#f0b48a", PRODUCTS: "#d5d5d5"}
+    shown.sort(key=lambda e: (NATIVE, COMPILED, EAGER, e).index(e))
+    colours = {NATIVE: "#b3400b", COMPILED: "#dd7a3c", EAGER: "#f0b48a"}
     figure, panels = pyplot.subplots(
-        1, len(WORKLOADS), figsize=(12, 3.8), sharey=True, layout="constrained"
+        1, len(WORKLOADS), figsize=(12, 3.2), sharey=True, layout="constrained"
     )
     for panel, (name, (sizes, batch)) in zip(panels, WORKLOADS.items()):
         found = [speedups(rounds, engine, PYTORCH, name) for engine in shown]
@@ -159,7 +152,7 @@ def chart(rounds, path):
             color=[colours.get(engine, "#7d8b99") for engine in shown],
         )
         panel.bar_label(bars, fmt="%.1f", padding=2, fontsize=9)
-        panel.set_title(f"{name}: {'-'.join(map(str, sizes))}\nbatch {batch}", fontsize=10)
+        panel.set_title(f"{'-'.join(map(str, sizes))}\nbatch {batch}", fontsize=10)
         panel.set(xticks=[], xmargin=0.2)
         panel.spines[["top", "right", "bottom"]].set_visible(False)
     panels[0].invert_yaxis()

@@ -178,6 +178,28 @@ def test_a_primitive_that_draws_inside_scan(compile):
         np.testing.assert_allclose(fast(np.ones(3)), f(np.ones(3)))
 
 
+@pytest.mark.parametrize("part", [np.tril, np.triu, np.asarray])
+@pytest.mark.parametrize("columns", [(), (3,)])
+def test_a_triangular_matrix_is_solved_in_small_blocks(compile, part, columns, monkeypatch):
+    rng, solve, rows = np.random.default_rng(0), np.linalg.solve, []
+    a, b = part(rng.normal(size=(151, 151)) + 20 * np.eye(151)), rng.normal(size=(151, *columns))
+    fast = compile(lambda a, b: solve(a, b))
+    fast(a.T.copy(), b)
+    monkeypatch.setattr(np.linalg, "solve", lambda a, b: rows.append(len(a)) or solve(a, b))
+    np.testing.assert_allclose(fast(a, b), solve(a, b), 0, 1e-14)
+    assert sum(rows) == 151 and (len(rows) == 1) == (part is np.asarray)
+    a[:, 100] = 0
+    with pytest.raises(np.linalg.LinAlgError):
+        fast(a, b)
+
+
+def test_the_gradient_of_a_maximum_drops_an_infinite_slope(compile):
+    f, x = ag.grad(lambda x: np.sqrt(x.max(1)).sum()), np.array([[0, -1], [1, 4]], np.float32)
+    fast = compile(f)
+    for _ in range(2):
+        np.testing.assert_array_equal(fast(x), np.float32([[np.inf, 0], [0, 0.25]]), strict=True)
+
+
 def test_results_lie_in_memory_as_numpys_do(compile):
     def f(x, y):
         return x * 2, np.tanh(y.transpose(1, 2, 0)), x.T, x.copy(), (x.T @ x).T + 1, y.copy("F")

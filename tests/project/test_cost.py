@@ -11,6 +11,7 @@ import autograd as ag
 from autograd import Tensor
 from autograd.ops import indexing
 from autograd.support import writes
+from benchmarks import growth
 
 
 def peak_bytes(work):
@@ -50,21 +51,31 @@ def test_overlapping_slices_do_not_pile_up():
     assert peak_bytes(lambda: f(z)) < 12 * z.nbytes
 
 
+def count_calls(work):
+    events = []
+    sys.setprofile(lambda frame, event, arg: events.append(event))
+    try:
+        work()
+    finally:
+        sys.setprofile(None)
+    return len(events)
+
+
 @pytest.mark.parametrize("with_write", [False, True])
 def test_stacking_makes_a_fixed_number_of_calls_for_each_item(with_write):
     def calls(n):
-        x, count = Tensor(1.0, requires_grad=True), [0]
+        x = Tensor(1.0, requires_grad=True)
         total = np.stack([x * float(i) for i in range(n)]).sum()
         if with_write:
             Tensor(0.0).data = 1.0
-        sys.setprofile(lambda *event: count.__setitem__(0, count[0] + 1))
-        try:
-            total.backward()
-        finally:
-            sys.setprofile(None)
-        return count[0]
+        return count_calls(total.backward)
 
     assert calls(500) < 11 * calls(50)
+
+
+def test_parameters_follows_each_link_between_blocks_once():
+    few, many = (count_calls(growth.densely_linked_blocks(n)) for n in (6, 18))
+    assert many < 3**2 * few
 
 
 def test_a_plain_matrix_is_copied_once_for_each_change():
