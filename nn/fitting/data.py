@@ -25,6 +25,7 @@ class Examples:
     y: Array
     ignored: Any  # the label that the loss does not count
     weights: Array | None = None  # one for each row
+    weighs_all_rows: bool = False  # as runs of version 0.1 do: see older_runs.py
 
     def __post_init__(self) -> None:
         """Scale the weights over all rows, so that a batch of light examples takes a small step."""
@@ -35,8 +36,9 @@ class Examples:
 
     def shares_counted(self) -> Any:
         """For each row, the share of its labels that the loss counts."""
-        rows = self.y.reshape(len(self.y), -1)
-        return 1 if self.ignored is None else (rows != self.ignored).mean(axis=1)
+        if self.ignored is None or self.weighs_all_rows:
+            return 1
+        return (self.y.reshape(len(self.y), -1) != self.ignored).mean(axis=1)
 
     def batch(self, rows: Array | slice) -> tuple[Array, Any]:
         """The arguments of a training step."""
@@ -46,7 +48,7 @@ class Examples:
 
     def subset(self, rows: Array) -> "Examples":
         weights = None if self.weights is None else self.weights[rows]
-        return Examples(self.x[rows], self.y[rows], self.ignored, weights)
+        return replace(self, x=self.x[rows], y=self.y[rows], weights=weights)
 
     def loss(self, model: Module, loss: Loss, rows: slice = slice(None)) -> float:
         """One loss over all these rows. A mean of the losses of chunks would be wrong for many."""
@@ -89,14 +91,19 @@ def shuffled_rows(model: Module, y: Array, rng: np.random.Generator) -> Array:
     return rows[places.argsort(kind="stable")]
 
 
-def prepare(
-    model: Module, x: Any, y: Any, loss: Loss, held_out: Any, class_weight: Any, sample_weight: Any
-) -> list[Examples]:
+def prepare(model: Module, x: Any, y: Any, loss: Loss, held_out: Any) -> list[Examples]:
     """The examples to train on, and then any that were given to validate on."""
     ignored = getattr(loss, "keywords", {}).get("ignore_index")  # of a functools.partial
     parts = [Examples(*_learn_meaning(model, x, y, loss, ignored), ignored)]
     if isinstance(held_out, tuple | list) and len(held_out) == 2:
         parts.append(Examples(*as_dataset(model, held_out[0], held_out[1], "validation "), ignored))
+    return parts
+
+
+def with_weights(
+    model: Module, parts: list[Examples], class_weight: Any, sample_weight: Any
+) -> list[Examples]:
+    """The examples, with a weight for each row if the user asked for any."""
     if class_weight is None and sample_weight is None:
         return parts
     weights = [np.ones(len(part.y)) for part in parts]
@@ -104,6 +111,8 @@ def prepare(
         weights[0] = checked_weights(sample_weight, len(weights[0]), "sample_weight", "example")
     if class_weight is not None:
         counted = weights[0] * parts[0].shares_counted()
+        if parts[0].weighs_all_rows:
+            counted = np.ones(len(counted))
         by_class = class_weights(model, parts[0].y, class_weight, counted)
         weights = [w * weigh_by_class(part.y, by_class) for w, part in zip(weights, parts)]
     return [replace(part, weights=w) for w, part in zip(weights, parts)]

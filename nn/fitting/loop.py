@@ -13,8 +13,8 @@ from autograd import Array
 from autograd.support.files import as_path, check_writable
 from nn.augment import Augment
 from nn.evaluation import chunks
-from nn.fitting import diagnosis
-from nn.fitting.data import count_held_out, prepare, shuffled_rows, weighted
+from nn.fitting import diagnosis, older_runs
+from nn.fitting.data import count_held_out, prepare, shuffled_rows, weighted, with_weights
 from nn.fitting.run import START_AGAIN, Run, digest, undoing
 from nn.fitting.steps import Loss, all_parameters, compile_step, eager_step, training
 from nn.history import History
@@ -105,7 +105,10 @@ def fit(
     undo, is_stranger = undoing(model, optimizer, rng), False
 
     try:  # what can be refused is refused here, before any training
-        data, *given = parts = prepare(model, x, y, loss, validation, class_weight, sample_weight)
+        parts = prepare(model, x, y, loss, validation)
+        if path and resume and path.exists():
+            parts = older_runs.as_saved(path, model, y, parts, class_weight, sample_weight)
+        data, *given = parts = with_weights(model, parts, class_weight, sample_weight)
         count = 0 if given or validation is None else count_held_out(validation, len(data.x))
         objective = loss if data.weights is None else weighted(loss)
         ceiling = BLOW_UP * max(abs(diagnosis.untrained_loss(model, objective, parts)), 1)

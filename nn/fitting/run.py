@@ -75,13 +75,12 @@ class Run:
         kinds = [(key, t.shape, t.dtype, t.requires_grad) for key, t in tensors.items()]
         keys, groups = {t: key for key, t in tensors.items()}, getattr(optimizer, "_groups", {})
         own = {key: getattr(optimizer, key) for key in ("lr", *getattr(optimizer, "_settings", ()))}
-        arrays = [array for part in parts for array in (part.x, part.y, part.weights)]
         self.path, self.start = path, digest(*model.state_dict().values())
         remove_partial_files(path)
         self.settings = {
             "model": digest(describe(model), str(kinds)),
             "trained parameters": str([(keys.get(p), groups.get(p)) for p in params_of(optimizer)]),
-            "data": digest(*arrays, model.classes_, model.columns_),
+            "data": digest_of_data(model, parts),
             "seed": name_of(_chosen_seed(self.rng)),
             **{key: name_of(x) for key, x in ({"optimizer": optimizer} | own | settings).items()},
         }
@@ -144,7 +143,9 @@ class Run:
         latest = take_prefixed(saved.extras, "latest/")
         given, self.start = self.start, progress.get("start", self.start)
         self.best_weights = saved.weights if latest else None
+        classes = self.model.classes_  # the same as the saved ones, which may be only text
         replace(saved, weights=latest or saved.weights).put_into(self.model, path)
+        self.model.classes_ = classes
         with reported_as_damage(path):
             for key, tensor in tensors_by_key(self.model).items():  # a callback may change these
                 tensor.requires_grad = key not in saved.description["frozen"]
@@ -205,6 +206,12 @@ def digest(*parts: Any) -> str:
         else:
             total.update(str(np.asarray(part, object).tolist()).encode())
     return total.hexdigest()
+
+
+def digest_of_data(model: Module, parts: list[Examples]) -> str:
+    """A digest of the examples, and of what the model learned about their meaning."""
+    arrays = [array for part in parts for array in (part.x, part.y, part.weights)]
+    return digest(*arrays, model.classes_, model.columns_)
 
 
 def name_of(value: Any) -> str:

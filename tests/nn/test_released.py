@@ -7,7 +7,15 @@ import numpy as np
 import pytest
 
 import nn
-from tests.nn.released.write_format_2 import HERE, NUMBERS, X, network, numbers_of, train
+from tests.nn.released.write_format_2 import (
+    HERE,
+    NUMBERS,
+    X,
+    network,
+    numbers_of,
+    train,
+    train_with_weights,
+)
 
 
 @pytest.fixture
@@ -46,3 +54,13 @@ def test_a_half_finished_run_resumes(saved, tmp_path):
     history, _ = train(network(), checkpoint=path)
     np.testing.assert_allclose(history.loss, saved["history"].loss, 1e-5)
     np.testing.assert_allclose(history.validation_loss, saved["history"].validation_loss, 1e-5)
+
+
+def test_a_run_with_weights_and_dates_goes_on_as_it_began(tmp_path):
+    path = shutil.copy(HERE / "format_2_weighted_run.npz", tmp_path)
+    with pytest.raises(ValueError, match="other data"):
+        train_with_weights(checkpoint=path, sample_weight=np.arange(24) % 3)
+    train_with_weights(checkpoint=path, callback=lambda history: len(history.loss) == 3)
+    model, history = train_with_weights(checkpoint=path)
+    np.testing.assert_allclose(history.loss, np.load(HERE / "format_2_weighted_losses.npy"), 1e-5)
+    assert [date.year for date in model.classes_] == [2020, 2021]

@@ -8,6 +8,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import autograd
 import nn
@@ -34,6 +35,13 @@ def train(model, **options):
     settings = {"epochs": 4, "batch_size": 6, "validation": 0.25, "patience": 3, "rng": 0}
     settings |= {"schedule": "cosine", "class_weight": "balanced", "progress": False}
     return nn.fit(model, X, Y, optimizer=optimizer, **settings | options), optimizer
+
+
+def train_with_weights(**options):
+    """Dates as labels, and both kinds of weights: these are read in another way today."""
+    model, dates = nn.MLP([3, 2], rng=0), pd.Series(pd.to_datetime(["2020", "2021"])[NUMBERS])
+    settings = {"class_weight": "balanced", "sample_weight": np.arange(24) % 5, "rng": 0}
+    return model, nn.fit(model, X, dates, epochs=4, progress=False, **settings | options)
 
 
 def functions(model):
@@ -82,5 +90,12 @@ def write():
     (HERE / "format_2_objects.pickle").write_bytes(pickle.dumps(saved))
 
 
+def write_weighted_run():
+    path = HERE / "format_2_weighted_run.npz"
+    train_with_weights(checkpoint=path, callback=lambda h: len(h.loss) == 2)
+    np.save(HERE / "format_2_weighted_losses.npy", train_with_weights()[1].loss)
+
+
 if __name__ == "__main__":
     write()
+    write_weighted_run()
