@@ -148,6 +148,13 @@ def test_state_that_a_library_reads(i):
     assert_as_f(*cases_read_by_a_library()[i])
 
 
+def test_a_method_that_the_user_gives_to_tensor(monkeypatch):
+    box, patch = Box(), functools.partial(monkeypatch.setattr, Tensor, "scaled", raising=False)
+    patch(lambda self: self * box.scale)
+    changes = [lambda: setattr(box, "scale", 2.0), lambda: patch(lambda self: -self)]
+    assert assert_as_f(lambda x: Tensor(x).scaled(), *changes) == []
+
+
 def test_whether_two_arrays_are_the_same_one():
     compiled, other = ag.compile(lambda a, b: a * (a is b) + b * (b is X)), X.copy()
     for a, b, expected in (other, other, X), (other, X.copy(), 0), (other, X, X), (X, X, 2 * X):
@@ -179,7 +186,7 @@ def test_an_exit_that_hides_an_exception():
             return x * float(x[0])
         return x
 
-    assert "may hide an exception" in assert_as_f(f, x=2 * X)[0]
+    assert "Quiet.__exit__" in assert_as_f(f, x=2 * X)[0]
 
 
 def test_the_state_of_libraries(monkeypatch, tmp_path):

@@ -259,8 +259,9 @@ class Reach:
 
     def _function(self, function: FunctionType, place: Place) -> None:
         origin, code = origin_of(function), function.__code__
-        is_installed = origin == "user" and "site-packages" in code.co_filename
-        if origin == "unknown" or is_installed and self.assume_constant:
+        in_package = origin == "user" and "site-packages" in code.co_filename
+        # An `__exit__` may hide an exception, as a `try` statement does.
+        if origin == "unknown" or code.co_name == "__exit__" or in_package and self.assume_constant:
             return self._unknown(place)
         self._attributes(function, place, whole=origin != "user")
         cells = dict(zip(code.co_freevars, function.__closure__ or ()))
@@ -293,8 +294,6 @@ class Reach:
         for name in ("__defaults__", "__kwdefaults__"):
             self._follow(self._read(place, f"{{0}}.{name}", function), place)
         self.mentions += (mentions := mentions_in(code, code.co_filename))
-        if code.co_name == "__exit__":
-            raise place.refusal("may hide an exception", "Move that out of f")
         found = [self._resolve(function, cells, mention) for mention in mentions]
         values = [None if rest and value is not getattr else value for value, rest, _ in found]
         notes = dict(findings(mentions, values))
@@ -310,6 +309,8 @@ class Reach:
             for name in attributes:
                 event = f"{name}=" if mention.is_assigned else name
                 self._mention(event, ALSO_MENTIONS.get(name, event), at=place)
+                if origin_of(vars(Tensor).get(name)) == "user":  # a method that the user has added
+                    self._follow(self._entry(place, vars(Tensor), name), place)
                 if name in libraries.IMPURE_ATTRIBUTES:
                     self._unknown(Place(f".{name}", place.line))
             if attributes and value is getattr:  # with a fixed name, it reads no other attribute
