@@ -17,7 +17,8 @@ from autograd.check.subject import TensorFunction, Variable
 from autograd.check.verdict import Examiner
 from autograd.check.witness import PathSearch
 
-MOST_HINTS, ENTRIES = 6, 7  # in one report; of each input that are measured at each point
+# Hints in one report; slopes of each input that are wanted at each point; and tries to find them.
+MOST_HINTS, ENTRIES, TRIES = 6, 7, 40
 MOST_SECONDS = 2.0  # of processor time, for trying edits
 DIGITS = "The gradient agrees to {} digits. If that is enough, as after rounding, pass rtol={:g}."
 
@@ -32,7 +33,10 @@ class Point:
             examiner = Examiner(probe, v := finding.variable, self.claims[v])
             examiner.is_wrong = True
             faults = [c.entry or 0 for c in finding.comparisons if c.status == "wrong"]
-            examiner.compare_each({*faults, *probe.rng.permutation(examiner.entries)[:ENTRIES]})
+            # Zeros tell little, so go on until enough slopes are not 0.
+            for i in dict.fromkeys([*probe.rng.permutation(examiner.entries)[:TRIES], *faults]):
+                if i in faults or np.sum(np.abs(examiner.finding.measured) > 0) < ENTRIES:
+                    examiner.compare_each({i})
             self.targets[v] = Target(examiner.finding.measured, self.claims[v].astype(float))
 
     def comes_right(self, wrong: list[Variable], right: set[Variable]) -> list[Variable]:

@@ -54,8 +54,7 @@ class Probe:
         """The rounding in each claimed gradient: how it changes when the inputs barely do."""
         factors = self.rng.uniform(1, 2, 8) if self.subject.takes_upstream else np.ones(8)
         samples = [(self.nearby(1e-12).claims(c * self.weights), c) for c in factors]
-        given = (v for v in self.subject.variables if not v.is_skipped)
-        return {v: np.ptp([claims[v] / c for claims, c in samples], axis=0) for v in given}
+        return {v: np.ptp([np.float64(g[v]) / c for g, c in samples], 0) for v in self.claims()}
 
     def nearby(self, share: float) -> "Probe":
         """A probe where each entry has moved at random by up to a share of it (of 1, for a 0)."""

@@ -92,20 +92,19 @@ class Report(Verdict):
         rows = [(f.variable.name, str(f.variable.value.shape), f.status, f.detail) for f in shown]
         widths = [max(map(len, column)) for column in zip(*rows)]
         lines = [title, *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
-        found = [(f, c) for f in self.findings for c in f.comparisons if c.status == self.status]
+        found = [(f.variable, c) for f in shown for c in f.comparisons if c.status == self.status]
         if found:
             lines.append(_worst_entry(*max(found, key=lambda pair: pair[1].badness)))
         return "\n".join([*lines, *self.notes])
 
 
-def _worst_entry(finding: Finding, comparison: Comparison) -> str:
+def _worst_entry(variable: Variable, comparison: Comparison) -> str:
     entry, claimed, slope, _, upstream = comparison
-    unit, shape = upstream or 1.0, finding.variable.value.shape
+    unit, shape = upstream or 1.0, variable.value.shape
     index = [int(i) for i in np.unravel_index(entry or 0, shape)]
-    place = " along a random direction" if entry is None else str(index or "")
+    name = variable.name + (" along a random direction" if entry is None else str(index or ""))
     low, high = sorted((slope.low / unit + 0.0, slope.high / unit + 0.0))
     sides = f"one-sided slopes {low:.6g} and {high:.6g}"
     measured = sides if low < high else f"finite difference {low:.9g}"
     bound = f"+/- {slope.bound / abs(unit):.1g}{'' if upstream else ' (random upstream)'}"
-    name = finding.variable.name + place
     return f"Worst entry: {name}: gradient {claimed / unit + 0.0:.9g}, {measured} {bound}"

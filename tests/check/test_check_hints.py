@@ -56,6 +56,13 @@ def test_round_numbers_give_no_false_hint():
         assert not report and not re.search("sign|factor", str(report))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_gradient_that_is_mostly_0_still_gets_its_hint(seed):
+    x = np.random.default_rng(seed).normal(size=(6, 6))
+    report = gradcheck(lambda x: x.max(axis=1), x, grad=np.ones_like, seed=seed)
+    assert "a missing mask" in str(report)
+
+
 def test_the_wrong_value_from_the_cache_is_not_taken_for_a_cache_in_the_wrong_order():
     def forward(x, gain):
         t = np.tanh(x)
