@@ -14,10 +14,9 @@ from autograd.explain.printing import code, documents, notation, page, picture, 
 from autograd.explain.printing.handout import Folder, textbook_sheet
 from autograd.explain.printing.sheet import Line, Sheet
 from autograd.explain.recording.counts import Counts
-from autograd.explain.recording.lines import Working
-from autograd.explain.recording.local import local_sheet
+from autograd.explain.recording.lines import Working, local_sheet
+from autograd.explain.recording.loops import with_rounds_named
 from autograd.explain.recording.names import choose_names
-from autograd.explain.recording.rounds import with_rounds_named
 from autograd.explain.recording.values import MOST_KEPT, Recording, record
 from autograd.explain.recording.variables import Variables, with_named_data, with_named_numbers
 from autograd.explain.simplifying import formulas, indices, recognise
@@ -297,7 +296,7 @@ def explain(
     recording = as_coded = _named_recording(loss, upstream, variables)
     counts = Counts(recording, variables.held, style == "index")
     if simplify:
-        recording = recognise.with_functions_recognised(recognise.without_repeats(recording))
+        recording = recognise.with_functions_recognised(recording, variables.arrays(recording))
     recording = with_named_numbers(recording, variables, counts)
     if local:  # each operation gets a line
         steps = [x for x in recording.program.steps if x in recording.gradients]

@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from autograd.explain.printing.notation import Notation
-from autograd.explain.simplifying.formulas import entry, evaluate, over
+from autograd.explain.simplifying.formulas import entry, evaluate, over, symbols_in
 from autograd.explain.simplifying.indices import OUTSIDE
 from autograd.ops import known
 
@@ -268,7 +268,7 @@ class Reader:
         if self.take(r"\["):
             left, sign = self.sum(), self.take(" (.) ")[1]
             return self.then("]", applied(COMPARISONS[sign], left, self.sum()))
-        if found := self.take(rf"({'|'.join(REDUCTIONS)})_([a-z]\d*)\b"):
+        if found := self.take(rf"({'|'.join(REDUCTIONS)})_([a-z]\d*\b′*)"):
             return self.over_letter(REDUCTIONS[found[1]], found[2])
         if found := self.take(
             rf"({'|'.join(REDUCTIONS)})(?:_(rows|columns|axis\d|axis\(.*?\)))?\("
@@ -380,11 +380,16 @@ def value_of(line, write, names):
         value = plain(read(names))
         assert [n for n in np.shape(value) if n != 1] == [n for n in shape if n != 1]
         return np.reshape(value, shape)
-    letters = [write(x) for x in line.left.args[1:]]
-    places = np.ndindex(*(n for n in shape if n != 1))
-    entries = [read(names | dict(zip(letters, map(np.asarray, place)))) for place in places]
-    assert len(entries) == math.prod(shape)
-    return np.reshape([np.reshape(x, ()) for x in entries], shape)
+    # An index on the left may be a sum such as 2 i + i′, so read the left side too.
+    letters = {write(x): x.options["length"] for i in line.left.args[1:] for x in symbols_in(i)}
+    indices = [Reader(replace(line, right=i), write).value for i in line.left.args[1:]]
+    found, seen = np.zeros([n for n in shape if n != 1]), set()
+    for place in np.ndindex(*letters.values()):
+        here = names | dict(zip(letters, map(np.asarray, place)))
+        seen.add(at := tuple(int(index(here)) for index in indices))
+        found[at] = np.reshape(read(here), ())
+    assert len(seen) == math.prod(shape) == math.prod(letters.values())
+    return found.reshape(shape)
 
 
 def read_sheet(derivation, text, givens):

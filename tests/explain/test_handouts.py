@@ -9,7 +9,7 @@ from scipy import special
 import nn
 from autograd import Tensor, explain, primitive, sigmoid, softmax
 from autograd.explain.printing.spelling import latex_name, text_name
-from tests.explain.courses import SPELLINGS
+from tests.explain.courses import SPELLINGS, weights
 from tests.explain.helpers import (
     assert_handout_is_true,
     assert_true,
@@ -157,6 +157,86 @@ def test_the_usual_courses_in_every_form(program, tmp_path):
     assert all("<svg" in x.html() and "$" in x.markdown() for x in handouts)
     assert "U{+}" not in "".join(x.latex() for x in handouts)
     compile_latex(handouts, program("pdflatex"), tmp_path)
+
+
+def slid(x, K, b=0, stride=1):
+    size = (len(x) - len(K)) // stride + 1
+    out = Tensor(np.zeros((size, size)))
+    for i, j in np.ndindex(size, size):
+        out[i, j] = np.sum(x[stride * i :, stride * j :][: len(K), : len(K)] * K) + b
+    return out
+
+
+def test_a_convolution_is_recognised_however_it_is_written():
+    image, x, K, b = normal(4, 4, seed=1), weights(4, 4), weights(2, 2), weights()
+    shifted = sum(K[i, j] * x[i : i + 3, j : j + 3] for i, j in np.ndindex(2, 2))
+    for out, wanted in [
+        (slid(x, K), "∂L/∂x[i, j] = Σ_k Σ_l ∂L/∂out[i − k, j − l] K[k, l]"),
+        (shifted, "out[i, j] = Σ_k Σ_l x[i + k, j + l] K[k, l]"),
+        (slid(image, K, b), "out[i, j] = Σ_k Σ_l image[i + k, j + l] K[k, l] + b"),
+        (slid(x, K, stride=2), "out[i, j] = Σ_k Σ_l x[2 i + k, 2 j + l] K[k, l]"),
+    ]:
+        assert wanted in formulas(true_handout(explain(out.named("out"))))
+
+
+def test_a_near_miss_is_no_convolution():
+    x, K = weights(4, 4), weights(2, 2)
+    for out in (slid(x, K[::-1]), slid(x, K * 1.000001), slid(x.T, K)):
+        assert "x[i + k, j + l] K[k, l]" not in str(true_handout(explain(out)))
+
+
+@pytest.mark.parametrize(
+    ("layer", "wanted"),
+    [
+        (nn.Conv2d(2, 2, 2, rng=0), "Σ_l Σ_m Σ_p x[l, j + m, k + p] K[i, l, m, p] + b[i]"),
+        (nn.Conv2d(2, 2, 3, 2, 1, rng=0), "x[l, 2 j + m − 1, 2 k + p − 1] K[i, l, m, p]"),
+        (nn.MaxPool2d(2), "∂L/∂x[i, 2 j + j′, 2 k + k′] = ∂L/∂out[i, j, k] [x[i, 2 j + j′"),
+    ],
+)
+def test_layers_that_slide_a_window(layer, wanted):
+    x = weights(1, 2, 4, 4)
+    text = " ".join(str(true_handout(explain(layer(x)))).split())
+    assert wanted in text and not re.search("reshape|scatter|transpose", text)
+
+
+def test_heads_get_an_index():
+    X, W = normal(4, 5), weights(5, 6)
+    Q = (X @ W).reshape(4, 2, 3).transpose(1, 0, 2)
+    shown = formulas(true_handout(explain((Q @ Q.mT @ Q).transpose(1, 0, 2).reshape(4, 6))))
+    assert "Q[i, j, k] = Σ_l X[j, l] W[l, 3 i + k]" in shown
+    assert "∂L/∂W[i, 3 j + j′] = Σ_k X[k, i] ∂L/∂Q[j, k, j′]" in shown
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_reshapes_are_true(seed):
+    rng = np.random.default_rng(seed)
+    shapes = [(12,), (3, 4), (4, 3), (2, 6), (2, 3, 2), (6, 1, 2), (2, 2, 3)]
+    x = y = weights(*shapes[seed % len(shapes)])
+    for k in rng.integers(len(shapes), size=3):
+        y = y.reshape(shapes[k]).transpose(rng.permutation(len(shapes[k])))
+        y = [y, y[::-1], y * y.mean(axis=0), np.sin(y)][rng.integers(4)]
+    true_handout(explain(y[1:] * x.sum(), style=("matrix", "index")[seed % 2]))
+
+
+def test_the_data_of_a_loop_is_named_by_its_rounds():
+    E, W, words, xs = weights(6, 3), weights(3, 5), [1, 4, 4, 2, 0], normal(2, 1, 4)
+    h, loss = np.zeros((3, 1)), 0
+    for t in range(4):
+        h = np.tanh(W @ np.vstack([h, xs[:, :, t]]) + E[words[t]][:, None])
+        loss -= np.log(softmax(E @ h[:, 0])[words[t + 1]])
+    text = str(true_handout(explain(loss)))
+    assert all(x in text for x in ("concatenate(h_{t−1}, x_t", "E[word_t", "word_{t+1}"))
+
+
+def test_a_row_and_a_column_stay_two_values():
+    A, w = normal(3, 3), weights(3)
+    true_handout(explain(sum(np.sin(w @ A[k]) * (w @ A[:, k]) for k in range(3))))
+
+
+def test_a_last_layer_with_one_unit_is_folded_with_the_others():
+    X, y = normal(5, 2), normal(5, 1)
+    shown = formulas(true_handout(explain(nn.mse_loss(nn.MLP([2, 3, 4, 1], rng=0)(X), y))))
+    assert "∂L/∂b⁽ˡ⁾ = Σ_rows(δ⁽ˡ⁾)  for l = 3, …, 1" in shown and "h⁽⁰⁾ = X" in shown
 
 
 def test_a_handout_keeps_the_names_of_the_code():

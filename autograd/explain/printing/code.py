@@ -14,7 +14,7 @@ from autograd.explain.recording.values import Recording
 from autograd.explain.simplifying.formulas import is_range
 from autograd.graph import Node, Operation, Value, no_grad
 from autograd.ops import known
-from autograd.program.program import Program, Step
+from autograd.program.program import Program, Step, apply_step
 from autograd.program.rewrites import drop_dead_code, is_all, tidy
 from autograd.program.source import ATOM, INFIX, Writer, function_source
 from autograd.program.tracer import Tracer
@@ -23,7 +23,9 @@ from autograd.tensor import Tensor
 
 LARGEST_DEFAULT = 200_000  # entries; larger data must be passed in
 
-blank = Operation("blank", lambda x, name: ..., (None,))  # a line for a student to write
+# A blank is a line for a student to write. `hide` keeps a value, and makes its gradient a blank.
+blank = Operation("blank", np.ones_like, (None,), built_in=True)
+hide = Operation("hide", lambda x: x, (lambda g, out, x: blank(x),), inline=True)
 
 
 def arguments(recording: Recording) -> dict[str, Array]:
@@ -38,6 +40,7 @@ def arguments(recording: Recording) -> dict[str, Array]:
 
 
 def numpy_source(recording: Recording, hidden: Collection[str]) -> str:
+    """Source that defines `value_and_grad`, with blanks for the hidden gradients."""
     if recording.left_out:
         kept = recording.operations - recording.left_out
         raise ValueError(f".numpy() writes out at most {kept:,} operations: explain a smaller part")
@@ -47,21 +50,19 @@ def numpy_source(recording: Recording, hidden: Collection[str]) -> str:
     writer = ReadableWriter(program, reserved=["value_and_grad", "others"])
     body = writer.lines({}, may_nest=lambda step: step.name is None)
 
-    required, optional, opening = [], [], []
+    parameters, opening = [], []
     for (name, data), variable in zip(given.items(), writer.parameters):
         has_default = name not in tracked and data.size <= LARGEST_DEFAULT
         default = writer.refer_to(data, f"recorded_{variable}") if has_default else None
         if variable != name:  # no Python name, so it comes in through **others
             lookup = f".get({name!r}, {default})" if default else f"[{name!r}]"
             opening.append(f"{variable} = others{lookup}")
-        elif default:
-            optional.append(f"{name}={default}")
         else:
-            required.append(name)
+            parameters.append(f"{name}={default}" if default else name)
         if not data.ndim:
             opening.append(f"{variable} = np.asarray({variable}, {writer.literal(data.dtype)})")
     opening += _refusals(recording, writer)
-    parameters = ["*", *required, *optional] if required or optional else []
+    parameters = ["*", *sorted(parameters, key=lambda x: "=" in x)] if parameters else []
     parameters += ["**others"] if list(given) != writer.parameters else []
 
     value, *found = map(writer.operand, program.outputs)
@@ -107,25 +108,28 @@ def _traced(recording: Recording, hidden: Collection[str]) -> Program:
     names = {x: str(x.name) for x in leaves}
     names |= choose_names(recording, choose_lines(recording, False), arguments(recording))
     tracer = Tracer(lambda op: op not in kept_whole and (op.inline or not op.built_in))
+    tensors: dict[Step, Tensor] = {}
+
+    def keep(step: Step, tensor: Tensor) -> Value:
+        tensors[step] = tensor
+        return hide(tensor) if names.get(step) in hidden else tensor
+
     with tracer.tracing():
         inputs = [tracer.argument(x, name) for name, x in arguments(recording).items()]
         seed = recording.gradients[recording.result] if recording.is_loss else inputs.pop()
         for step, tensor in zip(forward.inputs, inputs):
             tensor.requires_grad = step in recording.gradients
-        tensors = dict(zip(names, forward.run(inputs, wanted=list(names))))
-        out, nodes = tensors[recording.result], {x: t.node for x, t in tensors.items()}
-        found = _gradients(out.node, seed, set(nodes.values()))
-        gradients = {x: found.get(nodes[x], np.zeros(x.shape, x.dtype)) for x in names}
-        program = tracer.program([out, *gradients.values()])
-        steps = dict(zip(names, program.outputs[1:]))
+        forward.run(map(keep, forward.inputs, inputs), lambda x, args: keep(x, apply_step(x, args)))
+        out = tensors[recording.result]
+        found = _gradients(out.node, seed, {tensors[x].node for x in names})
+        gradients = {x: found.get(tensors[x].node, np.zeros(x.shape, x.dtype)) for x in names}
         for x in reversed(names):
             for value, prefix in ((tensors[x], ""), (gradients[x], "d")):
                 if isinstance(value, Tensor):
                     step = tracer.step_of(value)
                     step.name = step.name or prefix + names[x]
-    program.outputs[1:] = [steps[x] for x in leaves]
-    blanks = {x: steps[x] for x in reversed(names) if names[x] in hidden}
-    return _with_blanks(program, blanks, names, leaves)
+        wanted = leaves + [x for x in names if names[x] in hidden]  # a blank stays even if unused
+        return tracer.program([out, *(gradients[x] for x in wanted)])
 
 
 def _gradients(root: Node, seed: Value, targets: set[Node]) -> dict[Node, Value]:
@@ -138,30 +142,10 @@ def _gradients(root: Node, seed: Value, targets: set[Node]) -> dict[Node, Value]
     return backpropagate(order, {root: seed}, targets) if has_nan else found
 
 
-def _with_blanks(
-    program: Program, hidden: dict[Step, Step], names: dict[Step, str], leaves: list[Step]
-) -> Program:
-    """Replace the steps that compute the hidden gradients."""
-    blanks = {
-        x: Step(blank, (program.inputs[0],), x.example, {"name": names[x]}, f"d{names[x]}")
-        for x in hidden
-    }
-    first_for = {hidden[x]: blanks[x] for x in reversed(hidden) if hidden[x].name == blanks[x].name}
-    old_steps = iter(program.steps)
-    program = program.rewrite(lambda step: first_for.get(next(old_steps)))
-    program.steps += [x for x in blanks.values() if x not in first_for.values()]
-    gradients = [blanks.get(x, g) for x, g in zip(leaves, program.outputs[1:])]
-    program.outputs[1:] = [*gradients, *blanks.values()]  # an output stays although nothing uses it
-    return program
-
-
 def _plain_number(step: Step) -> Step | None:
     """Write a constant that is one number throughout as that number."""
-    if step.op not in INFIX or step.op is known.matmul:
-        return None
-    for i, arg in enumerate(step.args):
-        is_constant = isinstance(arg, Step) and arg.is_constant and arg.size
-        if is_constant and step.same_form(step.args[1 - i]):
+    for i, arg in enumerate(step.args if step.op in INFIX.keys() - {known.matmul} else ()):
+        if getattr(arg, "is_constant", False) and arg.size and step.same_form(step.args[1 - i]):
             first = np.asarray(arg.example).flat[0]
             number = float(str(first)) if first.dtype.kind == "f" else first.item()
             if is_all(arg, number):
@@ -170,7 +154,10 @@ def _plain_number(step: Step) -> Step | None:
 
 
 class ReadableWriter(Writer):
+    """A Writer for code that people read."""
+
     def constant(self, step: Step) -> tuple[str, int]:
+        """A short constant is written where it is used."""
         if is_range(step) and step.dtype == int and step.size > 2:
             return f"np.arange({step.size})", ATOM
         is_small = step.dtype is not None and step.size <= 64
@@ -179,10 +166,5 @@ class ReadableWriter(Writer):
         return super().constant(step)
 
     def special_form(self, step: Step) -> str | None:
+        """A blank is written as three dots."""
         return "..." if step.op is blank else super().special_form(step)
-
-    def literal(self, value: Value) -> str:
-        if type(value) is dict:
-            items = (f"{self.literal(key)}: {self.literal(x)}" for key, x in value.items())
-            return f"{{{', '.join(items)}}}"
-        return super().literal(value)

@@ -35,19 +35,18 @@ def _definition(name: str, thing: Any, writer: Writer) -> str:
         return f"{name} = object()"
     if isinstance(thing, ModuleType):
         return f"import {thing.__name__} as {name}"
-    if thing is None or type(thing) in (bool, int, float, str, tuple, list, dict):
+    if type(thing) is dict:
+        return f"{name} = dict({writer.literal(list(thing.items()))})"
+    if thing is None or type(thing) in (bool, int, float, str, tuple, list):
         return f"{name} = {writer.literal(thing)}"
     if getattr(thing, "__globals__", {}).get("__name__", "").startswith("numpy._core"):
         thing = getattr(thing, "__wrapped__", thing)  # @np.errstate changes no value
     if isinstance(thing, FunctionType):
         return _function_source(name, thing, writer)
     own = getattr(thing, "__name__", name)
-    home = pickle.whichmodule(thing, own)
+    home = pickle.whichmodule(thing, own)  # type: ignore[attr-defined]
     if home == "__main__" or getattr(sys.modules.get(home), own, None) is not thing:
-        raise TypeError(
-            f".numpy() cannot write {name}, a {type(thing).__name__}, as source. If it comes from "
-            "scan or custom_vjp, explain the same computation without that."
-        )
+        raise TypeError(f".numpy() cannot write out {name}: leave out scan and custom_vjp")
     return f"from {home} import {own} as {name}"
 
 
@@ -56,27 +55,21 @@ def _function_source(name: str, function: FunctionType, writer: Writer) -> str:
     try:
         tree = ast.parse("".join(inspect.findsource(function)[0]))
     except OSError:
-        raise TypeError(
-            f"{name} does not run on Tensors and its source cannot be found, so .numpy() cannot "
-            "write it out: define it in a file"
-        ) from None
-    candidates = [n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef | ast.Lambda)]
-    found = [n for n in candidates if _is_source_of(n, function.__code__)][-1]
+        raise TypeError(f".numpy() cannot find the source of {name}: put it in a file") from None
+    found: Any = [node for node in ast.walk(tree) if _is_source_of(node, function.__code__)][-1]
     body: list[ast.stmt] = found.body if isinstance(found.body, list) else [ast.Return(found.body)]
 
     # Two functions from one factory have the same source, but their names mean different things.
     outside = _outside_names(function)
     for node in (node for statement in body for node in ast.walk(statement)):
         if isinstance(node, ast.Name) and node.id in outside:
-            thing = outside[node.id]
-            node.id = "np" if thing is np else writer.refer_to(thing, node.id)
+            node.id = "np" if outside[node.id] is np else writer.refer_to(outside[node.id], node.id)
 
     # The def takes the function's own default values, which its source may only name.
     arguments, keywords = found.args, function.__kwdefaults__ or {}
     arguments.defaults = [ast.Name(writer.literal(x)) for x in function.__defaults__ or ()]
-    for i, x in enumerate(arguments.kwonlyargs):
-        if x.arg in keywords:
-            arguments.kw_defaults[i] = ast.Name(writer.literal(keywords[x.arg]))
+    defaults = {key: ast.Name(writer.literal(x)) for key, x in keywords.items()}
+    arguments.kw_defaults = [defaults.get(x.arg) for x in arguments.kwonlyargs]
     for argument in (x for x in ast.walk(arguments) if isinstance(x, ast.arg)):
         argument.annotation = None
     return ast.unparse(ast.FunctionDef(name, arguments, body, [], lineno=0))
@@ -92,9 +85,9 @@ def _outside_names(function: FunctionType) -> dict[str, Any]:
     return found | dict(inspect.getclosurevars(function).nonlocals)
 
 
-def _is_source_of(node: ast.FunctionDef | ast.Lambda, code: CodeType) -> bool:
-    if isinstance(node, ast.FunctionDef):
-        return (node.decorator_list or [node])[0].lineno == code.co_firstlineno
-    body = node.body  # several lambdas may share a line, so compare columns too
-    place = body.lineno, body.end_lineno, body.col_offset, body.end_col_offset
-    return place in set(code.co_positions())
+def _is_source_of(node: ast.AST, code: CodeType) -> bool:
+    if isinstance(node, ast.Lambda):  # several may share a line, so compare columns too
+        x = node.body
+        return (x.lineno, x.end_lineno, x.col_offset, x.end_col_offset) in set(code.co_positions())
+    heads: Any = [*node.decorator_list, node] if isinstance(node, ast.FunctionDef) else []
+    return bool(heads) and heads[0].lineno == code.co_firstlineno

@@ -9,9 +9,8 @@ import numpy as np
 
 from autograd.explain.printing.notation import Notation
 from autograd.explain.printing.sheet import Line, Sheet
-from autograd.explain.recording.lines import SO_THIS_IS, ZERO_RULE, Working
-from autograd.explain.recording.loops import SUMS, Turn
-from autograd.explain.recording.rounds import name_in_round
+from autograd.explain.recording.lines import SO_THIS_IS, Working
+from autograd.explain.recording.loops import SUMS, Turn, name_in_round
 from autograd.explain.simplifying import formulas
 from autograd.explain.simplifying.formulas import make, substituted, symbol, symbols_in
 from autograd.ops import known
@@ -21,38 +20,25 @@ OUTSIDE_LOOPS = Turn(None, "", 0)
 
 
 def textbook_sheet(working: Working) -> Sheet:
-    """The sheet with no remarks, and with the gradient of an activation written into the next."""
+    """The sheet with no remarks, and with only the gradients that the weights' gradients need."""
     sheet, given = working.sheet, {line.name for line in working.sheet.given}
-    sources = {line.name: set(line.sources) - given for line in sheet.forward}
-    meanings: dict[Step, Step] = {}
-    backward, read = [], set()
-    for line in map(_with_assumptions, sheet.backward):
-        formula, step = line.right or line.left, working.steps[line.name]
-        if not meanings.keys().isdisjoint(symbols_in(formula)):
-            formula = working.shortest(substituted(formula, meanings))
-        is_activation = formulas.is_elementwise(step) and step.op not in SUMS
-        has_one_source = sum(step in dict(paths) for paths in working.paths.values()) == 1
-        if is_activation and has_one_source and sources[line.name] and not line.notes:
-            meanings[line.symbol] = formula
-        else:
-            backward.append(replace(line, right=formula))
-            read.update(symbols_in(formula))
-    backward = [line for line in backward if line.symbol in read or line.name in given]
+    backward, read = list[Line](), set[Step]()
+    for line in map(_with_assumptions, reversed(sheet.backward)):
+        if line.symbol in read or line.name in given:
+            backward.insert(0, line)
+            read.update(symbols_in(line.right or line.left))
     is_complete = len(sheet.closed) == len(given & {line.name for line in backward}) <= 2
     closed = list(map(_with_assumptions, sheet.closed)) if is_complete else []
     was = {x.name: symbol(name) for x, name in working.recording.notes.items() if not x.op}
     givens = [replace(line, right=was.get(line.name)) for line in sheet.given]  # h⁽⁰⁾ = x
-    forward = [replace(line, notes=[]) for line in sheet.forward]
-    return Sheet(givens, forward, backward, closed, sheet.cut)
+    return Sheet(givens, list(map(_with_assumptions, sheet.forward)), backward, closed, sheet.cut)
 
 
 def _with_assumptions(line: Line) -> Line:
     """The textbook's formula takes the place of the one that holds for all data."""
-    notes: list[Any] = [note for note in line.notes if SO_THIS_IS in note]
-    if notes:
-        _, *reasons, _, formula = notes[0]
-        return replace(line, right=formula, notes=[("assuming that ", *reasons)])
-    return replace(line, notes=[note for note in line.notes if note == ZERO_RULE])
+    cases: list[Any] = [note for note in line.notes if SO_THIS_IS in note]
+    notes = [("assuming that ", *note[1:-2]) for note in cases]
+    return replace(line, right=cases[0][-1] if cases else line.right, notes=notes)
 
 
 class Folder:
@@ -94,7 +80,7 @@ class Folder:
         notes = [note for line in general for note in line.notes]
         stem, letter, _ = turn = self.turn(members[0].name)
         if stem in self.deltas and formulas.is_gradient(members[0].symbol):
-            meaning = formulas.gradient_of(symbol(name_in_round(stem, letter, letter)))
+            meaning = symbol(name_in_round(stem, letter, letter), is_gradient=True)
             notes.insert(0, (self.general(members[0].symbol, turn), " is ", meaning))
         if len(members) == 1:
             return replace(self.line(members[0]), notes=notes)
@@ -120,16 +106,18 @@ class Folder:
             if is_now:
                 index = f"{letter}{number - now.round:+}".removesuffix("+0").replace("-", "−")
             if formulas.is_gradient(x) and stem in self.deltas:
-                renamed[x] = symbol(name_in_round(self.deltas[stem], letter, index), x.example)
+                name = name_in_round(self.deltas[stem], letter, index)
+                renamed[x] = symbol(name, x.example, is_delta=True)
             elif is_now:
                 renamed[x] = replace(x, name=name_in_round(stem, letter, index))
         return substituted(formula, renamed) if renamed else formula
 
-    def _with_sums(self, step: Any, own_letter: str) -> Any:
+    def _with_sums(self, step: Any, letter: str) -> Any:
+        """Fold the sums over each loop but the line's own, which has this letter."""
         if not isinstance(step, Step) or not step.op:
             return step
         if step.op not in SUMS:
-            return replace(step, args=tuple(self._with_sums(x, own_letter) for x in step.args))
+            return replace(step, args=tuple(self._with_sums(x, letter) for x in step.args))
         terms = []
         while step.op in SUMS:
             terms.append((step.op, step.args[1]))
@@ -137,8 +125,10 @@ class Folder:
         first = (known.subtract, step.args[0]) if step.op is known.negative else (known.add, step)
         alike = defaultdict(list)
         for op, term in [first, *terms[::-1]]:
-            term = self._with_sums(term, own_letter)
-            turns = [y for x in symbols_in(term) if (y := self.turn(x.name)).letter != own_letter]
+            term = self._with_sums(term, letter)
+            looped = [x for x in symbols_in(term) if self.turn(x.name).letter not in ("", letter)]
+            # A label comes last: it may be the next word of a text.
+            turns = [self.turn(x.name) for x in [y for y in looped if y.dtype != int] or looped]
             turn = max(turns, key=lambda x: x.round, default=OUTSIDE_LOOPS)
             alike[op, turn.letter, self.write(self.general(term, turn))].append((term, turn))
         (op, total), *rest = [(key[0], x) for key in alike for x in self._summed(alike[key])]

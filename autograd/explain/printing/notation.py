@@ -1,15 +1,18 @@
-"""How formulas are written, in text and in LaTeX. An operation not listed here is `name(x, y)`."""
+"""How formulas are written, in text and in LaTeX.
+
+The method `_write_NAME` writes the built-in operation NAME. If there is none, or it returns None,
+the operation is written as `name(x, y)`.
+"""
 
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from autograd.explain.printing import spelling
-from autograd.explain.printing.spelling import ESCAPES
 from autograd.explain.simplifying import formulas
 from autograd.explain.simplifying.formulas import Shape, entry, is_elementwise, is_scalar, over
 from autograd.graph import Operation
@@ -24,20 +27,17 @@ FORMS: dict[Operation, tuple[str, str, int, tuple[int, ...]]] = {
     known.add: ("#0 + #1", "#0 + #1", SUM, (SUM, QUOTIENT)),
     known.subtract: ("#0 − #1", "#0 - #1", SUM, (SUM, QUOTIENT)),
     known.negative: ("−#0", "-#0", SIGN, (QUOTIENT,)),
+    known.inv: ("#0⁻¹", "{#0}^{-1}", POWER, (ATOM,)),
     known.absolute: ("|#0|", r"\lvert #0 \rvert", ATOM, (LOGIC,)),
 }
 COMPARISONS = {known.greater: ">", known.less: "<", known.equal: "=", known.not_equal: "≠"}
 for op, sign in (COMPARISONS | {known.greater_equal: "≥", known.less_equal: "≤"}).items():
-    FORMS[op] = f"[#0 {sign} #1]", f"[#0 {ESCAPES.get(sign, sign)} #1]", ATOM, (SUM, SUM)
-FUNCTION_NAMES = {
-    known.sigmoid: "σ",
-    known.one_hot: "onehot",
-    known.log_softmax: "log softmax",
-    known.broadcast_to: "broadcast",
-    known.scatter_add: "scatter",
-    known.maximum: "max",
-    known.minimum: "min",
-}
+    latex = {"≠": r"\neq ", "≥": r"\geq ", "≤": r"\leq "}.get(sign, sign)
+    FORMS[op] = f"[#0 {sign} #1]", f"[#0 {latex} #1]", ATOM, (SUM, SUM)
+FUNCTION_NAMES = {known.sigmoid: "σ", known.one_hot: "onehot", known.log_softmax: "log softmax"}
+FUNCTION_NAMES |= {known.broadcast_to: "broadcast", known.scatter_add: "scatter"}
+FUNCTION_NAMES |= {known.maximum: "max", known.minimum: "min"}
+GAPS = {formulas.BLANK: ("_" * 20, r"\underline{\hspace{4cm}}"), formulas.REST: ("...", r"\cdots")}
 SIGNS = {known.sum: ("Σ", r"\sum"), known.prod: ("Π", r"\prod")}
 REDUCTIONS = (known.sum, known.mean, known.max, known.min, known.prod, known.logsumexp)
 # Options of built-in operations that say nothing to a reader, and values that go without saying.
@@ -60,9 +60,11 @@ class Notation:
         self._as_coded = False
 
     def either(self, text: str, latex: str) -> str:
+        """The one of the two that this notation uses."""
         return latex if self.latex else text
 
     def words(self, text: str) -> str:
+        """Any text, safe to put in a formula."""
         return self.either(spelling.printable(text), spelling.latex_word(text))
 
     def name(self, name: str) -> str:
@@ -70,6 +72,7 @@ class Notation:
         return self._spell(name) if self._spellings[self._spell(name)] < 2 else self.words(name)
 
     def numbers(self, array: Any, digits: int | None = None) -> str:
+        """A number or an array of numbers."""
         array = np.asarray(array)
         if array.ndim == 0:
             return spelling.numeral(float(array), digits or self.digits, self.latex)
@@ -88,8 +91,6 @@ class Notation:
     def __call__(self, step: Any, at_least: int = LOGIC) -> str:
         if not isinstance(step, Step):
             return self.words(_literal(step))
-        if step.op is known.cast and (step.dtype.kind == "f" or step.args[0].op in (None, entry)):
-            return self(step.args[0], at_least)
         self._around.append(step)
         text, binding = self._written(step)
         self._around.pop()
@@ -101,51 +102,32 @@ class Notation:
         self._is_flat = before
         return text
 
-    def _bracketed(self, text: str, left: str = "(", right: str = ")") -> str:
+    def _bracketed(self, text: str) -> str:
         # Unlike \left and \right, these may stand on different lines.
         is_tall = self.latex and not self._is_flat and re.search(r"\\frac|\\sum|\\prod", text)
-        return rf"\biggl{left}{text}\biggr{right}" if is_tall else f"{left}{text}{right}"
+        return rf"\biggl({text}\biggr)" if is_tall else f"({text})"
 
     def _written(self, step: Step) -> Written:
-        op = step.op
-        if op is None:
-            return self._constant(step) if step.is_constant else self._symbol(step)
-        if op in FORMS:
-            text, latex, binding, needs = FORMS[op]
+        if step.op in FORMS:
+            text, latex, binding, needs = FORMS[step.op]
             parts = [self(arg, need) for arg, need in zip(step.args, needs)]
-            form = self.either(text, latex)
-            return re.sub(r"#(\d)", lambda slot: parts[int(slot[1])], form), binding
-        if op in REDUCTIONS:
+            return re.sub(r"#(\d)", lambda x: parts[int(x[1])], self.either(text, latex)), binding
+        if step.op in REDUCTIONS:
             return self._reduction(step, step.shape)
-        if formulas.lines_up(step) and (written := self._lined_up(step)):
-            return written
-        special = WRITERS.get(op)
-        return (special and special(self, step)) or self._function(step, step.options)
+        special = getattr(self, f"_write_{formulas.kind_of(step)}", None)
+        return (special and special(step)) or self._function(step, step.options)
 
     def _function(self, step: Step, options: dict[str, Any]) -> Written:
         op: Any = step.op
-        if op.built_in and step.operands and "axis" in options and op is not known.roll:
-            rank = len(step.operands[0].shape)
-            last = 0 if step.shape[1:] == (1,) else rank - 1  # a column is a vector
-            usual = (last,) if op in formulas.SOFTMAXES else tuple(range(rank))
-            if op in (*formulas.SOFTMAXES, *REDUCTIONS) or rank == 1:
-                axes = formulas.reduced_axes(step)
-                axis = axes[0] if len(axes) == 1 else axes
-                options = options | {"axis": None if axes == usual else axis}
-        parts = [self(arg) for arg in step.args] + [
-            self.words(f"{key}={_literal(value)}")
-            for key, value in options.items()
-            if not op.built_in or not _goes_without_saying(op, key, value)
-        ]
+        said = [x for x in options.items() if not (op.built_in and _goes_without_saying(step, *x))]
+        parts = [*map(self, step.args), *(self.words(f"{key}={_literal(x)}") for key, x in said)]
         if op is known.einsum:
             parts.insert(0, self.words(options["spec"].replace("->", "→")))
-        name = FUNCTION_NAMES.get(op, op.name)
-        return self.words(name) + self._bracketed(", ".join(parts)), ATOM
+        return self.words(FUNCTION_NAMES.get(op, op.name)) + self._bracketed(", ".join(parts)), ATOM
 
     def _symbol(self, step: Step, place: str = "") -> Written:
-        if step is formulas.BLANK or step is formulas.REST:
-            blank = self.either("_" * 20, r"\underline{\hspace{4cm}}")
-            return blank if step is formulas.BLANK else self.either("...", r"\cdots"), ATOM
+        if step in GAPS:
+            return self.either(*GAPS[step]), ATOM
         name = self.name(str(step.name)) + place
         if not formulas.is_gradient(step):
             return name, ATOM
@@ -154,9 +136,10 @@ class Notation:
         is_fraction = self.latex and not self._is_flat
         return rf"\frac{{{top}}}{{{bottom}}}" if is_fraction else f"{top}/{bottom}", PREFIX
 
-    def _constant(self, step: Step) -> Written:
-        value = formulas.number_in(step)
-        if value is None:
+    def _write_leaf(self, step: Step) -> Written:
+        if not step.is_constant:
+            return self._symbol(step)
+        if (value := formulas.number_in(step)) is None:
             if formulas.is_range(step):
                 return self._range(step.size), ATOM
             return "I" if formulas.is_identity(step) else self.words(_literal(step.example)), ATOM
@@ -186,47 +169,47 @@ class Notation:
         is_broadcast = len(self._around) < 2 or is_elementwise(self._around[-2])
         is_leading = axes == tuple(range(len(axes))) and is_broadcast
         if not (is_clear or is_leading or math.prod(shape) == 1):
-            axis = axes[0] if len(axes) == 1 else axes
-            return self._function(step, {"axis": axis, "keepdims": keeps})
-        if math.prod(shape) == 1:
-            which = ""
-        elif len(x.shape) == 2 and axes:
+            return self._function(step, {"axis": _axis_of(step), "keepdims": keeps})
+        which = f"axis{_axis_of(step)}".replace(" ", "")
+        if len(x.shape) == 2 and len(axes) == 1:
             which = ("rows", "columns")[axes[0]]
-        else:
-            which = f"axis{axes[0]}" if len(axes) == 1 else f"axis{axes}".replace(" ", "")
-        return self._sign(step.op, which and self.words(which)) + self._bracketed(self(x)), POWER
+        # A last layer with one unit keeps the form of the other layers.
+        is_all = math.prod(shape) == 1 and not ("is_delta" in x.options and "axis" not in which)
+        sign = self._sign(step.op, "" if is_all else self.words(which))
+        return sign + self._bracketed(self(x)), POWER
 
     def _sign(self, op: Any, below: str) -> str:
         sign = self.either(*SIGNS[op]) if op in SIGNS else self.words(op.name)
         return sign + self.either(f"_{below}", f"_{{{below}}}") if below else sign
 
-    def _lined_up(self, step: Step) -> Written | None:
-        """A reshape that only adds or removes axes of length 1."""
+    def _write_reshape(self, step: Step) -> Written | None:
+        """There are forms only for adding or removing axes of length 1."""
         (x,) = step.args
+        if not formulas.lines_up(step):
+            return None
         if is_scalar(x):
-            return self._written(x.args[0] if x.op is known.cast and x.dtype.kind == "f" else x)
+            return self._written(x)
         if x.op in REDUCTIONS:
             whole, axes = x.args[0].shape, formulas.reduced_axes(x)
             rest = tuple(n for i, n in enumerate(whole) if i not in axes)
-            if step.shape in (rest, tuple(1 if i in axes else n for i, n in enumerate(whole))):
+            if step.shape in (rest, formulas.kept_shape(whole, axes)):
                 return self._reduction(x, step.shape)
-        if 1 in x.shape:
-            return None
         key = ", ".join(self.words("None" if n == 1 else ":") for n in step.shape)
-        return f"{self(x, ATOM)}[{key}]", ATOM
+        return None if 1 in x.shape else (f"{self(x, ATOM)}[{key}]", ATOM)
 
-    def _multiply(self, step: Step) -> Written:
+    def _side_by_side(self, left: str, right: str) -> str:
+        gap = self.either(" · ", r" \cdot ") if right[0].isdigit() else self.either(" ", r" \, ")
+        return left + gap + right
+
+    def _write_multiply(self, step: Step) -> Written:
         a, b = step.args
         if is_scalar(a) or is_scalar(b):
-            right = self(b, MATRIX)
-            dot, space = self.either(" · ", r" \cdot "), self.either(" ", r" \, ")
-            gap = dot if right[0].isdigit() else space
-            return self(a, MATRIX) + gap + right, MATRIX
-        is_entrywise = a.op is known.multiply and a.args[1].op not in MATRIX_PRODUCTS
+            return self._side_by_side(self(a, MATRIX), self(b, MATRIX)), MATRIX
+        is_entrywise = a.op is known.multiply and a.args[1].op not in (known.matmul, known.outer)
         left = self(a, ENTRYWISE if is_entrywise else PREFIX)
         return left + self.either(" ⊙ ", r" \odot ") + self(b, PREFIX), ENTRYWISE
 
-    def _divide(self, step: Step) -> Written:
+    def _write_divide(self, step: Step) -> Written:
         a, b = step.args
         *factor, total = a.args if a.op is known.multiply and is_scalar(a.args[0]) else [a]
         if total.op is over and "rounds" in total.args[0].options and is_scalar(b):  # (2/n) Σ_i
@@ -239,12 +222,11 @@ class Notation:
         if len(above) <= LONGEST_IN_FRACTION and not re.search(r"\\frac|\\sum", above):
             return rf"\frac{{{above}}}{{{below}}}", PREFIX
         is_entrywise = not (is_scalar(a) or is_scalar(b))
-        gap = r" \odot " if is_entrywise else r" \, "
         above = self(a, PREFIX if is_entrywise and a.op is not known.multiply else ENTRYWISE)
-        gap = r" \cdot " if above[0].isdigit() else gap
+        gap = r" \cdot " if above[0].isdigit() else r" \odot " if is_entrywise else r" \, "
         return rf"\frac{{1}}{{{below}}}{gap}{above}", ENTRYWISE
 
-    def _raised(self, base: Step, text: str, latex: str) -> Written:
+    def _raised(self, base: Step, text: str = "ᵀ", latex: str = r"\top") -> Written:
         written = self(base, ATOM)
         # A browser needs the braces to raise a tall bracket, but a long part must be free to wrap.
         is_long = written.endswith(")") and len(written) > LONGEST_IN_FRACTION
@@ -253,50 +235,43 @@ class Notation:
             written = f"{{{written}}}"
         return written + self.either(text, f"^{{{latex}}}"), POWER
 
-    def _power(self, step: Step) -> Written:
+    def _write_power(self, step: Step) -> Written:
         base, exponent = step.args
-        text = self._flat(exponent)
-        if re.fullmatch("−?[0-9]+", text):
+        if re.fullmatch("−?[0-9]+", text := self._flat(exponent)):
             return self._raised(base, text.translate(spelling.SUPERSCRIPTS), text)
         return self._raised(base, f"^{self(exponent, ATOM)}", text)
 
-    def _sqrt(self, step: Step) -> Written:
+    def _write_sqrt(self, step: Step) -> Written:
         (x,) = step.args
         if self.latex:
             return rf"\sqrt{{{self._flat(x)}}}", POWER
         return f"√({self(x)})" if x.op else f"√{self(x)}", POWER
 
-    def _transpose(self, step: Step) -> Written | None:
-        (x,) = step.args
+    def _write_transpose(self, step: Step) -> Written | None:
         if not formulas.swaps_last_axes(step):
             return None
-        if x.op is known.inv:
-            return self._raised(x.args[0], "⁻ᵀ", r"-\top")
-        return self._raised(x, "ᵀ", r"\top")
+        (x,) = step.args
+        return self._raised(x.args[0], "⁻ᵀ", r"-\top") if x.op is known.inv else self._raised(x)
 
-    def _matmul(self, step: Step) -> Written:
+    def _write_matmul(self, step: Step) -> Written:
         a, b = step.args
-        gap = self.either(" ", r" \, ")
         if step.op is known.outer:
-            return self(a, MATRIX) + gap + self._raised(b, "ᵀ", r"\top")[0], MATRIX
+            return self._side_by_side(self(a, MATRIX), self._raised(b)[0]), MATRIX
         if len(a.shape) == 1 and a.op is known.matmul and formulas.swaps_last_axes(a.args[0]):
-            row = self._raised(a.args[1], "ᵀ", r"\top")[0]  # (Aᵀ x)ᵀ y is xᵀ A y
-            left = row + gap + self(a.args[0].args[0], PREFIX)
-        elif len(a.shape) == 1:
-            left = self._raised(a, "ᵀ", r"\top")[0]
+            # (Aᵀ x)ᵀ y is xᵀ A y
+            left = self._side_by_side(self._raised(a.args[1])[0], self(a.args[0].args[0], PREFIX))
         else:
-            left = self(a, MATRIX)
+            left = self._raised(a)[0] if len(a.shape) == 1 else self(a, MATRIX)
         # (A B) x is A (B x), so a product of matrices on the right needs no brackets either.
         is_chain = b.op is known.matmul and len(b.args[0].shape) == 2 and len(a.shape) <= 2
-        return left + gap + self(b, MATRIX if is_chain else PREFIX), MATRIX
+        return self._side_by_side(left, self(b, MATRIX if is_chain else PREFIX)), MATRIX
 
-    def _broadcast(self, step: Step) -> Written | None:
+    def _write_broadcast_to(self, step: Step) -> Written | None:
         value = formulas.number_in(step.args[0])
-        if value not in (0, 1):
-            return None
-        return self.either("ones", r"\mathbf{1}") if value else "0", ATOM
+        text = self.either("ones", r"\mathbf{1}") if value else "0"
+        return (text, ATOM) if value in (0, 1) else None
 
-    def _index(self, step: Step) -> Written:
+    def _write_index(self, step: Step) -> Written:
         x, *key = step.args
         if step.op is known.pick and len(x.shape) > 2:
             return self._function(step, {})
@@ -306,15 +281,14 @@ class Notation:
             return self._symbol(x, place)
         return self(x, ATOM) + place, ATOM
 
-    def _scatter(self, step: Step) -> Written | None:
+    def _write_scatter_add(self, step: Step) -> Written | None:
         if not formulas.is_one_entry(step) or step.shape[1:] not in ((), (1,)):
             return None
         return self.words("onehot") + self._bracketed(self(step.args[1])), ATOM
 
-    def _over(self, step: Step) -> Written:
+    def _write_over(self, step: Step) -> Written:
         letter, body = step.args
-        op = step.options["reduction"]
-        if op is not known.sum:
+        if (op := step.options["reduction"]) is not known.sum:
             return self._sign(op, self(letter)) + self._bracketed(self(body)), POWER
         term = body
         while term.op is over:
@@ -325,47 +299,43 @@ class Notation:
         below = self(letter) if self.latex or "≤" not in str(letter.name) else f"{{{letter.name}}}"
         return f"{self._sign(op, below)} {self(body, QUOTIENT)}", binding
 
-    def _norm(self, step: Step) -> Written | None:
+    def _write_norm(self, step: Step) -> Written | None:
         if step.options.get("ord") is not None or not is_scalar(step):
             return None
         inside = self(step.args[0])
         return self.either(f"‖{inside}‖", rf"\lVert {inside} \rVert"), ATOM
 
+    def _write_cast(self, step: Step) -> Written | None:
+        is_silent = step.dtype.kind == "f" or step.args[0].op in (None, entry)
+        return self._written(step.args[0]) if is_silent else None
 
-MATRIX_PRODUCTS = (known.matmul, known.outer)
-WRITERS: dict[Operation, Callable[[Notation, Step], Written | None]] = {
-    known.multiply: Notation._multiply,
-    known.divide: Notation._divide,
-    known.power: Notation._power,
-    known.sqrt: Notation._sqrt,
-    known.transpose: Notation._transpose,
-    known.inv: lambda self, step: self._raised(step.args[0], "⁻¹", "-1"),
-    known.matmul: Notation._matmul,
-    known.outer: Notation._matmul,
-    known.broadcast_to: Notation._broadcast,
-    known.index: Notation._index,
-    known.pick: Notation._index,
-    known.output: Notation._index,
-    known.scatter_add: Notation._scatter,
-    known.norm: Notation._norm,
-    entry: Notation._index,
-    over: Notation._over,
-}
+    def _write_softmax(self, step: Step) -> Written:
+        last = 0 if step.shape[1:] == (1,) else len(step.shape) - 1  # a column is a vector
+        return self._function(step, {} if _axis_of(step) == last else {"axis": _axis_of(step)})
+
+    _write_outer, _write_log_softmax = _write_matmul, _write_softmax
+    _write_pick = _write_output = _write_entry = _write_index
 
 
-def _goes_without_saying(op: Operation, key: str, value: Any) -> bool:
+def _axis_of(step: Step) -> int | Shape:
+    axes = formulas.reduced_axes(step)
+    return axes[0] if len(axes) == 1 else axes
+
+
+def _goes_without_saying(step: Step, key: str, value: Any) -> bool:
     is_usual = key in USUAL and isinstance(value, int) and value == USUAL[key]
-    return value is None or is_usual or key in UNSPOKEN or (op, key) == (known.scatter_add, "shape")
+    is_plain = key == "axis" and len(step.operands[0].shape) == 1 and step.op is not known.roll
+    is_plain = is_plain or (step.op, key) == (known.scatter_add, "shape")
+    return value is None or is_usual or is_plain or key in UNSPOKEN
 
 
 def _literal(value: Any) -> str:
     """An index or an option, as short text."""
     if isinstance(value, np.ndarray | np.generic):
-        is_short = value.size <= 12 and value.ndim <= 2
-        return str(value.tolist()) if is_short else f"array{value.shape}"
+        return str(value.tolist()) if value.size <= 12 else f"array{value.shape}"
     if isinstance(value, slice):
-        bounds = (value.start, value.stop, value.step)[: 2 if value.step is None else 3]
-        return ":".join("" if bound is None else str(bound) for bound in bounds)
+        bounds = value.start, value.stop, value.step
+        return ":".join(map(str, bounds)).removesuffix(":None").replace("None", "")
     if value is None or isinstance(value, int | float | str | np.dtype | list | tuple):
         return str(value)
     return "..." if value is Ellipsis else getattr(value, "__name__", type(value).__name__)

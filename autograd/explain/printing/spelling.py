@@ -4,14 +4,16 @@ import math
 import re
 import unicodedata
 
-GREEK_NAMES = """alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi pi rho sigma
-tau phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"""
-GREEK = dict(zip(GREEK_NAMES.split(), "αβγδεζηθκλμνξπρστφχψωΓΔΘΛΞΠΣΦΨΩ"))
+GREEK_NAMES = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho
+sigma tau upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"""
+GREEK = dict(zip(GREEK_NAMES.split(), "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"))
+COMMANDS = GREEK | {"varepsilon": "ε", "backslash": "\\", "wedge": "^", "sim": "~", "leq": "≤"}
 GREEK |= dict.fromkeys(["lam", "lmbda", "lambd", "lambda_"], "λ") | {"eps": "ε"}
 ACCENTS = {"hat": "\u0302", "bar": "\u0304", "tilde": "\u0303"}
-ESCAPES = {c: "\\" + c for c in "#$%&_{} "} | {"→": r"{\to}", "−": "{-}", "′": "'"}
-COMMANDS = ("backslash", "wedge", "sim", "varepsilon", "leq", "geq", "neq")
-ESCAPES |= {c: f"\\{command} " for c, command in zip("\\^~ε≤≥≠", COMMANDS)}
+ESCAPES = {c: f"\\{command} " for command, c in COMMANDS.items()}
+ESCAPES |= {c: "\\" + c for c in "#$%&_{} "} | {"→": r"{\to}", "−": "{-}", "′": "'"}
+# In braces, a sign is neither spaced as an operator nor read as markup.
+ESCAPES |= {c: f"{{{c}}}" for c in "<>=+-*/|,.:;!?()[]@'"}
 # A letter, then perhaps an accent and a subscript: gamma, xhat, y_hat, W_h, b1, mu_2.
 MATH_NAME = re.compile(
     rf"(?P<letter>{'|'.join(GREEK)}|[^\W\d_])(?:_?(?P<accent>hat|bar|tilde))?"
@@ -24,6 +26,7 @@ SUPERSCRIPTS = str.maketrans("0123456789−-+()ijklnLt", "⁰¹²³⁴⁵⁶⁷�
 
 
 def printable(text: str) -> str:
+    """The text with an escape for each character that cannot be printed."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
@@ -33,6 +36,7 @@ def width(text: str) -> int:
 
 
 def text_name(name: str) -> str:
+    """A name with Greek letters, accents and superscripts."""
     if parts := MATH_NAME.fullmatch(name):
         letter, accent, subscript = parts.groups("")
         return GREEK.get(letter, letter) + ACCENTS.get(accent, "") + subscript
@@ -46,6 +50,7 @@ def text_name(name: str) -> str:
 
 
 def latex_name(name: str) -> str:
+    """A name as LaTeX maths."""
     if parts := MATH_NAME.fullmatch(name):
         letter, accent, subscript = parts.groups("")
         stem = latex_words(GREEK.get(letter, letter))
@@ -72,26 +77,16 @@ def latex_word(text: str) -> str:
 
 def latex_words(text: str) -> str:
     """Any text as LaTeX maths that shows it and does nothing else."""
-
-    def escaped(c: str) -> str:
-        if c in ESCAPES:
-            return ESCAPES[c]
-        greek = re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", unicodedata.name(c, ""))
-        if greek and (c in "ΓΔΘΛΞΠΣΦΨΩ" or "α" <= c <= "ω" and c not in "ος"):
-            letter = greek[2].lower().replace("lamda", "lambda")
-            return f"\\{letter if c.islower() else letter.title()} "
-        if c in "<>=+-*/|,.:;!?()[]@'":
-            return f"{{{c}}}"  # in braces, it is neither spaced as an operator nor read as markup
-        return c if c.isalnum() else code_point(c)
-
-    return "".join(map(escaped, printable(text)))
+    return "".join(ESCAPES.get(c, c if c.isalnum() else code_point(c)) for c in printable(text))
 
 
 def code_point(c: str) -> str:
+    """A character that LaTeX cannot set, as its number."""
     return rf"\mathrm{{U{{+}}{ord(c):04X}}}"
 
 
 def numeral(value: float, digits: int, latex: bool) -> str:
+    """A number with so many digits."""
     text = f"{value + 0.0:.{digits}g}"
     if not latex:
         return text

@@ -30,46 +30,31 @@ def singular(name: str) -> str:
     return re.sub(r"(?<=ss)es$|(?<=[^siua])s$|(?<=^.)s$|(?<=ta|ma)s$", "", name)
 
 
-def users_of(recording: Recording) -> defaultdict[Step, list[Step]]:
-    users = defaultdict(list)
-    for step in recording.program.steps:
-        for x in step.operands:
-            users[x].append(step)
-    return users
+def choose_lines(recording: Recording, simplify: bool, folds: bool = False) -> list[Step]:
+    """The steps that get a line. Each other step is written inside the formula that uses it.
 
-
-def choose_lines(recording: Recording, simplify: bool, cuts_sums: bool = True) -> list[Step]:
-    """The steps that get a line. Each other step is written inside the formula that uses it."""
-    users, tracked = users_of(recording), recording.tracked()
-    steps = [step for step in recording.program.steps if step in tracked]
+    A handout `folds` long sums and writes a reshape with indices, so neither needs a line there.
+    """
+    users, tracked = recording.users, recording.tracked
+    steps = [step for step in recording.program.steps if step in tracked or step.name]
     lines = {recording.result}
-    has_short_gradient: dict[Step, bool] = {}
+    has_short_gradient = defaultdict[Step, bool](bool)
     for step in reversed(steps):
         op: Any = step.op
-        if step.dtype is None:  # several outputs: each of them is a value
-            lines.update(step.operands)
-            has_short_gradient[step] = False
-            continue
-        if len(users[step]) != 1:
-            lines.add(step)
+        if step.dtype is None or len(users[step]) != 1:
+            lines.update(step.operands if step.dtype is None else [step])  # None: several outputs
             continue
         (user,) = users[step]
         passes = user.op in PASSING or simplify and _only_scales(user, tracked)
         has_short_gradient[step] = passes and (user in lines or has_short_gradient[user])
         # In h = o ⊙ tanh(c), a line for tanh(c) would need a name, and it has no usual one.
-        x = step.args[0]
-        is_short = _is_gate(step, user) and (x.name or len(users[x]) > 1)
+        is_short = _is_gate(step, user) and (step.args[0].name or len(users[step.args[0]]) > 1)
         is_short = is_short or op is known.softplus and has_short_gradient[step]
-        if (
-            step.name
-            or step in recording.has_unkept_uses
-            or (op in ROLES and not is_short)
-            or _is_written_several_times(step, user)
-            or op is known.output
-            or _role_in_normalised(step, user)
-            or not (op.built_in or op.inline or op is trace)
-            or (not has_short_gradient[step] and len(tracked.intersection(step.operands)) > 1)
-        ):
+        is_needed = step.name or step in recording.has_unkept_uses or op is known.output
+        has_role = op in ROLES and not is_short or _role_in_normalised(step, user)
+        is_long = not has_short_gradient[step] and len(tracked.intersection(step.operands)) > 1
+        is_users = not (op.built_in or op.inline)
+        if is_needed or has_role or is_long or is_users or _is_repeated(step, user, folds):
             lines.add(step)
     sizes: dict[Step, int] = {}
     for step in steps:  # no line may have too many operations
@@ -80,34 +65,32 @@ def choose_lines(recording: Recording, simplify: bool, cuts_sums: bool = True) -
         while inside and measure(sizes[x] for x in inside) >= (12 if simplify else 7):
             lines.add(largest := max(inside, key=sizes.__getitem__))
             inside.remove(largest)
-        sizes[step] = (cuts_sums or measure is sum) + measure([0, *(sizes[x] for x in inside)])
+        sizes[step] = (not folds or measure is sum) + measure([0, *(sizes[x] for x in inside)])
     return [step for step in steps if step in lines]
 
 
 def _is_gate(step: Step, user: Step) -> bool:
-    is_product = user.op is known.multiply and len(user.operands) == 2
-    return is_product and step.op in ACTIVATIONS
+    return step.op in ACTIVATIONS and user.op is known.multiply and len(user.operands) == 2
 
 
-def _is_written_several_times(step: Step, user: Step) -> bool:
+def _is_repeated(step: Step, user: Step, folds: bool) -> bool:
     """Whether a long value would turn up again in the user's rule, or in its index notation."""
-    is_long = step.op is known.matmul or step.op is known.reshape and not lines_up(step)
+    is_long = step.op is known.matmul or step.op is known.reshape and not (folds or lines_up(step))
     repeats = user.op in (known.softmax, known.max, known.min, known.linear)
-    return is_long and repeats and step is user.args[0]
+    is_pooled = step.op is known.max and len(step.shape) > 2
+    return is_pooled or is_long and repeats and step is user.args[0]
 
 
 def _only_scales(step: Step, tracked: Collection[Step]) -> bool:
     if step.op in (known.multiply, known.divide):
         others = [x for x in step.operands if x not in tracked]
         return len(step.operands) - len(others) == 1 and all(map(is_scalar, others))
-    is_quadratic_form = step.op is known.matmul and is_scalar(step)  # as in xᵀ A x
-    return step.op in (known.mean, trace) or is_quadratic_form
+    return step.op in (known.mean, trace) or step.op is known.matmul and is_scalar(step)  # xᵀ A x
 
 
 def _role_in_normalised(step: Step, user: Step) -> str | None:
-    if user.op is normalised and user.args[2] is step:
-        return "sigma" if user.options["divides"] else "r"
-    return None
+    is_scale = user.op is normalised and user.args[2] is step
+    return ("sigma" if user.options["divides"] else "r") if is_scale else None
 
 
 def parameter_name(step: Step, user: Step) -> str | None:
@@ -138,7 +121,7 @@ def _role(step: Step, user: Step, recording: Recording) -> str:
 
 def choose_names(recording: Recording, steps: list[Step], taken: Iterable[str]) -> dict[Step, str]:
     """Users' names come first. A name that several values want is numbered: W0, W1."""
-    users, used = users_of(recording), set(taken)
+    users, used = recording.users, set(taken)
     wishes = {step: step.name or _role(step, users[step][0], recording) for step in steps}
     given, wanted = Counter(step.name for step in steps), Counter(wishes.values())
     names = {x: x.name for x in steps if x.name and given[x.name] == 1 and x.name not in used}

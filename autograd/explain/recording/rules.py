@@ -1,7 +1,7 @@
 """The formulas of one line: the engine's own sweep runs the real rules under the tracer."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -23,8 +23,9 @@ from autograd.program.tracer import Tracer, varies
 # Operations that exist for the computer's sake, as a textbook writes them. These are values, not
 # derivatives. They hold with the rule that 0 / 0, and 0 times anything, count as 0.
 TEXTBOOK: dict[Operation, Callable[..., Value]] = {
-    known.identity: lambda x: x,
-    known.positive: lambda x: x,
+    **dict.fromkeys((known.identity, known.positive), lambda x: x),
+    **dict.fromkeys((known.divide_or_zero, known.divide_keeping_zero), lambda a, b: a / b),
+    **dict.fromkeys((known.weigh, known.keep), lambda a, b: a * b),
     known.reordered_copy: lambda x, order: x,
     known.fabs: np.absolute,
     known.square: lambda x: x**2,
@@ -34,24 +35,16 @@ TEXTBOOK: dict[Operation, Callable[..., Value]] = {
     known.one_minus_sigmoid: lambda x: 1 - known.sigmoid(x),
     known.softmax_of_pair: lambda a, b: known.sigmoid(a - b),
     known.sech_squared: lambda x: 1 - np.tanh(x) ** 2,
-    known.divide_or_zero: lambda a, b: a / b,
-    known.divide_keeping_zero: lambda a, b: a / b,
-    known.weigh: lambda w, x: w * x,
     known.xlogy: lambda x, y: x * np.log(y),
     known.log_or_zero: np.log,
     known.exponent_minus_one: lambda p, x: p - 1,
     known.equals_extreme: lambda x, extreme: x == extreme,
     known.centered: lambda x, axis: x - x.mean(axis=axis, keepdims=True),
     known.unit_vector: lambda x, axis: x / _length(x, axis),
-    known.keep: lambda x, share: x * share,
     known.share_of_maximum: lambda a, b: (a > b) + (a == b) / 2,
     known.softmax_or_zero: lambda x, axis: known.softmax(x, axis=axis),
 }
-ON_TRUTH_VALUES: dict[Operation, Callable[..., Value]] = {
-    known.logical_not: lambda a: 1.0 - a,
-    known.bitwise_and: lambda a, b: a * b,
-    known.bitwise_or: np.logical_or,
-}
+ON_TRUTH_VALUES: Any = {known.logical_not: lambda a: 1.0 - a, known.bitwise_and: lambda a, b: a * b}
 
 
 def _length(x: Value, axis: Any) -> Value:
@@ -68,78 +61,63 @@ std = replace(known.std, rules=(_std_rule,))  # the engine's own rule guards aga
 
 
 def trace_line(
-    line: Step,
-    upstream: Step,
-    symbols: Mapping[Step, Step],
-    tracked: Collection[Step],
-    recording: Recording,
-    counts: Counts,
+    line: Step, upstream: Step, symbols: dict[Step, Step], recording: Recording, counts: Counts
 ) -> tuple[Step, list[Step], list[tuple[Step, Step]]]:
     """The line's formula, the named values in it, and what each use of one adds to its gradient."""
-    tracer = _tracer()
+    tracer = Tracer(expands=lambda op: op.inline and op not in WRITTEN_BY_NAME)
     uses: dict[Node, Step] = {}
 
-    def replay(step: Any) -> Value:
-        if not isinstance(step, Step):
-            return step
+    def replay(step: Step) -> Value:
         if step is not line and step in symbols:  # each use gets a leaf, so paths stay apart
             leaf = tracer.argument(recording.value(step))
-            leaf.requires_grad, uses[leaf.node] = step in tracked, step
+            leaf.requires_grad, uses[leaf.node] = step in recording.tracked, step
             return leaf
-        args = [replay(x) for x in step.args]
+        args = [replay(x) if isinstance(x, Step) else x for x in step.args]
         if step.op is known.divide and type(args[1]) is int:
             args[1] = float(args[1])  # so that only a rule divides by a whole number
         return apply_step(replace(step, op=std) if step.op is known.std else step, args)
 
     with tracer.tracing(), switched(recording=True):
         out = replay(line)
+        order = history([out.node])
         g = tracer.argument(recording.gradients.get(line, np.ones(line.shape, line.dtype)))
         with no_grad():
-            on_tensors = partial(chain_rule, on_tensors=True)
-            found = sweep(history([out.node]), {out.node: g}, set(), on_tensors)
+            found = sweep(order, {out.node: g}, set(), partial(chain_rule, on_tensors=True))
         reached = [node for node in uses if node in found]
         program = tracer.program([out, *(found[node] for node in reached)])
 
     forward = set(formulas.program_of(program.outputs[:1]).steps)
     means = [x for x in forward if x.op in (known.mean, known.var, std)]
     sizes = {math.prod(x.args[0].shape[i] for i in reduced_axes(x)) for x in means} - {0, 1}
-    has_only_built_ins = all(node.op.built_in for node in history([out.node]) if node.op)
-    own: list[Step] = []
+    has_only_built_ins = all(node.op.built_in for node in order if node.op)
 
     def read(step: Step, args: list[Any]) -> Step:
         if step.op is known.divide and type(args[1]) is int and args[1] in sizes:
-            counts.in_means.add(n := counts.symbol(args[1]))
-            args[1] = n
+            args[1] = counts.symbol(args[1])
         is_guard = step.op is known.clip and step not in forward and has_only_built_ins
-        formula = args[0] if is_guard else _as_textbook(step, args)
-        if step is not program.outputs[0]:
-            return formula
-        own.append(formula)
-        return symbols[line]  # this is `out` in the rules
+        return args[0] if is_guard else as_textbook(step, args)
 
     inputs = [*(symbols[x] for x in uses.values()), upstream]
-    inputs += [_as_textbook(constant(t.node.value), []) for t in tracer.closed_over]
+    inputs += [as_textbook(constant(t.node.value), []) for t in tracer.closed_over]
     formula, *terms = program.run(inputs, read)
-    paths = [(uses[node], x) for node, x in zip(reached, terms)]
-    return (own or [formula])[0], list(dict.fromkeys(uses.values())), paths
+    as_name = {formula: symbols[line]} if formula.op else {}  # this is `out` in the rules
+    paths = [(uses[node], formulas.substituted(x, as_name)) for node, x in zip(reached, terms)]
+    return formula, list(dict.fromkeys(uses.values())), paths
 
 
-def _tracer() -> Tracer:
-    return Tracer(expands=lambda op: op.inline and op not in WRITTEN_BY_NAME)
-
-
-def _as_textbook(step: Step, args: list[Any]) -> Step:
-    op = step.op
-    if op is None:
+def as_textbook(step: Step, args: list[Any]) -> Step:
+    """A traced step as a formula, in the operations that a textbook has."""
+    if (op := step.op) is None:
         value = np.asarray(step.example)
         is_uniform = value.dtype.kind == "f" and value.size and (value == value.flat[0]).all()
         if is_uniform and value.ndim:
             return make(known.broadcast_to, number(float(str(value.flat[0]))), shape=value.shape)
         return replace(step, example=value)
-    if op in TEXTBOOK:
-        return _applied(TEXTBOOK[op], args, step)
-    if op in ON_TRUTH_VALUES and all(x.dtype == bool for x in step.operands):
-        return _applied(ON_TRUTH_VALUES[op], args, step)
+    is_logic = op in ON_TRUTH_VALUES and all(x.dtype == bool for x in step.operands)
+    if function := (ON_TRUTH_VALUES if is_logic else TEXTBOOK).get(op):
+        formula = formulas.formula_of(function, *args, read=as_textbook, **step.options)
+        is_whole = formula.shape == step.shape
+        return formula if is_whole else make(known.broadcast_to, formula, shape=step.shape)
     if op is known.solve:
         inverse = make(known.inv, args[0], like=args[0].shape)
         if formulas.swaps_last_axes(args[0]):  # so that a second transpose cancels it
@@ -158,17 +136,6 @@ def _as_textbook(step: Step, args: list[Any]) -> Step:
     return replace(step, args=tuple(args), example=example, name=None)
 
 
-def _applied(function: Callable[..., Value], args: list[Any], step: Step) -> Step:
-    """The formula that a function of arrays makes from the arguments."""
-    tracer, steps = _tracer(), [x for x in args if isinstance(x, Step)]
-    with tracer.tracing():
-        inputs = [tracer.argument(np.array(x.example)) if isinstance(x, Step) else x for x in args]
-        program = tracer.program([function(*inputs, **step.options)])
-    formula: Step = program.run(steps, _as_textbook)[0]
-    is_whole = formula.shape == step.shape
-    return formula if is_whole else make(known.broadcast_to, formula, shape=step.shape)
-
-
 def _as_selection(step: Step, x: Step, key: list[Any]) -> Step:
     """x[:, None] is a reshape. Taking one class from each row goes back as a one-hot row."""
     if all(part is None or part is ... or part == slice(None) for part in key):
@@ -178,8 +145,7 @@ def _as_selection(step: Step, x: Step, key: list[Any]) -> Step:
     if step.op is known.scatter_add and is_by_columns and _labels(table[::-1], key[::-1]):
         rows = make(known.one_hot, key[0], classes=table[0], like=table[::-1])
         return make(known.multiply, x, make(known.transpose, rows, axes=(1, 0), like=table))
-    labels = _labels(table, key)
-    if labels is None:
+    if (labels := _labels(table, key)) is None:
         return replace(step, args=(x, *key), name=None)
     if step.op is known.index:
         return make(known.reshape, make(known.pick, x, labels, like=table[:-1]), shape=step.shape)
@@ -190,14 +156,12 @@ def _as_selection(step: Step, x: Step, key: list[Any]) -> Step:
 def _labels(table: Shape, key: list[Any]) -> Any:
     """The class numbers, if the key is `y` for a vector or `arange(n), y` for a matrix."""
     *rows, labels = key
-    if len(key) != len(table) or len(key) > 2:
-        return None
-    if type(labels) is int and not rows:
+    if type(labels) is int and len(table) == len(key) == 1:
         return labels % table[0]
-    if not isinstance(labels, Step) or labels.dtype.kind not in "iu":
+    if len(key) != len(table) or not isinstance(labels, Step) or labels.dtype.kind not in "iu":
         return None
-    if not rows:
-        return None if labels.shape else labels
+    if len(rows) != 1:
+        return None if rows or labels.shape else labels
     is_range = isinstance(rows[0], Step) and rows[0].is_constant and rows[0].shape == labels.shape
     if not is_range or not np.array_equal(rows[0].example.ravel(), np.arange(table[0])):
         return None

@@ -6,7 +6,7 @@ The graph keeps only copies, so they are compared by value. If there is doubt, n
 import itertools
 import math
 import re
-from collections import Counter
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -16,15 +16,16 @@ from typing import Any
 
 import numpy as np
 
-from autograd.explain.printing.spelling import MATH_NAME
+from autograd.explain.printing.spelling import MATH_NAME, WEIGHT_NAME
 from autograd.explain.recording.counts import Counts
-from autograd.explain.recording.loops import families, find_loops, stem_of
-from autograd.explain.recording.names import choose_names, parameter_name, singular, users_of
+from autograd.explain.recording.loops import families, find_loops
+from autograd.explain.recording.names import choose_names, parameter_name, singular
 from autograd.explain.recording.values import Recording
 from autograd.explain.simplifying.formulas import evaluate, is_range, make, squeezed, symbol
 from autograd.graph import Node
 from autograd.ops import known
-from autograd.program.program import Step, call, constant
+from autograd.program.program import Step, call, constant, example_of
+from autograd.program.tracer import varies
 from autograd.support.arrays import Array
 from autograd.support.hooks import user_frames
 from autograd.tensor import Tensor
@@ -32,7 +33,7 @@ from autograd.tensor import Tensor
 ORDINARY = (0, 0.5, 1, 2)  # a variable often has one of these values by chance
 # Other words, such as lr or tolerance, name no part of a loss. They would match only by chance.
 COEFFICIENT = re.compile("reg|lam|eps|decay|wd|penalty|coef|weight|streng|temp|scale|margin|slope")
-LABELS = ("y", "label", "target", "o")
+LABELS = ("y", "label", "target", "o", "c", "center", "centre", "context", "outside")
 MOST_SEARCHED = 10**6  # entries of one array, when looking for a row
 MOST_ITEMS = 200  # of one list or dict
 ARITHMETIC = (known.add, known.subtract, known.multiply, known.divide)
@@ -42,18 +43,16 @@ class Variables:
     """What the code that called `explain` can see."""
 
     def __init__(self) -> None:
-        self.held: dict[str, Any] = {}
-        self.numerals: set[Any] = set()  # in its own code, where they may also define variables
-        self.inner_numerals: set[Any] = set()  # in the functions that it calls or defines
-        for frame in user_frames()[:1]:
-            for name, value in [*frame.f_locals.items(), *frame.f_globals.items()]:
-                if name.isidentifier() and name[0] != "_":
-                    self.held.setdefault(name, value)
-            self.numerals = set(frame.f_code.co_consts)
-            called = map(self.held.get, frame.f_code.co_names)
-            codes = [x.__code__ for x in called if type(x) is FunctionType]
-            codes += [x for x in self.numerals if type(x) is CodeType]
-            self.inner_numerals.update(*(x.co_consts for x in codes if x is not frame.f_code))
+        frame = [*user_frames(), sys._getframe()][0]
+        visible = {**frame.f_locals, **frame.f_globals, **frame.f_locals}  # the locals first
+        self.held = {key: x for key, x in visible.items() if key.isidentifier() and key[0] != "_"}
+        # The numerals in its own code, where they may also define variables,
+        self.numerals = set(frame.f_code.co_consts)
+        # and those in the functions that it calls or defines.
+        called = map(self.held.get, frame.f_code.co_names)
+        codes = [x.__code__ for x in called if type(x) is FunctionType]
+        codes += [x for x in self.numerals if type(x) is CodeType]
+        self.inner_numerals = {y for x in codes if x is not frame.f_code for y in x.co_consts}
 
     def node_names(self) -> dict[Node, str]:
         """A variable's name comes first. But a loop's variable also holds the last of a list."""
@@ -63,27 +62,30 @@ class Variables:
             found = [item for item in _contents(container, name) if isinstance(item[2], Tensor)]
             is_loop = any(x.node not in held for *_, x in found)
             for stem, number, x in found:
+                is_symbol = MATH_NAME.fullmatch(singular(stem)) or WEIGHT_NAME.fullmatch(stem)
                 if number is None:
                     keyed[x.node] = stem
-                elif is_loop and number >= 0 and (x.op or MATH_NAME.fullmatch(singular(stem))):
+                elif is_loop and number >= 0 and (x.op or is_symbol):
                     stem = stem if x.op else singular(stem)
                     listed[x.node] = f"{stem}{'_' * stem[-1].isdigit()}{number}"
                 elif is_loop and number == found[-1][1]:  # in `layers`, their roles name weights
                     held.pop(x.node, None)
         return keyed | held | listed
 
-    def arrays(self) -> dict[str, Array]:
-        """The plain arrays by name. `params["W"]` is called W, and `xs[3]` is called so."""
-        found = {id(x): (name, x) for name, x in reversed(self.held.items())}
-        for stem, k, x in (item for name, y in self.held.items() for item in _contents(y, name)):
-            if k is not None or id(x) not in found:
-                found[id(x)] = stem if k is None else f"{stem}[{k}]", x
-        values = {name: x.node.value if _is_data(x) else x for name, x in reversed(found.values())}
-        return {k: x for k, x in values.items() if type(x) is np.ndarray and x.dtype.kind in "fiub"}
-
-
-def _is_data(x: Any) -> bool:
-    return isinstance(x, Tensor) and not x.requires_grad
+    def arrays(self, recording: Recording) -> list[Step]:
+        """A symbol for each plain array. `params["W"]` is called W, and `xs[3]` is called so."""
+        items = [item for name, box in self.held.items() for item in _contents(box, name)]
+        whole = [*self.held.items(), *((stem, x) for stem, k, x in items if k is None)]
+        found = dict(reversed({id(x): (name, x) for name, x in reversed(whole)}.values()))
+        found |= {f"{stem}[{k}]": x for stem, k, x in reversed(items) if k is not None}
+        symbols = [x for x in recording.program.inputs if x.name and x not in recording.gradients]
+        taken = recording.names()
+        for name, x in found.items():
+            x = x.node.value if isinstance(x, Tensor) and not x.requires_grad else x
+            if type(x) is np.ndarray and x.dtype.kind in "fiub" and name not in taken:
+                symbols.append(symbol(name, x))
+                recording.values[symbols[-1]] = x
+        return symbols
 
 
 def _contents(box: Any, name: str, number: Any = None, depth: int = 2) -> Iterator[Any]:
@@ -100,14 +102,10 @@ def _contents(box: Any, name: str, number: Any = None, depth: int = 2) -> Iterat
 
 def with_named_data(recording: Recording, variables: Variables) -> Recording:
     """The recording with a name for every input: the caller's, or else one for its role."""
-    finder = _ArrayFinder(recording, variables)
-    recording = recording.rewrite(finder.meaning)
+    recording = recording.rewrite(_ArrayFinder(recording, variables).meaning)
     taken = [step.name for step in recording.program.steps if step.name]
     for step, name in choose_names(recording, recording.program.inputs, taken).items():
         step.options["is_made_up"], step.name = not step.name, name
-    recording = finder.with_entries(recording)
-    for x in set(finder.symbols).intersection(recording.program.inputs):
-        recording.values[x] = np.array(recording.values[x])  # the caller may change its own
     return recording
 
 
@@ -115,19 +113,31 @@ class _ArrayFinder:
     """Says which variable an unnamed array is, or which formula, such as 1 − y, X[B] or xs[t]."""
 
     def __init__(self, recording: Recording, variables: Variables) -> None:
-        self.values, self.users, self.held = recording.values, users_of(recording), variables.held
-        self.weights = set(recording.program.inputs).intersection(recording.gradients)
-        data = [x for x in recording.program.inputs if x not in self.weights]
+        self.values, self.users = recording.values, recording.users
+        data = [x for x in recording.program.inputs if x not in recording.gradients]
         self.roles = {x: parameter_name(x, self.users[x][0]) for x in data if not x.name}
-        taken = recording.names()
-        arrays = {symbol(name, x): x for name, x in variables.arrays().items() if name not in taken}
-        self.symbols = [*(x for x in data if x.name), *arrays]
-        self.values |= arrays
-        self.chosen: Counter[Any] = Counter()
-        self.unnamed: dict[Any, Step] = {}
+        self.symbols = variables.arrays(recording)
+        held = {name: x for name, x in variables.held.items() if type(x) in (list, tuple)}
+        lists = {symbol(k, x): np.array(x) for k, x in held.items() if all(map(_is_number, x))}
+        self.values |= lists
+        self.tables = sorted([*self.symbols, *lists], key=lambda x: x.size)
+        self.joins = {x.shape: x for x in recording.program.steps if x.op is known.concatenate}
+        self.chosen: dict[Any, Step] = {}
+        self.in_loops: dict[tuple[Step, int], Step] = {}  # for a step and one of its arguments
+        for family in families(find_loops(recording)):
+            steps = [x for x in family if x.op]
+            for slot, column in enumerate(zip(*(x.args for x in steps))):
+                if all(_is_number(x) or type(x) is Step and x in self.roles for x in column):
+                    kind = float if steps[0].op in ARITHMETIC else None  # else it may be an index
+                    values = [self.values[x] if varies(x) else np.asarray(x, kind) for x in column]
+                    rows = map(_like, values, self._run(values))
+                    self.in_loops |= {(x, slot): row for x, row in zip(steps, rows)}
 
     def meaning(self, step: Step, old: Step) -> Step | None:
         """A rule for `rewrite`."""
+        if step.op:
+            args = [self.in_loops.get((old, slot), x) for slot, x in enumerate(step.args)]
+            return replace(step, args=tuple(args))
         if step not in self.roles:
             return None
         value, user = self.values[step], self.users[step][0]
@@ -136,20 +146,23 @@ class _ArrayFinder:
         if len(keys) > 1 and step in ranges[:1]:  # a second range may be class numbers
             return constant(value)
         found = self._variable(value, self.roles[step])
-        if value.size and (value != value.flat[0]).any():  # zeros would equal too much by chance
-            rows = dict(self._rows(value))
-            # The last row of a loop is also the loop's variable.
-            found = self._next({k: x for k, x in rows.items() if self.chosen[k[0]]}, user) or found
-            found = found or next(self._formulas(value), None) or self._next(rows, user)
-            found = found or self.unnamed.setdefault((user.op, value.shape, value.tobytes()), step)
+        if not found and value.size and (value != value.flat[0]).any():  # zeros equal too much
+            found = next(itertools.chain(self._formulas(value), self._run([value])), step)
         if not found:
             return constant(value[()]) if not value.ndim and value.dtype.kind == "f" else None
-        self.chosen[found] += 1
-        if found.shape != step.shape == found.shape[::-1] and len(step.shape) == 2:
-            found = call(known.transpose, found, axes=(1, 0))
-        elif found.shape != step.shape:
-            found = call(known.reshape, found, shape=step.shape)
-        return found if found.dtype == step.dtype else call(known.cast, found, dtype=step.dtype)
+        if found is step:
+            found = self.chosen.setdefault((user.op, value.shape, value.tobytes()), self._cut(step))
+        return _like(step, self.chosen.setdefault(found, found))
+
+    def _cut(self, step: Step) -> Step:
+        """The first [h, x] of a loop is one plain array. Cut it as the later ones were joined."""
+        if not (join := self.joins.get(step.shape)):
+            return step
+        arrays = np.split(self.values[step], join.options["edges"][1:-1], join.options["axis"])
+        rows = [[_like(x, row) for row in self._run([x])] for x in arrays]
+        parts = [row[0] if row else symbol("", x) for row, x in zip(rows, arrays)]
+        self.values |= dict(zip(parts, arrays))
+        return Step(join.op, tuple(parts), step.example, join.options) if any(rows) else step
 
     def _is(self, formula: Step, value: Array) -> bool:
         """Whether the formula gives the value, perhaps cast, or with other axes of length 1."""
@@ -164,34 +177,40 @@ class _ArrayFinder:
     def _variable(self, value: Array, role: str | None) -> Step | None:
         equals = [x for x in self.symbols if "[" not in str(x.name) and self._is(x, value)]
         if role == "y":  # a target that only happens to equal an input
-            equals = [x for x in equals if x.name == role or not self.chosen[x]]
+            equals = [x for x in equals if x.name == role or x not in self.chosen]
         free = [x for x in equals if x.name not in self.roles.values()]  # no operation wants them
         equals = [x for x in equals if x.name == role] or free or equals
         return equals[0] if len(equals) == 1 else None
 
-    def _rows(self, value: Array) -> Iterator[tuple[Any, Step]]:
-        """The items of lists and the rows and columns of arrays that equal the value."""
-        for x, axis in itertools.product(self.symbols, (0, 1)):
+    def _run(self, values: list[Any]) -> list[Step]:
+        """Rows of one table that follow each other, such as x[1], x[2], or 1 − y[0], 1 − y[1]."""
+        if len({x.shape for x in values}) > 1 or len(np.unique(column := np.add(values, 0.0))) < 2:
+            return []
+        # A few numbers turn up in a long table by chance, so they must fill theirs.
+        largest = MOST_SEARCHED if column.size > len(column) else len(column) + 1
+        for sign, signed in enumerate([column, 1 - column, -column]):
+            for table, first in self._rows(signed[0], largest):
+                rows = (self._rows(x, largest)[table, k] for k, x in enumerate(signed, first))
+                with suppress(KeyError):  # the next value is not the next row
+                    return [_with_signs(x)[sign] for x in rows]
+        return []
+
+    def _rows(self, value: Array, largest: int) -> dict[tuple[Any, int], Step]:
+        """The items of lists and the rows and columns of arrays that equal the value, by place."""
+        found: dict[tuple[Any, Any], Step] = {}
+        for x, axis in itertools.product(self.tables, (0, 1, 2)):
             rest = squeezed(x.shape[:axis] + x.shape[axis + 1 :])
-            if "[" in str(x.name) and self._is(x, value):
-                yield (stem_of(x.name), x), x
-            elif value.size < x.size <= MOST_SEARCHED and rest == squeezed(value.shape):
+            if (item := re.fullmatch(r"(.*)\[(\d+)\]", str(x.name))) and self._is(x, value):
+                found[item[1], int(item[2])] = x
+            elif value.size < x.size <= largest and rest == squeezed(value.shape):
                 rows = np.moveaxis(self.values[x], axis, 0).reshape(x.shape[axis], -1)
                 for k in np.flatnonzero((rows.astype(value.dtype) == value.ravel()).all(axis=1)):
-                    yield (x, axis, k), call(known.index, x, *[slice(None)] * axis, int(k))
-
-    def _next(self, rows: dict[Any, Step], user: Step) -> Step | None:
-        """A loop takes equal rows in order, and each of its weights meets each row once."""
-        near = [x.args[0] if x.op is known.transpose else x for x in user.operands]
-        use = user.op, *(x for x in near if x in self.weights)
-        if key := min(rows, key=lambda key: self.chosen[use, key], default=None):
-            self.chosen.update([key[0], (use, key)])
-        return rows.get(key)
+                    found[(x, axis), k] = call(known.index, x, *[slice(None)] * axis, int(k))
+        return found
 
     def _formulas(self, value: Array) -> Iterator[Step]:
         ways = [x for x in self.symbols if x.size == value.size]
-        for x in [x for x in ways if len(x.shape) == 2]:
-            ways.append(make(known.transpose, x, axes=(1, 0), like=x.shape[::-1]))
+        ways += [call(known.transpose, x, axes=(1, 0)) for x in ways if len(x.shape) == 2]
         for rows in (x for x in self.symbols if x.dtype.kind in "iu" and x.shape):
             tables = [x for x in self.symbols if rows.shape + x.shape[1:] == value.shape]
             ways += [make(known.index, x, rows, like=value.shape) for x in tables]
@@ -200,48 +219,28 @@ class _ArrayFinder:
         for x in (y for way in ways for y in _with_signs(way) if y.op and self._is(y, value)):
             yield replace(x, example=evaluate(x, self.values))
 
-    def with_entries(self, recording: Recording) -> Recording:
-        """The numerals that a loop takes from a list become y[0], y[1] and so on, or 1 − y[0]."""
-        for name in sorted(self.held.keys() - recording.names()):
-            if type(x := self.held[name]) in (list, tuple) and all(map(_is_number, x)):
-                self.symbols.append(table := symbol(name, x))
-                self.values[table] = np.array(x)
-        tables = [x for x in self.symbols if len(x.shape) == 1]
-        ways = [(x, i, y) for x in tables for i, y in enumerate(_with_signs(x))]
-        entries: dict[tuple[Step, int], Step] = {}
-        for members in families(find_loops(recording)):
-            fitting = [x for x in ways if members[0].op in ARITHMETIC or x[2].dtype.kind in "iu"]
-            for slot, column in enumerate(zip(*(x.args for x in members))):
-                numbers = np.array([x if _is_number(x) else np.nan for x in map(_plain, column)])
-                found = [x for x in fitting if np.ptp(numbers) > 0 and self._is(x[2], numbers)]
-                for k, step in enumerate(members if len(found) == 1 else ()):
-                    table, sign, _ = found[0]
-                    entries[step, slot] = _with_signs(call(known.index, table, k))[sign]
 
-        def with_entry(step: Step, old: Step) -> Step | None:
-            args = tuple(entries.get((old, slot), x) for slot, x in enumerate(step.args))
-            return replace(step, args=args) if args else None
-
-        return recording.rewrite(with_entry)
+def _like(old: Any, new: Step) -> Step:
+    """The new formula with the shape and the dtype of the array that it stands for."""
+    if new.shape != old.shape == new.shape[::-1] and len(old.shape) == 2:
+        new = call(known.transpose, new, axes=(1, 0))
+    elif new.shape != old.shape:
+        new = call(known.reshape, new, shape=old.shape)
+    return new if new.dtype == old.dtype else call(known.cast, new, dtype=old.dtype)
 
 
 def _with_signs(x: Step) -> list[Step]:
     return [x, make(known.subtract, 1, x), make(known.negative, x)]
 
 
-def _plain(x: Any) -> Any:
-    return x.example if getattr(x, "is_constant", False) else x
-
-
 def with_named_numbers(recording: Recording, variables: Variables, counts: Counts) -> Recording:
     """A number in a formula becomes λ, λ / 2, √d, 1 / n and the like, if it is one."""
     numbers = {name: x for name, x in (variables.held | {"pi": math.pi}).items() if _is_number(x)}
-    free = [name for name in numbers if name not in recording.names()]
+    free = sorted(numbers.keys() - recording.names())
     symbols = {name: Step(None, (), np.asarray(numbers[name]), name=name) for name in free}
     recording.values |= {x: x.example for x in symbols.values()} | counts.values()
     ways = _ways_to_make_numbers(symbols, counts.likely)
     groups = [{way: float(evaluate(way, recording.values)) for way in group} for group in ways]
-    held, uses = [counts.symbols.get(n) for n in counts.held], recording.program.uses()
 
     def formula_for(x: Any, divides: bool) -> Step | None:
         if not _is_number(x) or type(x) is float and abs(x) in variables.inner_numerals:
@@ -250,7 +249,7 @@ def with_named_numbers(recording: Recording, variables: Variables, counts: Count
             return None
         for group in groups:
             found = [way for way, y in group.items() if math.isclose(abs(x), y, rel_tol=1e-14)]
-            found = [y for y in found if y.op or y.dtype.kind == "f" or divides or y in held]
+            found = [y for y in found if divides or y.options.get("count") in (None, *counts.held)]
             if found := [y for y in found if not y.op or abs(x) not in variables.numerals - {2}]:
                 signed = found[0] if x > 0 else make(known.negative, found[0])
                 return signed if len(found) == 1 else None
@@ -258,12 +257,12 @@ def with_named_numbers(recording: Recording, variables: Variables, counts: Count
 
     def find(step: Step, old: Step) -> Step | None:
         if step.op in ARITHMETIC:
-            a, b = map(_plain, step.args)
+            a, b = (x if varies(x) else example_of(x) for x in step.args)
             new = formula_for(a, False), formula_for(b, step.op is known.divide)
             return replace(step, args=tuple(y or x for x, y in zip(step.args, new)))
-        is_class = step.op in (known.index, known.pick) and [*map(type, step.args[1:])] == [int]
-        for name in LABELS if is_class and uses[old.args[0]] == 1 else ():
-            if name in symbols and numbers[name] == step.args[1]:
+        uses = recording.users[old.args[0]] if step.op in (known.index, known.pick) else []
+        for name in LABELS if [x for x in uses if type(x.args[-1]) is int] == [old] else ():
+            if name in symbols and step.args[1:] == (numbers[name],) and symbols[name].dtype == int:
                 return replace(step, args=(step.args[0], symbols[name]))
         return None
 

@@ -3,6 +3,9 @@
 A factor is a name, a bracket around a sum, or any operation that is not arithmetic. Equal factors
 are one Step, so like terms add up and x / x cancels. Broadcasting is left out while reading, and
 put back where an operation needs the whole shape.
+
+The method `_read_NAME` reads the built-in operation NAME. If there is none, or it returns None,
+the operation is a factor.
 """
 
 import functools
@@ -18,21 +21,20 @@ from autograd.explain.recording.counts import Counts
 from autograd.explain.simplifying import formulas, identities, products
 from autograd.explain.simplifying.formulas import Shape, is_ones, is_scalar, lines_up, make, number
 from autograd.explain.simplifying.products import ONE, Product, Sum, alone, divided, exact
-from autograd.graph import Operation
 from autograd.ops import known
 from autograd.program.program import Step
 from autograd.program.rewrites import fingerprint
 from autograd.support.arrays import blank
 
 MOST_TERMS = 24  # that multiplying out the brackets may give
+LINEAR = (known.multiply, known.matmul, known.outer, known.transpose, known.sum, known.mean)
 
 
 class Algebra:
     """With `collects` off, it only drops factors of 1 and moves signs and numbers to the front."""
 
     def __init__(self, collects: bool, counts: Counts) -> None:
-        self.collects = collects
-        self.counts = counts
+        self.collects, self.counts = collects, counts
         self.definitions: dict[Step, Step] = {}  # of the named values
         self._names: dict[Step, Step] = {}  # the same, the other way round
         self._made: dict[Hashable, Step] = {}
@@ -50,8 +52,7 @@ class Algebra:
         """From now on, write this name wherever the formula turns up."""
         self._expands = False
         coefficient, powers = self.as_product(self.read(formula))
-        if coefficient == 1 and list(powers.values()) == [1]:
-            (factor,) = powers
+        for factor in powers if (coefficient, *powers.values()) == (1, 1) else ():
             if factor.op and _core(factor.shape) == _core(name.shape):
                 self._names[factor], self.definitions[name] = name, factor
                 if factor in self._brackets:
@@ -59,6 +60,7 @@ class Algebra:
                 self._sums.clear()
 
     def make(self, op: Any, *args: Any, **options: Any) -> Step:
+        """`formulas.make`, but equal formulas are one Step."""
         return self._unique(make(op, *args, **options))
 
     def _unique(self, step: Step) -> Step:
@@ -67,22 +69,21 @@ class Algebra:
         return self._names.get(step, step)
 
     def number(self, value: float) -> Step:
+        """The one Step for this number."""
         return self._made.setdefault(repr(float(value)), number(value))
-
-    def meaning(self, factor: Step) -> Step:
-        return self.definitions.get(factor, factor)
 
     # From a formula to a sum of products
 
     def read(self, step: Step) -> Sum:
-        key = step, self._expands
-        if key not in self._sums:
-            reader = READERS.get(step.op)
-            terms = reader(self, step) if reader else None
+        """The formula as a sum of products."""
+        if (key := (step, self._expands)) not in self._sums:
+            reader = getattr(self, f"_read_{formulas.kind_of(step)}", None)
+            terms = reader(step) if reader else None
             self._sums[key] = [alone(self._as_factor(step))] if terms is None else terms
         return self._sums[key]
 
     def read_whole(self, step: Step) -> Sum:
+        """The same, multiplied out if that is asked for."""
         return self._expanded(self.read(step)) if self._expands else self.read(step)
 
     def _as_factor(self, step: Step) -> Step:
@@ -93,10 +94,8 @@ class Algebra:
         spreads = formulas.is_elementwise(step) and step.op.built_in
         args = [self._argument(x, spreads) if isinstance(x, Step) else x for x in step.args]
         example = blank(make(step.op, *args).shape, step.dtype) if spreads else step.example
-        options = dict(step.options)
-        if step.op in formulas.SOFTMAXES:
-            options["axis"] = formulas.reduced_axes(step)
-        return self._unique(Step(step.op, tuple(args), example, options))
+        axes = {"axis": formulas.reduced_axes(step)} if step.op in formulas.SOFTMAXES else {}
+        return self._unique(Step(step.op, tuple(args), example, step.options | axes))
 
     def _argument(self, step: Step, may_be_smaller: bool) -> Step:
         if step.dtype is None or step.dtype.kind != "f":  # an index or a condition keeps its type
@@ -111,22 +110,22 @@ class Algebra:
             square = abs(value) ** (2 * exponent)
             square = math.pi if math.isclose(square, math.pi) else round(square)
             if square**0.5 % 1 and math.isclose(square**0.5, abs(value) ** exponent, rel_tol=1e-15):
-                root = alone(self.number(square), exponent / 2)
-                return [root.scaled(math.copysign(1, value))]
+                return [alone(self.number(square), exponent / 2).scaled(math.copysign(1, value))]
         return [ONE.scaled(value)] if value else []
 
-    def _read_sum(self, step: Step) -> Sum:
+    def _read_add(self, step: Step) -> Sum:
         signs = {known.add: (1, 1), known.subtract: (1, -1), known.negative: (-1,)}[step.op]
         parts = [self.read(x) for x in step.args]
         if not self.collects and signs[-1] < 0 and len(parts[-1]) > 1:
             parts[-1] = [self.as_product(parts[-1])]
         return self.collect([term.scaled(s) for s, part in zip(signs, parts) for term in part])
 
-    def _read_product(self, step: Step) -> Sum | None:
-        left, right = map(self.read, step.args)
-        if step.op is known.divide:
-            return self._times(left, [self.as_product(right).to_the(-1)]) if right else None
-        return self._times(left, right)
+    def _read_divide(self, step: Step) -> Sum | None:
+        top, bottom = map(self.read, step.args)
+        return self._times(top, [self.as_product(bottom).to_the(-1)]) if bottom else None
+
+    def _read_multiply(self, step: Step) -> Sum:
+        return self._times(*map(self.read, step.args))
 
     def _times(self, left: Sum, right: Sum) -> Sum:
         if [ONE] in (left, right):
@@ -142,9 +141,8 @@ class Algebra:
             return base if value == 1 else [self.as_product(base).to_the(int(value))]
         return [alone(self.write(base), value)]
 
-    def _read_argument(self, step: Step) -> Sum | None:
-        is_silent = step.op is not known.cast or step.dtype.kind == "f"
-        return self.read(step.args[0]) if is_silent else None
+    def _read_cast(self, step: Step) -> Sum | None:
+        return None if step.op is known.cast and step.dtype.kind != "f" else self.read(*step.args)
 
     def _read_reshape(self, step: Step) -> Sum | None:
         x = step.args[0]
@@ -163,8 +161,7 @@ class Algebra:
             lengths = iter([n for n, whole in zip(own, old) if whole != 1])
             shape = tuple(1 if n == 1 else next(lengths) for n in new)
             source = factor.args[0] if lines_up(factor) else factor
-            is_in_line = _core(source.shape) == _core(shape)
-            moved = source if is_in_line else self._reshaped(source, shape)
+            moved = source if _core(source.shape) == _core(shape) else self._reshaped(source, shape)
             result = result.times(alone(moved, exponent))
         return result
 
@@ -178,25 +175,22 @@ class Algebra:
         return self.collect([scalars.times(self._unwrapped(apply(rest)))])
 
     def _unwrapped(self, step: Step) -> Product:
-        while step.op is known.reshape and _core(step.shape) == _core(step.args[0].shape):
+        if step.op is known.reshape and _core(step.shape) == _core(step.args[0].shape):
             step = step.args[0]
         return ONE if is_ones(step) else alone(step)
 
     def _scalars_and_rest(self, x: Step) -> tuple[Product, Step]:
+        """x as a product of scalars, and a formula with x's shape."""
         whole = self.as_product(self.read_whole(x))
         arrays = [y for y in whole.powers if (y.shape if is_scalar(x) else not is_scalar(y))]
-        scalars = whole.without(arrays)
-        rest = Product(ONE.coefficient, {y: whole.powers[y] for y in arrays})
-        return scalars, self.write([rest], x.shape)
+        return whole.without(arrays), self.write([whole.only(arrays)], x.shape)
 
     def _read_transpose(self, step: Step) -> Sum:
-        axes = tuple(step.options["axes"])
-        if axes == tuple(sorted(axes)):
-            return self.read(step.args[0])
-        return self._through(step.args[0], lambda x: self.transposed(x, axes))
+        return self._through(step.args[0], lambda x: self.transposed(x, step.options["axes"]))
 
     def transposed(self, x: Step, axes: tuple[int, ...] | None = None) -> Step:
-        axes = axes or formulas.last_axes_swapped(x.shape)
+        """x with its axes in this order. By default, the last two change places."""
+        axes = formulas.last_axes_swapped(x.shape) if axes is None else axes
         shape = tuple(x.shape[i] for i in axes)
         if is_ones(x) or is_scalar(x) or formulas.is_identity(x):
             return self.write([self._unwrapped(x)], shape)
@@ -206,53 +200,39 @@ class Algebra:
             return self.make(known.outer, *x.args[::-1], like=shape)
         elif _is_product_with_transpose(x) and axes == formulas.last_axes_swapped(x.shape):
             return self.make(known.matmul, *map(self.transposed, x.args[::-1]), like=shape)
-        is_unmoved = axes == tuple(sorted(axes))
+        is_unmoved = list(axes) == sorted(axes)
         return x if is_unmoved else self.make(known.transpose, x, axes=axes, like=shape)
 
-    def _read_matrix_product(self, step: Step) -> Sum:
+    def _read_matmul(self, step: Step) -> Sum:
         (left, a), (right, b) = map(self._scalars_and_rest, step.args)
-        op: Any = step.op
-        if op is known.matmul and (len(a.shape), len(b.shape)) == (1, 2):  # vectors are columns
+        # Vectors are columns.
+        if step.op is known.matmul and (len(a.shape), len(b.shape)) == (1, 2):
             a, b = self.transposed(b), a
         ones = [x for x in (a, b) if formulas.is_identity(x) or is_ones(x) and is_scalar(x)]
-        if op is known.matmul and ones:
+        result = self.make(step.op, a, b, like=step.shape)
+        if step.op is known.matmul and ones:
             result = self._reshaped(b if ones[0] is a else a, step.shape)
-        else:
-            result = self.make(op, a, b, like=step.shape)
         return self.collect([left.times(right).times(self._unwrapped(result))])
 
-    def _read_einsum(self, step: Step) -> Sum:
-        scalars, arrays = zip(*map(self._scalars_and_rest, step.args))
-        inputs, output = step.options["spec"].split("->")
-        kept = [(own, x) for own, x in zip(inputs.split(","), arrays) if own or not is_ones(x)]
-        letters, arrays = zip(*kept or [("", arrays[0])])
-        options = step.options | {"spec": f"{','.join(letters)}->{output}"}
-        result = self.make(step.op, *arrays, like=step.shape, **options)
-        return self.collect([functools.reduce(Product.times, [*scalars, alone(result)])])
-
-    def _read_total(self, step: Step) -> Sum:
+    def _read_sum(self, step: Step) -> Sum:
         """A sum or a mean along axes. A factor that does not change along them moves out."""
         (x,) = step.args
         axes = [i for i in formulas.reduced_axes(step) if x.shape[i] != 1]
-        kept = tuple(1 if i in axes else n for i, n in enumerate(x.shape))
-        terms = self.read_whole(x)
-        results = []
+        terms, kept, results = self.read_whole(x), formulas.kept_shape(x.shape, axes), []
         for term in terms if self._expands else [self.as_product(terms)]:
             varying = [y for y in term.powers if any(_spans(y, i, x.shape) for i in axes)]
             if not self.collects and any(not is_scalar(y) for y in term.powers) and axes:
                 varying = [y for y in term.powers if not is_scalar(y)]
-            inside = Product(ONE.coefficient, {y: term.powers[y] for y in varying})
-            total = self._total(step.op, inside, x.shape, axes, term)
+            total = self._total(step.op, term.only(varying), x.shape, axes, term)
             results.append(self._lined_up(term.without(varying).times(total), kept, step.shape))
         return self.collect(results)
 
     def _total(self, op: Any, inside: Product, shape: Shape, axes: Any, term: Product) -> Product:
-        summed = identities.axes_that_sum_to_one(self.meaning, inside, shape)
+        summed = identities.axes_that_sum_to_one(self.definitions, inside, shape)
         if self.collects and op is known.sum and summed and set(summed) <= set(axes):
             inside, axes = ONE, [i for i in axes if i not in summed]
         if inside.powers or not math.prod(shape):
-            x = self.write([inside], shape)
-            kept = tuple(1 if i in axes else n for i, n in enumerate(shape))
+            x, kept = self.write([inside], shape), formulas.kept_shape(shape, axes)
             total = self.make(op, x, axis=tuple(axes), keepdims=True, like=kept) if axes else x
             return alone(self._reshaped(total, ()) if math.prod(kept) == 1 else total)
         count = math.prod(shape[i] for i in axes) if op is known.sum else 1
@@ -267,41 +247,40 @@ class Algebra:
         x = self._argument(step.args[0], may_be_smaller=False)
         return [alone(self.make(known.norm, x, axis=None, keepdims=False, ord=None, like=()))]
 
-    def _read_linear(self, step: Step) -> Sum | None:
+    def _read_index(self, step: Step) -> Sum | None:
         """Indexing and the like: linear in the first argument."""
         if len(step.options.get("lengths", ())) > 1 or step.dtype.kind != "f":
             return None
-        op = step.op
         key = [self._as_factor(x) if isinstance(x, Step) else x for x in step.args[1:]]
-        form = {"like": step.shape, **step.options}
-        return self._through(step.args[0], lambda x: self.make(op, x, *key, **form))
+        return self._through(step.args[0], lambda x: self._unique(replace(step, args=(x, *key))))
+
+    _read_subtract = _read_negative = _read_add
+    _read_pick = _read_scatter_add = _read_index
+    _read_broadcast_to, _read_outer, _read_mean = _read_cast, _read_matmul, _read_sum
 
     # Rearranging a sum of products
 
     def collect(self, terms: Sum) -> Sum:
+        """The terms with what cancels left out, and like terms added up."""
         terms = [term for term in terms if term.coefficient]
         if not self.collects:
             return terms
-        return products.like_terms_collected([identities.cancelled(self, term) for term in terms])
+        terms = [identities.cancelled(term, self.definitions, self.make) for term in terms]
+        return products.like_terms_collected(terms)
 
     def _expanded(self, terms: Sum) -> Sum:
-        done: Sum = []
-        waiting = terms[::-1]
-        for _ in range(8 * MOST_TERMS):
-            if not waiting:
-                return self.collect(done)
+        """With the brackets multiplied out, unless that gives too many terms."""
+        done, waiting = list[Product](), terms[::-1]
+        while waiting and len(done) + len(waiting) <= MOST_TERMS:
             term = waiting.pop()
             brackets = [x for x, e in term.powers.items() if x in self._brackets and e in (1, 2)]
-            if not brackets:
-                done.append(term)
-                continue
             # Open a bracket with quotients first: they may cancel the other brackets.
-            first = max(brackets, key=self._has_quotients)
-            outside = term.times(alone(first, -1))
-            waiting += [outside.times(inner) for inner in self._brackets[first][::-1]]
-            if len(done) + len(waiting) > MOST_TERMS:
-                break
-        return terms
+            if first := max(brackets, key=self._has_quotients, default=None):
+                outside = term.times(alone(first, -1))
+                waiting += [outside.times(inner) for inner in self._brackets[first][::-1]]
+            else:
+                done.append(term)
+        return terms if waiting else self.collect(done)
 
     def _has_quotients(self, bracket: Step) -> bool:
         return any(e < 0 for term in self._brackets[bracket] for e in term.powers.values())
@@ -320,9 +299,8 @@ class Algebra:
                 return common.scaled(sign).times(alone(self._names.get(found, found)))
         bracket = self._write_product(terms[0])
         for term in terms[1:]:
-            op = known.add if term.coefficient > 0 else known.subtract
-            unsigned = term if term.coefficient > 0 else term.scaled(-1)
-            bracket = self.make(op, bracket, self._write_product(unsigned))
+            op, sign = (known.add, 1) if term.coefficient > 0 else (known.subtract, -1)
+            bracket = self.make(op, bracket, self._write_product(term.scaled(sign)))
         self._brackets[bracket], self._bracket_for[_key(terms)] = terms, bracket
         return common.times(alone(bracket))
 
@@ -332,24 +310,19 @@ class Algebra:
             groups: dict[Hashable, list[tuple[Product, Step]]] = {}
             for i, term in enumerate(terms):
                 x, *others = [y for y in term.powers if not is_scalar(y)] or [self.number(1)]
-                is_product = x.op in (known.matmul, known.outer) and term.powers[x] == 1
-                fits = is_product and not others
+                fits = x.op in (known.matmul, known.outer) and term.powers[x] == 1 and not others
                 key = (x.op, x.args[side], x.args[1 - side].shape) if fits else i
                 groups.setdefault(key, []).append((term, x))
-            merged = [self._merged(group, side) for group in groups.values()]
+            merged = [self._merged(x, side) if len(x) > 1 else x[0][0] for x in groups.values()]
             terms = [term for term in merged if term.coefficient]
         return terms
 
     def _merged(self, group: list[tuple[Product, Step]], side: int) -> Product:
-        term, first = group[0]
-        if len(group) == 1:
-            return term
+        _, first = group[0]
         sums = (self._times([term.without([x])], self.read(x.args[1 - side])) for term, x in group)
-        parts = [part for terms in sums for part in terms]
-        whole = self.as_product(self.collect(parts))
-        arrays = {y: e for y, e in whole.powers.items() if not is_scalar(y)}
-        args = list(first.args)
-        args[1 - side] = self.write([Product(ONE.coefficient, arrays)], args[1 - side].shape)
+        whole = self.as_product(self.collect([part for terms in sums for part in terms]))
+        arrays, args = [y for y in whole.powers if not is_scalar(y)], list(first.args)
+        args[1 - side] = self.write([whole.only(arrays)], args[1 - side].shape)
         return whole.without(arrays).times(alone(self.make(first.op, *args, like=first.shape)))
 
     # From a sum of products to a formula
@@ -376,7 +349,7 @@ class Algebra:
         powers = sorted(product.powers.items(), key=lambda item: not is_scalar(item[0]))
         above = [self._raised(x, exponent) for x, exponent in powers if exponent > 0]
         below = [self._raised(x, -exponent) for x, exponent in powers if exponent < 0]
-        for i in reversed(range(len(above) * is_negative)):
+        for i in reversed(range(len(above))) if is_negative else ():
             # −(1 − p) is p − 1, but −p (1 − p) stays as a textbook has it.
             is_alone = all(map(is_scalar, above[:i])) and i == len(above) - 1
             if (self.collects or is_alone) and (turned := self._turned(above[i], is_alone)):
@@ -390,12 +363,12 @@ class Algebra:
     def _turned(self, x: Step, may_have_number: bool) -> Step | None:
         """−x with no sign in front, if x is a − b or is linear in such a difference."""
         if x.op is known.subtract:
-            is_simple = x.args[0].op not in (*SUMS, known.negative)
+            is_simple = x.args[0].op not in (known.add, known.subtract, known.negative)
             may_turn = is_simple and (may_have_number or not any(y.is_constant for y in x.args))
             return self.make(known.subtract, *x.args[::-1]) if may_turn else None
         if x.op is known.add and all(terms := [self._turned(y, False) for y in x.args]):
             return self.make(known.add, *terms)
-        for i in reversed(range(len(x.args) * (self.collects and x.op in LINEAR))):
+        for i in reversed(range(len(x.args))) if self.collects and x.op in LINEAR else ():
             if turned := self._turned(x.args[i], may_have_number and x.op is known.matmul):
                 return self._unique(replace(x, args=(*x.args[:i], turned, *x.args[i + 1 :])))
         return None
@@ -410,24 +383,6 @@ class Algebra:
         if exponent == 0.5:
             return self.make(known.sqrt, factor)
         return factor if exponent == 1 else self.make(known.power, factor, self.number(exponent))
-
-
-SUMS = (known.add, known.subtract)
-LINEAR = (known.multiply, known.matmul, known.outer, known.transpose, known.sum, known.mean)
-READERS: dict[Operation | None, Callable[[Algebra, Step], Sum | None]] = {
-    None: Algebra._read_leaf,
-    **dict.fromkeys((*SUMS, known.negative), Algebra._read_sum),
-    **dict.fromkeys((known.multiply, known.divide), Algebra._read_product),
-    known.power: Algebra._read_power,
-    known.norm: Algebra._read_norm,
-    **dict.fromkeys((known.broadcast_to, known.cast), Algebra._read_argument),
-    known.reshape: Algebra._read_reshape,
-    known.transpose: Algebra._read_transpose,
-    **dict.fromkeys((known.matmul, known.outer), Algebra._read_matrix_product),
-    known.einsum: Algebra._read_einsum,
-    **dict.fromkeys((known.sum, known.mean), Algebra._read_total),
-    **dict.fromkeys((known.index, known.pick, known.scatter_add), Algebra._read_linear),
-}
 
 
 def _key(terms: Sum) -> Hashable:

@@ -2,9 +2,9 @@
 
 import functools
 import math
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -12,31 +12,28 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from autograd.graph import Operation
 from autograd.ops import known
 from autograd.program.program import Program, Step, constant, form_of
+from autograd.program.tracer import Tracer
 from autograd.support.arrays import Array, blank
 
 Shape: TypeAlias = tuple[int, ...]
 
-NAMED_NUMBERS = {  # as text, and as LaTeX
-    math.log(2): ("log(2)", r"\mathrm{log}(2)"),
-    math.log(10): ("log(10)", r"\mathrm{log}(10)"),
-    math.pi: ("π", r"\pi "),
-}
+# As text, and as LaTeX.
+NAMED_NUMBERS = {math.log(n): (f"log({n})", rf"\mathrm{{log}}({n})") for n in (2, 10)}
+NAMED_NUMBERS[math.pi] = "π", r"\pi "
 SOFTMAXES = (known.softmax, known.log_softmax)
 SMALL_MARKS = (known.cast, known.broadcast_to, known.negative)
 # For index notation: x[i, j], and a sum, a product or a maximum over one index letter.
-entry = Operation("entry", lambda x, *letters: x[letters], (None,))
-over = Operation("over", lambda i, x, reduction: reduction.forward(x), (None,), "elementwise")
+entry = Operation("entry", lambda x, *letters: x[letters], (None,), built_in=True)
+over = Operation("over", lambda i, x, reduction: x, (None,), "elementwise", built_in=True)
 
 
 def symbol(name: str, example: Any = 0.0, **facts: Any) -> Step:
+    """A name for a value with the example's shape and dtype."""
     return Step(None, (), form_of(np.asarray(example)), facts, name)
 
 
-def gradient_of(x: Step) -> Step:
-    return symbol(str(x.name), x.example, is_gradient=True)
-
-
 def is_gradient(step: Step) -> bool:
+    """Whether it is a symbol such as ∂L/∂x."""
     return step.op is None and "is_gradient" in step.options
 
 
@@ -45,10 +42,12 @@ REST = symbol("rest")  # the terms of a sum that are not shown
 
 
 def number(value: float) -> Step:
+    """A number as a formula."""
     return constant(np.float64(value))
 
 
 def number_in(step: Any) -> float | None:
+    """The number that a step is, or None."""
     is_number = isinstance(step, Step) and step.is_constant and not step.shape
     return float(str(step.example + 0)) if is_number else None  # float32's 0.1 is 0.1
 
@@ -63,20 +62,28 @@ def make(op: Operation, *args: Any, like: Shape | None = None, **options: Any) -
 
 
 def added(formulas: Iterable[Step]) -> Step:
+    """The sum of the formulas."""
     return functools.reduce(functools.partial(make, known.add), formulas)
 
 
+def kind_of(step: Step) -> str:
+    """The name of a built-in operation. A user's operation never passes for one."""
+    return "leaf" if step.op is None else step.op.name if step.op.built_in else "other"
+
+
 def is_scalar(step: Step) -> bool:
+    """Whether it has one entry, in any shape."""
     return step.size == 1
 
 
 def is_elementwise(step: Step) -> bool:
+    """Whether it works entry by entry."""
     return step.op is not None and step.op.kind in ("elementwise", "selection")
 
 
 def is_ones(step: Step) -> bool:
-    is_spread = step.op in (known.broadcast_to, known.reshape)
-    return number_in(step.args[0] if is_spread else step) == 1
+    """Whether it is 1, or an array of ones."""
+    return number_in(step.args[0] if step.op in (known.broadcast_to, known.reshape) else step) == 1
 
 
 def is_one_entry(step: Step) -> bool:
@@ -87,11 +94,13 @@ def is_one_entry(step: Step) -> bool:
 
 
 def is_identity(step: Step) -> bool:
+    """Whether it is the identity matrix."""
     is_matrix = step.is_constant and len(step.shape) == 2
     return is_matrix and np.array_equal(step.example, np.eye(step.shape[0]))
 
 
 def is_range(step: Step) -> bool:
+    """Whether it is the constant 0, 1, 2 and so on."""
     is_whole = step.is_constant and step.dtype is not None and step.dtype.kind in "iu"
     return is_whole and np.array_equal(step.example, np.arange(step.size))
 
@@ -102,19 +111,27 @@ def lines_up(step: Step) -> bool:
 
 
 def squeezed(shape: Shape) -> Shape:
+    """Without the axes of length 1."""
     return tuple(n for n in shape if n != 1)
 
 
+def kept_shape(shape: Shape, axes: Container[int]) -> Shape:
+    """The shape of a sum along these axes, with keepdims=True."""
+    return tuple(1 if i in axes else n for i, n in enumerate(shape))
+
+
 def last_axes_swapped(shape: Shape) -> tuple[int, ...]:
-    n = len(shape)
-    return (*range(n - 2), n - 1, n - 2)
+    """The order of axes that transposes each matrix."""
+    return (*range(len(shape) - 2), len(shape) - 1, len(shape) - 2)
 
 
 def swaps_last_axes(step: Step) -> bool:
+    """Whether it transposes each matrix."""
     return step.op is known.transpose and step.options["axes"] == last_axes_swapped(step.shape)
 
 
 def reduced_axes(step: Step) -> tuple[int, ...]:
+    """The axes that a sum or a softmax works along, counted from 0."""
     axis, rank = step.options.get("axis"), len(step.args[0].shape)
     axes = range(rank) if axis is None or not rank else axis
     return tuple(sorted(normalize_axis_tuple(axes, rank)))
@@ -139,20 +156,35 @@ def program_of(formulas: Iterable[Step], given: Container[Step] = ()) -> Program
 
 
 def symbols_in(formula: Step) -> list[Step]:
+    """The symbols in a formula, in reading order."""
     return program_of([formula]).inputs
 
 
 def evaluate(formula: Step, values: Mapping[Step, Any]) -> Array:
+    """The numbers of a formula, from the numbers of its symbols."""
     program = program_of([formula], values)
     with np.errstate(all="ignore"):
         return np.asarray(program.run(values[x] for x in program.inputs)[0])
 
 
+def with_args(step: Step, args: Iterable[Any]) -> Step:
+    """The same operation on other arguments."""
+    return replace(step, args=tuple(args))
+
+
 def substituted(formula: Step, meanings: Mapping[Step, Step]) -> Step:
+    """The formula with other formulas in place of some of its parts."""
     program = program_of([formula], meanings)
-    inputs = (meanings.get(x, x) for x in program.inputs)
-    result: Step = program.run(inputs, lambda step, args: replace(step, args=tuple(args)))[0]
-    return result
+    return cast(Step, program.run((meanings.get(x, x) for x in program.inputs), with_args)[0])
+
+
+def formula_of(function: Callable[..., Any], *args: Any, read: Any = with_args, **how: Any) -> Step:
+    """The formula that a function of arrays makes. `read` may change each of its steps."""
+    tracer = Tracer(expands=lambda op: False)
+    with tracer.tracing():
+        inputs = [tracer.argument(np.array(x.example)) if isinstance(x, Step) else x for x in args]
+        program = tracer.program([function(*inputs, **how)])
+    return cast(Step, program.run([x for x in args if isinstance(x, Step)], read)[0])
 
 
 def length(formula: Step) -> int:
@@ -164,5 +196,4 @@ def length(formula: Step) -> int:
         return inside + (not is_small) + 2 * (step.op is known.einsum)
 
     program = program_of([formula])
-    total: int = program.run([1] * len(program.inputs), count)[0]
-    return total
+    return int(program.run([1] * len(program.inputs), count)[0])

@@ -2,30 +2,24 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
-from autograd.explain.simplifying import formulas
 from autograd.explain.simplifying.formulas import Shape, is_one_entry, is_range, lines_up, make
 from autograd.explain.simplifying.products import Product, alone
 from autograd.ops import known
 from autograd.program.program import Step
 
 
-def axes_that_sum_to_one(
-    meaning: Callable[..., Step], term: Product, shape: Shape
-) -> tuple[int, ...]:
+def axes_that_sum_to_one(meanings: dict[Step, Step], term: Product, shape: Shape) -> list[int]:
     """A softmax and a one-hot row each add up to 1."""
-    if list(term.powers.values()) != [1]:
-        return ()
-    x = meaning(*term.powers)
-    if x.shape == shape and is_one_entry(x):
-        return tuple(i for i, n in enumerate(shape) if n != 1)
-    if x.shape == shape and _is_one_hot_columns(x):
-        return (0,) * (shape[0] != 1)
-    if x.shape != shape or x.op not in (known.softmax, known.one_hot):
-        return ()
-    axes = formulas.reduced_axes(x) if x.op is known.softmax else (len(shape) - 1,)
-    return tuple(i for i in axes if shape[i] != 1)
+    factors = [meanings.get(x, x) for x in term.powers]
+    if list(term.powers.values()) != [1] or (x := factors[0]).shape != shape:
+        return []
+    if x.op is known.softmax:
+        return [i for i in x.options["axis"] if shape[i] != 1]
+    axes = [i for i, n in enumerate(shape) if n != 1]
+    if x.op is known.one_hot or _is_one_hot_columns(x):
+        return [i for i in axes if i == (len(shape) - 1 if x.op is known.one_hot else 0)]
+    return axes if is_one_entry(x) else []
 
 
 def _is_one_hot_columns(x: Step) -> bool:
@@ -50,26 +44,28 @@ def joined(terms: list[Step]) -> Step | None:
 
 def _marks_the_same_entries(marks: Step, picked: Step, lined_up: Shape) -> bool:
     """Whether `marks` is 1 at the entries that were picked, and 0 elsewhere."""
-    if marks.shape != picked.args[0].shape:
+    if marks.shape != picked.args[0].shape or picked.op not in (known.pick, known.index):
         return False
-    if (marks.op, picked.op) == (known.one_hot, known.pick):
+    if picked.op is known.pick:
         is_column = math.prod(lined_up) == 1 or lined_up == (*marks.shape[:-1], 1)
-        return is_column and marks.args[0] is picked.args[1]
-    if picked.op is not known.index:
-        return False
+        return is_column and marks.op is known.one_hot and marks.args[0] is picked.args[1]
     if _is_one_hot_columns(marks) and picked.args[1] is marks.args[0].args[0]:
         is_row = lined_up[-1:] == marks.shape[1:] == picked.shape and len(picked.args) == 3
         return is_row and isinstance(picked.args[2], Step) and is_range(picked.args[2])
     return is_one_entry(marks) and marks.args[1:] == picked.args[1:]
 
 
-def cancelled(algebra: Any, term: Product) -> Product:
-    """Cancel pairs of factors that are not the same, but have a simple quotient."""
+def cancelled(term: Product, meanings: dict[Step, Step], unique: Callable[..., Step]) -> Product:
+    """Cancel pairs of factors that are not the same, but have a simple quotient.
+
+    `meanings` has the formula of each name, and `unique` makes a step as the simplifier does.
+    """
     for divisor in [x for x, exponent in term.powers.items() if exponent == -1]:
-        below = algebra.meaning(divisor.args[0] if lines_up(divisor) else divisor)
-        below = algebra.meaning(below.args[0]) if lines_up(below) else below
+        below = divisor
+        while lines_up(below := meanings.get(below, below)):
+            below = below.args[0]
         for factor in [x for x, exponent in term.powers.items() if exponent == 1]:
-            above, pair = algebra.meaning(factor), [factor, divisor]
+            above, pair = meanings.get(factor, factor), [factor, divisor]
             if divisor not in term.powers or not above.args or not below.args:
                 continue
             x = below.args[0]
@@ -80,9 +76,9 @@ def cancelled(algebra: Any, term: Product) -> Product:
                 continue
             elif (above.op, below.op) == (known.cofactors, known.det) and len(x.shape) == 2:
                 # cofactors(A) / det(A) = A⁻ᵀ
-                inverse = algebra.make(known.inv, x, like=x.shape)
-                term = term.without(pair).times(alone(algebra.transposed(inverse)))
+                inverse = unique(known.transpose, unique(known.inv, x), axes=(1, 0))
+                term = term.without(pair).times(alone(inverse))
             elif (above.op, below.op) == (known.sign, known.absolute) and not lines_up(divisor):
                 # sign(x) / |x| = 1 / x
-                return cancelled(algebra, term.without(pair).times(alone(x, -1)))
+                return cancelled(term.without(pair).times(alone(x, -1)), meanings, unique)
     return term
