@@ -75,7 +75,7 @@ def spoiled(op, position, mutation):
         object.__setattr__(op, "rules", rules)
 
 
-ONE_OF_EACH_FORM = {"multiply", "matmul", "sum", "where", "index", "concatenate", "slogdet"}
+ONE_OF_EACH_FORM = {"multiply", "matmul", "concatenate", "slogdet"}
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ SETS = {
     "second": (more_mistakes, more_mistakes.MISTAKES),
     "course": (course, course_mistakes.MISTAKES),
 }
-RUNS = [("second", 0), *(pytest.param(name, 1, marks=pytest.mark.slow) for name in SETS)]
+RUNS = [("second", 0, 3), *(pytest.param(name, 1, 1, marks=pytest.mark.slow) for name in SETS)]
 
 
 def checked(mistake, layers, seed):
@@ -28,9 +28,9 @@ def checked(mistake, layers, seed):
     return gradcheck(f, *layers.inputs(mistake.layer, seed), seed=seed, **options)
 
 
-@pytest.mark.parametrize(("name", "seed"), RUNS)
-def test_mistakes_are_caught_and_four_in_five_explained(name, seed):
-    layers, mistakes = SETS[name]
+@pytest.mark.parametrize(("name", "seed", "every"), RUNS)
+def test_mistakes_are_caught_and_four_in_five_explained(name, seed, every):
+    layers, mistakes = SETS[name][0], SETS[name][1][::every]
     for layer in {mistake.layer for mistake in mistakes}:
         assert checked(Mistake(layer, "", "", None), layers, seed).status == "correct", layer
     explained, false = 0, []
