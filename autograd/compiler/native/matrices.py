@@ -87,7 +87,7 @@ def _multiply(code: Lowering, step: Step, a: View, b: View, matrices: int, depth
     b = code.reshaped(code.converted(b, step.dtype), (matrices, depth, columns))
     if columns == 1:  # as one row, the result fills the vectors of the loop that uses it
         a, b, shape = b.transposed((0, 2, 1)), a.transposed((0, 2, 1)), (matrices, 1, rows)
-    is_dots = a.strides[2] == b.strides[1] == 1 and depth >= 32
+    is_dots = a.strides[2] == b.strides[1] == 1 and depth >= 32 and rows * columns > 1
     is_thin = depth == 1 or min(rows, columns) == 1 and not is_dots
     if step.dtype.kind != "f" or work < SMALLEST_KERNEL_PRODUCT or is_thin:
         both = [a.along((*shape, depth), (0, 1, 3)), b.along((*shape, depth), (0, 3, 2))]
