@@ -130,10 +130,7 @@ class NativeFunction:
 
 
 def _too_long(length: str) -> NotForC:
-    return NotForC(
-        f"with {length} it is too long to build quickly. If it repeats one step many times, "
-        "write that loop with autograd.scan"
-    )
+    return NotForC(f"with {length} it is too long to build. Write a long loop with autograd.scan")
 
 
 def _is_plain_constant(step: Step) -> bool:
