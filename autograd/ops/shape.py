@@ -20,7 +20,7 @@ from autograd.support.views import in_memory
 Axis: TypeAlias = int | tuple[int, ...] | None
 
 
-def blank(x: Value) -> Array:
+def blank(x: Value) -> Value:
     """A stand-in for x, on which NumPy can work out a shape and check the arguments."""
     return np.empty_like(x._node.value if isinstance(x, Handle) else x)
 
