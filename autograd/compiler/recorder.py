@@ -31,6 +31,8 @@ def is_foreign_array(value: Any) -> bool:
 
 
 class Recorder(Tracer):
+    """It raises Unrepeatable where f itself must run, and CompileError where f needs a change."""
+
     def __init__(self, reach: Reach, with_masks: bool, run_step: Callable[..., Any] | None) -> None:
         super().__init__(fixed_shapes=True)
         self.unshared, self.run_step = Unshared(), run_step
@@ -52,6 +54,7 @@ class Recorder(Tracer):
             raise
 
     def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
+        """Trace the operation, if generated code could repeat it."""
         for rng in (x for x in options.values() if isinstance(x, np.random.Generator)):
             self.can_trace_again = False  # a second try would draw again
             if not any(pin.things[0] is rng for pin in self.reach.generators):
@@ -72,6 +75,7 @@ class Recorder(Tracer):
     def sweep(
         self, order: Sequence[Node], seeds: Gradients, targets: Set[Node], *how: Any
     ) -> Gradients:
+        """Trace a backward pass, unless it goes through a graph from before the call."""
         for node in order if targets else ():
             if node.op is not None and node.time < self.start:
                 what = "uses a graph that was computed before the call, and would be freed"

@@ -85,6 +85,7 @@ class Tracer(Hook):
         self.inputs[step], step.order = tensor, order_of(example)
 
     def program(self, outputs: Sequence[Value]) -> Program:
+        """The steps so far, as a Program with these outputs."""
         results = [self.step_of(x) for x in outputs]
         results = [x if isinstance(x, Step) else self._add(constant(x)) for x in results]
         now = {step: self.step_of(t) for step, t in list(self.inputs.items()) if t in self._before}
@@ -114,6 +115,7 @@ class Tracer(Hook):
         return self.step_at[node.time]
 
     def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
+        """Run the operation on the examples, and write it down as a step."""
         if not any(isinstance(x, Handle) for x in inputs) and not draws(options):
             return op.apply(inputs, options, hooks=False)
         is_write = op is known.assign or op is assign_in_place()
@@ -187,21 +189,25 @@ class Tracer(Hook):
     def sweep(
         self, order: Sequence[Node], seeds: Gradients, targets: Set[Node], *how: Any
     ) -> Gradients:
+        """Run a backward pass on Tensors, so that its operations become steps too."""
         if not targets:
             raise self.refuse("calls backward()", "Use grad, value_and_grad or nn.compile_step")
         return backpropagate(order, seeds, targets, True, how[1], hooks=False)
 
     def read(self, tensor: Handle) -> None:
+        """Python code may see a Tensor's numbers only if they are the same in every run."""
         if varies(self.step_of(tensor)):
             raise self.refuse(*why_it_is_read())
         del self.step_at[tensor.node.time]  # the reader may write to it, so look again next time
 
     def move(self, tensor: Any) -> None:
+        """Remember where the Tensor pointed, so that `tracing` can put it back."""
         node, step = tensor.node, self.step_at.get(tensor.node.time)
         if step and self.inputs.get(step) is tensor or tensor._is_variable:
             self._before.setdefault(tensor, (node, node.value))
 
     def write(self, tensor: Any, value: Value) -> bool:
+        """Trace `tensor.data = value`."""
         if not isinstance(value, Handle):
             value = real_array(value, "a Tensor's data").astype(tensor.dtype)
         old, new = self.step_of(tensor), self._as_array(self.step_of(value))
@@ -223,11 +229,13 @@ class Unobserved(Hook):
         self.observer, self.start = observer, next(clock)
 
     def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
+        """Run the operation plainly. It counts as a read of its inputs."""
         for tensor in (x for x in inputs if isinstance(x, Handle)):
             self.read(tensor)
         return super().operation(op, inputs, options)
 
     def read(self, tensor: Handle) -> None:
+        """Tell the observer, if the Tensor was made before the function began."""
         if self.observer and tensor.node.time < self.start:
             self.observer.read(tensor)
 
@@ -248,6 +256,7 @@ def why_it_is_read() -> tuple[str, str]:
 
 
 def varies(arg: Any) -> bool:
+    """Whether this argument of a step may be different in the next run."""
     return isinstance(arg, Step) and not arg.is_constant
 
 
@@ -256,6 +265,7 @@ def _is_python_number(arg: Any) -> bool:
 
 
 def traceable_rules(op: Operation) -> tuple[Rule | None, ...]:
+    """The operation's rules, in a form that can be traced."""
     return op.rules if op.built_in else tuple(rule and _traceable(op, rule) for rule in op.rules)
 
 

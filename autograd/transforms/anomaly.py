@@ -56,6 +56,7 @@ class Detector(Hook):
         self.unused: dict[int, Suspect] = {}  # by a node's time
 
     def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
+        """Run the operation, and keep it as a Suspect if its result is not finite."""
         result = super().operation(op, inputs, options)
         if not isinstance(result, Handle):
             return result
@@ -74,6 +75,7 @@ class Detector(Hook):
     def sweep(
         self, order: Sequence[Node], seeds: Gradients, targets: Set[Node], *how: Any
     ) -> Gradients:
+        """Run a backward pass, and raise if its start or one of its results is not finite."""
         for root in seeds:
             if root.time in self.unused:
                 raise trace_forward(self.unused.pop(root.time))
@@ -175,6 +177,7 @@ def sources(node: Node, position: int, chosen: Array) -> Array:
 
 
 def apply_rule(node: Node, position: int, g: Value) -> Value:
+    """What the node's rule sends to one input, or None."""
     return total(dict(chain_rule(node, g, [position])).get(position))
 
 
@@ -191,10 +194,12 @@ def report(headline: str, node: Node, element: Element, line: str, reached: str)
 
 
 def name_of(node: Node, position: int) -> str:
+    """What to call one of the node's inputs in a message."""
     return getattr(node.inputs[position], "name", None) or f"input {position}"
 
 
 def numbers(value: Value) -> Any:
+    """The plain value, also for several outputs."""
     return tuple(map(numbers, value)) if isinstance(value, tuple) else numbers_of(value)
 
 
@@ -206,13 +211,16 @@ def flat(value: Value) -> Array:
 
 
 def not_finite(value: Value) -> Array:
+    """A mask of the NaNs and infinities."""
     array = flat(value)
     return np.asarray(~np.isfinite(array if array.dtype.kind == "f" else np.zeros(array.shape)))
 
 
 def first(mask: Array) -> Element:
+    """The index of the first entry that is true."""
     return tuple(int(i) for i in np.unravel_index(np.argmax(mask), mask.shape))
 
 
 def subscript(element: Element) -> str:
+    """The index as text, such as `[0, 2]`. A single number has none."""
     return str(list(element)) if element else ""

@@ -32,6 +32,7 @@ ByPosition = dict[int, Gradient]
 
 @cache
 def with_body(family: type, name: str, forward: Function, rule: Function, outputs: int) -> Any:
+    """The operation of this family that has so many outputs."""
     return family(name, forward, (rule,), "nested", built_in=True, joint=True, outputs=outputs)
 
 

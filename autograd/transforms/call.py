@@ -65,6 +65,7 @@ class Results:
         return Results(self.are_tensors or bool(tensors), tracked and mode.recording)
 
     def of(self, tree: Any) -> Any:
+        """The tree, with each leaf in this form."""
         return map_leaves(self._convert, tree)
 
     def _convert(self, value: Value) -> Value:
@@ -152,6 +153,7 @@ def own_handle(value: Value) -> Value:
 
 
 def as_tensor(value: Value) -> Tensor:
+    """A new Tensor for the value. If the value is a Tensor, they share its node."""
     return own_handle(value) if isinstance(value, Tensor) else Tensor(value)
 
 
@@ -161,6 +163,7 @@ def numbers_of(value: Value) -> Any:
 
 
 def requires_grad(value: Value) -> bool:
+    """Whether the value is a tracked Tensor."""
     return isinstance(value, Tensor) and value.requires_grad
 
 

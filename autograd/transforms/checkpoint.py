@@ -30,6 +30,7 @@ class Checkpoint(SeveralOutputs):
     """One node of this takes the place of f's whole graph."""
 
     def apply(self, inputs: tuple[Any, ...], options: dict[str, Any], hooks: bool = True) -> Value:
+        """Run the body as one operation, unless it is being traced."""
         if hooks and is_tracing():  # a tracer must see the steps inside
             return tuple(checkpoint(options["body"].run)(inputs))
         return super().apply(inputs, options, hooks)

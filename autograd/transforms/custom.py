@@ -74,6 +74,7 @@ class Pair:
     first: Any = None
 
     def forward(self, *inputs: Any) -> Any:
+        """The leaves of the user's result, and then the box with the cache."""
         if self.first is not None:
             result, self.first = self.first, None
             return result
@@ -87,6 +88,7 @@ class Pair:
         return *(real_array(x, f"what {self.name} returns") for x in leaves(result[0])), box
 
     def rule(self, wanted: list[bool], g: Any, out: Any, *inputs: Value) -> Any:
+        """The joint backward rule of `forward`."""
         *outputs, box = out
         used = arriving(g)
         given = [used.get(i) or (np.zeros(y.shape, y.dtype), False) for i, y in enumerate(outputs)]
@@ -104,6 +106,7 @@ class Pair:
         return SeveralOutputs(name, self.backward, rules, joint=True, outputs=self.count)(*values)
 
     def backward(self, box: Any, *values: Any) -> Any:
+        """A gradient for each input. The values are the inputs, and then the upstream gradients."""
         inputs, seeds = values[: self.count], values[self.count :]
         g = rebuild(self.nesting, map(_own, seeds))
         found, arguments = self._call_backward(g, box), self.arguments(*inputs)

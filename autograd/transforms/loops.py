@@ -37,6 +37,8 @@ class Scan(SeveralOutputs):
 
 @dataclass
 class Body(Program):
+    """One step of a loop. Its first inputs and outputs are the carries."""
+
     carries: int = 0
 
     @cached_property

@@ -31,6 +31,8 @@ stop_gradient = built_in("stop_gradient", lambda x: np.array(x), None)
 
 @dataclass
 class Trace:
+    """The result of tracing a function once."""
+
     program: Program  # its inputs are the function's arguments, and then the shared values
     shared: list[Value]  # what the steps use that is the same in every run
     nesting: Any  # of the function's result
@@ -71,6 +73,7 @@ def is_python_float(x: Value) -> bool:
 
 
 def has_users_rule(op: Operation | None, options: dict[str, Any]) -> bool:
+    """Whether the operation, or a step of its body, has a backward rule that a user wrote."""
     if op is None or not any(op.rules):
         return False
     if op.built_in and op.kind == "nested":
@@ -87,6 +90,7 @@ def _with_floats_cast(inputs: tuple[Value, ...]) -> tuple[Value, ...]:
 
 
 def as_output(name: str, value: Any) -> Value:
+    """A leaf of f's result, as a Tensor or an array of numbers."""
     if isinstance(value, Handle):
         return value
     if (array := np.asarray(value)).dtype.kind not in "fiub":
@@ -147,9 +151,11 @@ class VaryingTracer(Tracer):
         return Trace(program, values, nesting_of(result), is_tracked, self.start)
 
     def varies(self, x: Value) -> bool:
+        """Whether x may be different in the next run."""
         return isinstance(x, Handle) and x.node.time in self.step_at
 
     def step_of(self, x: Value) -> Any:
+        """The step that holds x. A Tensor that does not vary becomes a shared input."""
         if type(x) is np.ndarray and id(writes.owner_of(x)) in self.held:
             return self._add(constant(x))
         if not isinstance(x, Handle) or (node := x.node).time in self.step_at:
@@ -161,6 +167,7 @@ class VaryingTracer(Tracer):
         return self.shared[node.time][0]
 
     def operation(self, op: Operation, inputs: tuple[Value, ...], options: dict[str, Any]) -> Value:
+        """Make a step of the operation if it varies, and else run it in the usual way."""
         if draws(options):
             self.can_trace_again = False  # a second try would draw again
         elif not any(map(self.varies, inputs)) and not self._is_for_each_run(op, inputs, options):
@@ -187,6 +194,7 @@ class VaryingTracer(Tracer):
     def sweep(
         self, order: Sequence[Node], seeds: Gradients, targets: Set[Node], *how: Any
     ) -> Gradients:
+        """Trace a backward pass, with or without masks."""
         self.held |= {id(x): x for node in order for x in node.inputs if type(x) is np.ndarray}
         # A node that does not vary was made without us, but its gradient may vary.
         users = {node: node.op for node in order if node.op and not node.op.built_in}
@@ -202,17 +210,20 @@ class VaryingTracer(Tracer):
                 node.op = op
 
     def read(self, tensor: Handle) -> None:
+        """Python code may see only the numbers that are the same in every run."""
         if self.varies(tensor):
             raise self.refuse(*why_it_is_read())
         Hook.read(self, tensor)
 
     def move(self, tensor: Any) -> None:
+        """Only f's own Tensors may be assigned to."""
         if tensor.node.time < self.start:
             raise WritesOutside("a backward rule cannot change a Tensor from outside it")
         if not self.varies(tensor):
             Hook.move(self, tensor)
 
     def write(self, tensor: Any, value: Value) -> bool:
+        """Only a Tensor of f's own that no step uses may get new data."""
         time = tensor.node.time
         if time < self.start or time in self.shared or time in self.step_at:
             raise WritesOutside("a backward rule cannot change a Tensor from outside it")

@@ -127,6 +127,7 @@ def _placed(output: Any, axis: int | None, size: int) -> Value:
 
 
 def common_length(arrays: list[Value], name: str) -> int:
+    """The length of axis 0, which all the arrays must share."""
     lengths = [len(x) for x in arrays]
     if not lengths:
         raise ValueError(f"{name} needs at least one array to go through")

@@ -25,6 +25,8 @@ RULES: dict[Any, Rule] = {}  # by operation, or by a class of operations
 
 @dataclass(slots=True)
 class Batch:
+    """A value that varies with the example."""
+
     value: Value  # value[i] belongs to example i. It is a list if the items are no arrays
 
     @property
@@ -72,6 +74,8 @@ def _rule_for(op: Operation, options: dict[str, Any]) -> Rule | None:
 
 
 def rule_of(*operations: Any) -> Callable[[Rule], Rule]:
+    """A decorator that makes a function the batching rule of these operations."""
+
     def register(rule: Rule) -> Rule:
         RULES.update(dict.fromkeys(operations, rule))
         return rule
@@ -100,6 +104,7 @@ def _one_by_one(step: Any, args: Args, size: int) -> Value:
 
 
 def reshaped(x: Value, shape: tuple[int, ...]) -> Value:
+    """x in this shape. If it has that already, no operation is recorded."""
     return x if x.shape == shape else known.reshape.apply((x,), {"shape": shape})
 
 
