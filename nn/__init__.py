@@ -3,6 +3,15 @@
 Read module.py, layers.py, losses.py and optim.py first.
 """
 
+import autograd
+
+if not hasattr(autograd, "Tensor"):  # `pip install -e` puts our folder behind other packages
+    raise ImportError(
+        f"{autograd.__file__} hides chalkgrad's autograd. If that is HIPS autograd, run\n"
+        "  pip uninstall -y autograd chalkgrad\n"
+        "  pip install ./chalkgrad    (give the folder, wheel or URL that it came from)"
+    )
+
 from nn.augment import random_distortion, random_shift
 from nn.convolution import Conv2d, MaxPool2d
 from nn.datasets import Dataset, load_dataset

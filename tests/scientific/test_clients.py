@@ -83,3 +83,9 @@ def test_both_packages_in_one_folder(tmp_path, is_ours_last):
         assert run.stdout == "-2.0\n", run.stderr
     else:
         assert "pip uninstall -y autograd chalkgrad\n  pip install" in run.stderr
+
+
+def test_nn_gives_the_cure_when_another_autograd_is_found_first(tmp_path):
+    (tmp_path / "autograd.py").write_text("")
+    run = subprocess.run([sys.executable, "-c", "import nn"], cwd=tmp_path, capture_output=True)
+    assert b"pip uninstall -y autograd chalkgrad" in run.stderr
