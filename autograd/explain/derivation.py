@@ -69,6 +69,7 @@ class Derivation:
         working = Working(recording, self._working.counts, True, most=None)
         sheet = textbook_sheet(working)
         handout = Derivation(self._recording, working, sheet, self._style, self._text.digits)
+        handout._text.shows_keepdims = handout._latex.shows_keepdims = False
         handout._folder = Folder(turns, deltas, handout._text)
         handout._sheet = handout._key = handout._folder.sheet(handout._sheet)
         return handout.exercise() if self._hidden else handout

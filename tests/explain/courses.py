@@ -322,3 +322,30 @@ def bag_of_words():
     h = E[context].mean(axis=0)
     p = softmax(W @ h)
     return explain(-np.log(p[target]))
+
+
+@spelling
+def rnn_that_looks_up_columns():
+    U, V, W, s, L = weights(3, 7), weights(7, 3), weights(3, 3), np.zeros(3), 0
+    x, y = [0, 3, 5, 3], [3, 5, 3, 1]
+    for t in range(4):
+        s = np.tanh(U[:, x[t]] + W @ s)
+        L -= np.log(softmax(V @ s)[y[t]])
+    return explain(L)
+
+
+@spelling
+def gates_that_share_a_plain_first_state():
+    W_xi, W_hi, W_xo, W_ho = weights(2, 3), weights(3, 3), weights(2, 3, seed=1), weights(3, 3)
+    b, X, Y, H, loss = weights(3), normal(4, 5, 2), normal(4, 5, 3), np.zeros((5, 3)), 0
+    for x, y in zip(X, Y):
+        H = sigmoid(x @ W_xi + H @ W_hi) * np.tanh(x @ W_xo + H @ W_ho)
+        out = H + b
+        loss += np.sum((out - y) ** 2)
+    return explain(loss)
+
+
+@spelling
+def pooling_after_relu():
+    x = weights(1, 2, 4, 4) - 0.3
+    return explain(nn.MaxPool2d(2)(relu(x)))

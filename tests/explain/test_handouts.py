@@ -228,6 +228,19 @@ def test_the_data_of_a_loop_is_named_by_its_rounds():
     assert all(x in text for x in ("concatenate(h_{t−1}, x_t", "E[word_t", "word_{t+1}"))
 
 
+@pytest.mark.parametrize(
+    ("name", "wanted"),
+    [
+        ("rnn_that_looks_up_columns", "∂L/∂U[j, k] = Σ_t [k = x_t] δ_t[j]"),
+        ("gates_that_share_a_plain_first_state", "∂L/∂b = Σ_t Σ_rows(∂L/∂out_t)"),
+        ("gates_that_share_a_plain_first_state", "∂L/∂W_ho = Σ_t H_{t−1}ᵀ δ_{2,t}"),
+        ("pooling_after_relu", "no ties"),
+    ],
+)
+def test_some_courses(name, wanted):
+    assert wanted in " ".join(str(true_handout(SPELLINGS[name]())).split())
+
+
 def test_a_row_and_a_column_stay_two_values():
     A, w = normal(3, 3), weights(3)
     true_handout(explain(sum(np.sin(w @ A[k]) * (w @ A[:, k]) for k in range(3))))
@@ -289,6 +302,7 @@ def test_a_number_in_doubt_gets_no_name():
         ("W^{(1)}", "W⁽¹⁾", "W^{{(}1{)}}"),
         ("W^[1]", "W^[1]", "W^{{[}1{]}}"),
         ("net_h1", "net_h1", r"\mathrm{net}_{h1}"),
+        ("W_xi", "W_xi", "W_{xi}"),
         ("Wq_{t}", "Wq_t", "W_{q,t}"),
         ("W^{\\input}", "W^{\\input}", r"\mathrm{W\wedge \{\backslash input\}}"),
     ],

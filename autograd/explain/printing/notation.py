@@ -57,7 +57,7 @@ class Notation:
         self._spellings = Counter(map(self._spell, set(names)))
         self._is_flat = False  # inside a fraction or an exponent, a fraction would be tiny
         self._around: list[Step] = []  # the step that is being written, after those it is in
-        self._as_coded = False
+        self._as_coded, self.shows_keepdims = False, True  # a handout does not show it
 
     def either(self, text: str, latex: str) -> str:
         """The one of the two that this notation uses."""
@@ -85,12 +85,14 @@ class Notation:
         """A whole side of an equation. as_coded keeps `keepdims=True` in sight."""
         lines_up = formulas.lines_up(step)
         only_drops_axes = lines_up and 1 not in step.shape and is_elementwise(step.args[0])
-        self._as_coded = as_coded and not only_drops_axes
+        self._as_coded = as_coded and self.shows_keepdims and not only_drops_axes
         return self(step.args[0] if lines_up and not self._as_coded else step)
 
     def __call__(self, step: Any, at_least: int = LOGIC) -> str:
         if not isinstance(step, Step):
             return self.words(_literal(step))
+        if step.op is known.cast and (step.dtype.kind == "f" or step.args[0].op in (None, entry)):
+            return self(step.args[0], at_least)
         self._around.append(step)
         text, binding = self._written(step)
         self._around.pop()
@@ -188,7 +190,7 @@ class Notation:
         if not formulas.lines_up(step):
             return None
         if is_scalar(x):
-            return self._written(x)
+            return self._written(x.args[0] if x.op is known.cast and x.dtype.kind == "f" else x)
         if x.op in REDUCTIONS:
             whole, axes = x.args[0].shape, formulas.reduced_axes(x)
             rest = tuple(n for i, n in enumerate(whole) if i not in axes)
@@ -304,10 +306,6 @@ class Notation:
             return None
         inside = self(step.args[0])
         return self.either(f"‖{inside}‖", rf"\lVert {inside} \rVert"), ATOM
-
-    def _write_cast(self, step: Step) -> Written | None:
-        is_silent = step.dtype.kind == "f" or step.args[0].op in (None, entry)
-        return self._written(step.args[0]) if is_silent else None
 
     def _write_softmax(self, step: Step) -> Written:
         last = 0 if step.shape[1:] == (1,) else len(step.shape) - 1  # a column is a vector

@@ -66,8 +66,8 @@ def latex_name(name: str) -> str:
         stem, subscript = latex_word(numbered[1]), numbered[2]
     else:
         return latex_word(name)
-    subscript = subscript.lstrip("_")
-    return f"{stem}_{{{latex_words(GREEK.get(subscript, subscript))}}}" if subscript else stem
+    below = subscript.lstrip("_")  # in an LSTM's W_xi, xi is no Greek letter
+    return f"{stem}_{{{latex_words((GREEK | {'xi': 'xi'}).get(below, below))}}}" if below else stem
 
 
 def latex_word(text: str) -> str:

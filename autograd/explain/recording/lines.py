@@ -112,7 +112,7 @@ class Working:
             if (formulas.is_elementwise(user) or is_bias) and user.size > step.size > 0:
                 is_row = len(user.shape) == 2 and step.shape[-1:] == user.shape[1:]
                 where = f"all {user.size // step.size} rows" if is_row else f"shape {user.shape}"
-                yield self.symbols[step], f" is broadcast to {where}, so their gradients are added"
+                yield self.symbols[step], f" is broadcast to {where}, so its gradient is a sum"
 
     def _backward_line(self, step: Step, on_sheet: set[Step]) -> Line:
         own, paths = self.gradient_symbols[step], self.paths[step]
@@ -178,8 +178,7 @@ class Working:
         has_cancelled = min(map(length, candidates[1:2] or [one_back])) < length(one_back) - 1
         best = min(candidates[::-1] if has_cancelled else candidates, key=length)
         same = [x for x in later if self._formulas.get(x) is best is not local]
-        self._formulas[own] = same[0] if same and length(best) > 2 else best
-        return self._formulas[own]
+        return self._formulas.setdefault(own, same[0] if same and length(best) > 2 else best)
 
     def closed_form(self, gradient: Step) -> Step | None:
         """With the made-up names written out, if it is still short then."""
@@ -198,19 +197,22 @@ class Working:
 
     def _special_case(self, formula: Step) -> Iterator[Note]:
         """A formula holds for all data. A textbook assumes no ties, and targets that sum to 1."""
-        known_here: dict[Step, Step] = {}
-        reasons: dict[Note, None] = {}
+        known_here, reasons = dict[Step, Step](), dict[Note, None]()
         may_shorten = self.simplify and length(formula) > 4
         for x in formulas.program_of([formula]).steps if may_shorten else ():
-            data = self.steps.get(str(x.args[0].name)) if x.op is known.sum else None
+            is_sum = x.op is known.sum  # a sum is 1, and a test for equality fails
+            data = self.steps.get(str(x.args[0].name)) if is_sum else None
             is_targets = data and data not in self._tracked and data.size > x.size
-            usual = x.op is known.sum  # a sum is 1, and a test for equality fails
-            is_count = usual and x.args[0].op is known.cast and x.args[0].args[0].op is known.equal
-            may_be_usual = is_targets or is_count or x.op is known.equal
-            if may_be_usual and np.allclose(evaluate(x, self.values), usual, rtol=1e-7):
-                targets = "the probabilities in ", x.args[0], " add up to 1"
-                reasons[targets if is_targets else ("there are no ties",)] = None
-                known_here[x] = make(known.broadcast_to, number(usual), shape=x.shape)
+            is_count = is_sum and x.args[0].op is known.cast and x.args[0].args[0].op is known.equal
+            if is_targets or is_count or x.op is known.equal:
+                usual = make(known.broadcast_to, number(is_sum), shape=x.shape)
+                # After a relu, zeros tie but get no gradient. A handout leaves them out too.
+                part = formula if is_count and self.folds else x
+                a, b = (evaluate(y, self.values) for y in (part, substituted(part, {x: usual})))
+                if np.allclose(a, b, rtol=1e-7):
+                    targets = "the probabilities in ", x.args[0], " add up to 1"
+                    reasons[targets if is_targets else ("there are no ties",)] = None
+                    known_here[x] = usual
         if known_here:
             because = [part for reason in reasons for part in (" and ", *reason)][1:]
             yield "here ", *because, SO_THIS_IS, self.shortest(substituted(formula, known_here))

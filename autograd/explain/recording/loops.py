@@ -154,10 +154,12 @@ def with_rounds_named(recording: Recording) -> tuple[Recording, dict[str, Turn],
     for group in sorted(groups, key=lambda group: not any(map(_own_stem, group))):
         inside, letter = [x for x in group if turns[x].round], turns[group[0]].letter
         stem = _stem_for(inside, letter, roles, usual)
-        if not stem or all(_is_partial_sum(x, users[x]) for x in inside[:-1] or inside):
+        is_total = all(x.op in SUMS and {*users[x]} <= {*group} for x in inside[:-1] or inside)
+        if not stem or is_total:  # a running total becomes one sum
             continue
-        gate = "_" + (max(_own_stem(y)[:1] for x in inside for y in users[x] or [x]) or "z")
-        gate = gate if group in gates and len(gates) > 1 else ""  # an LSTM has z_f, z_i and so on
+        gate = max(_own_stem(y)[:1] for x in inside for y in users[x] or [x])
+        # An LSTM has z_f, z_i and so on.
+        gate = f"_{gate or len(deltas) + 1}" if group in gates and len(gates) > 1 else ""
         stem += gate if stem == "z" else ""
         kept[stem] += 1
         stem += "′" * (kept[stem] - 1)
@@ -182,10 +184,6 @@ def _stem_for(family: list[Step], letter: str, roles: Any, usual: dict[Step, str
         own = []
     wishes = own or parts or (lines if 2 * len(lines) > len(family) else [""])
     return max(wishes, key=wishes.count)
-
-
-def _is_partial_sum(step: Step, users: list[Step]) -> bool:
-    return step.op in SUMS and len(users) == 1 and users[0].op in SUMS
 
 
 def _own_stem(step: Step) -> str:

@@ -146,11 +146,12 @@ class _ArrayFinder:
         if len(keys) > 1 and step in ranges[:1]:  # a second range may be class numbers
             return constant(value)
         found = self._variable(value, self.roles[step])
-        if not found and value.size and (value != value.flat[0]).any():  # zeros equal too much
-            found = next(itertools.chain(self._formulas(value), self._run([value])), step)
-        if not found:
+        is_varied = value.size and (value != value.flat[0]).any()  # zeros equal too much by chance
+        if not found and is_varied:
+            found = next(itertools.chain(self._formulas(value), self._run([value])), None)
+        if not found and not is_varied and user.op is not known.matmul:
             return constant(value[()]) if not value.ndim and value.dtype.kind == "f" else None
-        if found is step:
+        if not found:  # equal arrays that are used alike are one array, as h0 is in each gate
             found = self.chosen.setdefault((user.op, value.shape, value.tobytes()), self._cut(step))
         return _like(step, self.chosen.setdefault(found, found))
 

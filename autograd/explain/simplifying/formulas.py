@@ -193,6 +193,7 @@ def length(formula: Step) -> int:
     def count(step: Step, args: list[Any]) -> int:
         inside: int = sum(n for n, x in zip(args, step.args) if isinstance(x, Step))
         is_small = step.op in SMALL_MARKS or lines_up(step) or swaps_last_axes(step)
+        is_small = is_small or step.op is known.index and step.dtype == int  # a label, as in y[0]
         return inside + (not is_small) + 2 * (step.op is known.einsum)
 
     program = program_of([formula])

@@ -20,7 +20,7 @@ from autograd.explain.simplifying.algebra import Algebra
 from autograd.explain.simplifying.formulas import Shape, added, entry, length, make, number, over
 from autograd.graph import Operation
 from autograd.ops import known
-from autograd.program.program import Step
+from autograd.program.program import Step, example_of
 
 Place: TypeAlias = tuple[Any, ...]  # an index for each axis, and None for an axis of length 1
 Digit: TypeAlias = tuple[Any, int]  # an index, and the number of its values
@@ -41,8 +41,8 @@ def needs_indices(step: Step) -> bool:
     if step.op is known.reshape:
         return not formulas.lines_up(step) or step.args[0].op is known.index and 1 not in step.shape
     is_plain = formulas.swaps_last_axes(step) or formulas.is_one_entry(step)
-    is_over_images = step.op is known.sum and len(formulas.reduced_axes(step)) > 1 < step.size
-    return is_over_images or step.op in WITHOUT_SIGN and not is_plain
+    has_no_rows = step.op is known.sum and len(step.args[0].shape) > 2 and step.size > 1
+    return has_no_rows or step.op in WITHOUT_SIGN and not is_plain
 
 
 class Indexer:
@@ -182,10 +182,9 @@ class Indexer:
         """The reverse of indexing: add up the entries that were taken from this place."""
         g, *key = step.args
         parts = _simple_key(key, step.shape) if len(step.options["lengths"]) == 1 else []
-        rows = parts[0] if parts and isinstance(parts[0], Step) else None
-        if not parts or rows and self._counts_from_the_end(rows):
+        if not parts or any(self._counts_from_the_end(x) for x in parts if isinstance(x, Step)):
             return None
-        letters = self._letters(*(rows.shape if rows else ()))
+        letters = self._letters(*getattr(parts[0], "shape", ()))
         tests, inner, shifted = [], list(letters), []
         for part, i, n in zip(parts, place, step.shape):
             if not isinstance(part, range):
@@ -279,9 +278,9 @@ def _same(*indices: Any) -> Step:
 def _simple_key(key: Any, shape: Shape) -> list[Any]:
     """A part for each axis: a whole number, a range, or first an array. Empty for other keys."""
     parts = [*key, *[slice(None)] * (len(shape) - len(key))]
-    has_rows = bool(parts) and isinstance(parts[0], Step) and parts[0].dtype.kind in "iu"
-    allowed = (slice,) if has_rows else (slice, int)
-    if any(type(part) not in allowed for part in parts[has_rows:]):
+    fixed = [np.asarray(example_of(x)) for x in parts if type(x) is not slice]
+    is_rows = len(fixed) == 1 and type(parts[0]) is not slice
+    if any(x.dtype.kind not in "iu" or x.ndim and not is_rows for x in fixed):
         return []
     return [part if isinstance(part, Step) else range(n)[part] for part, n in zip(parts, shape)]
 
