@@ -2,6 +2,7 @@
 
 import builtins
 import collections
+import copy
 import dataclasses
 import decimal
 import enum
@@ -17,6 +18,7 @@ import sys
 import threading
 import time
 import types
+import typing
 import warnings
 
 import numpy as np
@@ -130,8 +132,23 @@ def cases_read_by_a_library():
     total.k, array, rng = 1.0, np.ones(3), np.random.default_rng(0)
     kinds = enum.Enum("Kinds", {"A": [1.0]})
     scaled = functools.partial(np.multiply, 2)
-    scaled.k = 1.0
+    scaled.k, mapped, named, places = 1.0, ag.vmap(np.sin), lambda: None, np.array([0])
+    mapped.k, pointer = 1.0, Box(__array_interface__=array.__array_interface__)
+    noted, getter = typing.Annotated[int, kinds.A.value], operator.itemgetter(places)
+
+    class Base:
+        def __init_subclass__(cls):
+            cls.k = box.k
+
     return [
+        (lambda x: mapped(x) * mapped.k, lambda: setattr(mapped, "k", 2.0)),
+        (lambda x: x * len(named.__name__), lambda: setattr(named, "__name__", "f")),
+        (lambda x: x * copy.deepcopy(rng).random(), rng.random),
+        (lambda x, k="k": x * float(("{0." + k + "}").format(box)), lambda: setattr(box, "k", 2)),
+        (lambda x: x * np.asarray(pointer), lambda: array.fill(2)),
+        (lambda x: x * typing.get_args(noted)[1][0], lambda: kinds.A.value.insert(0, 2)),
+        (lambda x: getter(x), lambda: places.fill(2)),
+        (lambda x: x * type("Child", (Base,), {}).k, lambda: setattr(box, "k", 2.0)),
         (lambda x: x * np.sum(total), lambda: setattr(total, "k", 2.0)),
         (lambda x: x * np.shape(box)[0], lambda: setattr(box, "shape", (2,))),
         (lambda x: x * box.__getstate__()["k"], lambda: setattr(box, "k", 2.0)),

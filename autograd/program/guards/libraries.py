@@ -59,7 +59,7 @@ PARTS: dict[Any, tuple[str, ...]] = {
     Operation: ("forward", "rules"),
     **dict.fromkeys([staticmethod, classmethod], ("__func__",)),
     **dict.fromkeys([functools.cached_property, contextlib._GeneratorContextManager], ("func",)),
-    **dict.fromkeys([np.dtype, np.errstate, operator.itemgetter, types.GenericAlias], ()),
+    **dict.fromkeys([np.dtype, np.errstate, types.GenericAlias], ()),
     **dict.fromkeys([types.MemberDescriptorType, types.GetSetDescriptorType, types.UnionType], ()),
     type(Place.line): (),  # a field of a named tuple
 }
@@ -103,7 +103,9 @@ def parts_of(thing: Any) -> list[Any] | None:
     """What an object holds, if it is known not to change. Our classes list that in `_parts`."""
     kind = type(thing)
     if isinstance(thing, Operation) and thing.built_in or kind.__module__ == "typing":
-        return []
+        return list(getattr(thing, "__metadata__", ()))  # as in Annotated[int, settings]
+    if kind is operator.itemgetter:
+        return list(thing.__reduce__()[1])
     if base := next((base for base in kind.__mro__ if base in PARTS), None):
         return [getattr(thing, name) for name in PARTS[base]]
     if isinstance(thing, type) or is_written_in_c(kind) or origin_of(kind) != "pure":

@@ -34,6 +34,7 @@ NOT_FOLLOWED = {*CONSTRUCTORS, "_abc_impl", "_node", "_random_state"}
 # What we wait for, besides the name of an attribute. No attribute has one of these names.
 NOW, EVERY_NAME, EVERY_MEMBER = "right now", "every name", "every member of a Module"
 TENSOR_NAME, OPTIONAL_NAME = "`name`, in the user's code", "a name that may be missing"
+A_COPY = "the module `copy`"
 ALSO_MENTIONS = {"__dict__": EVERY_NAME, "__getattribute__": EVERY_NAME, "name": TENSOR_NAME}
 
 DRAW_OUTSIDE = "Pass them in, or draw them in a primitive that takes a Generator, as Dropout does"
@@ -120,6 +121,7 @@ class Reach:
         elif kind is np.random.Generator:
             self._fact(place, "repr({0}.bit_generator.__reduce__())", value)
             self.generators.append(self.pins.pop())
+            self._when([A_COPY], place, self._unknown)  # a copy of it draws without moving it
         elif isinstance(value, np.random.RandomState | random.Random):
             raise Unrepeatable(f"draws random numbers with {place.label}", DRAW_OUTSIDE, place.line)
         elif isinstance(value, Iterator) and not hasattr(kind, "write"):  # a file is for output
@@ -131,6 +133,8 @@ class Reach:
         elif (parts := libraries.parts_of(value)) is not None:
             self._follow(tuple(parts), place)
             self._class(kind, place, whole=True)
+            if hasattr(kind, "_parts"):
+                self._attributes(value, place, whole=False)
         elif isinstance(value, type) or callable(value) and is_written_in_c(kind):
             self._callable(place, value)
         else:
@@ -147,7 +151,7 @@ class Reach:
             self._unknown(place)
         elif origin != "pure":
             self._class(value, place, whole=False)
-            for base, name in product(value.__mro__, CONSTRUCTORS[:3]):
+            for base, name in product(value.__mro__, CONSTRUCTORS[:4]):
                 self._follow(vars(base).get(name), place)
 
     def _array(self, array: Any, place: Place) -> None:
@@ -207,16 +211,22 @@ class Reach:
     def _attributes(self, owner: Any, place: Place, whole: bool) -> None:
         """Those in the owner's own dict, and its slots. A new one could hide one of its class."""
         about = place._replace(label=f"the attributes of {place.label}")
-        if isinstance(owner, Tensor | FunctionType):  # a new one has nothing to hide here
+        if isinstance(owner, Tensor | FunctionType) or hasattr(type(owner), "_parts"):
+            # A new one has nothing to hide here.
             self._when([EVERY_NAME, OPTIONAL_NAME], about, self._fact, "{0}({1})", own_names, owner)
         elif "nn" in (origin_of(type(owner)), isinstance(owner, type) and origin_of(owner)):
             self._fact(about, "len({0})", vars(owner))  # nn deletes none, so counting is enough
         elif hasattr(owner, "__dict__"):
             self._fact(about, "[*{0}.__dict__]", owner)
         is_model = callable(owner) and not isinstance(owner, type)
+        if isinstance(owner, type | FunctionType) and origin_of(owner) == "user":
+            for name in ("__name__", "__qualname__", "__doc__", "__module__"):
+                self._when([name], about, self._read, f"{{0}}.{name}", owner)
         for name in own_names(owner):
             value = getattr(owner, "__dict__", {}).get(name)
             events = [name, NOW if whole else EVERY_NAME]
+            if name == "__array_interface__":  # NumPy follows the address in it
+                self._unknown(place)
             if name.startswith("__"):  # Python calls special methods without their names
                 is_method = callable(value) or isinstance(value, property)
                 events = [NOW if isinstance(owner, type | ModuleType) and is_method else name]
@@ -275,6 +285,8 @@ class Reach:
             self._nn_function(function, place)
         elif function in libraries.REFLECTION:
             self._mention(OWN_CLASS if code.co_name == "replace" else EVERY_NAME)
+        elif function.__module__ == "copy":
+            self._mention(A_COPY)
 
     def _nn_function(self, function: FunctionType, place: Place) -> None:
         """We know what nn's code does, but not which attributes and modes it reads."""
@@ -309,6 +321,8 @@ class Reach:
             for name in attributes:
                 event = f"{name}=" if mention.is_assigned else name
                 self._mention(event, ALSO_MENTIONS.get(name, event), at=place)
+                if name in ("format", "format_map") and mention.kind != "text":
+                    self._mention(EVERY_NAME)  # a text that is computed may name any attribute
                 if origin_of(vars(Tensor).get(name)) == "user":  # a method that the user has added
                     self._follow(self._entry(place, vars(Tensor), name), place)
                 if name in libraries.IMPURE_ATTRIBUTES:
