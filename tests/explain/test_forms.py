@@ -88,7 +88,7 @@ def test_every_operation_compiles_in_latex_and_makes_a_page(program, tmp_path):
         loss = loss_of(scalar(cases[-1][0]), cases[-1][1])
         found += [explain(loss), explain(loss, style="index")]
         page = found[-2].html()
-        assert page.count("<svg") == page.count("<script") == 1 and page.count("<math") > 2
+        assert page.count("<svg") == page.count("<script") == 1 and '"Backward": [{' in page
     compile_latex(found, program("pdflatex"), tmp_path)
 
 

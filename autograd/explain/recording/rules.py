@@ -109,8 +109,7 @@ def as_textbook(step: Step, args: list[Any]) -> Step:
     """A traced step as a formula, in the operations that a textbook has."""
     if (op := step.op) is None:
         value = np.asarray(step.example)
-        is_uniform = value.dtype.kind == "f" and value.size and (value == value.flat[0]).all()
-        if is_uniform and value.ndim:
+        if value.ndim and value.size and value.dtype.kind == "f" and (value == value.flat[0]).all():
             return make(known.broadcast_to, number(float(str(value.flat[0]))), shape=value.shape)
         return replace(step, example=value)
     is_logic = op in ON_TRUTH_VALUES and all(x.dtype == bool for x in step.operands)

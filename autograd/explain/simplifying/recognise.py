@@ -165,7 +165,8 @@ class _Search:
                 near += [x for x in step.operands if x in self.olds and x not in near]
         border = {x for step in near for x in step.operands if x not in near and varies(x)}
         border |= {x for x in near if x not in outputs and not self._can_be_part(x)}
-        readings = [(x, program_of(outputs, border | {x})) for x in near]
+        is_likely = any(x.op in TELLTALES + TOTALS or x in self.notes for x in near)
+        readings = [(x, program_of(outputs, border | {x})) for x in near if is_likely]
         for x, program in sorted(readings, key=lambda reading: -len(reading[1].steps)):
             is_alone = [y for y in program.inputs if y in self.olds] == [x]
             if is_alone and x.dtype is not None and len(program.steps) <= MOST_STEPS:
