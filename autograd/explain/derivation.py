@@ -161,7 +161,7 @@ class Derivation:
     def closed_form(self, name: str) -> str:
         """The gradient of a named value as one formula, with no other gradient in it."""
         name = self._own_name(name)
-        for working in self._workings():
+        for working in [self._working] if self._recording.left_out else self._workings():
             lines = working.sheet.gradients()
             if name in lines and (formula := working.closed_form(own := lines[name].symbol)):
                 line = Line(own, own, formulas.BLANK if self._hidden else formula, None)
