@@ -13,11 +13,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from autograd.engine import backprop as engine
-from autograd.graph import Node, Value, mode, tensor_of
+from autograd.graph import Node, Value, known, mode, tensor_of
 from autograd.support import errors, masks, overflow, rules, writes
 from autograd.support.arrays import blank, owns_its_memory, real_array
 from autograd.support.partial import Partial, total
-from autograd.support.registry import known
 
 Gradients: TypeAlias = dict[Node, Value]
 # From a node and its gradient to what it adds to the gradients of the inputs at some positions.

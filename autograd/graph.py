@@ -11,23 +11,30 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
+from types import SimpleNamespace
 from typing import Any, ClassVar, Literal, Protocol, TypeAlias, TypeVar, overload
 
 from numpy import asarray, float32, float64, ndarray
 
 from autograd import engine
-from autograd.engine.graph import Rule as Rule
-from autograd.engine.graph import Value as Value
-from autograd.engine.graph import clock as clock
+from autograd.engine.graph import Array as Array, Rule as Rule, Value as Value, clock as clock
 from autograd.support import writes
-from autograd.support.arrays import Array, copied, is_array_like, real_array, real_result
+from autograd.support.arrays import copied, is_array_like, real_array, real_result
 from autograd.support.errors import name_the_inputs
-from autograd.support.registry import built_in_named, known
 
 Function: TypeAlias = Callable[..., Value]
 Kind: TypeAlias = Literal["elementwise", "selection", "routing", "product", "along_axis", "nested"]
 
 FLOATS = {float32, float64}  # NumPy returns a result with no axes as one of these
+
+# Where the Tensor and the tools find the operations. The folder ops/ fills both tables.
+REGISTRY: dict[Any, Any] = {}  # a NumPy function -> its version for Tensors
+known = SimpleNamespace()  # the built-in Operations, as known.add, known.reshape and so on
+
+
+def built_in_named(key: str) -> Any:
+    """Pickles call this, so its name and its module must not change."""
+    return getattr(known, key)
 
 
 class Mode(threading.local):
@@ -155,6 +162,7 @@ class Operation(engine.graph.Operation):
     drops: bool = False  # whether it can leave out entries of an input, as indexing does
     smooth: bool = False  # whether a finite first derivative implies finite higher ones
     overflows: bool = False  # whether it grows like exp, so that its infinity is a finite number
+    looks_up: bool = False  # whether its first input is a table, whose numbers no rule reads
 
     def __repr__(self) -> str:
         return f"<operation {self.name}>"

@@ -5,13 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 from hypothesis.extra.numpy import array_shapes, mutually_broadcastable_shapes
 
 from autograd.check.gradcheck import assert_gradients
-from autograd.graph import Operation
-from autograd.support.arrays import Array
+from autograd.graph import Array, Operation
 
 __all__ = ["arrays", "axes", "broadcastable", "property_test", "shapes"]
 

@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd import backprop, engine
-from autograd.graph import Handle, Value, leaf, mode, no_grad
+from autograd.graph import REGISTRY, Array, Handle, Value, known, leaf, mode, no_grad
 from autograd.support import assignment, errors, labels, pickling, writes
-from autograd.support.arrays import Array, real_array
+from autograd.support.arrays import real_array
 from autograd.support.dispatch import call_function, on_plain_arrays
 from autograd.support.filling import Flat
 from autograd.support.hooks import is_ours
@@ -30,7 +30,6 @@ from autograd.support.refusals import (
     refuse_keywords,
     unsupported,
 )
-from autograd.support.registry import REGISTRY, known
 from autograd.support.trees import map_leaves
 from autograd.support.views import in_memory
 

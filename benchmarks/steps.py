@@ -13,8 +13,7 @@ from statistics import median
 
 import numpy as np
 
-from benchmarks import COMPILED, EAGER, JAX, NATIVE, PYTORCH
-from benchmarks import steps_engines as engines
+from benchmarks import COMPILED, EAGER, JAX, NATIVE, PYTORCH, steps_engines as engines
 from benchmarks.peers import ROOT
 from benchmarks.tables import engines_in, speedups, spread, table, values
 from benchmarks.timing import seconds_per_call, steady_seconds

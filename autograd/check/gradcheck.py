@@ -13,10 +13,10 @@ from autograd.check.experiments import add_hints
 from autograd.check.handwritten import HandWritten, Layer
 from autograd.check.probe import Probe
 from autograd.check.report import Finding, Report, Status, severity
-from autograd.check.subject import BackwardPass, Function, Loan, Subject, TensorFunction
+from autograd.check.subject import BackwardPass, Loan, Subject, TensorFunction
 from autograd.check.verdict import Examiner, check_ties
 from autograd.check.witness import Witness, blame
-from autograd.graph import switched
+from autograd.graph import Function, switched
 from autograd.support.hooks import is_ours, line_of, show_line
 from autograd.tensor import Tensor
 

@@ -9,8 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from autograd.check.subject import Function, Inputs, Subject, Variable, list_as_array, plain
-from autograd.support.arrays import Array, real_array
+from autograd.check.subject import Inputs, Subject, Variable, list_as_array, plain
+from autograd.graph import Array, Function
+from autograd.support.arrays import real_array
 from autograd.support.trees import leaves, leaves_like, map_leaves, rebuild
 
 SPELLINGS = ("d{}", "d_{}", "grad_{}", "{}_grad", "{}")  # of a gradient's name

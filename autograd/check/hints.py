@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from autograd.support.arrays import Array
+from autograd.graph import Array
 
 NOT_FINITE = "NaN or infinity: look for 0/0, 0 times infinity, or an overflow"
 TRANSPOSED = "a transpose: the axes are the wrong way round"

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from autograd.check.slopes import Line
-from autograd.check.subject import Function, Subject, Variable
-from autograd.support.arrays import Array
+from autograd.check.subject import Subject, Variable
+from autograd.graph import Array, Function
 
 # For each variable that moves: which of its flattened entries, and by how much for a step of 1.
 Move = dict[Variable, tuple[Any, Any]]

@@ -7,7 +7,7 @@ import numpy as np
 
 from autograd.check.slopes import Slope
 from autograd.check.subject import Variable
-from autograd.support.arrays import Array
+from autograd.graph import Array
 
 Status = Literal["skipped", "correct", "kink", "inconclusive", "wrong", "nondeterministic"]
 severity = get_args(Status).index

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autograd.support.arrays import Array
+from autograd.graph import Array
 
 CENTRAL, LEFT, RIGHT = 0, -1, 1
 # The powers of the step in a difference quotient's error, which extrapolation removes in turn.

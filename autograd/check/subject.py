@@ -14,14 +14,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from autograd.graph import Value, mode, new_tensor, switched
-from autograd.support.arrays import Array, real_array
+from autograd.graph import Array, Function, Value, mode, new_tensor, switched
+from autograd.support.arrays import real_array
 from autograd.support.hooks import Hook
 from autograd.support.trees import leaves, map_leaves, rebuild
 from autograd.tensor import Tensor
 from autograd.transforms.call import sweep_to
 
-Function = Callable[..., Any]
 Inputs = Sequence[Any]
 
 

@@ -11,7 +11,7 @@ from autograd.check.probe import Move, Probe
 from autograd.check.report import Comparison, Finding, Status, severity
 from autograd.check.slopes import Line, Slope, measure, slope_near
 from autograd.check.subject import Variable
-from autograd.support.arrays import Array
+from autograd.graph import Array
 
 FEW = 24  # an input with no more entries is checked entry by entry
 MOST_ENTRIES, MOST_WORK = 5000, 10**8  # in an input, and that times the entries of all inputs

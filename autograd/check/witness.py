@@ -23,9 +23,7 @@ from autograd.check.probe import Probe
 from autograd.check.report import Report
 from autograd.check.slopes import jump
 from autograd.check.subject import TensorFunction, Variable
-from autograd.graph import Node, Operation, Value, mode, new_tensor, switched
-from autograd.ops import known
-from autograd.support.arrays import Array
+from autograd.graph import Array, Node, Operation, Value, known, mode, new_tensor, switched
 from autograd.support.hooks import Hook, show_line, user_frames, user_line
 from autograd.support.partial import total
 from autograd.support.trees import leaves, map_leaves

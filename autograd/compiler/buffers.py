@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from autograd.compiler.calls import argmax, dot, take
-from autograd.ops import known
+from autograd.graph import known
 from autograd.program.overwriting import WRITES, copy_op
 from autograd.program.program import Program, Step
 from autograd.program.source import function_of

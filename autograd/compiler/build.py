@@ -8,7 +8,7 @@ import numpy as np
 from autograd.compiler.buffers import has_own_memory, inputs_to_overwrite, places_of_results
 from autograd.compiler.calls import choose_calls
 from autograd.compiler.float_errors import with_warnings
-from autograd.ops import known
+from autograd.graph import known
 from autograd.program.overwriting import owner_of, write_in_place
 from autograd.program.program import Program, Step
 from autograd.program.rewrites import drop_dead_code, share_repeats, tidy

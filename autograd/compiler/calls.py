@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Operation
-from autograd.ops import known
+from autograd.graph import Array, Operation, known
 from autograd.ops.reductions import reduced_axes
 from autograd.program.program import Program, Step, call, constant
 from autograd.program.rewrites import checked_result
 from autograd.program.source import function_of
-from autograd.support.arrays import Array
 
 SMALL_PRODUCT = 2**20  # multiplications; above it, dot loses by clearing its output first
 SHORT_SUM = 1024  # terms; above it, keep the accuracy of NumPy's pairwise sum

@@ -12,7 +12,7 @@ from autograd.compiler.build import build
 from autograd.compiler.float_errors import ERROR_SETTINGS, errors_are_raised
 from autograd.compiler.guarded import MISS, RUN_F, GuardedCode
 from autograd.compiler.recorder import Recorder, is_foreign_array
-from autograd.graph import mode
+from autograd.graph import Function, mode
 from autograd.program.guards.effects import change_in, likely_write
 from autograd.program.guards.pins import Unrepeatable
 from autograd.program.guards.reach import Reach
@@ -20,7 +20,7 @@ from autograd.support.hooks import warn
 from autograd.support.masks import NeedsMasks
 from autograd.support.trees import leaves, map_leaves, rebuild
 from autograd.tensor import Tensor
-from autograd.transforms.transformed import Function, Transformed
+from autograd.transforms.transformed import Transformed
 
 MOST_RECORDINGS = 16
 CALLS_TO_PAY_OFF = 50  # recording costs about as much as this many uncompiled calls

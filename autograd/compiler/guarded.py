@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from autograd.compiler.arguments import Arguments
-from autograd.graph import clock, mode
+from autograd.graph import Function, clock, mode
 from autograd.program.guards.effects import change_in
 from autograd.program.guards.pins import GONE, Guards, Place, Unrepeatable
 from autograd.program.guards.reach import TOO_LARGE, Reach
@@ -17,7 +17,6 @@ from autograd.support import writes
 from autograd.support.masks import NeedsMasks
 from autograd.support.trees import leaves, nesting_of, rebuild
 from autograd.tensor import Tensor
-from autograd.transforms.transformed import Function
 
 # A back end. From a program and a name, it makes a function and that function's source.
 Builder: TypeAlias = Callable[[Program, str], tuple[Callable[..., list[Any]], str]]

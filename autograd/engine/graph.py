@@ -14,6 +14,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]  # a NumPy array of any dtype
 Value: TypeAlias = Any  # a number or an array, or something that acts like one
 Rule: TypeAlias = Callable[..., Value]  # rules.py explains its arguments
 

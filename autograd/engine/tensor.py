@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from . import backprop, rules
-from .graph import Node, Operation, Value
+from .graph import Array, Node, Operation, Value
 
 
 class Tensor:
@@ -85,7 +85,7 @@ class Tensor:
         backprop.backward(self.node)
 
     @property
-    def data(self) -> NDArray[Any]:
+    def data(self) -> Array:
         """The numbers. To train a weight w, write `w.data -= learning_rate * w.grad`."""
         if self.node.op is not None:
             return np.array(self.node.value)  # a copy, because the rules need it unchanged
@@ -133,7 +133,7 @@ def as_tensor(x: Tensor | ArrayLike) -> Tensor:
     return x if isinstance(x, Tensor) else Tensor(x)
 
 
-def as_floats(data: ArrayLike) -> NDArray[Any]:
+def as_floats(data: ArrayLike) -> Array:
     """A copy of the data, as floating-point numbers. Whole numbers have no derivative."""
     array = np.array(data)
     if array.dtype.kind not in "fiub":  # floats, integers, unsigned integers and booleans

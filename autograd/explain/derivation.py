@@ -20,9 +20,9 @@ from autograd.explain.recording.names import choose_names
 from autograd.explain.recording.values import MOST_KEPT, Recording, record
 from autograd.explain.recording.variables import Variables, with_named_data, with_named_numbers
 from autograd.explain.simplifying import formulas, indices, recognise
-from autograd.graph import switched
+from autograd.graph import Array, switched
 from autograd.program.program import Step
-from autograd.support import arrays, errors, files
+from autograd.support import errors, files
 from autograd.tensor import Tensor
 
 Result = Tensor | tuple[Tensor, ...]
@@ -108,7 +108,7 @@ class Derivation:
         return own.get(name) or own.get(short, name)
 
     @property
-    def leaves(self) -> dict[str, arrays.Array]:
+    def leaves(self) -> dict[str, Array]:
         """The values that the computation started from, by name: the arguments of `.numpy()`."""
         return {name: value.copy() for name, value in code.arguments(self._recording).items()}
 

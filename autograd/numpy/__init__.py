@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy
 
-from autograd.graph import Function, Handle, Value
+from autograd.graph import REGISTRY, Function, Handle, Value
 from autograd.numpy import linalg as linalg
 from autograd.numpy.wrapping import TakingLists, names_of, tensor_or_plain
 from autograd.ops.plain import NEW_LIKE, filled_later
 from autograd.ops.rare.copying import copy_entries
 from autograd.support.operands import holds_tensor, with_shape
-from autograd.support.registry import REGISTRY
 
 __getattr__ = names_of(numpy, globals())
 

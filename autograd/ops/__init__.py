@@ -7,8 +7,6 @@ SciPy's ufuncs is used.
 import importlib
 import pkgutil
 
-from autograd.support.registry import known as known
-
 for family in pkgutil.walk_packages(__path__, "autograd.ops."):
     if family.name != "autograd.ops.rare.special":
         importlib.import_module(family.name)

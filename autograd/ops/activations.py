@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from autograd.graph import Array
 from autograd.ops.declare import both_ways, elementwise, ufunc
 from autograd.ops.elementwise import LOG_2
 from autograd.ops.selection import keep
-from autograd.support.arrays import Array
 
 
 # `keep` gives the same numbers as np.where in the engine's rule, and is ten times as fast.

@@ -7,12 +7,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from autograd import engine
-from autograd.graph import Function, Kind, Operation, Rule
+from autograd.graph import REGISTRY, Function, Kind, Operation, Rule, known
 from autograd.support.dispatch import load_scipy_rules
 from autograd.support.operands import holds_tensor
 from autograd.support.outputs import SeveralOutputs, output
 from autograd.support.refusals import unsupported
-from autograd.support.registry import REGISTRY, known
 from autograd.support.views import MayMakeView
 
 Ours = TypeVar("Ours", bound=Function)

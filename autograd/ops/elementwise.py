@@ -11,12 +11,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd.engine import rules
-from autograd.graph import Value
+from autograd.graph import REGISTRY, Array, Value
 from autograd.ops.declare import both_ways, built_in, elementwise, from_engine, implements, ufunc
 from autograd.ops.rare.kinks import with_curvature
-from autograd.support.arrays import Array
 from autograd.support.refusals import ONLY_REAL, Unsupported
-from autograd.support.registry import REGISTRY
 from autograd.support.views import as_array, is_array
 
 LOG_2 = math.log(2)

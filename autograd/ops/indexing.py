@@ -7,11 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from autograd.graph import Handle, Value
+from autograd.graph import Array, Handle, Value
 from autograd.ops.declare import implements, operation
 from autograd.ops.selection import keep
 from autograd.ops.shape import along
-from autograd.support.arrays import Array
 from autograd.support.assignment import assigned, may_repeat, set_item, write_into
 from autograd.support.operands import holds_tensor, with_shape
 from autograd.support.partial import Partial
@@ -19,7 +18,9 @@ from autograd.support.views import in_c_order, unshared
 from autograd.tensor import Tensor
 
 
-@operation(lambda g, out, x, *key: Pieces(x.shape, g, key), kind="routing", drops=True)
+@operation(
+    lambda g, out, x, *key: Pieces(x.shape, g, key), kind="routing", drops=True, looks_up=True
+)
 def index(x: Array, *key: Any) -> Any:
     return x[key]
 

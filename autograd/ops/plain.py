@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Function, Value
+from autograd.graph import REGISTRY, Function, Value
 from autograd.ops.declare import built_in, operation
 from autograd.ops.shape import blank
 from autograd.support.assignment import fillable
-from autograd.support.registry import REGISTRY
 from autograd.tensor import Tensor
 
 PIECEWISE_CONSTANT = (

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd.engine import rules
-from autograd.graph import Value
+from autograd.graph import Array, Value
 from autograd.ops.declare import built_in, from_engine, implements, operation
-from autograd.support.arrays import Array
 from autograd.support.errors import describe
 from autograd.support.operands import with_shape
 from autograd.support.views import in_c_order

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd.engine.rules import restore_axes, sum_rule
-from autograd.graph import Function, Kind, Operation, Rule, Value
+from autograd.graph import REGISTRY, Array, Function, Kind, Operation, Rule, Value
 from autograd.ops.declare import built_in, operation
 from autograd.ops.elementwise import divide_or_zero
 from autograd.ops.rare.cumulative import change_of_other_products, product_before
@@ -15,9 +15,7 @@ from autograd.ops.rare.kinks import with_curvature
 from autograd.ops.rare.masked import reduce_where, spread_where
 from autograd.ops.selection import keep
 from autograd.ops.shape import Axis
-from autograd.support.arrays import Array
 from autograd.support.operands import is_tracked, with_shape
-from autograd.support.registry import REGISTRY
 
 
 def reduced_axes(x: Value, axis: Axis) -> tuple[int, ...]:

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value
+from autograd.graph import Array, Value
 from autograd.ops.declare import both_ways, built_in, implements, operation, ufunc
-from autograd.support.arrays import Array
 
 
 @operation(lambda g, out, x, share: keep(g, share), None, kind="selection")

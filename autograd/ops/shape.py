@@ -7,14 +7,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from autograd.graph import Function, Handle, Value
+from autograd.graph import REGISTRY, Array, Function, Handle, Value
 from autograd.ops.declare import built_in, implements, operation
-from autograd.support.arrays import Array
 from autograd.support.assignment import fillable
 from autograd.support.errors import describe
 from autograd.support.operands import with_shape
 from autograd.support.refusals import unsupported
-from autograd.support.registry import REGISTRY
 from autograd.support.views import in_memory
 
 Axis: TypeAlias = int | tuple[int, ...] | None

@@ -5,11 +5,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from autograd.engine.rules import restore_axes
-from autograd.graph import Value
+from autograd.graph import Array, Value
 from autograd.ops.declare import operation
 from autograd.ops.selection import keep
 from autograd.ops.shape import Axis
-from autograd.support.arrays import Array
 from autograd.support.operands import with_shape
 from autograd.support.refusals import refuse_keywords
 from autograd.tensor import Tensor

@@ -9,8 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from autograd.graph import Operation
-from autograd.ops import known
+from autograd.graph import Operation, known
 from autograd.ops.indexing import add_pieces
 from autograd.program.program import Program, Step
 from autograd.program.rewrites import drop_dead_code

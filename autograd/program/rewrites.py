@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.ops import known
+from autograd.graph import known
 from autograd.program.program import Program, Step, example_of, results_in
 from autograd.program.tracer import CompileError
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.ops import known
+from autograd.graph import known
 from autograd.program.program import Program, Step
 
 COMPARE, OR, AND, SUM, PRODUCT, UNARY, POWER, ATOM = range(8)  # Python's precedence

@@ -12,8 +12,7 @@ import numpy as np
 
 from autograd.backprop import Gradients, backpropagate
 from autograd.engine.graph import Rule
-from autograd.graph import Handle, Node, Operation, Value, clock, leaf, new_tensor, switched
-from autograd.ops import known
+from autograd.graph import Handle, Node, Operation, Value, clock, known, leaf, new_tensor, switched
 from autograd.program.numbers import PYTHON_NUMBERS, Number, PythonOperator
 from autograd.program.program import Program, Step, constant, draws, form_of, order_of
 from autograd.support import writes

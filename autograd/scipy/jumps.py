@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
-from autograd.graph import Function
-from autograd.support.arrays import Array
+from autograd.graph import Array, Function
 
 MOVING_JUMP = (
     "odeint has no gradient here: the slope jumps near t = {:.6g}, a time that depends on y or on "

@@ -1,12 +1,11 @@
 """What counts as array data, and copies of it."""
 
 import weakref
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+from autograd.engine.graph import Array
 
 SHARED_FROM = 2**12  # bytes; a smaller array is quicker to copy than to look up
 _copies: weakref.WeakValueDictionary[Any, Array] = weakref.WeakValueDictionary()

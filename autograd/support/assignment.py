@@ -11,10 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Handle, Node, Value, is_tracing, mode, new_tensor, switched, tensor_of
+from autograd.graph import (
+    Array,
+    Handle,
+    Node,
+    Value,
+    is_tracing,
+    known,
+    mode,
+    new_tensor,
+    switched,
+    tensor_of,
+)
 from autograd.support import errors, writes
-from autograd.support.arrays import Array, blank, real_array
-from autograd.support.registry import known
+from autograd.support.arrays import blank, real_array
 from autograd.support.trees import map_leaves
 from autograd.support.views import (
     Key,

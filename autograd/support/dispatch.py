@@ -8,12 +8,11 @@ import functools
 import importlib
 import inspect
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from autograd.graph import Handle, Operation, Value
+from autograd.graph import REGISTRY, Function, Handle, Operation, Value, known
 from autograd.support import labels
 from autograd.support.filling import call_with_writes
 from autograd.support.operands import (
@@ -26,9 +25,7 @@ from autograd.support.operands import (
     with_shape,
 )
 from autograd.support.refusals import INTO_PLAIN_ARRAY, Unsupported, has_no_rule, unsupported
-from autograd.support.registry import REGISTRY, known
 
-Function = Callable[..., Any]
 Keywords = dict[str, Any]
 
 # These say how to store or to compute the result, and do not change its numbers.

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Handle, Value
+from autograd.graph import REGISTRY, Handle, Value
 from autograd.support.operands import with_shape
-from autograd.support.registry import REGISTRY
 from autograd.support.trees import leaves, map_leaves
 
 

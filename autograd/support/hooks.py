@@ -10,7 +10,6 @@ from typing import Any, Self
 
 from autograd.backprop import Gradients, backpropagate
 from autograd.graph import Handle, Node, Operation, Value, mode, switched
-from autograd.graph import is_tracing as is_tracing
 from autograd.support.views import Unshared
 
 

@@ -12,11 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Handle, Node, Value, is_tracing, mode, no_grad, tensor_of
+from autograd.graph import Handle, Node, Value, is_tracing, known, mode, no_grad, tensor_of
 from autograd.support import overflow
 from autograd.support.outputs import OutputGradients
 from autograd.support.partial import Partial, add, total
-from autograd.support.registry import known
 
 EVERY_ENTRY = "every entry"
 

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Node, Value, tensor_of
+from autograd.graph import Node, Value, known, tensor_of
 from autograd.support.partial import total
-from autograd.support.registry import known
 
 
 def _keeps_infinity(node: Node) -> bool:

@@ -5,13 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd.graph import Handle, Value
-from autograd.support.arrays import Array
+from autograd.graph import REGISTRY, Array, Handle, Value
 from autograd.support.dispatch import are_ordinary, call_function, call_ufunc
 from autograd.support.labels import LABELS, any_labelled, is_pandas
 from autograd.support.operands import ORDINARY, check, is_tracked
 from autograd.support.refusals import would_cut_the_graph
-from autograd.support.registry import REGISTRY
 
 
 def operate(ufunc: np.ufunc, inputs: tuple[Value, ...]) -> Any:

@@ -9,9 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Handle, Node, Operation, Value, mode, switched
-from autograd.support.arrays import Array
-from autograd.support.registry import known
+from autograd.graph import Array, Handle, Node, Operation, Value, known, mode, switched
 
 Key = tuple[Any, ...]
 

@@ -12,10 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd.engine.graph import Node, Value, clock
-from autograd.support.arrays import Array, copied
+from autograd.engine.graph import Array, Node, Value, clock
+from autograd.support.arrays import copied
 from autograd.support.errors import describe
-from autograd.support.registry import known
 
 
 class _Event(weakref.ref[Any]):
@@ -114,7 +113,7 @@ def keep_copies(node: Node) -> None:
 
 def _is_only_indexed(node: Node, value: Value) -> bool:
     """The rule of `table[key]` does not read the table, which may be large."""
-    return node.op is known.index and value is node.values[0]
+    return node.op.looks_up and value is node.values[0]
 
 
 def _differs_from_before(event: _Event, view: Array) -> bool:

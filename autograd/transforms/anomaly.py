@@ -9,10 +9,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from autograd.backprop import ChainRule, Gradients, chain_rule, fit_to_input
-from autograd.graph import Handle, Node, Operation, Value, leaf, switched
+from autograd.graph import Array, Handle, Node, Operation, Value, is_tracing, leaf, switched
 from autograd.program.tracer import CompileError
-from autograd.support.arrays import Array, copied, is_array_like
-from autograd.support.hooks import Hook, is_tracing, show_line, user_line
+from autograd.support.arrays import copied, is_array_like
+from autograd.support.hooks import Hook, show_line, user_line
 from autograd.support.partial import total
 from autograd.transforms.call import numbers_of
 

@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd.graph import Node, Value, new_tensor, switched
+from autograd.graph import Function, Node, Value, new_tensor, switched
 from autograd.ops.elementwise import identity
 from autograd.program.program import Program
 from autograd.program.rewrites import drop_dead_code
 from autograd.support.masks import Masks, WithMasks
 from autograd.tensor import Tensor
 from autograd.transforms.call import requires_grad, sweep_to, variable
-from autograd.transforms.transformed import Function
 
 
 class Gradient(NamedTuple):

@@ -11,13 +11,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from autograd.backprop import backpropagate, history
-from autograd.graph import Node, Value, clock, mode, new_tensor, switched
+from autograd.graph import Function, Node, Value, clock, is_tracing, mode, new_tensor, switched
 from autograd.ops.elementwise import identity
-from autograd.support.hooks import is_tracing
 from autograd.support.trees import leaves, map_leaves
 from autograd.tensor import Tensor
 from autograd.transforms.items import keeping_gradients
-from autograd.transforms.transformed import Function, starts_with_self
+from autograd.transforms.transformed import starts_with_self
 
 WEIGHTS_AS_ARGUMENT = "Pass model.state_dict() to an f that uses nn.functional_call."
 

@@ -6,19 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Node, Value, clock, mode, new_tensor, switched
+from autograd.graph import Function, Node, Value, clock, is_tracing, mode, new_tensor, switched
 from autograd.ops.elementwise import reordered_copy
 from autograd.program.program import Program, apply_step, draws, from_graph
 from autograd.program.tracer import Tracer
 from autograd.support import writes
-from autograd.support.hooks import is_tracing
 from autograd.support.outputs import SeveralOutputs, split
 from autograd.support.trees import leaves, rebuild
 from autograd.tensor import Tensor
 from autograd.transforms.batching import rule_of, run_batched, stacked
 from autograd.transforms.bodies import arriving, leaving, run_again, sweep_back, with_body
 from autograd.transforms.call import numbers_of, requires_grad
-from autograd.transforms.transformed import Function, Transformed
+from autograd.transforms.transformed import Transformed
 
 
 def checkpoint(f: Function) -> Function:

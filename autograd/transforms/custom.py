@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Handle, Value, mode, switched
+from autograd.graph import Function, Handle, Value, mode, switched
 from autograd.program.guards.pins import PLAIN_TYPES, Pin, Unrepeatable
 from autograd.program.guards.reach import Reach
 from autograd.program.tracer import Unobserved
@@ -18,7 +18,7 @@ from autograd.support.outputs import SeveralOutputs
 from autograd.support.trees import leaves, leaves_like, nesting_of, rebuild, take_out
 from autograd.transforms.bodies import Gradient, arriving, leaving
 from autograd.transforms.call import numbers_of
-from autograd.transforms.transformed import Function, Transformed
+from autograd.transforms.transformed import Transformed
 
 SPOILED = object()  # takes the place of a cache that backward has changed
 

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from autograd.backprop import seed_for
-from autograd.graph import Value, mode, switched
+from autograd.graph import Function, Value, is_tracing, mode, switched
 from autograd.support.errors import NO_GRAPH
-from autograd.support.hooks import is_tracing
 from autograd.support.trees import leaves_like, rebuild
 from autograd.tensor import Tensor
 from autograd.transforms.call import Argnums, Call, as_tensor, call_with, pull_back, sweep_to
-from autograd.transforms.transformed import Function, Transformed
+from autograd.transforms.transformed import Transformed
 
 
 def gradients(loss: Tensor, tensors: Iterable[Tensor], create_graph: bool = False) -> list[Value]:

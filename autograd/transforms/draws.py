@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from autograd.graph import Value
-from autograd.ops import known
+from autograd.graph import Value, known
 from autograd.program.program import Program, Step, draws
 from autograd.support.outputs import SeveralOutputs
 

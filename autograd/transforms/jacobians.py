@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 
 from autograd.backprop import history
-from autograd.graph import Node, Value, mode, switched
-from autograd.ops import known
+from autograd.graph import Function, Node, Value, is_tracing, known, mode, switched
 from autograd.program.program import Program
-from autograd.support.hooks import is_tracing
 from autograd.support.masks import NeedsMasks, can_wait, has_nan
 from autograd.support.trees import leaves, map_leaves, rebuild
 from autograd.tensor import Tensor
@@ -16,7 +14,7 @@ from autograd.transforms.batching import Batch, run_batched, stacked
 from autograd.transforms.call import Argnums, Call, call_with, pull_back
 from autograd.transforms.derivatives import either, recorded_backward_pass
 from autograd.transforms.tracing import VaryingTracer, has_users_rule, masks_only_if_needed
-from autograd.transforms.transformed import Function, Transformed
+from autograd.transforms.transformed import Transformed
 
 FEW_ROWS = 4  # so many sweeps take less time than tracing one
 CHUNK = 2**21  # the most entries that a batched sweep should hold at one time

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value, mode, switched
+from autograd.graph import Function, Value, mode, switched
 from autograd.program.overwriting import write_in_place
 from autograd.program.program import Program, Step, apply_step
 from autograd.program.rewrites import checked_result, tidy
@@ -26,7 +26,6 @@ from autograd.transforms.bodies import Gradient, arriving, leaving, run_again, s
 from autograd.transforms.call import numbers_of, requires_grad
 from autograd.transforms.saving import recall, steps_to_save
 from autograd.transforms.tracing import Trace, VaryingTracer, example_in
-from autograd.transforms.transformed import Function
 
 MANY_ENTRIES = 2**21
 

@@ -1,7 +1,6 @@
 """What a loop saves at each step for its backward pass, which computes the rest again."""
 
-from autograd.graph import Operation
-from autograd.ops import known
+from autograd.graph import Operation, known
 from autograd.program.program import Program, Step
 
 SHORTEST_SAVED_PRODUCT = 32  # terms in each entry; a shorter product is as quick to make again

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value
+from autograd.graph import Function, Value
 from autograd.support.arrays import real_array
 from autograd.support.trees import leaves, leaves_like, map_leaves, rebuild
 from autograd.tensor import Tensor
@@ -14,7 +14,6 @@ from autograd.transforms.draws import draw_ahead
 from autograd.transforms.loops import run_loop, trace_step
 from autograd.transforms.repeating import NeedsLoop, by_leaf, private_copy, trace_once
 from autograd.transforms.tracing import Trace, is_python_float
-from autograd.transforms.transformed import Function
 from autograd.transforms.vmap import common_length, handed_back, visible
 
 

@@ -13,15 +13,25 @@ from typing import Any
 import numpy as np
 
 from autograd.backprop import Gradients, chain_rule, sweep
-from autograd.graph import Handle, Node, Operation, Value, mode, new_tensor, switched, tensor_of
-from autograd.ops import known
+from autograd.graph import (
+    Handle,
+    Node,
+    Operation,
+    Value,
+    is_tracing,
+    known,
+    mode,
+    new_tensor,
+    switched,
+    tensor_of,
+)
 from autograd.ops.declare import built_in
 from autograd.program.numbers import Number
 from autograd.program.program import Program, Step, constant, draws, form_of
 from autograd.program.rewrites import drop_dead_code
 from autograd.program.tracer import Tracer, traceable_rules, why_it_is_read
 from autograd.support import writes
-from autograd.support.hooks import Hook, is_tracing
+from autograd.support.hooks import Hook
 from autograd.support.masks import NeedsMasks
 from autograd.support.trees import leaves, nesting_of, rebuild
 from autograd.transforms.call import numbers_of, requires_grad, uses_older

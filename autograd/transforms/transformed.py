@@ -3,14 +3,12 @@
 import functools
 import operator
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from types import MethodType
-from typing import Any, TypeAlias
+from typing import Any
 
+from autograd.graph import Function
 from autograd.support.arrays import is_array_like
-
-Function: TypeAlias = Callable[..., Any]
 
 
 class Transformed:

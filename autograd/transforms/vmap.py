@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value, mode, switched
+from autograd.graph import Function, Value, is_tracing, mode, switched
 from autograd.ops.elementwise import identity
 from autograd.support.arrays import is_array_like, owns_its_memory, real_array
-from autograd.support.hooks import is_tracing
 from autograd.support.trees import leaves, leaves_like, rebuild
 from autograd.tensor import Tensor
 from autograd.transforms import tracing
@@ -16,7 +15,7 @@ from autograd.transforms.batching import Batch, run_batched, stacked
 from autograd.transforms.call import as_tensor, numbers_of, own_handle, requires_grad
 from autograd.transforms.draws import draw_ahead
 from autograd.transforms.repeating import NeedsLoop, by_leaf, private_copy, trace_once
-from autograd.transforms.transformed import Function, Transformed, starts_with_self
+from autograd.transforms.transformed import Transformed, starts_with_self
 
 AXIS = int, np.integer, type(None)
 

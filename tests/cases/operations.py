@@ -5,15 +5,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 import autograd as ag
-from autograd.ops import (
-    activations,
-    elementwise,
-    indexing,
-    known,
-    reductions,
-    selection,
-    softmax,
-)
+from autograd.graph import known
+from autograd.ops import activations, elementwise, indexing, reductions, selection, softmax
 from autograd.ops.linalg.solving import cofactors, cofactors_change
 from autograd.strategies import arrays, axes, broadcastable, shapes
 

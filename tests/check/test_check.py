@@ -8,7 +8,7 @@ import pytest
 import autograd as ag
 import nn
 from autograd import Tensor, assert_gradients, gradcheck, primitive
-from autograd.ops import known
+from autograd.graph import known
 from autograd.strategies import property_test
 from autograd.support.trees import map_leaves
 from benchmarks.checker import slow_cases

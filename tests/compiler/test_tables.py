@@ -10,7 +10,7 @@ import pytest
 import autograd as ag
 from autograd.compiler.native import library
 from autograd.compiler.native.statements import Loop, Repeat
-from autograd.ops import known
+from autograd.graph import known
 from autograd.program.overwriting import copy_op
 from tests.project.test_cost import peak_bytes
 

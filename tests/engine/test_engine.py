@@ -6,8 +6,7 @@ so it is an independent check. Hypothesis tries each check on many shapes and nu
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from hypothesis.extra.numpy import array_shapes, mutually_broadcastable_shapes
 
 from autograd.engine import Tensor, exp, log, relu

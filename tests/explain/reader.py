@@ -15,7 +15,7 @@ import numpy as np
 from autograd.explain.printing.notation import Notation
 from autograd.explain.simplifying.formulas import entry, evaluate, over, symbols_in
 from autograd.explain.simplifying.indices import OUTSIDE
-from autograd.ops import known
+from autograd.graph import known
 
 RAISED, PLAIN = "⁰¹²³⁴⁵⁶⁷⁸⁹ˡ⁺⁻", "0123456789l+−"
 NAME = r"[^\W\d⁰¹²³⁴⁵⁶⁷⁸⁹ᵀ](?:_\{.*?\}|⁽.*?⁾|(?![⁰¹²³⁴⁵⁶⁷⁸⁹ᵀ])[\w′\u0302-\u0304])*"

@@ -5,13 +5,12 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 from autograd import explain
 from autograd.explain.recording.rules import TEXTBOOK
-from autograd.ops import known
+from autograd.graph import known
 from tests.cases.operations import CASES, STATEMENTS, NumPyWords, programs, scalar
 from tests.explain.helpers import assert_code_equals_backward, assert_true, loss_of
 

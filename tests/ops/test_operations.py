@@ -10,7 +10,7 @@ import autograd as ag
 import autograd.ops.rare.special
 from autograd import Tensor
 from autograd.backprop import history
-from autograd.ops import known
+from autograd.graph import known
 from autograd.strategies import property_test
 from tests.cases.operations import (
     CASE_NAMES,

@@ -10,16 +10,15 @@ import scipy.signal
 import scipy.sparse
 import scipy.special
 import scipy.stats
-from hypothesis import given, note, settings
-from hypothesis import strategies as st
+from hypothesis import given, note, settings, strategies as st
 
 import autograd as ag
 from autograd import Tensor
 from autograd.backprop import history
-from autograd.ops import known, plain
+from autograd.graph import REGISTRY, known
+from autograd.ops import plain
 from autograd.ops.rare.creation import CREATING
 from autograd.scipy import linalg, signal, special, stats
-from autograd.support.registry import REGISTRY
 from tests.cases.operations import CASES, OPERATIONS
 from tests.cases.random_calls import CALLS, Draw
 from tests.ops.test_operations import case_with, operations_in

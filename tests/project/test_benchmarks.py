@@ -6,8 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from benchmarks import PUBLISHED, peers, programs
-from benchmarks import __main__ as runner
+from benchmarks import PUBLISHED, __main__ as runner, peers, programs
 from docs.redraw import PAGES
 
 

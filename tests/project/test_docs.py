@@ -11,9 +11,9 @@ import scipy.special
 
 import autograd
 import nn
+from autograd.graph import REGISTRY
 from autograd.ops import plain
 from autograd.support.dispatch import load_scipy_rules
-from autograd.support.registry import REGISTRY
 from docs.redraw import DOCS, PAGES, with_fresh_output
 from tests.nn.test_command import ROOT, accuracy, train
 

@@ -9,8 +9,7 @@ import sys
 import numpy as np
 import pytest
 import scipy
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import autograd.scipy as ours
 from autograd import Tensor, assert_gradients, grad

@@ -15,8 +15,8 @@ import scipy.stats
 import autograd as ag
 import autograd.numpy as anp
 from autograd import Tensor, grad, value_and_grad
+from autograd.graph import REGISTRY
 from autograd.support.labels import LABELS
-from autograd.support.registry import REGISTRY
 from tests.cases.numpy_calls import NUMPY, function_of, lines
 
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")  # np.matrix

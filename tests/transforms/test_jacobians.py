@@ -2,8 +2,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from autograd import Tensor, compile, grad, hessian, jacobian, primitive, vjp, vmap
 from autograd.scipy import linalg, special, stats

@@ -10,8 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from autograd.compiler.build import build as build_in_numpy
-from autograd.graph import Operation
-from autograd.ops import known
+from autograd.graph import Operation, known
 from autograd.program.program import Program, Step, form_of
 from autograd.program.rewrites import tidy
 from autograd.support.arrays import blank

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.ops import known
+from autograd.graph import known
 from autograd.ops.reductions import count, reduced_axes
 from autograd.program.numbers import PythonOperator
 from autograd.program.overwriting import copy_op

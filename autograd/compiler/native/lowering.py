@@ -6,8 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from autograd.compiler.calls import triangular_solve
-from autograd.graph import Operation
-from autograd.ops import known
+from autograd.graph import Operation, known
 from autograd.program.overwriting import WRITES, write_in_place
 from autograd.program.program import Program, Step, example_of, results_in
 from autograd.program.rewrites import checked_result, tidy

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.ops import known
+from autograd.graph import known
 from autograd.program.program import Step
 
 from .lowering import Lowering, NoForm, as_view, form

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.ops import known
+from autograd.graph import known
 from autograd.ops.indexing import groups
 from autograd.ops.shape import along
 from autograd.program.overwriting import add_op, write_op

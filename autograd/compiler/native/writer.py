@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Operation
-from autograd.ops import known
+from autograd.graph import Operation, known
 
 from .statements import Buffer, Loop, NumpyCall, Repeat, Routine, Statement, View, accesses
 from .toolchain import defined

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 
 from autograd.explain.simplifying.formulas import Shape, squeezed
-from autograd.graph import Value
-from autograd.ops import known, softmax
+from autograd.graph import Value, known
+from autograd.ops import softmax
 from autograd.program.program import Step
 
 LARGEST, WORK_OF_A_NODE, SPARE_WORK = 20_000_000, 5, 1_000_000  # all in entries of arrays

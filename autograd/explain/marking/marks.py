@@ -13,8 +13,8 @@ from autograd.explain.printing.handout import Folder
 from autograd.explain.printing.sheet import Line
 from autograd.explain.recording.lines import Working
 from autograd.explain.simplifying.formulas import REST, program_of, symbols_in
+from autograd.graph import Array
 from autograd.program.program import Step
-from autograd.support.arrays import Array
 
 VERDICTS = ("right", "inherited", "wrong")  # the best first
 

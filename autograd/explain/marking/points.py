@@ -7,8 +7,8 @@ import numpy as np
 
 from autograd.explain.recording.lines import Working
 from autograd.explain.simplifying.formulas import evaluate, is_gradient
+from autograd.graph import Array
 from autograd.program.program import Step
-from autograd.support.arrays import Array
 
 # Shares of the gradient's largest entry. A numeral in a printed formula has 7 digits.
 NUMBERS_TOLERANCE, FORMULA_TOLERANCE = 1e-4, 2e-6

@@ -12,13 +12,11 @@ from autograd.explain.printing.definitions import definitions
 from autograd.explain.recording.names import choose_lines, choose_names
 from autograd.explain.recording.values import Recording
 from autograd.explain.simplifying.formulas import is_range
-from autograd.graph import Node, Operation, Value, no_grad
-from autograd.ops import known
+from autograd.graph import Array, Node, Operation, Value, known, no_grad
 from autograd.program.program import Program, Step, apply_step
 from autograd.program.rewrites import drop_dead_code, is_all, tidy
 from autograd.program.source import ATOM, INFIX, Writer, function_source
 from autograd.program.tracer import Tracer
-from autograd.support.arrays import Array
 from autograd.tensor import Tensor
 
 LARGEST_DEFAULT = 200_000  # entries; larger data must be passed in

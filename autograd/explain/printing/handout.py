@@ -13,7 +13,7 @@ from autograd.explain.recording.lines import SO_THIS_IS, Working
 from autograd.explain.recording.loops import SUMS, Turn, name_in_round
 from autograd.explain.simplifying import formulas
 from autograd.explain.simplifying.formulas import make, substituted, symbol, symbols_in
-from autograd.ops import known
+from autograd.graph import known
 from autograd.program.program import Step
 
 OUTSIDE_LOOPS = Turn(None, "", 0)

@@ -15,8 +15,7 @@ import numpy as np
 from autograd.explain.printing import spelling
 from autograd.explain.simplifying import formulas
 from autograd.explain.simplifying.formulas import Shape, entry, is_elementwise, is_scalar, over
-from autograd.graph import Operation
-from autograd.ops import known
+from autograd.graph import Operation, known
 from autograd.program.program import Step
 
 LOGIC, SUM, SIGN, QUOTIENT, ENTRYWISE, MATRIX, PREFIX, POWER, ATOM = range(9)  # loosest first

@@ -7,8 +7,8 @@ import numpy as np
 
 from autograd.explain.printing.notation import Notation
 from autograd.explain.simplifying.formulas import BLANK, is_gradient, symbols_in
+from autograd.graph import Array
 from autograd.program.program import Step
-from autograd.support.arrays import Array
 
 LARGEST_SHOWN, LARGEST_GIVEN_IN_AN_EXERCISE, LONGEST_ROW = 6, 24, 8  # entries
 

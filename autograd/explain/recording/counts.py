@@ -6,7 +6,7 @@ import numpy as np
 
 from autograd.explain.recording.values import Recording
 from autograd.explain.simplifying.formulas import symbol
-from autograd.ops import known
+from autograd.graph import known
 from autograd.program.program import Step
 
 USUAL_NAMES = ("n", "N", "m", "B", "batch_size", "T")

@@ -16,9 +16,8 @@ from autograd.explain.simplifying.algebra import Algebra
 from autograd.explain.simplifying.formulas import added, evaluate, length, make, number, substituted
 from autograd.explain.simplifying.identities import joined
 from autograd.explain.simplifying.recognise import normalised, reached_by_gradient
-from autograd.ops import known
+from autograd.graph import Array, known
 from autograd.program.program import Step
-from autograd.support.arrays import Array
 
 MOST_LINES = 40  # of the forward pass, the last ones
 MOST_TERMS = 50  # in one sum of contributions, unless a handout will fold it

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from autograd.explain.recording.names import choose_lines, choose_names, singular
 from autograd.explain.recording.values import Recording
 from autograd.explain.simplifying.formulas import is_elementwise, lines_up, symbol
-from autograd.ops import known
+from autograd.graph import known
 from autograd.program.program import Step
 
 PRODUCTS = (known.matmul, known.linear, known.einsum)

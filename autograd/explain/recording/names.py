@@ -12,7 +12,7 @@ import numpy as np
 from autograd.explain.recording.values import Recording
 from autograd.explain.simplifying.formulas import is_scalar, lines_up
 from autograd.explain.simplifying.recognise import normalised, trace
-from autograd.ops import known
+from autograd.graph import known
 from autograd.program.program import Step
 
 ACTIVATIONS = (known.relu, known.sigmoid, known.tanh, known.softplus)

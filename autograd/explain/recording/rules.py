@@ -15,8 +15,7 @@ from autograd.explain.recording.names import WRITTEN_BY_NAME
 from autograd.explain.recording.values import Recording
 from autograd.explain.simplifying import formulas
 from autograd.explain.simplifying.formulas import Shape, is_elementwise, make, number, reduced_axes
-from autograd.graph import Node, Operation, Value, no_grad, switched
-from autograd.ops import known
+from autograd.graph import Node, Operation, Value, known, no_grad, switched
 from autograd.program.program import Step, apply_step, constant, example_of
 from autograd.program.tracer import Tracer, varies
 

@@ -11,10 +11,8 @@ import numpy as np
 
 from autograd.backprop import backpropagate, history, seed_for
 from autograd.explain.simplifying.formulas import evaluate, program_of
-from autograd.graph import Node, tensor_of
-from autograd.ops import known
+from autograd.graph import Array, Node, known, tensor_of
 from autograd.program.program import Program, Step, from_graph
-from autograd.support.arrays import Array
 from autograd.tensor import Tensor
 
 MOST_KEPT = 5000  # operations, the last ones

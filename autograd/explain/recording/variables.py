@@ -22,11 +22,9 @@ from autograd.explain.recording.loops import families, find_loops
 from autograd.explain.recording.names import choose_names, parameter_name, singular
 from autograd.explain.recording.values import Recording
 from autograd.explain.simplifying.formulas import evaluate, is_range, make, squeezed, symbol
-from autograd.graph import Node
-from autograd.ops import known
+from autograd.graph import Array, Node, known
 from autograd.program.program import Step, call, constant, example_of
 from autograd.program.tracer import varies
-from autograd.support.arrays import Array
 from autograd.support.hooks import user_frames
 from autograd.tensor import Tensor
 

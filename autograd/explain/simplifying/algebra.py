@@ -21,7 +21,7 @@ from autograd.explain.recording.counts import Counts
 from autograd.explain.simplifying import formulas, identities, products
 from autograd.explain.simplifying.formulas import Shape, is_ones, is_scalar, lines_up, make, number
 from autograd.explain.simplifying.products import ONE, Product, Sum, alone, divided, exact
-from autograd.ops import known
+from autograd.graph import known
 from autograd.program.program import Step
 from autograd.program.rewrites import fingerprint
 from autograd.support.arrays import blank

@@ -9,11 +9,10 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from autograd.graph import Operation
-from autograd.ops import known
+from autograd.graph import Array, Operation, known
 from autograd.program.program import Program, Step, constant, form_of
 from autograd.program.tracer import Tracer
-from autograd.support.arrays import Array, blank
+from autograd.support.arrays import blank
 
 Shape: TypeAlias = tuple[int, ...]
 

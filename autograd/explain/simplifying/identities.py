@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from autograd.explain.simplifying.formulas import Shape, is_one_entry, is_range, lines_up, make
 from autograd.explain.simplifying.products import Product, alone
-from autograd.ops import known
+from autograd.graph import known
 from autograd.program.program import Step
 
 

@@ -18,8 +18,7 @@ from autograd.explain.recording.rules import as_textbook
 from autograd.explain.simplifying import formulas
 from autograd.explain.simplifying.algebra import Algebra
 from autograd.explain.simplifying.formulas import Shape, added, entry, length, make, number, over
-from autograd.graph import Operation
-from autograd.ops import known
+from autograd.graph import Operation, known
 from autograd.program.program import Step, example_of
 
 Place: TypeAlias = tuple[Any, ...]  # an index for each axis, and None for an axis of length 1

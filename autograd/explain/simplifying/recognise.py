@@ -12,8 +12,7 @@ import numpy as np
 
 from autograd.explain.recording.values import Recording
 from autograd.explain.simplifying.formulas import formula_of, is_elementwise, kind_of, program_of
-from autograd.graph import Operation, Value
-from autograd.ops import known
+from autograd.graph import Operation, Value, known
 from autograd.program.program import Program, Step, call, draws, example_of
 from autograd.program.rewrites import fingerprint
 from autograd.program.tracer import varies

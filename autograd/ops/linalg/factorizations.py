@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value
+from autograd.graph import REGISTRY, Value
 from autograd.ops.declare import built_in, implements
 from autograd.ops.elementwise import divide_keeping_zero
 from autograd.ops.linalg.solving import lower_half
@@ -13,7 +13,6 @@ from autograd.ops.plain import require
 from autograd.ops.rare.ordering import mean_over_ties
 from autograd.ops.selection import keep
 from autograd.support.refusals import unsupported
-from autograd.support.registry import REGISTRY
 
 REPEATED = (
     "the vectors of a repeated {0} have no derivative, and that {0} has no second one. Use only "

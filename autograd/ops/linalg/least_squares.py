@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value
+from autograd.graph import Array, Value
 from autograd.ops.declare import built_in, implements, operation
-from autograd.support.arrays import Array
 from autograd.support.operands import with_shape
 
 

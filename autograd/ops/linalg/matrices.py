@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value
+from autograd.graph import REGISTRY, Value
 from autograd.ops.declare import implements
 from autograd.support.errors import describe
 from autograd.support.operands import with_shape
-from autograd.support.registry import REGISTRY
 
 REGISTRY[np.vdot] = lambda a, b: np.ravel(a) @ np.ravel(b)
 

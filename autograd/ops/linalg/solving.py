@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value
+from autograd.graph import REGISTRY, Array, Value
 from autograd.ops.declare import built_in, implements, operation
 from autograd.ops.reductions import product_of_others
-from autograd.support.arrays import Array
-from autograd.support.registry import REGISTRY
 from autograd.support.views import in_c_order
 
 LARGEST_WHOLE_FACTOR = 128  # rows; the gradient of a larger Cholesky factor is found in blocks

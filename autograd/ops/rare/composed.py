@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from autograd.graph import Value
+from autograd.graph import REGISTRY, Value
 from autograd.ops.declare import implements
 from autograd.support.operands import with_shape
-from autograd.support.registry import REGISTRY
 
 
 def _unless_nan(a: Value, b: Value) -> Value:

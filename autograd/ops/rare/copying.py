@@ -7,14 +7,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from autograd.graph import Function, Value
+from autograd.graph import REGISTRY, Array, Function, Value
 from autograd.ops.declare import built_in, implements, operation
 from autograd.ops.indexing import scatter_add
 from autograd.ops.shape import blank
-from autograd.support.arrays import Array
 from autograd.support.operands import holds_tensor, with_shape
 from autograd.support.refusals import unsupported
-from autograd.support.registry import REGISTRY
 from autograd.support.trees import leaves, rebuild
 
 

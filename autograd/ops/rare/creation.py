@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Function, Value
+from autograd.graph import REGISTRY, Function, Value
 from autograd.ops.declare import implements
 from autograd.support.operands import holds_tensor, with_shape
-from autograd.support.registry import REGISTRY
 from autograd.support.views import as_array
 from autograd.tensor import Tensor
 

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Function, Value
+from autograd.graph import REGISTRY, Function, Value
 from autograd.ops.declare import built_in
 from autograd.ops.selection import keep
-from autograd.support.registry import REGISTRY
 
 
 def _shifted(x: Value, fill: int) -> Value:

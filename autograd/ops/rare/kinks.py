@@ -7,9 +7,8 @@ f'(r) / r * x, and at r = 0 the quotient tends to f''(0). The rule of the length
 
 import numpy as np
 
-from autograd.graph import Function, Handle, Node, Value, tensor_of
+from autograd.graph import Function, Handle, Node, Value, known, tensor_of
 from autograd.support.operands import is_tracked
-from autograd.support.registry import known
 
 DEPTH = 16  # how many operations back to look. Without a limit, long loops would cost n**2.
 

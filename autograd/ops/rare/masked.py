@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value
+from autograd.graph import REGISTRY, Value
 from autograd.support.operands import with_shape
-from autograd.support.registry import REGISTRY
 
 # For each reduction, the value that changes nothing, and the ufunc that combines two results.
 NEUTRAL = {np.sum: 0, np.prod: 1, np.max: -np.inf, np.min: np.inf}

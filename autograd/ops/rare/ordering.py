@@ -4,15 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Function, Handle, Value
+from autograd.graph import REGISTRY, Array, Function, Handle, Value
 from autograd.ops.declare import built_in, implements, operation
 from autograd.ops.indexing import index
 from autograd.ops.reductions import as_rows, reduced_axes
 from autograd.ops.shape import Axis
-from autograd.support.arrays import Array
 from autograd.support.operands import with_shape
 from autograd.support.refusals import unsupported
-from autograd.support.registry import REGISTRY
 
 
 @operation(lambda g, out, x, ordered, axis: mean_over_ties(g, ordered, axis=axis), None)

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Function, Value
+from autograd.graph import REGISTRY, Function, Value
 from autograd.ops.declare import implements
 from autograd.support.operands import with_shape
-from autograd.support.registry import REGISTRY
 from autograd.tensor import Tensor
 
 # Views: a write to the result reaches the input.

@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from autograd.graph import Rule, Value
+from autograd.graph import REGISTRY, Array, Rule, Value
 from autograd.ops.activations import one_minus_sigmoid
 from autograd.ops.declare import both_ways, built_in, elementwise, ufunc
 from autograd.ops.elementwise import divide_keeping_zero, xlogy
-from autograd.support.arrays import Array
 from autograd.support.refusals import unsupported
-from autograd.support.registry import REGISTRY
 
 # With SCIPY_ARRAY_API=1, SciPy wraps each ufunc in a function that does not take Tensors.
 special = SimpleNamespace(**{name: inspect.unwrap(f) for name, f in vars(scipy.special).items()})

@@ -4,14 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value
+from autograd.graph import REGISTRY, Array, Value
 from autograd.ops.declare import implements, operation
 from autograd.ops.indexing import scatter_add
 from autograd.ops.reductions import reduced_axes
 from autograd.ops.shape import Axis
-from autograd.support.arrays import Array
 from autograd.support.operands import with_shape
-from autograd.support.registry import REGISTRY
 
 REGISTRY[np.ptp] = lambda a, axis=None, *, keepdims=False: (
     np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograd.engine.rules import restore_axes
-from autograd.graph import Value
+from autograd.graph import REGISTRY, Value
 from autograd.ops.declare import implements
 from autograd.ops.indexing import index, scatter_add
 from autograd.ops.rare.cumulative import cummax, cummin
@@ -17,7 +17,6 @@ from autograd.ops.shape import Axis
 from autograd.ops.softmax import logsumexp
 from autograd.support.operands import with_shape
 from autograd.support.refusals import INTO_PLAIN_ARRAY, unsupported
-from autograd.support.registry import REGISTRY
 from autograd.support.views import in_c_order
 
 REDUCE: dict[Any, Any] = {ufunc: REGISTRY[function] for function, ufunc in COMBINE.items()}

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value
-from autograd.ops import known
+from autograd.graph import Value, known
 from autograd.ops.indexing import groups
 from autograd.program.program import example_of
 from autograd.transforms.batching.replay import Args, Batch, lined_up, rule_of, stacked

@@ -11,8 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from autograd.graph import Operation, Value, mode
-from autograd.ops import known
+from autograd.graph import Operation, Value, known, mode
 from autograd.program.program import Program, Step
 from autograd.transforms.call import requires_grad
 from autograd.transforms.tracing import has_users_rule, stop_gradient

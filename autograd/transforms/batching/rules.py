@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Value
-from autograd.ops import known
+from autograd.graph import Value, known
 from autograd.transforms.batching import replay
 from autograd.transforms.batching.replay import Args, Batch, lined_up, reshaped, rule_of, stacked
 from autograd.transforms.tracing import VaryingTracer, example_in

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 
 import autograd as ag
 from autograd.compiler.native.arithmetic import FORMULAS, ONE_AT_A_TIME, TESTS
-from autograd.ops import known
+from autograd.graph import known
 from autograd.program.overwriting import copy_op
 from tests.cases.edge_values import EDGES
 from tests.cases.operations import CASES, programs, scalar
