@@ -335,7 +335,7 @@ def with_a_fallback(a):
 def test_an_except_branch(f, order):
     matrices = np.stack([np.zeros((2, 2)), 2 * np.eye(2)])[::order]
     expected, compiled = list(map(f, matrices)), ag.compile(f)
-    with pytest.warns(UserWarning, match="try statement"):
+    with pytest.warns(UserWarning, match=r"try statement.\n.*line \d+: except"):
         np.testing.assert_array_equal(list(map(compiled, matrices)), expected)
     np.testing.assert_array_equal(ag.vmap(f)(matrices), expected)
     np.testing.assert_array_equal(ag.scan(lambda c, a: (c, f(a)), 0, matrices)[1], expected)

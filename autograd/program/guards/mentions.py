@@ -40,7 +40,8 @@ def mentions_in(code: CodeType, filename: str) -> list[Mention]:
         elif kind:
             name = step.argval if isinstance(step.argval, str) else ""
             names = ["", name] if kind == "local" and _name_in(step) else [name]
-            line = FrameSummary(filename, start[0], code.co_name, lookup_line=False)
+            number = start[0] or (after.positions or dis.Positions()).lineno  # `try` has none
+            line = FrameSummary(filename, number, code.co_name, lookup_line=False)
             is_assigned = step.opname.startswith(("STORE", "DELETE"))
             first_at.setdefault(start, len(found))
             found.append(Mention(kind, names, line, is_assigned, start in changes, has_branched))
