@@ -18,6 +18,7 @@ from autograd.program.guards.pins import Unrepeatable
 from autograd.program.guards.reach import Reach
 from autograd.support.hooks import warn
 from autograd.support.masks import NeedsMasks
+from autograd.support.refusals import on_given_arguments
 from autograd.support.trees import leaves, map_leaves, rebuild
 from autograd.tensor import Tensor
 from autograd.transforms.transformed import Transformed
@@ -153,7 +154,8 @@ class Compiled(Transformed):
         """Run f itself. The results are plain arrays, as those of generated code are."""
         given = leaves((args, kwargs))
         try:
-            result = self.f(*args, **kwargs)
+            with on_given_arguments():
+                result = self.f(*args, **kwargs)
         except TypeError:
             if not any(map(is_foreign_array, given)) or any(map(np.ma.is_masked, given)):
                 raise

@@ -1,6 +1,7 @@
 """What we say when a call on Tensors cannot keep the gradient. Each message names the cure."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 
@@ -36,7 +37,8 @@ WAYS_TO_KEEP_THE_GRAPH = (
     "autograd.scipy.linalg add, or NumPy's function of the same name\n"
     "  for array.dot(t) or frame @ t: array @ t or frame.to_numpy() @ t\n"
     "  for sparse @ t: (t.T @ sparse.T).T\n"
-    "  for np.ma: np.where, or where= in a sum or a mean"
+    "  for np.ma: np.where, or where= in a sum or a mean\n"
+    "If it is a result of grad or compile that needs no graph, make that call under no_grad()."
 )
 
 TORCH_KEYWORDS = {"dim": "axis", "keepdim": "keepdims"}
@@ -88,3 +90,15 @@ def would_cut_the_graph(destination: str) -> TypeError:
         f"turning a tracked Tensor into {destination} would cut the graph. "
         + WAYS_TO_KEEP_THE_GRAPH
     )
+
+
+@contextmanager
+def on_given_arguments() -> Iterator[None]:
+    """Around a call of f that is not traced. A traced f gets Tensors, and may count on that."""
+    try:
+        yield
+    except AttributeError as error:
+        if error.name in ("detach", "named", "requires_grad"):
+            cure = "Pass Tensor(x) for x, or write autograd.stop_gradient(x) for x.detach()."
+            error.add_note(f"f was not traced, so it got its arguments as they were given. {cure}")
+        raise

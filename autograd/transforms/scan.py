@@ -8,6 +8,7 @@ import numpy as np
 
 from autograd.graph import Function, Value
 from autograd.support.arrays import real_array
+from autograd.support.refusals import on_given_arguments
 from autograd.support.trees import leaves, leaves_like, map_leaves, rebuild
 from autograd.tensor import Tensor
 from autograd.transforms.draws import draw_ahead
@@ -41,7 +42,8 @@ def scan(
         carry, ys, results = _traced(f, init, rebuild(xs, sliced), length, reverse)
     except NeedsLoop as reason:
         steps = range(length)[:: -1 if reverse else 1]
-        carry, ys, results = _looped(f, init, rebuild(xs, sliced), steps, reason.traced)
+        with on_given_arguments():
+            carry, ys, results = _looped(f, init, rebuild(xs, sliced), steps, reason.traced)
     return rebuild((carry, ys), handed_back(results, leaves(init), leaves((init, xs))))  # type: ignore[no-any-return]
 
 

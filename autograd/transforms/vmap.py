@@ -8,6 +8,7 @@ import numpy as np
 from autograd.graph import Function, Value, is_tracing, mode, switched
 from autograd.ops.elementwise import identity
 from autograd.support.arrays import is_array_like, owns_its_memory, real_array
+from autograd.support.refusals import on_given_arguments
 from autograd.support.trees import leaves, leaves_like, rebuild
 from autograd.tensor import Tensor
 from autograd.transforms import tracing
@@ -76,9 +77,10 @@ def _vmap(f: Function, args: Any, kwargs: Any, in_axes: Any, out_axes: Any) -> A
     except NeedsLoop as reason:
         first = reason.traced
     results = []
-    for i in range(size):
-        run = first.replay if first and not i else partial(on_one_example, share=private_copy)
-        results.append(run(*(private_copy(x[i]) for x in batches.values())))
+    with on_given_arguments():
+        for i in range(size):
+            run = first.replay if first and not i else partial(on_one_example, share=private_copy)
+            results.append(run(*(private_copy(x[i]) for x in batches.values())))
     places = _axis_of_each(results[0], out_axes, "out_axes")
     return finished(results[0], list(map(_joined, by_leaf("vmap", results), places)), [])
 

@@ -177,3 +177,13 @@ def test_methods():
     assert (model.slope(1.0), model.counting_self(1.0), model.curvature(1.0)) == (6, 6, 12)
     assert grad(model.cube)(1.0) == grad(model.saving)(1.0) == 6
     assert (model.each(V) == 2 * V**3).all() and (model.each_slope(V) == 6 * V**2).all()
+
+
+def test_a_result_that_scipy_cannot_take_names_no_grad():
+    weights = Tensor([1.0, 2.0], requires_grad=True)
+    misfit = value_and_grad(lambda x: np.sum((weights * x - 1) ** 2))
+    with pytest.raises(TypeError, match="under no_grad"):
+        np.asarray(misfit(np.zeros(2))[1])
+    with no_grad():
+        best = optimize.minimize(misfit, np.zeros(2), jac=True).x
+    np.testing.assert_allclose(best, [1, 0.5], atol=1e-5)

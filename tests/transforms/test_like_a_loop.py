@@ -163,3 +163,15 @@ def test_a_backward_that_writes_to_its_cache(size):
     assert_all_close([grad(lambda x: square(x).sum())(x)], [2 * x])
     with pytest.raises(RuntimeError, match="changed its cache"):
         jacobian(square)(x)
+
+
+@pytest.mark.filterwarnings("ignore:.*runs uncompiled")
+@pytest.mark.parametrize("transform", [vmap, by_scan, ag.compile])
+def test_a_body_that_counts_on_tensors_gets_the_cure(transform):
+    def doubled(x):
+        print("a side effect, so f is not traced")
+        return x + x.detach()
+
+    with pytest.raises(AttributeError, match=r"Pass Tensor\(x\)"):
+        transform(doubled)(X)
+    np.testing.assert_array_equal(Tensor(transform(doubled)(Tensor(X))).data, 2 * X)
