@@ -36,7 +36,7 @@ def check_graph(model: Module, x: Array, loss: Loss, params: list[Tensor]) -> No
         ends = [end for end in leaves(model(x)) if getattr(end, "requires_grad", False)]
     takes_scores = getattr(loss, "func", loss) in (cross_entropy, binary_cross_entropy_with_logits)
     if takes_scores and ends and gives_probabilities(model, x, ends[0].data):
-        raise ValueError(NOT_SCORES)
+        raise ValueError(f"{NOT_SCORES}. For scores that stay in 0 to 1, put the loss in a lambda")
     known = {p.node for p in params}
     for node in nodes_behind(end.node for end in ends):
         if node not in known and node.op is None and node.handle and node.handle() is not None:

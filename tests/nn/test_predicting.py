@@ -307,3 +307,11 @@ def test_eval_mode_lasts_until_the_last_thread_is_done():
     first_is_done.set()
     second.join()
     assert modes == [False, False] and model.training
+
+
+def test_scores_that_stay_between_0_and_1_can_be_trained():
+    model = nn.Sequential(nn.Linear(1, 2, rng=0), lambda z: np.exp(-(z**2)))
+    with pytest.raises(ValueError, match="put the loss in a lambda"):
+        nn.fit(model, [1.0, 2.0], [0, 1])
+    history = nn.fit(model, [1.0, 2.0], [0, 1], loss=lambda s, y: nn.cross_entropy(s, y), rng=0)
+    assert history.loss[-1] < history.loss[0]
