@@ -61,4 +61,8 @@ def by_leaf(name: str, results: list[Any]) -> list[tuple[Value, ...]]:
     rows = [leaves_like(results[0], x, "each result of f, like the first,") for x in results]
     if any(len(leaves(x)) != len(rows[0]) for x in results):
         raise ValueError(f"{name} stacks f's results, so each must have None in the same places")
-    return [tuple(as_output(name, x) for x in column) for column in zip(*rows)]
+    columns = [tuple(as_output(name, x) for x in column) for column in zip(*rows)]
+    if any(np.shape(x) != np.shape(column[0]) for column in columns for x in column):
+        cure = "pad them, or give init the shape that f returns" if name == "scan" else "pad them"
+        raise ValueError(f"{name} stacks f's results, but their shapes differ: {cure}")
+    return columns

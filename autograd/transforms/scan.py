@@ -49,7 +49,8 @@ def scan(
 
 def _looped(f: Function, init: Any, xs: Any, steps: range, first: Trace | None) -> Any:
     """The nesting of the carry and of y, and then all their leaves."""
-    carry = map_leaves(private_copy, init)
+    # On Python's own bool, ~ gives a negative number.
+    carry = map_leaves(lambda c: np.bool_(c) if type(c) is bool else private_copy(c), init)
     ys: list[Any] = []
     for t in steps:
         x = rebuild(xs, [private_copy(array[t]) for array in leaves(xs)])

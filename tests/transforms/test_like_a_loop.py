@@ -3,6 +3,7 @@
 import cProfile
 import itertools
 import os
+import warnings
 
 import numpy as np
 import pytest
@@ -165,7 +166,6 @@ def test_a_backward_that_writes_to_its_cache(size):
         jacobian(square)(x)
 
 
-@pytest.mark.filterwarnings("ignore:.*runs uncompiled")
 @pytest.mark.parametrize("transform", [vmap, by_scan, ag.compile])
 def test_a_body_that_counts_on_tensors_gets_the_cure(transform):
     def doubled(x):
@@ -174,4 +174,15 @@ def test_a_body_that_counts_on_tensors_gets_the_cure(transform):
 
     with pytest.raises(AttributeError, match=r"Pass Tensor\(x\)"):
         transform(doubled)(X)
-    np.testing.assert_array_equal(Tensor(transform(doubled)(Tensor(X))).data, 2 * X)
+    with warnings.catch_warnings(action="ignore"):  # that it runs uncompiled
+        np.testing.assert_array_equal(transform(doubled)(Tensor(X)), 2 * X)
+
+
+def test_a_flag_in_the_carry_is_negated_alike_when_traced_and_in_the_loop():
+    for f in (lambda c, x: (~c, c), lambda c, x: print(c) or (~c, c)):
+        assert scan(f, True, length=3)[1].tolist() == [True, False, True]
+
+
+def test_the_loop_names_the_cure_for_results_of_different_shapes():
+    with pytest.raises(ValueError, match="give init the shape"):
+        scan(lambda c, x: print(c) or (c + x, c), 0.0, X)
