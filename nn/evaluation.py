@@ -141,6 +141,7 @@ def gives_probabilities(model: Module, x: Array, outputs: Array) -> bool:
             end = functional_call(model, tracked, x[:8] if params else Tensor(x[:8], True))
         if not getattr(end, "requires_grad", False):
             raise ValueError("no graph shows if this output is a probability: use model(x) itself")
+        ends = []
         for size in -30, 30:
             values: dict[int, Any] = {}
             for i, node in enumerate(history([end.node])):
@@ -150,9 +151,8 @@ def gives_probabilities(model: Module, x: Array, outputs: Array) -> bool:
                 else:
                     inputs = map(values.get, map(id, node.inputs), node.values)
                     values[id(node)] = node.op.forward(*inputs, **node.options)
-            if ((values[id(end.node)] < 0) | (values[id(end.node)] > 1)).any():
-                return False
-    return True
+            ends.append(values[id(end.node)])
+    return bool(np.any(ends)) and not (np.less(ends, 0) | np.greater(ends, 1)).any()
 
 
 def outputs_of(model: Module, x: Array) -> Array:

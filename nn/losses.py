@@ -97,7 +97,7 @@ def log_loss(probabilities: Value, target: Value, reduction: Reduction = "mean")
 
 
 def _reduce(losses: Tensor, reduction: Reduction) -> Tensor:
-    if reduction not in ("mean", "sum", "none"):
+    if str(reduction) not in ("mean", "sum", "none"):
         raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}')
     if reduction == "none" or losses.ndim == 0:
         return losses
@@ -114,7 +114,7 @@ def _per_example(g: Value, scores: Value, reduction: Reduction) -> Value:
 @np.errstate(under="ignore")  # a probability may round to 0
 def _loss_of_labels(s: Value, y: Value, reduction: Reduction) -> Value:
     is_usual = type(s) is type(y) is np.ndarray and s.ndim == 2 and s.size and s.itemsize > 2
-    if not is_usual or reduction != "mean":
+    if not is_usual or str(reduction) != "mean":
         return -_reduce(pick(log_softmax(s), y), reduction)
     # The same formula in fewer calls. It keeps the softmax, which the gradient needs too.
     shifted, places = s - np.maximum.reduce(s, axis=1, keepdims=True), (np.arange(len(y)), y)

@@ -250,7 +250,7 @@ def why_it_is_read() -> tuple[str, str]:
     if (user_line().line or "").startswith("while"):
         return "has a while loop whose length depends on values", "Use scan with a fixed length"
     cures = "np.where to choose, Tensor(table)[i] to look up, np.stack to join, np.zeros_like(x)"
-    cures += " for an array to fill, and `a = a + t` for `a += t`"
+    cures += " for an array to fill, autograd.numpy for np.array, and `a = a + t` for `a += t`"
     return "reads or branches on a value that the next run may change", f"Use {cures}"
 
 

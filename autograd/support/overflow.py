@@ -14,6 +14,11 @@ from autograd.graph import Node, Value, known, tensor_of
 from autograd.support.partial import total
 
 
+def grows(node: Node) -> bool:
+    """Whether the node is exp or one of its like, such as `10 ** x`."""
+    return node.op.overflows or (node.op is known.power and type(node.inputs[0]) is not Node)
+
+
 def _keeps_infinity(node: Node) -> bool:
     return node.op in (known.add, known.subtract, known.multiply, known.negative)
 
@@ -22,9 +27,9 @@ def _after_exp(order: Sequence[Node]) -> dict[Node, list[Node]]:
     """The nodes that an overflow can reach, each with the inputs through which it can come."""
     found: dict[Node, list[Node]] = {}
     for node in order:
-        if node.op is not None and (node.op.overflows or (found and node.op.kind == "elementwise")):
+        if node.op is not None and (grows(node) or (found and node.op.kind == "elementwise")):
             sources = [x for x in node.inputs if type(x) is Node and x in found]
-            if sources or node.op.overflows:
+            if sources or grows(node):
                 found[node] = sources
     return found
 
@@ -38,10 +43,11 @@ def absorbed(step: Callable[..., Any], order: Sequence[Node], on_tensors: bool) 
     """The step, but an entry that overflowed and has a gradient of 0 sends back 0."""
     overflowed: dict[Node, Value] = {}
     for node, sources in _after_exp(order).items():
-        out, x = node.value, node.values[0]
+        out, inputs = node.value, node.values
         if on_tensors:
-            out, x = tensor_of(node), tensor_of(node.inputs[0])
-        has_cause = np.isfinite(x) if node.op.overflows else False
+            out, inputs = tensor_of(node), [tensor_of(x) for x in node.inputs]
+        # 0 ** -1 is a true infinity.
+        has_cause = np.isfinite(inputs[-1]) & (inputs[0] != 0) if grows(node) else False
         for source in sources:
             has_cause = has_cause | overflowed[source]
         overflowed[node] = np.isinf(out) & has_cause

@@ -82,14 +82,22 @@ class MayMakeView(Operation):
 def _look(op: Operation, parent: Any, key: Key, options: dict[str, Any]) -> tuple[Any, Any]:
     """Apply the operation. Return its result, and NumPy's view, or None if NumPy makes a copy."""
     stays_unshared = op is known.index and parent._link and parent._link is unshared()
-    result = op.apply((parent, *key), options)
+    # While a table is filled, making a whole view of it again for each row would copy the table.
+    from_base = op is known.index and type(view := parent._link) is View and view.base._version
+    if from_base:
+        with switched(recording=mode.recording and view.recording):
+            result, _ = _look(op, view.base, key_in_base(parent, key), options)
+    else:
+        result = op.apply((parent, *key), options)
     if not isinstance(result, Handle):
         return result, None
     array, source = result._node.value, in_memory(parent)
-    if source is not parent._node.value and type(array) is np.ndarray:
+    if (from_base or source is not parent._node.value) and type(array) is np.ndarray:
         array = op.forward(
             source, *(x.node.value if isinstance(x, Handle) else x for x in key), **options
         )
+        if from_base:  # lay it out as NumPy would
+            result._node.value = np.full_like(array, result._node.value, result.dtype)
     base = getattr(array, "base", None)
     is_view = type(array) is np.ndarray and (
         array is source

@@ -84,15 +84,16 @@ class Call:
         is_nested = mode.nesting > 0
         self.results = Results(is_nested or is_tracing(), is_nested).given((argument, others))
         start = next(clock)
-        with switched(recording=True, nesting=mode.nesting + 1), keeping_gradients():
+        with switched(recording=True, nesting=mode.nesting + 1), keeping_gradients() as results:
             self.argument = map_leaves(variable, argument)
             output = f(map_leaves(own_handle, self.argument))
             output, aux = _pair(output) if has_aux else (output, None)
             self.output = map_leaves(as_tensor, output)
+            results += leaves(self.output)
         self._aux: Any = aux
         self.variables: list[Tensor] = leaves(self.argument)
-        self.outputs: list[Tensor] = leaves(self.output)
-        _check_arguments_are_used(leaves(argument), self, start)
+        self.outputs = results
+        _check_arguments_are_used(argument, self, start)
 
         if mode.recording and not self.results.are_tracked and uses_older(self.outputs, start):
             self.results = Results(are_tensors=True, are_tracked=True)
@@ -138,12 +139,22 @@ def variable(value: Value) -> Tensor:
     return new
 
 
-def _check_arguments_are_used(given: list[Value], call: Call, start: int) -> None:
+def _check_arguments_are_used(argument: Any, call: Call, start: int) -> None:
     """Refuse an f that takes a model's weights as its argument, and then uses the model's own."""
-    pairs = [(x, new) for x, new in zip(given, call.variables) if getattr(x, "_is_weight", False)]
-    used = set(history((out.node for out in call.outputs), since=start)) if pairs else set()
-    if any(x.node in used and new.node not in used for x, new in pairs):
+    pairs = [(x, new) for x, new in zip(leaves(argument), call.variables) if _is_weight(x)]
+    if not pairs and not isinstance(argument, dict):
+        return
+    used = set(history((out.node for out in call.outputs), since=start))
+    is_mistake = any(x.node in used and new.node not in used for x, new in pairs)
+    if used.isdisjoint(x.node for x in call.variables):  # a state_dict holds only copies
+        shapes = {x.value.shape for x in used if x.handle and _is_weight(x.handle())}
+        is_mistake |= bool(shapes) and shapes <= {x.shape for x in call.variables}
+    if is_mistake:
         raise ValueError(f"f uses the model's weights, and not its argument. {WEIGHTS_AS_ARGUMENT}")
+
+
+def _is_weight(x: Value) -> bool:
+    return isinstance(x, Tensor) and x._is_weight
 
 
 def own_handle(value: Value) -> Value:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograd.graph import Function, Value
+from autograd.ops.plain import require
 from autograd.support.arrays import real_array
 from autograd.support.refusals import on_given_arguments
 from autograd.support.trees import leaves, leaves_like, map_leaves, rebuild
@@ -74,7 +75,11 @@ def _traced(f: Function, init: Any, xs: Any, length: int, reverse: bool) -> Any:
         carried = leaves_like(init, new, "the carry that f returns, like init,")
         if len(leaves(new)) != len(carry):  # a None has become an array, or the other way
             raise NeedsLoop
-        return list(map(_like, carried, carry)), y
+        carried = list(map(_like, carried, carry))
+        for first, c in zip(leaves(init), carried):
+            if type(first) is int and c.dtype.kind == "i":
+                require(c, valid=_is_far_from_overflow, complain=_ask_for_the_loop)
+        return carried, y
 
     # As in NumPy, a Python number takes the float dtype of the arrays that it meets.
     typed = [x.dtype for x in given if hasattr(x, "dtype") and not is_python_float(x)]
@@ -95,6 +100,15 @@ def _traced(f: Function, init: Any, xs: Any, length: int, reverse: bool) -> Any:
     return init, traced.nesting[1], run_loop(traced, carry, sliced, length, reverse)
 
 
+def _is_far_from_overflow(n: Value) -> Value:
+    """Python's int has no limit. Here it has 64 bits, enough for the product of two of these."""
+    return (n > -(2**31)) & (n < 2**31)
+
+
+def _ask_for_the_loop(n: Value) -> None:
+    raise NeedsLoop
+
+
 def _pair(result: Any) -> Any:
     if not isinstance(result, tuple | list) or len(result) != 2:
         raise TypeError("under scan, f must return a pair (carry, y), in which y may be None")
@@ -102,6 +116,8 @@ def _pair(result: Any) -> Any:
 
 
 def _as_array(x: Any, what: str) -> Value:
+    if type(x) is int and not -(2**63) <= x < 2**63:
+        raise OverflowError(f"{what} of scan is too large for an array of int: start from a float")
     return x if isinstance(x, Tensor) else real_array(x, f"{what} of scan", copy=None)
 
 

@@ -110,7 +110,8 @@ def plain_arrays(model: Module) -> dict[str, Any]:
 
 
 def _is_plain(x: object) -> bool:
-    return type(x) is np.ndarray or (isinstance(x, Tensor) and not is_weight(x) and x.op is None)
+    is_numbers = type(x) is np.ndarray or isinstance(x, np.floating)  # such as data.mean()
+    return is_numbers or (isinstance(x, Tensor) and not is_weight(x) and x.op is None)
 
 
 def _set_plain_arrays(model: Module, arrays: dict[str, Array], tensors: list[str]) -> None:
@@ -118,7 +119,8 @@ def _set_plain_arrays(model: Module, arrays: dict[str, Array], tensors: list[str
     own, modules, new = plain_arrays(model), find(model, Module), {}
     for name, array in arrays.items():
         owner, _, attribute = name.rpartition(".")
-        if isinstance(old := own.get(name), Tensor):
+        array = array if isinstance(old := own.get(name), np.ndarray) else array[()]
+        if isinstance(old, Tensor):
             old.data = array
         elif old is not None:
             new[id(old)] = array

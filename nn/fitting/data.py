@@ -1,6 +1,7 @@
 """Get the user's data ready for `fit`: learn what it means, weigh it, and split it up."""
 
 import inspect
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -160,21 +161,33 @@ def _learn_meaning(model: Module, x: Any, y: Any, loss: Loss, ignored: Any) -> t
     return x, y
 
 
-@np.errstate(all="ignore")
 def _task(loss: Loss, y: Array, shape: tuple[int, ...]) -> Task:
-    """What outputs of this shape mean. Our own losses say so; for others, y must show it."""
-    function = getattr(loss, "func", loss)
+    """What outputs of this shape mean. Our own losses say so. Another one is asked."""
+    function, sample = getattr(loss, "func", loss), y[chunks(len(y))[0]]
     if function in (mse_loss, cross_entropy, log_loss):
         return "regression" if function is mse_loss else "multiclass"
     if y.size != np.prod(shape):
         are_labels = y.size * shape[-1] == np.prod(shape) and (y == np.floor(y)).all()
-        return "multiclass" if are_labels and y.max() < shape[-1] else "regression"
+        if not are_labels or y.max() >= shape[-1]:
+            return "regression"
+        itself = sample.reshape(-1, *shape[1:-1], 1).repeat(shape[-1], axis=-1)
+        chosen = itself == np.arange(shape[-1])
+        is_distance = _prefers(loss, sample, itself, [chosen, 60 * chosen - 30])
+        return "regression" if is_distance else "multiclass"
     if function is not binary_cross_entropy_with_logits:
-        sample = y[chunks(len(y))[0]]
-        perfect = Tensor(sample.reshape(-1, *shape[1:]), dtype=float)
-        if not is_yes_or_no(y) or loss(perfect, sample).sum().item() == 0:  # a distance from y
+        itself = sample.reshape(-1, *shape[1:])
+        if not is_yes_or_no(y) or _prefers(loss, sample, itself, [60.0 * itself - 30]):
             return "regression"
     return "multiclass" if y.size > len(y) and is_one_hot(y) else "binary"
+
+
+@np.errstate(all="ignore")
+def _prefers(loss: Loss, y: Array, best: Array, others: list[Array]) -> bool:
+    """A regression's loss is lowest at y itself. A classifier's is lower at confident scores."""
+    with suppress(ValueError):  # a loss of probabilities may refuse scores
+        first, *rest = (loss(Tensor(x, dtype=float), y).sum().item() for x in [best, *others])
+        return all(first < value for value in rest)
+    return False
 
 
 def class_weights(model: Module, y: Array, class_weight: Any, row_weights: Array) -> Array:

@@ -576,3 +576,9 @@ def test_a_random_piece_of_captured_state_changes(seed):
         changes.append(functools.partial(replace, lambda k=depth: np.full((2, 3), k + 2.0)))
     chosen = [changes[i] for i in sorted(rng.choice(len(changes), 2, replace=False))]
     assert assert_as_f(lambda x: np.sum(read() @ x) + read().std(), *chosen) == []
+
+
+def test_a_model_that_f_loads(tmp_path):
+    path = str(tmp_path / "model.npz")
+    nn.save(nn.Linear(3, 1, rng=0), path)
+    assert_as_f(lambda x: nn.load_model(path)(x), lambda: nn.save(nn.Linear(3, 1, rng=1), path))

@@ -147,3 +147,18 @@ def test_a_scan_leaves_its_start_and_earlier_rows_alone():
     (table, _), firsts = ag.scan(step, (start, np.ones(2)), np.array([2, 2, 0, 2]))
     assert table[:, 0].tolist() == [4, 0, 4] and firsts[:, 0].tolist() == [0, 0, 4, 4]
     assert not start.any()
+
+
+@pytest.mark.parametrize("way", ["hvp", "compiled gradient"])
+def test_a_table_that_is_filled_through_a_view(way):
+    def peak(n):
+        def f(x):
+            flat = np.zeros_like(x, shape=n * x.size)
+            table = flat.reshape(n, -1)
+            for i in range(n):
+                table[i] = np.tanh(table[i - 1] * x + 1)
+            return np.sum(flat**3)
+
+        return peak_bytes(lambda: WAYS[way](f)(np.ones(5000)))
+
+    assert peak(40) < 5.5 * peak(10)

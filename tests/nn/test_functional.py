@@ -112,3 +112,9 @@ def test_mistakes():
     model[0].bias.requires_grad = False
     with pytest.raises(RuntimeError, match="functional_call"):
         grad(lambda b: setattr(model[0].bias, "data", b) or model(X).sum())(np.ones(4))
+
+
+def test_a_state_dict_that_f_does_not_use_is_refused():
+    model = nn.Linear(2, 1, rng=0)
+    with pytest.raises(ValueError, match="functional_call"):
+        grad(lambda weights: model(np.ones(2)).sum())(model.state_dict())

@@ -315,3 +315,30 @@ def test_scores_that_stay_between_0_and_1_can_be_trained():
         nn.fit(model, [1.0, 2.0], [0, 1])
     history = nn.fit(model, [1.0, 2.0], [0, 1], loss=lambda s, y: nn.cross_entropy(s, y), rng=0)
     assert history.loss[-1] < history.loss[0]
+
+
+def pinball(scores, y):
+    error = y[:, None] - scores
+    return np.maximum([0.1, 0.5, 0.9] * error, [-0.9, -0.5, -0.1] * error).mean()
+
+
+@pytest.mark.parametrize(
+    ("outputs", "loss", "task"),
+    [
+        (1, lambda s, y: nn.mse_loss(s, y) + 0.01, "regression"),
+        (1, lambda s, y: np.maximum(0, 1 - (2 * y - 1) * s[:, 0]).mean(), "binary"),
+        (3, pinball, "regression"),
+        (3, lambda s, y: nn.cross_entropy(s, y) + 0.01, "multiclass"),
+    ],
+)
+def test_a_loss_of_your_own_shows_the_task(outputs, loss, task):
+    x, model = np.random.default_rng(0).normal(size=(30, 2)), nn.Linear(2, outputs, rng=0)
+    nn.fit(model, x, np.arange(30) % max(outputs, 2), loss=loss, epochs=1, progress=False)
+    assert model.task_ == task
+
+
+def test_scores_that_start_at_zero_are_not_taken_for_probabilities():
+    model = nn.Sequential(nn.Linear(2, 2, rng=0), lambda scores: scores * 0)
+    assert nn.fit(model, np.eye(2), [0, 1], epochs=1, progress=False).loss == pytest.approx(
+        [0.6931], 1e-3
+    )

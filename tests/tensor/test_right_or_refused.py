@@ -284,3 +284,25 @@ def test_ways_to_differentiate_a_model_that_would_give_zeros_are_refused():
 
 def test_built_in_operations_pickle():
     assert pickle.loads(pickle.dumps([ag.relu, ag.sigmoid])) == [ag.relu, ag.sigmoid]
+
+
+def test_a_finished_loss_can_be_logged_as_a_float():
+    log = []
+
+    def f(x):
+        loss = np.sum(x**2)
+        log.append(("%.1f" % loss.item(), math.isnan(loss.item())))  # noqa: UP031
+        return loss
+
+    np.testing.assert_array_equal(grad(f)(np.ones(2)), [2, 2])
+    assert log == [("2.0", False)]
+    for cut in lambda x: math.exp(x.item()), lambda x: grad(lambda y: y * float(x.item()))(1.0):
+        with pytest.raises(TypeError, match="detach"):
+            grad(cut)(1.0)
+
+
+@pytest.mark.filterwarnings("ignore:overflow", "ignore:divide by zero")
+@pytest.mark.parametrize("base", [np.e, 10, np.array(2.5)])
+def test_a_sigmoid_written_with_a_power_is_flat_far_out(base):
+    assert grad(lambda z: 1 / (1 + base**-z))(-800.0) == 0
+    assert grad(grad(lambda z: 1 / (1 + base**-z)))(-800.0) == 0

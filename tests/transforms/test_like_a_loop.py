@@ -186,3 +186,35 @@ def test_a_flag_in_the_carry_is_negated_alike_when_traced_and_in_the_loop():
 def test_the_loop_names_the_cure_for_results_of_different_shapes():
     with pytest.raises(ValueError, match="give init the shape"):
         scan(lambda c, x: print(c) or (c + x, c), 0.0, X)
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, ag.compile, lambda f: ag.compile(f, "native")])
+@pytest.mark.filterwarnings("ignore:.*runs uncompiled")
+def test_a_python_int_in_the_carry_does_not_overflow(transform, program):
+    program("cc")
+
+    def step(n, x):
+        return (n * n * n + 7) % (2**61 - 1), x * (n % 10)
+
+    n, expected = 2, []
+    for x in np.ones(8):
+        n, y = step(n, x)
+        expected.append(y)
+    f = transform(lambda xs: ag.scan(step, 2, xs)[1])
+    for _ in range(3):
+        np.testing.assert_array_equal(f(np.ones(8)), expected)
+    np.testing.assert_array_equal(ag.grad(lambda xs: f(xs).sum())(np.ones(8)), expected)
+    np.testing.assert_array_equal(ag.vmap(f)(np.ones((2, 8))), [expected] * 2)
+    with pytest.raises(OverflowError, match="start from a float"):
+        ag.scan(lambda n, _: (n * 1000, None), 1, length=10)
+
+
+def test_scipy_functions_that_draw_run_for_each_example():
+    from scipy import sparse
+    from scipy.spatial.transform import Rotation
+
+    for f in (
+        lambda v: Rotation.random().as_matrix() @ v,
+        lambda v: sparse.random(3, 3, 1.0).toarray() @ v,
+    ):
+        assert len(np.unique(ag.vmap(f)(np.ones((4, 3))), axis=0)) == 4

@@ -4,6 +4,7 @@ import builtins
 import contextlib
 import dataclasses
 import functools
+import inspect
 import operator
 import os
 import sys
@@ -29,13 +30,12 @@ PURE_MODULES |= {"types", "enum", "abc", "numbers", "contextlib", "reprlib", "fr
 # The parts of those modules that use files or settings, draw random numbers, or run text as code.
 IMPURE_MODULES = {"autograd.check", "autograd.explain", "numpy.random", "numpy.ctypeslib"}
 IMPURE_MODULES |= {"numpy.lib.npyio", "numpy.lib.format", "scipy.io", "scipy.datasets"}
-IMPURE_MODULES |= {"scipy.cluster", "scipy.stats._resampling", "numpy.lib._npyio"}
+IMPURE_MODULES |= {"scipy.cluster", "scipy.stats._resampling", "numpy.lib._npyio", "numpy.matlib"}
 IMPURE_NAMES = {"print", "open", "input", "eval", "exec", "globals", "locals", "id", "breakpoint"}
 IMPURE_NAMES |= {"__import__", "suppress", "ExitStack", "chdir", "redirect_stdout", "methodcaller"}
 IMPURE_NAMES |= {"fromfile", "memmap", "load_npz", "save_npz", "save", "savez", "savez_compressed"}
 IMPURE_NAMES |= {"savetxt", "geterr", "seterr", "get_printoptions", "set_printoptions", "QMCEngine"}
-IMPURE_NAMES |= {"rand", "random", "random_array", "basinhopping", "differential_evolution"}
-IMPURE_NAMES |= {"dual_annealing", "datetime64", "getbufsize", "attach_rule", "detect_anomaly"}
+IMPURE_NAMES |= {"random", "datetime64", "getbufsize", "attach_rule", "detect_anomaly"}
 # Attributes of things that are known, which lead to things that are not.
 IMPURE_ATTRIBUTES = {"rvs", "resample", "tofile", "ctypes", "__globals__", "__subclasses__"}
 IMPURE_ATTRIBUTES |= {"bit_generator", "writeable", "__getstate__", "__reduce__", "__reduce_ex__"}
@@ -88,9 +88,17 @@ def origin_of(thing: Any) -> Literal["user", "nn", "pure", "unknown"]:
         is_python = isinstance(thing, types.FunctionType | types.ModuleType | type)
         return "user" if is_python and not is_written_in_c(thing) else "unknown"
     is_pure = package.lstrip("_") in PURE_MODULES or name in ("Namespace", "_AttributeHolder")
+    is_pure = is_pure and not (package == "scipy" and _takes_a_seed(thing))
     if is_pure and name not in IMPURE_NAMES and not module.startswith((*IMPURE_MODULES,)):
         return "pure"
-    return "nn" if package == "nn" else "unknown"
+    uses_files = name in ("save", "load", "load_model", "load_dataset")
+    return "nn" if package == "nn" and not uses_files else "unknown"
+
+
+def _takes_a_seed(thing: Any) -> bool:
+    """Then it can draw random numbers."""
+    code = getattr(inspect.unwrap(thing), "__code__", None) if callable(thing) else None
+    return code is not None and not {"rng", "seed", "random_state"}.isdisjoint(code.co_varnames)
 
 
 def is_written_in_c(kind: object) -> bool:

@@ -153,6 +153,8 @@ class Reach:
             self._class(value, place, whole=False)
             for base, name in product(value.__mro__, CONSTRUCTORS[:4]):
                 self._follow(vars(base).get(name), place)
+        elif is_class:  # one of its methods may not be pure, such as SciPy's `Rotation.random`
+            self._when([*libraries.IMPURE_NAMES.intersection(dir(value))], place, self._unknown)
 
     def _array(self, array: Any, place: Place) -> None:
         if array.nbytes > MOST_BYTES:
@@ -298,7 +300,7 @@ class Reach:
             value = function.__globals__.get(first) if mention.kind == "global" else None
             if type(value) is FunctionType and origin_of(value) == "nn":
                 self._follow(value, place)
-            elif mention.names[-1] in ("default_rng", "open", "load"):
+            elif mention.names[-1] in ("default_rng", "open"):
                 self._unknown(place)
 
     def _users_function(self, function: FunctionType, cells: Any, place: Place) -> None:
