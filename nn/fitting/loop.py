@@ -102,7 +102,7 @@ def fit(
     if path := None if checkpoint is None else as_path(checkpoint):
         check_writable(path)
     rng = np.random.default_rng(rng)
-    undo, lr, is_stranger = undoing(model, optimizer, rng), optimizer.lr, False
+    undo, is_stranger = undoing(model, optimizer, rng), False
 
     try:  # what can be refused is refused here, before any training
         parts = prepare(model, x, y, loss, validation)
@@ -119,7 +119,7 @@ def fit(
             step = eager_step(model, objective, optimizer)
         diagnosis.check_graph(model, sample[0], loss, all_parameters(model, optimizer))
         rows = shuffled_rows(model, data.y, rng) if count else np.arange(len(data.x))
-        run = Run(model, optimizer, objective, sample, rng, rows, lr, ceiling, augment)
+        run = Run(model, optimizer, objective, sample, rng, rows, lr := optimizer.lr, ceiling)
         if path:
             settings = {"loss": loss, "augment": augment, "tol": tol, "patience": patience}
             settings |= {"batch_size": batch_size, "held_out": count}

@@ -14,7 +14,6 @@ import numpy as np
 
 from autograd import Array, Tensor, gradients
 from autograd.support.files import remove_partial_files
-from nn.augment import Augment
 from nn.files.architecture import describe
 from nn.files.checkpoint import Checkpoint, reported_as_damage, take_prefixed, with_prefix
 from nn.fitting.data import Examples
@@ -25,7 +24,6 @@ from nn.optim import Optimizer
 
 # Settings that are kept only as a digest, and how to say that they differ.
 DIGESTED = {"model": "another model", "data": "other data", "schedule": "another schedule"}
-EDITED = "loss, forward or augment"
 START_AGAIN = "To start again, delete it or choose another file."
 
 
@@ -41,7 +39,6 @@ class Run:
     rows: Array  # the held-out rows, then those to train on
     lr: float  # before the schedule's factor
     ceiling: float  # a loss above it counts as divergence
-    augment: Augment | None
     history: History = field(default_factory=History)
     best_weights: dict[str, Array] | None = None
     waits_for_callback: bool = False  # which has not yet let the run go past the last epoch
@@ -92,34 +89,30 @@ class Run:
         """The history grows, so a long run of very quick epochs is saved after only some."""
         is_due = len(self.history.loss) % (len(self.history.loss) // 100 or 1) == 0
         if self.path and (is_last or is_due or time.monotonic() > self.saved_at + 1):
-            self.checkpoint(is_last).write(self.path)
+            self.checkpoint().write(self.path)
             self.saved_at = time.monotonic()
 
     def _generators(self) -> list[np.random.Generator]:
         return [self.rng, *find(self.model, np.random.Generator, every_path=True).values()]
 
-    def _fingerprint(self, is_last: bool) -> list[float]:
+    def _fingerprint(self) -> list[float]:
         """The loss on the sample, and two numbers from each gradient. It leaves no trace."""
         undo = undoing(self.model, self.optimizer, self.rng)
         with training(self.model, self.optimizer), np.errstate(all="ignore"):
-            x, target = self.sample
-            if is_last and self.augment:  # not sooner, since augment may count its calls
-                x = np.asarray(self.augment(x.copy(), np.random.default_rng(0)))
-            value = self.loss(self.model(x), target)
+            value = self.loss(self.model(self.sample[0]), self.sample[1])
             found = gradients(value, [p for p in self.model.parameters() if p.requires_grad])
         undo()
         grads = [np.ravel(0.0 if g is None else g) for g in found]
         return [value.item(), *(float(n) for g in grads for n in (abs(g).sum(), g.sum()))]
 
-    def checkpoint(self, is_last: bool = False) -> Checkpoint:
+    def checkpoint(self) -> Checkpoint:
         """It is also an ordinary saved model, with the weights that `fit` would end with now."""
         saved = Checkpoint.of(self.model)
         progress = {
             "settings": self.settings,
             "history": vars(self.history),
             "start": self.start,
-            "fingerprint": self._fingerprint(is_last),
-            "is_last": is_last,
+            "fingerprint": self._fingerprint(),
             "numbers": [self.lr, self.ceiling, self.waits_for_callback],
             "random": [rng.bit_generator.state for rng in self._generators()],
         }
@@ -163,10 +156,9 @@ class Run:
                 rng.bit_generator.state = state
             self.lr, self.ceiling, self.waits_for_callback = progress["numbers"]
             self.rows = saved.extras["rows"]
-        measure = functools.partial(self._fingerprint, progress.get("is_last", False))
-        now = measure()  # it tells nothing if it has random numbers from elsewhere
-        if _differ(now, progress.get("fingerprint", now)) and not _differ(now, measure()):
-            raise ValueError(f"{path} is from a run with another {EDITED}. {START_AGAIN}")
+        now = self._fingerprint()  # it tells nothing if it has random numbers from elsewhere
+        if _differ(now, progress.get("fingerprint", now)) and not _differ(now, self._fingerprint()):
+            raise ValueError(f"{path} is from a run with another loss or forward. {START_AGAIN}")
         return given not in (self.start, digest(*saved.weights.values()), digest(*latest.values()))
 
 

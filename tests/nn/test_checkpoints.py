@@ -420,14 +420,3 @@ def test_a_numpy_number_in_a_model_is_saved(tmp_path):
     first.mean, second.mean = np.mean([1.0, 2.0]), np.mean([7.0])
     nn.save(first, tmp_path / "model.npz")
     assert repr(nn.load(second, tmp_path / "model.npz").mean) == repr(first.mean)
-
-
-def test_an_edit_of_augment_is_noticed(tmp_path):
-    def train(noise):
-        options = {"checkpoint": tmp_path / "run.npz", "epochs": 2, "rng": 0, "progress": False}
-        options["augment"] = lambda x, rng: x + noise * rng.normal(size=x.shape)
-        return nn.fit(nn.Linear(3, 3, rng=0), np.eye(3), [0, 1, 2], **options).loss
-
-    assert train(0.1) == train(0.1)
-    with pytest.raises(ValueError, match="augment"):
-        train(2.0)
