@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -99,29 +99,36 @@ def fit_to_input(node: Node, position: int, g: Value) -> Value:
     return engine.fit_to_input(g, value)
 
 
-@np.errstate(all="ignore")  # an unselected branch may overflow; detect_anomaly finds real faults
-def backpropagate(
-    order: Sequence[Node],
-    seeds: Gradients,
-    targets: Set[Node] = frozenset(),
-    on_tensors: bool = False,
-    wrap: Callable[[ChainRule], ChainRule] | None = None,
-    hooks: bool = True,
-) -> Gradients:
-    """`sweep`, with the write guard and masks if this graph needs them. Tools `wrap` the step."""
-    if hooks and mode.hook is not None:
-        return mode.hook.sweep(order, seeds, targets, on_tensors, wrap)  # type: ignore[no-any-return]
-    step: ChainRule = partial(chain_rule, on_tensors=True) if on_tensors else chain_rule
-    step = writes.guarded(step, order, on_tensors)
-    if masks.may_matter(order):
-        if wrap is None and masks.can_wait(order, on_tensors):  # masks only remove NaNs
-            found = sweep(order, seeds, targets, step)
-            if not masks.has_nan(found):
-                return found
-        if overflow.may_matter(order):
-            step = overflow.absorbed(step, order, on_tensors)
-        step = masks.Masks(step, fit_to_input, seeds, on_tensors)
-    return sweep(order, seeds, targets, wrap(step) if wrap else step)
+class BackwardPass(NamedTuple):
+    """All that one backward pass needs. A tool can look at it, or change it, before it runs."""
+
+    order: Sequence[Node]
+    seeds: Gradients
+    targets: Set[Node] = frozenset()
+    on_tensors: bool = False
+    wrap: Callable[[ChainRule], ChainRule] | None = None  # a tool's wrapper round the step
+
+    @np.errstate(all="ignore")  # an unselected branch may overflow; detect_anomaly finds faults
+    def run(self) -> Gradients:
+        """`sweep`, with the write guard and masks if this graph needs them."""
+        order, seeds, targets, on_tensors, wrap = self
+        step: ChainRule = partial(chain_rule, on_tensors=True) if on_tensors else chain_rule
+        step = writes.guarded(step, order, on_tensors)
+        if masks.may_matter(order):
+            if wrap is None and masks.can_wait(order, on_tensors):  # masks only remove NaNs
+                found = sweep(order, seeds, targets, step)
+                if not masks.has_nan(found):
+                    return found
+            if overflow.may_matter(order):
+                step = overflow.absorbed(step, order, on_tensors)
+            step = masks.Masks(step, fit_to_input, seeds, on_tensors)
+        return sweep(order, seeds, targets, wrap(step) if wrap else step)
+
+
+def backpropagate(*fields: Any) -> Gradients:
+    """Run the BackwardPass that has these fields, or hand it to the tool that is watching."""
+    backward = BackwardPass(*fields)
+    return backward.run() if mode.hook is None else mode.hook.sweep(backward)
 
 
 def seed_for(root: Node, seed: Value) -> Value:

@@ -44,6 +44,7 @@ class Mode(threading.local):
     nesting = 0  # how many calls of grad and its relatives are in progress
     hook: Any = None  # a tool that observes the operations: see support/hooks.py
     as_number: Any = None  # inside grad, what `item` calls: see transforms/items.py
+    by_position = False  # whether pandas' labels are ignored: see support/labels.py
 
 
 mode = Mode()

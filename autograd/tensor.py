@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 
 from autograd import backprop, engine
 from autograd.graph import REGISTRY, Array, Handle, Value, known, leaf, mode, no_grad
-from autograd.support import assignment, errors, labels, pickling, writes
+from autograd.support import assignment, errors, labels, pickling, refusals, writes
 from autograd.support.arrays import real_array
 from autograd.support.dispatch import call_function, on_plain_arrays
 from autograd.support.filling import Flat
@@ -23,13 +23,6 @@ from autograd.support.hooks import is_ours
 from autograd.support.labels import LABELS
 from autograd.support.operands import is_tracked
 from autograd.support.protocols import Protocols, operate
-from autograd.support.refusals import (
-    TORCH_KEYWORDS,
-    TORCH_METHODS,
-    TorchMethod,
-    refuse_keywords,
-    unsupported,
-)
 from autograd.support.trees import map_leaves
 from autograd.support.views import in_memory
 
@@ -69,7 +62,7 @@ def _plain_method(function: Any) -> Callable[..., Value]:
 
     def method(*args: Any, **kwargs: Any) -> Value:
         if kwargs:
-            refuse_keywords(function.__name__, TORCH_KEYWORDS.keys() & kwargs)
+            refusals.refuse_keywords(function.__name__, refusals.TORCH_KEYWORDS.keys() & kwargs)
         return call(*args, **kwargs)
 
     method.__doc__ = f"The same as `np.{function.__name__}(t, ...)`."
@@ -83,10 +76,11 @@ def _method(function: Any) -> Callable[..., Tensor]:
 
 def _without_gradient(name: str) -> Callable[..., Value]:
     """A method of ndarray that has no rule. It still works where no gradient is lost."""
-    refusal = f"the method {name}", "Call it on t.detach() if it needs no gradient."
+    cure = "Call it on t.detach() if it needs no gradient."
 
     def method(*args: Any, **kwargs: Any) -> Value:
-        return on_plain_arrays(getattr(np.ndarray, name), args, kwargs, unsupported(*refusal))
+        refusal = refusals.unsupported(f"the method {name}", cure)
+        return on_plain_arrays(getattr(np.ndarray, name), args, kwargs, refusal)
 
     method.__doc__ = f"The same as `ndarray.{name}`, for a Tensor that needs no gradient."
     return method
@@ -413,8 +407,8 @@ class Tensor(Protocols):
 
 
 Handle.tensor_type = Tensor
-for _name in TORCH_METHODS:
-    setattr(Tensor, _name, TorchMethod(_name))
+for _name in refusals.TORCH_METHODS:
+    setattr(Tensor, _name, refusals.TorchMethod(_name))
 
 
 def stop_gradient(x: Any) -> Any:

@@ -1,15 +1,15 @@
 """The Tracer, with what `compile` adds: it notices what only f itself can do."""
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable
 from itertools import pairwise
 from traceback import walk_tb
 from typing import Any
 
 import numpy as np
 
-from autograd.backprop import Gradients
+from autograd.backprop import BackwardPass, Gradients
 from autograd.compiler.float_errors import ERROR_SETTINGS, end_of_warnings, errors_are_raised
-from autograd.graph import Node, Operation, Value
+from autograd.graph import Operation, Value
 from autograd.program.guards.pins import Unrepeatable
 from autograd.program.guards.reach import Reach
 from autograd.program.program import Program, Step
@@ -72,15 +72,13 @@ class Recorder(Tracer):
                 raise Unrepeatable("computes with pandas data", "Use np.asarray(...) of it")
         return super().operation(op, inputs, options)
 
-    def sweep(
-        self, order: Sequence[Node], seeds: Gradients, targets: Set[Node], *how: Any
-    ) -> Gradients:
+    def sweep(self, backward: BackwardPass) -> Gradients:
         """Trace a backward pass, unless it goes through a graph from before the call."""
-        for node in order if targets else ():
+        for node in backward.order if backward.targets else ():
             if node.op is not None and node.time < self.start:
                 what = "uses a graph that was computed before the call, and would be freed"
                 raise self.refuse(what, "Compute that Tensor in f, so that it follows the weights")
-        return super().sweep(order, seeds, targets, *how)
+        return super().sweep(backward)
 
 
 def _try_uncompiled_after(error: Exception) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from autograd.graph import REGISTRY, Function, Value
 from autograd.ops.declare import built_in, operation
 from autograd.ops.shape import blank
-from autograd.support.assignment import fillable
+from autograd.support.filling import fillable
 from autograd.tensor import Tensor
 
 PIECEWISE_CONSTANT = (

@@ -9,8 +9,8 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from autograd.graph import REGISTRY, Array, Function, Handle, Value
 from autograd.ops.declare import built_in, implements, operation
-from autograd.support.assignment import fillable
 from autograd.support.errors import describe
+from autograd.support.filling import fillable
 from autograd.support.operands import with_shape
 from autograd.support.refusals import unsupported
 from autograd.support.views import in_memory

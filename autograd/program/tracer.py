@@ -1,7 +1,7 @@
 """Make a Program: run a function on example Tensors, and write down each operation as a step."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import replace
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.backprop import Gradients, backpropagate
+from autograd.backprop import BackwardPass, Gradients
 from autograd.engine.graph import Rule
 from autograd.graph import Handle, Node, Operation, Value, clock, known, leaf, new_tensor, switched
 from autograd.program.numbers import PYTHON_NUMBERS, Number, PythonOperator
@@ -185,13 +185,11 @@ class Tracer(Hook):
             return self._add(Step(known.identity, (arg,), np.asarray(arg.example)))
         return arg
 
-    def sweep(
-        self, order: Sequence[Node], seeds: Gradients, targets: Set[Node], *how: Any
-    ) -> Gradients:
+    def sweep(self, backward: BackwardPass) -> Gradients:
         """Run a backward pass on Tensors, so that its operations become steps too."""
-        if not targets:
+        if not backward.targets:
             raise self.refuse("calls backward()", "Use grad, value_and_grad or nn.compile_step")
-        return backpropagate(order, seeds, targets, True, how[1], hooks=False)
+        return backward._replace(on_tensors=True).run()
 
     def read(self, tensor: Handle) -> None:
         """Python code may see a Tensor's numbers only if they are the same in every run."""

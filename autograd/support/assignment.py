@@ -11,31 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import (
-    Array,
-    Handle,
-    Node,
-    Value,
-    is_tracing,
-    known,
-    mode,
-    new_tensor,
-    switched,
-    tensor_of,
-)
+from autograd.graph import Array, Handle, Node, Value, known, mode, switched, tensor_of
 from autograd.support import errors, writes
 from autograd.support.arrays import blank, real_array
 from autograd.support.trees import map_leaves
-from autograd.support.views import (
-    Key,
-    View,
-    as_array,
-    is_array,
-    is_place,
-    key_in_base,
-    point,
-    unshared,
-)
+from autograd.support.views import Key, View, is_array, is_place, key_in_base, point, unshared
 
 
 class Overwritten(np.ndarray[Any, Any]):
@@ -181,16 +161,6 @@ def set_data(tensor: Any, value: Value) -> None:
 
 def _plain(value: Value) -> Value:
     return value._numbers() if isinstance(value, Handle) else value
-
-
-def fillable(array: Array) -> Value:
-    """A new float array, as a Tensor that can be filled while a derivative is taken or traced."""
-    is_needed = mode.nesting or is_tracing()
-    if not is_needed or type(array) is not np.ndarray or array.dtype.kind != "f":
-        return array
-    tensor = new_tensor(Node(array))
-    tensor._is_variable = True
-    return as_array(tensor)
 
 
 def inputs_of(tensor: Any) -> tuple[Value, ...]:

@@ -15,15 +15,7 @@ import numpy as np
 from autograd.graph import REGISTRY, Function, Handle, Operation, Value, known
 from autograd.support import labels
 from autograd.support.filling import call_with_writes
-from autograd.support.operands import (
-    ORDINARY,
-    check,
-    holds_tensor,
-    is_sparse,
-    is_tracked,
-    stack_lists,
-    with_shape,
-)
+from autograd.support.operands import check, holds_tensor, is_sparse, is_tracked, ready, with_shape
 from autograd.support.refusals import INTO_PLAIN_ARRAY, Unsupported, has_no_rule, unsupported
 
 Keywords = dict[str, Any]
@@ -39,7 +31,7 @@ def call_function(function: Any, args: Any, kwargs: Keywords) -> Value:
         ours = REGISTRY.get(function)
         if ours is None:
             raise has_no_rule(function)
-        given, named = _checked(function, args, kwargs)
+        given, named = ready(function, args, kwargs)
         try:
             return ours(*given, **named)
         except TypeError:
@@ -59,12 +51,10 @@ def call_ufunc(ufunc: Any, method: str, inputs: Any, kwargs: Keywords) -> Value:
                 return known.sparse_product(b.T, matrix=a.T.tocsr(copy=True)).T
             return known.sparse_product(a, matrix=b.tocsr(copy=True))
         check(inputs)
-        given, named = (inputs, {}) if method == "at" else _checked(ufunc, inputs, kwargs)
+        given, named = (inputs, {}) if method == "at" else ready(ufunc, inputs, kwargs)
         if method != "__call__":
-            name = f"{ufunc.__name__}.{method}"
-            if (ours := REGISTRY.get(getattr(np.ufunc, method))) is None:
-                raise unsupported(name)
-            return _with_keywords(name, functools.partial(ours, ufunc), given, named)
+            ours = functools.partial(REGISTRY[getattr(np.ufunc, method)], ufunc)
+            return _with_keywords(f"{ufunc.__name__}.{method}", ours, given, named)
         ours = REGISTRY.get(ufunc) or _without_rule(ufunc, given)
         result_labels = labels.shared_labels(ufunc, given)
         result = _with_keywords(ufunc.__name__, ours, given, named, True) if named else ours(*given)
@@ -86,20 +76,6 @@ def _without_rule(ufunc: Any, inputs: Any) -> Any:
     if ufunc.nout > 1 or is_tracked(inputs):
         raise has_no_rule(ufunc)
     return Operation(ufunc.__name__, ufunc, (None,))  # as an operation, it can be compiled
-
-
-def are_ordinary(args: Any) -> bool:
-    for x in args:  # noqa: SIM110  (a generator would take twice as long)
-        if type(x) not in ORDINARY and not isinstance(x, Handle):
-            return False
-    return True
-
-
-def _checked(function: Any, args: Any, kwargs: Keywords) -> tuple[Any, Keywords]:
-    if are_ordinary(args) and (not kwargs or are_ordinary(kwargs.values())):
-        return args, kwargs
-    check([*args, *kwargs.values()])
-    return stack_lists(function, args, kwargs)
 
 
 @functools.cache

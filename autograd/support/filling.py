@@ -1,27 +1,38 @@
-"""NumPy's other ways to write into an array. On a Tensor, each of them becomes an assignment."""
+"""Arrays that can be filled, and NumPy's other ways to write into one. Each is an assignment."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from autograd.graph import REGISTRY, Handle, Value
+from autograd.graph import REGISTRY, Array, Handle, Node, Value, is_tracing, mode, new_tensor
 from autograd.support.operands import with_shape
 from autograd.support.trees import leaves, map_leaves
+from autograd.support.views import as_array
+
+
+def fillable(array: Array) -> Value:
+    """A new float array, as a Tensor that can be filled while a derivative is taken or traced."""
+    is_needed = mode.nesting or is_tracing()
+    if not is_needed or type(array) is not np.ndarray or array.dtype.kind != "f":
+        return array
+    tensor = new_tensor(Node(array))
+    tensor._is_variable = True
+    return as_array(tensor)
 
 
 def call_with_writes(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     """Call a function on copies of the Tensors' numbers, and assign back what it changed."""
     copies: dict[Any, Any] = {}
 
-    def as_array(x: Any) -> Any:
+    def as_copy(x: Any) -> Any:
         if type(x) in (list, tuple):
-            return type(x)(map(as_array, x))
+            return type(x)(map(as_copy, x))
         if isinstance(x, Handle) and x not in copies:
             copies[x] = np.array(x._numbers())
         return copies[x] if isinstance(x, Handle) else x
 
-    result = function(*as_array(args), **{key: as_array(x) for key, x in kwargs.items()})
+    result = function(*as_copy(args), **{key: as_copy(x) for key, x in kwargs.items()})
     changed = [t for t, copy in copies.items() if copy.tobytes() != t._numbers().tobytes()]
     for tensor in changed:
         tensor[...] = copies[tensor]

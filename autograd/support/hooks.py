@@ -2,14 +2,14 @@
 
 import sys
 import warnings
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator
 from contextlib import contextmanager
 from traceback import FrameSummary, walk_stack
 from types import FrameType
 from typing import Any, Self
 
-from autograd.backprop import Gradients, backpropagate
-from autograd.graph import Handle, Node, Operation, Value, mode, switched
+from autograd.backprop import BackwardPass, Gradients
+from autograd.graph import Handle, Operation, Value, mode, switched
 from autograd.support.views import Unshared
 
 
@@ -40,13 +40,10 @@ class Hook:
             return self.outer.operation(op, inputs, options)
         return op.apply(inputs, options, hooks=False)
 
-    def sweep(
-        self, order: Sequence[Node], seeds: Gradients, targets: Set[Node], *how: Any
-    ) -> Gradients:
-        """`how` is on_tensors and wrap, as in `backpropagate`."""
+    def sweep(self, backward: BackwardPass) -> Gradients:
         if self.outer is not None:
-            return self.outer.sweep(order, seeds, targets, *how)
-        return backpropagate(order, seeds, targets, how[0], how[1], hooks=False)
+            return self.outer.sweep(backward)
+        return backward.run()
 
     def read(self, tensor: Handle) -> None:
         """Python code is about to see the Tensor's numbers."""

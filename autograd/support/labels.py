@@ -4,7 +4,6 @@ A Tensor that is computed from a Series or a DataFrame remembers the labels that
 """
 
 import sys
-import threading
 import warnings
 import weakref
 from collections.abc import Callable
@@ -12,10 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd.graph import Handle, Value
+from autograd.graph import Handle, Value, mode, switched
 
 LABELS: dict[int, list[Any]] = {}  # by the id of a Tensor: a pandas Index for each last axis
-_inside_a_call = threading.local()  # the steps of our own functions go by position
 
 REDUCTIONS = (np.sum, np.mean, np.prod, np.max, np.min, np.var, np.std)
 
@@ -29,7 +27,7 @@ def any_labelled(*operands: Any) -> bool:
 
 
 def labels_of(x: Any) -> list[Any]:
-    if vars(_inside_a_call):
+    if mode.by_position:
         return []
     return list(getattr(x, "axes", [])) if is_pandas(x) else LABELS.get(id(x), [])
 
@@ -85,11 +83,8 @@ def reducing_method(function: Any) -> Callable[..., Value]:
 
 def call_labelled(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Value:
     """Call a function on a Tensor with labels. Try it on pandas and on NumPy, to compare them."""
-    _inside_a_call.function = function
-    try:
+    with switched(by_position=True):
         result = function(*args, **kwargs)
-    finally:
-        del _inside_a_call.function
     has_labels = isinstance(result, Handle) or function in (np.round, np.around, np.fix)
     if not has_labels or function is np.apply_along_axis:
         return result

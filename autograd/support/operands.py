@@ -55,6 +55,21 @@ def stack_lists(function: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, 
     return [*map(stacked, args)], {k: x if k == "out" else stacked(x) for k, x in kwargs.items()}
 
 
+def are_ordinary(args: Any) -> bool:
+    for x in args:  # noqa: SIM110  (a generator would take twice as long)
+        if type(x) not in ORDINARY and not isinstance(x, Handle):
+            return False
+    return True
+
+
+def ready(function: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The arguments of a NumPy function, checked, and with their lists of Tensors stacked."""
+    if are_ordinary(args) and (not kwargs or are_ordinary(kwargs.values())):
+        return args, kwargs
+    check([*args, *kwargs.values()])
+    return stack_lists(function, args, kwargs)
+
+
 def is_sparse(x: Any) -> bool:
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(x))
 

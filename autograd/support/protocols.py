@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd.graph import REGISTRY, Array, Handle, Value
-from autograd.support.dispatch import are_ordinary, call_function, call_ufunc
+from autograd.support.dispatch import call_function, call_ufunc
 from autograd.support.labels import LABELS, any_labelled, is_pandas
-from autograd.support.operands import ORDINARY, check, is_tracked
-from autograd.support.refusals import would_cut_the_graph
+from autograd.support.operands import ORDINARY, are_ordinary, check, is_tracked
+from autograd.support.refusals import WOULD_CUT_THE_GRAPH, CutsTheGraph
 
 
 def operate(ufunc: np.ufunc, inputs: tuple[Value, ...]) -> Any:
@@ -72,7 +72,7 @@ class Protocols(Handle):
     def _untracked(self, destination: str) -> Array:
         numbers = self._numbers()
         if is_tracked(self):
-            raise would_cut_the_graph(destination)
+            raise CutsTheGraph(WOULD_CUT_THE_GRAPH.format(destination))
         return numbers
 
     def __len__(self) -> int:

@@ -28,7 +28,8 @@ INTO_PLAIN_ARRAY = (
     "A plain array cannot hold a gradient. Write `array = array + t` for `array += t`, or make "
     "the array with np.zeros(shape, like=t)."
 )
-WAYS_TO_KEEP_THE_GRAPH = (
+WOULD_CUT_THE_GRAPH = (
+    "turning a tracked Tensor into {} would cut the graph. "
     "To keep the gradient, use NumPy's functions on it (np.exp(t), np.stack([t, u])); to take just "
     "the numbers, use t.data or t.detach().item(). Other spellings that keep it:\n"
     "  for np.array([t, u]) or np.sum([t, u]): import autograd.numpy as np\n"
@@ -83,13 +84,6 @@ class TorchMethod:
 
     def __get__(self, tensor: object, owner: type) -> NoReturn:
         raise AttributeError(f"a Tensor has no .{self.name}: write {TORCH_METHODS[self.name]}")
-
-
-def would_cut_the_graph(destination: str) -> TypeError:
-    return CutsTheGraph(
-        f"turning a tracked Tensor into {destination} would cut the graph. "
-        + WAYS_TO_KEEP_THE_GRAPH
-    )
 
 
 @contextmanager

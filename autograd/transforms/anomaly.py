@@ -1,14 +1,14 @@
 """Trace a NaN or an infinity in a result back to the operation that made it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from autograd.backprop import ChainRule, Gradients, chain_rule, fit_to_input
+from autograd.backprop import BackwardPass, ChainRule, Gradients, chain_rule, fit_to_input
 from autograd.graph import Array, Handle, Node, Operation, Value, is_tracing, leaf, switched
 from autograd.program.tracer import CompileError
 from autograd.support.arrays import copied, is_array_like
@@ -72,14 +72,12 @@ class Detector(Hook):
             self.suspects[result.node] = self.unused[result.node.time] = Suspect(node, line, causes)
         return result
 
-    def sweep(
-        self, order: Sequence[Node], seeds: Gradients, targets: Set[Node], *how: Any
-    ) -> Gradients:
+    def sweep(self, backward: BackwardPass) -> Gradients:
         """Run a backward pass, and raise if its start or one of its results is not finite."""
+        _, seeds, targets, _, wrap = backward
         for root in seeds:
             if root.time in self.unused:
                 raise trace_forward(self.unused.pop(root.time))
-        on_tensors, wrap = how
         arrivals: Arrivals = defaultdict(list)
 
         def watching(step: ChainRule) -> ChainRule:
@@ -94,7 +92,7 @@ class Detector(Hook):
             return watched
 
         unused = dict(self.unused)
-        found = super().sweep(order, seeds, targets, on_tensors, watching)
+        found = super().sweep(backward._replace(wrap=watching))
         self.unused = unused  # what the rules computed along the way is no result
         for node, g in found.items():
             if not_finite(g).any() and (node in targets or not targets):

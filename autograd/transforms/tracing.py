@@ -4,7 +4,7 @@ Only operations on values that vary from run to run become steps. All others run
 usual way, and their results become more inputs of the Program.
 """
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -12,19 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd.backprop import Gradients, chain_rule, sweep
-from autograd.graph import (
-    Handle,
-    Node,
-    Operation,
-    Value,
-    is_tracing,
-    known,
-    mode,
-    new_tensor,
-    switched,
-    tensor_of,
-)
+from autograd.backprop import BackwardPass, Gradients, chain_rule, sweep
+from autograd.graph import Handle, Operation, Value, is_tracing, known, mode, switched, tensor_of
 from autograd.ops.declare import built_in
 from autograd.program.numbers import Number
 from autograd.program.program import Program, Step, constant, draws, form_of
@@ -34,7 +23,7 @@ from autograd.support import writes
 from autograd.support.hooks import Hook
 from autograd.support.masks import NeedsMasks
 from autograd.support.trees import leaves, nesting_of, rebuild
-from autograd.transforms.call import numbers_of, requires_grad, uses_older
+from autograd.transforms.call import numbers_of, own_handle, requires_grad, uses_older
 
 stop_gradient = built_in("stop_gradient", lambda x: np.array(x), None)
 
@@ -172,7 +161,7 @@ class VaryingTracer(Tracer):
             return super().step_of(x)
         if node.time not in self.shared:
             # f may move a Tensor of its own. An older one stays, and compile must see that one.
-            handle = tensor_of(node) if node.time < self.start else new_tensor(node)
+            handle = tensor_of(node) if node.time < self.start else own_handle(x)
             self.shared[node.time] = Step(None, (), form_of(node.value)), handle
         return self.shared[node.time][0]
 
@@ -201,10 +190,9 @@ class VaryingTracer(Tracer):
         is_mask = getattr(part, "dtype", None) == np.bool_ and isinstance(part, Handle)
         return part.data if is_mask and not self.varies(part) else part
 
-    def sweep(
-        self, order: Sequence[Node], seeds: Gradients, targets: Set[Node], *how: Any
-    ) -> Gradients:
+    def sweep(self, backward: BackwardPass) -> Gradients:
         """Trace a backward pass, with or without masks."""
+        order = backward.order
         self.held |= {id(x): x for node in order for x in node.inputs if type(x) is np.ndarray}
         # A node that does not vary was made without us, but its gradient may vary.
         users = {node: node.op for node in order if node.op and not node.op.built_in}
@@ -212,9 +200,9 @@ class VaryingTracer(Tracer):
             for node, op in users.items():
                 node.op = replace(op, rules=traceable_rules(op))
             if self.masks:
-                return super().sweep(order, seeds, targets, *how)
+                return super().sweep(backward)
             step = writes.guarded(partial(chain_rule, on_tensors=True), order, mode.recording)
-            return sweep(order, seeds, targets, step)
+            return sweep(order, backward.seeds, backward.targets, step)
         finally:
             for node, op in users.items():
                 node.op = op

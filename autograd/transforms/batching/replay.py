@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from autograd.graph import Operation, Value, known, mode
-from autograd.program.program import Program, Step
+from autograd.program.program import Program, apply_step
 from autograd.transforms.call import requires_grad
 from autograd.transforms.tracing import has_users_rule, stop_gradient
 
@@ -46,14 +46,12 @@ class Batch:
 def run_batched(program: Program, inputs: Args, size: int) -> list[Any]:
     """The program's outputs. Each input and output is a Batch, or is the same for all examples."""
 
-    def apply(step: Step, args: Args) -> Any:
-        if step.op is None:
-            return step.example
+    def apply(step: Any, args: Args) -> Any:
         if mode.recording and has_users_rule(step.op, step.options):  # each example's own gradient
             is_shared = not any(type(x) is Batch for x in args)
             args = [Batch(stacked(x, size)) if is_shared and requires_grad(x) else x for x in args]
         if not any(type(x) is Batch for x in args):
-            return step.op.apply(tuple(args), step.options)
+            return apply_step(step, args)
         rule = _rule_for(step.op, step.options)
         result = rule(step, args, size) if rule else None
         return Batch(_one_by_one(step, args, size) if result is None else result)
