@@ -13,10 +13,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from autograd.engine import backprop as engine
-from autograd.graph import Node, Value, known, mode, tensor_of
-from autograd.support import errors, masks, overflow, rules, writes
+from autograd.graph import Node, Value, known, mode
+from autograd.support import errors, masks, overflow, writes
 from autograd.support.arrays import blank, owns_its_memory, real_array
 from autograd.support.partial import Partial, total
+from autograd.support.rules import chain_rule as chain_rule
 
 Gradients: TypeAlias = dict[Node, Value]
 # From a node and its gradient to what it adds to the gradients of the inputs at some positions.
@@ -30,7 +31,7 @@ def history(roots: Iterable[Node], since: int = -1) -> list[Node]:
     order: list[Any] = engine.history(roots, since)
     for node in reversed(order):
         if not node.inputs and node.op is not None and node.time > since:
-            raise errors.graph_was_freed(node)
+            raise RuntimeError(errors.GRAPH_WAS_FREED.format(node.op.name))
     return order
 
 
@@ -75,16 +76,6 @@ def sweep(
 
 def _is_float16(node: Node) -> bool:
     return getattr(node.value, "itemsize", None) == 2
-
-
-def chain_rule(
-    node: Node, g: Value, positions: list[int], on_tensors: bool = False
-) -> Iterator[tuple[int, Value]]:
-    """Call the node's rules. Given Tensors, they record a graph that can be differentiated too."""
-    out, inputs = node.value, node.values
-    if on_tensors:
-        out, inputs = tensor_of(node), [tensor_of(x) for x in node.inputs]
-    return rules.call(node, g, out, inputs, positions)
 
 
 def fit_to_input(node: Node, position: int, g: Value) -> Value:
@@ -134,11 +125,13 @@ def backpropagate(*fields: Any) -> Gradients:
 def seed_for(root: Node, seed: Value) -> Value:
     """The gradient that a sweep starts from: 1 for a single number, else the caller's."""
     shape, dtype = root.value.shape, root.value.dtype
-    if seed is None and root.value.size == 1:
+    if seed is None:
+        if root.value.size != 1:
+            raise ValueError(errors.NEEDS_SEED.format(shape))
         return np.ones(shape, dtype) if shape else dtype.type(1)
-    array = None if seed is None else real_array(seed, "the upstream gradient")
-    if array is None or array.shape != shape:
-        raise errors.wrong_seed(shape, array)
+    array = real_array(seed, "the upstream gradient")
+    if array.shape != shape:
+        raise ValueError(errors.WRONG_SEED.format(array.shape, shape))
     return array.astype(dtype, copy=False)
 
 

@@ -163,7 +163,7 @@ class Tensor(Protocols):
             mode.hook.read(self)
         node = self._node
         if node.grad is None and node.op is not None and not node.retains_grad:
-            warnings.warn(errors.no_grad_on_computed(node), stacklevel=2)
+            warnings.warn(errors.NO_GRAD_ON_COMPUTED.format(node.op.name), stacklevel=2)
         return node.grad
 
     @grad.setter

@@ -1,13 +1,12 @@
 """The arguments of a call: a stand-in for each one that may vary, and guards for the rest."""
 
 import inspect
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from autograd.compiler.recorder import Recorder
-from autograd.graph import mode
+from autograd.graph import Function, mode
 from autograd.program.guards.libraries import DICTS, origin_of
 from autograd.program.guards.pins import Guards, Unrepeatable, is_value, same
 from autograd.program.guards.reach import own_names
@@ -17,7 +16,7 @@ from autograd.tensor import Tensor
 class Arguments:
     """`args` and `kwargs` are what f gets while it is recorded."""
 
-    def __init__(self, recorder: Recorder, f: Callable[..., Any], args: Any, kwargs: Any) -> None:
+    def __init__(self, recorder: Recorder, f: Function, args: Any, kwargs: Any) -> None:
         self.recorder, self.guards = recorder, Guards()
         self.sources: dict[Tensor, str] = {}  # for each stand-in, the variable with its value
         self.arrays: dict[str, Any] = {}  # those variables that hold arrays, with their dtypes
@@ -86,7 +85,7 @@ def _items_of(container: Any) -> tuple[Any, ...]:
     return (*container, *container.values()) if type(container) in DICTS else (*container,)
 
 
-def _parameter_names(f: Callable[..., Any], count: int) -> list[str]:
+def _parameter_names(f: Function, count: int) -> list[str]:
     code = getattr(inspect.unwrap(f), "__code__", None)
     names = code.co_varnames[inspect.ismethod(f) : code.co_argcount] if code else ()
     return [*names, *["x"] * count][:count]

@@ -18,6 +18,7 @@ from autograd.program.guards.pins import Unrepeatable
 from autograd.program.guards.reach import Reach
 from autograd.support.hooks import warn
 from autograd.support.masks import NeedsMasks
+from autograd.support.operands import is_tracked
 from autograd.support.refusals import on_given_arguments
 from autograd.support.trees import leaves, map_leaves, rebuild
 from autograd.tensor import Tensor
@@ -109,7 +110,7 @@ class Compiled(Transformed):
 
     def _record_and_call(self, args: Any, kwargs: Any) -> Any:
         """The result of a call that fits no recording, or MISS if it must run uncompiled."""
-        if self._pause or _needs_graph(leaves((args, kwargs))):
+        if self._pause or is_tracked(leaves((args, kwargs))):
             self._pause = max(self._pause - 1, 0)
             return MISS
         reach, code, reason = Reach(self.assume_constant), None, None
@@ -163,7 +164,7 @@ class Compiled(Transformed):
             plain = [np.asarray(x) if is_foreign_array(x) else x for x in given]
             return self._uncompiled(*rebuild((args, kwargs), plain))
         found = leaves(result)
-        if _needs_graph(given + found) or not any(isinstance(x, Tensor) for x in found):
+        if is_tracked(given + found) or not any(isinstance(x, Tensor) for x in found):
             return result
         return map_leaves(lambda x: x._numbers().copy()[()] if isinstance(x, Tensor) else x, result)
 
@@ -179,8 +180,3 @@ def _unlock_all() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_unlock_all)
-
-
-def _needs_graph(values: list[Any]) -> bool:
-    """One of them is tracked, so the caller may want to differentiate the call."""
-    return mode.recording and any(isinstance(x, Tensor) and x.requires_grad for x in values)

@@ -5,13 +5,12 @@ only the lines before the first backward pass, or before the first np.errstate i
 """
 
 import contextvars
-from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from autograd.graph import Operation
+from autograd.graph import Function, Operation
 from autograd.support.hooks import warn
 
 
@@ -35,7 +34,7 @@ def errors_are_raised() -> bool:
     return bool({"raise", "call"} & set(np.geterr().values()))
 
 
-def with_warnings(function: Callable[..., Any]) -> Callable[..., Any]:
+def with_warnings(function: Function) -> Function:
     """The warnings come when the function has finished, so that none can stop it halfway."""
     log: list[str] = []
     _, logging = _packed(all="log", under="ignore", call=SimpleNamespace(write=log.append))

@@ -1,6 +1,5 @@
 """The Tracer, with what `compile` adds: it notices what only f itself can do."""
 
-from collections.abc import Callable
 from itertools import pairwise
 from traceback import walk_tb
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from autograd.backprop import BackwardPass, Gradients
 from autograd.compiler.float_errors import ERROR_SETTINGS, end_of_warnings, errors_are_raised
-from autograd.graph import Operation, Value
+from autograd.graph import Function, Operation, Value
 from autograd.program.guards.pins import Unrepeatable
 from autograd.program.guards.reach import Reach
 from autograd.program.program import Program, Step
@@ -33,14 +32,14 @@ def is_foreign_array(value: Any) -> bool:
 class Recorder(Tracer):
     """It raises Unrepeatable where f itself must run, and CompileError where f needs a change."""
 
-    def __init__(self, reach: Reach, with_masks: bool, run_step: Callable[..., Any] | None) -> None:
+    def __init__(self, reach: Reach, with_masks: bool, run_step: Function | None) -> None:
         super().__init__(fixed_shapes=True)
         self.unshared, self.run_step = Unshared(), run_step
         self.reach, self.assume_constant = reach, reach.assume_constant
         self.can_trace_again = not with_masks
         self._may_warn = run_step is None  # only generated NumPy warns: see float_errors.py
 
-    def record(self, f: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Program, Any]:
+    def record(self, f: Function, args: Any, kwargs: Any) -> tuple[Program, Any]:
         """Run f on stand-ins. Return its program and its result."""
         try:
             with self.tracing():

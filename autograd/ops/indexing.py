@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -63,10 +63,10 @@ class Pieces(Partial):
         self.entries = 0 if key is None else g.size
         self.is_own = False  # whether `whole` is an array that nothing else has seen
 
-    def add(self, other: Value) -> Self:
+    def __add__(self, other: Value) -> Self:
         if isinstance(other, Pieces):
             if other.is_own and self.whole is None:
-                return other.add(self)  # type: ignore[return-value]
+                return other + self
             self.pieces += other.pieces
             self.entries += other.entries
             other = other.whole
@@ -85,7 +85,7 @@ class Pieces(Partial):
             for piece, *key in self.pieces:
                 new = _entries(self.whole, key) + _with_repeats_summed(piece, key, self.shape)
                 self.whole = assigned(self.whole, key, new, is_unshared=True)
-        elif self.is_own and _are_plain(parts):
+        elif self.is_own and not holds_tensor(parts):
             add_pieces(self.whole, *parts, lengths=lengths)
         else:
             added = scatter_add(*parts, shape=self.shape, lengths=lengths)
@@ -93,10 +93,6 @@ class Pieces(Partial):
             self.is_own = type(self.whole) is np.ndarray
         self.pieces, self.entries = [], 0
         return self.whole
-
-
-def _are_plain(parts: Iterable[Any]) -> bool:
-    return not any(map(isinstance, parts, itertools.repeat(Handle)))
 
 
 def _entries(x: Value, key: Sequence[Any]) -> Value:
@@ -123,7 +119,7 @@ def _assign_rule(wanted: Any, g: Value, out: Value, x: Value, value: Value, *key
             for_value = keep(for_value, last_write(*key, shape=x.shape) == order)
         if (extra := value.ndim - for_value.ndim) > 0:
             for_value = for_value.reshape((1,) * extra + for_value.shape)
-    if wanted[0] and rest.is_own and _are_plain((g, *key)):
+    if wanted[0] and rest.is_own and not holds_tensor((g, *key)):
         g[key] = 0  # with no copy, filling a table takes linear time in the backward pass too
     elif wanted[0]:
         rest.whole = assigned(g, key, 0, rest.is_own)

@@ -19,9 +19,8 @@ from autograd.support.operands import is_tracked, with_shape
 
 
 def reduced_axes(x: Value, axis: Axis) -> tuple[int, ...]:
-    if axis is None or x.ndim == 0:
-        return tuple(range(x.ndim))
-    return normalize_axis_tuple(axis, x.ndim)
+    ndim = len(x.shape)
+    return tuple(range(ndim)) if axis is None or ndim == 0 else normalize_axis_tuple(axis, ndim)
 
 
 def count(x: Value, axis: Axis) -> int:

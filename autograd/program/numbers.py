@@ -5,10 +5,8 @@ number, which takes the dtype of any array that it meets.
 """
 
 import operator
-from collections.abc import Callable
-from typing import Any
 
-from autograd.graph import Operation, Value
+from autograd.graph import Function, Operation, Value
 from autograd.tensor import Tensor
 
 PYTHON_NUMBERS = float, int, bool
@@ -25,10 +23,10 @@ class Number(Tensor):
         return self // other, self % other
 
 
-def _add_operator(name: str, function: Callable[..., Any]) -> None:
+def _add_operator(name: str, function: Function) -> None:
     op = PythonOperator(name, function, (None,), built_in=True)
 
-    def method(method_name: str, direction: int) -> Callable[..., Value]:
+    def method(method_name: str, direction: int) -> Function:
         def call(*operands: Value) -> Value:
             if not all(type(x) in (Number, *PYTHON_NUMBERS) for x in operands):
                 return getattr(Tensor, method_name)(*operands)

@@ -23,6 +23,21 @@ WEIGHT_FROM_ARGUMENT = (
     "a model's weights, call nn.functional_call(model, weights, x). To only store the numbers, "
     "make the change under `with no_grad():`."
 )
+GRAPH_WAS_FREED = (
+    "the graph behind this {} was freed by an earlier backward(). "
+    "Pass retain_graph=True to that call, or compute the result again."
+)
+NO_GRAD_ON_COMPUTED = (
+    ".grad is None, because this Tensor was computed (by {}), and backward fills "
+    "in .grad only on the Tensors that you made. For a weight, do the arithmetic first, as in "
+    "Tensor(values * 0.05, requires_grad=True), and update it with `w.data -= lr * w.grad`. "
+    "For a value in between, call .retain_grad() on it before backward."
+)
+NEEDS_SEED = (
+    "the result has shape {0}, not one number: reduce it first, with .sum() or "
+    ".mean(), or pass its upstream gradient, as in backward(np.ones({0}))"
+)
+WRONG_SEED = "the upstream gradient has shape {}: pass the result's shape, {}"
 
 
 def describe(inputs: Sequence[Any]) -> str:
@@ -42,36 +57,9 @@ def name_the_inputs(error: ValueError, name: str, inputs: Sequence[Any]) -> Valu
     return error
 
 
-def graph_was_freed(node: Any) -> RuntimeError:
-    return RuntimeError(
-        f"the graph behind this {node.op.name} was freed by an earlier backward(). "
-        "Pass retain_graph=True to that call, or compute the result again."
-    )
-
-
-def no_grad_on_computed(node: Any) -> str:
-    return (
-        f".grad is None, because this Tensor was computed (by {node.op.name}), and backward fills "
-        "in .grad only on the Tensors that you made. For a weight, do the arithmetic first, as in "
-        "Tensor(values * 0.05, requires_grad=True), and update it with `w.data -= lr * w.grad`. "
-        "For a value in between, call .retain_grad() on it before backward."
-    )
-
-
 def wrong_shape(node: Any, position: int, g: Any) -> ValueError:
     return ValueError(
         f"the rule for input {position} of {node.op.name} returned shape {g.shape} for "
         f"{describe([node.inputs[position]])}: return the input's shape, or the shape that it was "
         "broadcast to"
-    )
-
-
-def wrong_seed(shape: tuple[int, ...], seed: Any) -> ValueError:
-    if seed is None:
-        return ValueError(
-            f"the result has shape {shape}, not one number: reduce it first, with .sum() or "
-            f".mean(), or pass its upstream gradient, as in backward(np.ones({shape}))"
-        )
-    return ValueError(
-        f"the upstream gradient has shape {seed.shape}: pass the result's shape, {shape}"
     )

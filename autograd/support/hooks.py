@@ -41,9 +41,7 @@ class Hook:
         return op.apply(inputs, options, hooks=False)
 
     def sweep(self, backward: BackwardPass) -> Gradients:
-        if self.outer is not None:
-            return self.outer.sweep(backward)
-        return backward.run()
+        return backward.run() if self.outer is None else self.outer.sweep(backward)
 
     def read(self, tensor: Handle) -> None:
         """Python code is about to see the Tensor's numbers."""

@@ -6,12 +6,11 @@ A Tensor that is computed from a Series or a DataFrame remembers the labels that
 import sys
 import warnings
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from autograd.graph import Handle, Value, mode, switched
+from autograd.graph import Function, Handle, Value, mode, switched
 
 LABELS: dict[int, list[Any]] = {}  # by the id of a Tensor: a pandas Index for each last axis
 
@@ -63,7 +62,7 @@ def check_same(first: list[Any], second: list[Any]) -> None:
         )
 
 
-def reducing_method(function: Any) -> Callable[..., Value]:
+def reducing_method(function: Any) -> Function:
     """`t.sum(...)` is `np.sum(t, ...)`. But pandas' methods have other defaults."""
 
     def method(self: Any, *args: Any, **kwargs: Any) -> Value:
@@ -81,7 +80,7 @@ def reducing_method(function: Any) -> Callable[..., Value]:
     return method
 
 
-def call_labelled(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Value:
+def call_labelled(function: Function, args: Any, kwargs: dict[str, Any]) -> Value:
     """Call a function on a Tensor with labels. Try it on pandas and on NumPy, to compare them."""
     with switched(by_position=True):
         result = function(*args, **kwargs)

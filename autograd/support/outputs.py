@@ -9,7 +9,7 @@ from autograd.support.partial import Partial, add
 class OutputGradients(Partial, tuple[Value, ...]):
     """A gradient for each output, and None for an output that was not used."""
 
-    def add(self, other: Value) -> Self:
+    def __add__(self, other: Value) -> Self:
         return type(self)(a if b is None else add(a, b) for a, b in zip(self, other))
 
     def total(self) -> Self:

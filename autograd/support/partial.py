@@ -14,7 +14,7 @@ class Partial:
 
     __array_ufunc__ = None  # this makes NumPy and Tensors pass `gradient + partial` to us
 
-    def add(self, other: Value) -> Self:
+    def __add__(self, other: Value) -> Self:
         """Take in another contribution, which is a Partial of the same type or a whole gradient."""
         raise NotImplementedError
 
@@ -22,10 +22,8 @@ class Partial:
         """The whole gradient."""
         raise NotImplementedError
 
-    def __add__(self, other: Value) -> Self:
-        return self.add(other)
-
-    __radd__ = __add__
+    def __radd__(self, other: Value) -> Self:
+        return self.__add__(other)
 
 
 def add(earlier: Value, contribution: Value) -> Value:

@@ -1,21 +1,26 @@
 """Call the rules of any operation. Users' rules are checked, and cannot change g."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from autograd.graph import Handle, Node, Value, new_tensor
+from autograd.graph import Handle, Node, Value, new_tensor, tensor_of
 from autograd.support.arrays import read_only, real_array
 from autograd.support.outputs import split
 from autograd.support.partial import total
 
 
-def call(
-    node: Node, g: Value, out: Value, inputs: Sequence[Value], positions: list[int]
+def chain_rule(
+    node: Node, g: Value, positions: list[int], on_tensors: bool = False
 ) -> Iterator[tuple[int, Value]]:
-    """Each position, with its contribution. Positions to which no gradient flows are left out."""
-    op = node.op
+    """Each position, with its contribution. Positions to which no gradient flows are left out.
+
+    Given Tensors, the rules record a graph that can be differentiated too.
+    """
+    op, out, inputs = node.op, node.value, node.values
+    if on_tensors:
+        out, inputs = tensor_of(node), [tensor_of(x) for x in node.inputs]
     if not getattr(op.rules[0], "takes_partial", False):
         g = total(g)
     if op.outputs is not None:

@@ -1,5 +1,6 @@
 """Trace a NaN or an infinity in a result back to the operation that made it."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -148,16 +149,13 @@ def trace_forward(suspect: Suspect) -> AnomalyError:
 def feeding_entry(node: Node, position: int, element: Element, candidates: Array) -> Element | None:
     """One of the candidate entries of the output that depends on this element of an input."""
     entries = np.flatnonzero(candidates)
-    while len(entries):
-        half = entries[: (len(entries) + 1) // 2]
-        chosen = np.isin(np.arange(candidates.size), half).reshape(candidates.shape)
-        if not sources(node, position, chosen)[element]:
-            entries = entries[len(half) :]
-        elif len(half) == 1:
-            return first(chosen)
-        else:
-            entries = half
-    return None
+    positions = np.arange(candidates.size).reshape(candidates.shape)
+
+    def feeds_up_to(last: int) -> bool:
+        return bool(sources(node, position, candidates & (positions <= last))[element])
+
+    found = bisect_left(entries, True, key=feeds_up_to)
+    return first(positions == entries[found]) if found < len(entries) else None
 
 
 def sources(node: Node, position: int, chosen: Array) -> Array:

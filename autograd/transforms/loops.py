@@ -5,7 +5,6 @@ Its outputs are the last carries, and then the body's other outputs, stacked. It
 another loop, which runs the other way.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -41,7 +40,7 @@ class Body(Program):
     carries: int = 0
 
     @cached_property
-    def function(self) -> Callable[..., Any]:
+    def function(self) -> Function:
         """The steps as a Python function on arrays, which is faster than a replay."""
         own = dict(zip(self.inputs, range(self.carries)))
         program = write_in_place(self.rewrite(checked_result), own)

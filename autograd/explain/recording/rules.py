@@ -1,7 +1,6 @@
 """The formulas of one line: the engine's own sweep runs the real rules under the tracer."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,13 +14,13 @@ from autograd.explain.recording.names import WRITTEN_BY_NAME
 from autograd.explain.recording.values import Recording
 from autograd.explain.simplifying import formulas
 from autograd.explain.simplifying.formulas import Shape, is_elementwise, make, number, reduced_axes
-from autograd.graph import Node, Operation, Value, known, no_grad, switched
+from autograd.graph import Function, Node, Operation, Value, known, no_grad, switched
 from autograd.program.program import Step, apply_step, constant, example_of
 from autograd.program.tracer import Tracer, varies
 
 # Operations that exist for the computer's sake, as a textbook writes them. These are values, not
 # derivatives. They hold with the rule that 0 / 0, and 0 times anything, count as 0.
-TEXTBOOK: dict[Operation, Callable[..., Value]] = {
+TEXTBOOK: dict[Operation, Function] = {
     **dict.fromkeys((known.identity, known.positive), lambda x: x),
     **dict.fromkeys((known.divide_or_zero, known.divide_keeping_zero), lambda a, b: a / b),
     **dict.fromkeys((known.weigh, known.keep), lambda a, b: a * b),

@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any, TypeAlias, cast
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd.graph import Array, Operation, known
+from autograd.ops import reductions
 from autograd.program.program import Program, Step, constant, form_of
 from autograd.program.tracer import Tracer
 from autograd.support.arrays import blank
@@ -131,9 +131,7 @@ def swaps_last_axes(step: Step) -> bool:
 
 def reduced_axes(step: Step) -> tuple[int, ...]:
     """The axes that a sum or a softmax works along, counted from 0."""
-    axis, rank = step.options.get("axis"), len(step.args[0].shape)
-    axes = range(rank) if axis is None or not rank else axis
-    return tuple(sorted(normalize_axis_tuple(axes, rank)))
+    return tuple(sorted(reductions.reduced_axes(step.args[0], step.options.get("axis"))))
 
 
 def program_of(formulas: Iterable[Step], given: Container[Step] = ()) -> Program:

@@ -302,9 +302,7 @@ def _spelled_out(step: Step) -> Step:
 def _subscripts(step: Step) -> tuple[list[str], str]:
     """The product, in einsum's letters."""
     if step.op is not known.matmul:
-        spec = {"outer": "i,j->ij", "tr": "ii->"}.get(formulas.kind_of(step)) or step.options[
-            "spec"
-        ]
+        spec = step.options.get("spec") or ("i,j->ij" if step.op is known.outer else "ii->")
         inputs, output = spec.split("->")
         return inputs.split(","), output
     a, b = (len(x.shape) for x in step.args)
