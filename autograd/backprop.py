@@ -7,8 +7,9 @@ derivatives. The write guard, the masks and `detect_anomaly` each wrap that step
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -90,7 +91,8 @@ def fit_to_input(node: Node, position: int, g: Value) -> Value:
     return engine.fit_to_input(g, value)
 
 
-class BackwardPass(NamedTuple):
+@dataclass(slots=True)
+class BackwardPass:
     """All that one backward pass needs. A tool can look at it, or change it, before it runs."""
 
     order: Sequence[Node]
@@ -102,18 +104,18 @@ class BackwardPass(NamedTuple):
     @np.errstate(all="ignore")  # an unselected branch may overflow; detect_anomaly finds faults
     def run(self) -> Gradients:
         """`sweep`, with the write guard and masks if this graph needs them."""
-        order, seeds, targets, on_tensors, wrap = self
+        order, seeds, on_tensors, wrap = self.order, self.seeds, self.on_tensors, self.wrap
         step: ChainRule = partial(chain_rule, on_tensors=True) if on_tensors else chain_rule
         step = writes.guarded(step, order, on_tensors)
         if masks.may_matter(order):
             if wrap is None and masks.can_wait(order, on_tensors):  # masks only remove NaNs
-                found = sweep(order, seeds, targets, step)
+                found = sweep(order, seeds, self.targets, step)
                 if not masks.has_nan(found):
                     return found
             if overflow.may_matter(order):
                 step = overflow.absorbed(step, order, on_tensors)
             step = masks.Masks(step, fit_to_input, seeds, on_tensors)
-        return sweep(order, seeds, targets, wrap(step) if wrap else step)
+        return sweep(order, seeds, self.targets, wrap(step) if wrap else step)
 
 
 def backpropagate(*fields: Any) -> Gradients:

@@ -189,7 +189,7 @@ class Tracer(Hook):
         """Run a backward pass on Tensors, so that its operations become steps too."""
         if not backward.targets:
             raise self.refuse("calls backward()", "Use grad, value_and_grad or nn.compile_step")
-        return backward._replace(on_tensors=True).run()
+        return replace(backward, on_tensors=True).run()
 
     def read(self, tensor: Handle) -> None:
         """Python code may see a Tensor's numbers only if they are the same in every run."""

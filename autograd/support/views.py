@@ -97,7 +97,7 @@ def _look(op: Operation, parent: Any, key: Key, options: dict[str, Any]) -> tupl
             source, *(x.node.value if isinstance(x, Handle) else x for x in key), **options
         )
         if from_base:  # lay it out as NumPy would
-            result._node.value = np.full_like(array, result._node.value, result.dtype)
+            result._node.value = np.full_like(array, result._node.value, result._node.value.dtype)
     base = getattr(array, "base", None)
     is_view = type(array) is np.ndarray and (
         array is source

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -75,8 +76,8 @@ class Detector(Hook):
 
     def sweep(self, backward: BackwardPass) -> Gradients:
         """Run a backward pass, and raise if its start or one of its results is not finite."""
-        _, seeds, targets, _, wrap = backward
-        for root in seeds:
+        targets, wrap = backward.targets, backward.wrap
+        for root in backward.seeds:
             if root.time in self.unused:
                 raise trace_forward(self.unused.pop(root.time))
         arrivals: Arrivals = defaultdict(list)
@@ -93,7 +94,7 @@ class Detector(Hook):
             return watched
 
         unused = dict(self.unused)
-        found = super().sweep(backward._replace(wrap=watching))
+        found = super().sweep(replace(backward, wrap=watching))
         self.unused = unused  # what the rules computed along the way is no result
         for node, g in found.items():
             if not_finite(g).any() and (node in targets or not targets):
