@@ -15,6 +15,8 @@ from autograd.support.arrays import real_array
 from autograd.support.trees import leaves, leaves_like, map_leaves, rebuild
 
 SPELLINGS = ("d{}", "d_{}", "grad_{}", "{}_grad", "{}")  # of a gradient's name
+# Where the numbers do not show whether an array needs a gradient, its name decides.
+DATA = re.compile(r"(?i)[xyt](s?$|_)|.*(data|label|target|tru[et]|mask|count|len|ind|idx|ids)")
 
 
 class HandWritten(Subject):
@@ -34,9 +36,12 @@ class HandWritten(Subject):
             given = {i for i, gradient in found.items() if np.any(gradient)}  # [1, 2] for floats
             last = max(found) if self.returns_pair else len(self.leaves)
             wanted = {i for i in self.numbers | given if i <= last}
-            if form == "backward" and self.is_strict:  # numbers and dicts after that are settings
+            if self.is_strict:  # numbers and dicts after that are settings
                 arrays = leaves([tree for tree in self.positions if not isinstance(tree, dict)])
-                wanted |= {i for i in self.having("f") if i in arrays and np.ndim(self.leaves[i])}
+                # If whole numbers have a gradient, the example was typed so. Others are real too.
+                for i in self.having("fiu" if given - self.having("f") else "f") & {*arrays}:
+                    is_data = DATA.match(self.labels[i]) and (code is True or self.kinds[i] != "f")
+                    wanted |= {i} if np.ndim(self.leaves[i]) and not is_data else set()
             self.vary(wanted - self.constants)
             for i, variable in self.varying.items():
                 variable.is_skipped = found.get(i) is None
@@ -119,32 +124,39 @@ class Layer(HandWritten):
     def __init__(self, layer: Any, inputs: Inputs, constants: Inputs, strict: bool | None) -> None:
         self.layer, self.count = layer, len(inputs)
         inputs = map_leaves(plain, list(map(list_as_array, inputs)))
-        held = {name: holder[key] for name, holder, key in places(layer)}
-        self.own = {name: x for name, x in held.items() if self._is_parameter(name, x, inputs)}
+        held = {name: holder[key] for name, holder, key in places(deepcopy(layer))}
+        self.own = {name: x for name, x in held.items() if self._is_parameter(name, held, inputs)}
         super().__init__(layer, inputs, constants, **self.own)
         self.f = lambda *arguments: self._forward(arguments, self.own)
         self.takes_upstream = bool(inspect.signature(layer.backward).parameters)  # a loss does not
         self.take("backward", self._backward, strict)
         # Numbers and running statistics need no gradient. Nor does a layer that keeps none.
+        # But one that has a place, such as `dW = None`, or `grads` beside `params`, must be filled.
+        unplaced = [x for x in self.own if not (_gradient_names(x) & held.keys() or "param" in x)]
         own = {i: v for i, v in self.varying.items() if v.name in self.own}
-        lacking = {i for i, v in own.items() if v.is_skipped}
+        lacking = {i for i, v in own.items() if v.is_skipped and v.name in unplaced}
         excused = {i for i in lacking if not own[i].value.ndim or "running" in own[i].name}
         self.vary(self.varying.keys() - (lacking if lacking == own.keys() else excused))
 
-    def _is_parameter(self, name: str, x: Any, inputs: Inputs) -> bool:
-        """Whether the result depends on these floats. It does not on a cache or a momentum."""
+    def _is_parameter(self, name: str, held: dict[str, Any], inputs: Inputs) -> bool:
+        """Whether the result depends on these numbers. It does not on a cache or a momentum.
+
+        All of `held` are set, so of two names for one place, only the last has an effect.
+        """
         with suppress(Exception):
-            a, b = (self._forward((*deepcopy(inputs), x * t), [name])[0] for t in (1, np.nan))
-            if all(map(np.array_equal, leaves(a), leaves(b))):
+            tries = ([*inputs, *(held | {name: held[name] * t}).values()] for t in (1, np.nan))
+            a, b = (leaves(self._forward(deepcopy(arguments), held)[0]) for arguments in tries)
+            if all(map(np.array_equal, a, b)):
                 return False
-        return np.asarray(x).dtype.kind == "f"
+        return np.asarray(held[name]).dtype.kind in ("fiu" if np.ndim(held[name]) else "f")
 
     def _forward(self, arguments: Inputs, names: Iterable[str]) -> tuple[Any, Any]:
         """The result, and the copy that gave it. The last arguments replace the named arrays."""
         copy, values = deepcopy(self.layer), dict(zip(names, arguments[self.count :]))
         gradients = {spelled for name in values for spelled in _gradient_names(name)}
         for name, holder, key in places(copy):
-            if name in values or name in gradients:  # backward may add to what is there
+            # backward may add to the gradient that is there
+            if name in values or (name in gradients and holder[key] is not None):
                 holder[key] = values.get(name, np.zeros(np.shape(holder[key])))
         return copy.forward(*arguments[: self.count]), copy
 
@@ -153,25 +165,28 @@ class Layer(HandWritten):
         found = dict(enumerate(answer if isinstance(answer, tuple) else [answer]))
         held = {name: holder[key] for name, holder, key in places(copy)}
         for i, name in enumerate(self.own, self.count):
-            found.update((i, held[other]) for other in _gradient_names(name) & held.keys())
+            found.update((i, held[x]) for x in _gradient_names(name) if held.get(x) is not None)
         return tuple(map(found.get, range(len(self.names))))
 
 
 def _gradient_names(name: str) -> set[str]:
-    in_grads = re.sub(r"\bparam(eter)?s\[", "grads[", name)
+    in_grads = re.sub(r"\bparam(eter)?s\[", "grads[", re.sub(r"\.(data|value)$", ".grad", name))
     last_word = r"[a-zA-Z]\w*(?=[^a-zA-Z]*$)"
     return {re.sub(last_word, form.format(r"\g<0>"), in_grads) for form in SPELLINGS} - {name}
 
 
-def places(x: Any, path: str = "", depth: int = 5) -> Iterator[tuple[str, Any, Any]]:
-    """The numbers and arrays inside x: each one's name, its dict or list, and its key."""
+def places(x: Any, path: str = "", depth: int = 6) -> Iterator[tuple[str, Any, Any]]:
+    """The numbers, arrays and Nones inside x: each one's name, its dict or list, and its key."""
     is_object = not isinstance(x, dict | list)
     holder = getattr(x, "__dict__", {}) if is_object else x
     for key in range(len(holder)) if isinstance(holder, list) else holder:
         name, item = f"{path}.{key}".lstrip(".") if is_object else f"{path}[{key!r}]", holder[key]
-        if isinstance(item, np.ndarray | np.number | float | int):
+        if isinstance(item, np.ndarray | np.number | float | int | None):
             yield name, holder, key
-        elif depth and (isinstance(item, dict | list) or hasattr(item, "forward")):
+        elif depth > 1 and isinstance(item, tuple):  # the caller writes to a list in its place
+            yield from places(items := list(item), name, depth - 1)
+            holder[key] = getattr(item, "_make", tuple)(items)
+        elif depth and (isinstance(item, dict | list) or {"forward", "grad"} & {*dir(item)}):
             yield from places(item, name, depth - 1)
 
 

@@ -200,3 +200,100 @@ def test_neither_library_is_imported():
         "assert not {'torch', 'jax'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+class Param:
+    def __init__(self, data):
+        self.data, self.grad = data, None
+
+
+class WithParam:
+    def __init__(self, sign):
+        self.W, self.sign = Param(rng.normal(size=(3, 4))), sign
+
+    def forward(self, x):
+        self.cache = x, self.W.data
+        return x @ self.W.data
+
+    def backward(self, g):
+        self.W.grad = self.sign * self.cache[0].T @ g if self.sign else None
+        return g @ self.W.data.T
+
+
+class WithTuple(WithParam):
+    def __init__(self, sign):
+        self.Ws, self.sign = (np.arange(12.0).reshape(3, 4), np.arange(4)), sign
+
+    def forward(self, x):
+        self.x = x
+        return x @ self.Ws[0] + self.Ws[1]
+
+    def backward(self, g):
+        self.dWs = self.sign * self.x.T @ g, g.sum(axis=0)
+        return g @ self.Ws[0].T
+
+
+@pytest.mark.parametrize("kind", [WithParam, WithTuple])
+@pytest.mark.parametrize("sign", [1, -1, 0])
+def test_weights_are_found_in_tuples_and_in_objects(kind, sign):
+    net = Chain()
+    net.layers = (kind(sign),)
+    net.first = net.layers[0]  # a second name for the same layer
+    net.forward(X)
+    before = pickle.dumps(net)
+    report = gradcheck(net, X)
+    assert report.status == ("correct" if sign == 1 else "wrong") and not report.unchecked
+    assert pickle.dumps(net) == before
+
+
+@pytest.mark.parametrize(
+    ("slots", "status"),
+    [
+        ({}, "correct"),
+        ({"cache": None}, "correct"),
+        ({"dW": None}, "wrong"),
+        ({"db": None}, "wrong"),
+    ],
+)
+def test_a_gradient_that_has_a_place_must_be_filled(slots, status):
+    class Lazy:
+        def forward(self, x):
+            return x[:, self.order] * self.W + self.b
+
+        def backward(self, g):
+            return (g * self.W)[:, self.order]
+
+    layer = Lazy()
+    vars(layer).update(slots, W=X[0], b=0.5, order=np.array([2, 1, 0]))
+    assert gradcheck(layer, X).status == status
+
+
+def test_an_empty_dict_of_gradients_fails():
+    class Lazy(Norm):
+        def backward(self, g):
+            return g * self.params["gamma"]
+
+    assert statuses(gradcheck(Lazy(), X @ Dense().W))["params['gamma']"] == "wrong"
+
+
+def test_whole_numbers_need_a_gradient_unless_they_are_labels_or_indices():
+    x, k = np.array([[1, 2], [3, 4]]), np.array([1, 0])
+
+    def status(f, x, backward=lambda g, cache: g):
+        return gradcheck(f, x, k, backward=backward).status
+
+    assert status(lambda x, shift: (x + shift, None), x) == "wrong"
+    assert status(lambda x, b: (x + b, None), x, lambda g, _: (g, g.sum(axis=0))) == "correct"
+    assert status(lambda x, offset: (x + offset, None), x + 0.5) == "correct"
+    assert status(lambda x, y: (x - y, None), x) == "correct"
+    assert status(lambda x, y: (x - y, None), x + 0.5) == "correct"
+    assert status(lambda x, k: (x[k], k), x + 0.5, lambda g, k: g[k]) == "correct"
+
+
+def test_strict_asks_for_every_gradient_beside_a_loss():
+    def loss(w, v, X):
+        return np.sum(X @ (w * v)), X.sum(axis=0) * v
+
+    assert gradcheck(loss, X[0], X[1], X, grad=True)
+    assert statuses(gradcheck(loss, X[0], X[1], X, grad=True, strict=True))["v"] == "wrong"
+    assert gradcheck(loss, X[0], X[1], X, grad=True, strict=True, constants=["v"])
