@@ -214,4 +214,5 @@ def _stopped(subject: Subject, status: Status, note: str, order: int = 1) -> Rep
 def _told(error: Exception) -> str:
     """The error, and the last line of the user's code that led to it."""
     places = [line_of(frame, n) for frame, n in walk_tb(error.__traceback__) if not is_ours(frame)]
-    return "".join(format_exception_only(error) + [f"  at {show_line(p)}" for p in places[-1:]])
+    shown = [f"  at {show_line(place)}" for place in places if place.line]  # grade hides its own
+    return "".join(format_exception_only(error) + shown[-1:])

@@ -105,6 +105,14 @@ FINE = {
         "%%script false\ndouble = None",
         "pip install numpy",
     ).encode("utf-8-sig"),
+    "help.ipynb": notebook(f"?len\nnp.*sum*?\n!pip install a \\\n    b\n{RIGHT}"),
+    "indented.ipynb": notebook("  def double(x):\n      return 2 * x", f"  # a note\n{SQUARE}"),
+    "not_magic.ipynb": notebook(
+        f"%time 1\n{DOUBLE}acc = 1\nprint('%f'\n      %acc)", f"{SQUARE}'''\nwhy?'''"
+    ),
+    "lambdas/layers.py": "double = lambda x: 2 * x\nclass S:\n    __call__ = lambda _, x: x * x\n"
+    "square = S()",
+    "lambdas/test.py": "from layers import *",
     "helpers_a/main.py": f"from util import K\ndef double(x):\n    return K * x\n{SQUARE}",
     "helpers_a/util.py": "K = 2",
     "helpers_b/main.py": f"from util import *\n{DOUBLE}",
@@ -209,6 +217,27 @@ numpy.pi = helper.TWO = 0
     result = grade(tmp_path, {f"{n}.py": meddler + RIGHT for n in "abcde"})
     assert list(result.marks.values()) == [[1, 1, 2]] * 5
     assert not any("failed" in text for text in result.feedback.values())
+
+
+@only_on_linux
+def test_a_broken_link_costs_nothing_and_reports_do_not_quote_the_assignment(tmp_path):
+    assignment = """
+import numpy as np
+from autograd import gradcheck
+
+def question_tanh(code):
+    def back(g, secret):
+        return code.back(g) * (1 - secret**2)
+    return gradcheck(lambda x: (np.tanh(x), np.tanh(x)), np.arange(3.0), backward=back)
+"""
+    files = {"stub.py": "def back(g): pass", "wrong.py": "def back(g): return g[[0, 0, 1]]"}
+    write(tmp_path / "class", files | {"link/code.txt": "def back(g): return g"})
+    (tmp_path / "class/link/python").symlink_to("nowhere")
+    (tmp_path / "class/link/main.py").symlink_to("code.txt")
+    result = grade(tmp_path, {}, assignment=assignment)
+    assert result.marks == {"link": [1, 1], "stub": [0, 0], "wrong": [0, 0]}
+    told = result.printed + "".join(result.feedback.values())
+    assert "NoneType" in told and "secret" not in told and "assignment.py" not in told
 
 
 def test_what_a_question_may_return(tmp_path):

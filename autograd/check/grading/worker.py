@@ -16,7 +16,9 @@ import sys
 import traceback
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from textwrap import dedent
 from types import ModuleType
 from typing import Any
 
@@ -29,8 +31,10 @@ Outcome = tuple[float, str, str]
 START = "Opening the submission"  # the step that holds all the others
 SUFFIXES = (".py", ".ipynb")
 IGNORED = re.compile(r"(^|[/\\])(\.|__MACOSX|__pycache__|site-packages)")  # in a path
-# A notebook's `%time`, `!ls`, `files = !ls` and `np.sum?`. The first choice steps over a string.
-MAGIC = re.compile(r'(?m)("""[\s\S]*?""")|^([ \t]*)((\w+ *= *)?(%+[a-z]{2}|![^=\n])|[\w.]+\?).*')
+# The name that a statement defines: by def, class, `f = lambda` or `f = call()`, but not `f = a.f`.
+DEFINED = re.compile(r"(?m)^(?:def |class |(?=\w+ = (?:lambda|.*\)$)))(\w+)")
+# A notebook's `%time`, `!ls`, `files = !ls`, `?len` or `len?`, with any lines that continue it.
+MAGIC = re.compile(r"^([ \t]*)(([\w, ]+= *)?[%!]|\?|[\w.*]+\?)(.*\\\r?\n)*.*")
 
 
 def load_questions(assignment: Path) -> dict[str, Any]:
@@ -58,6 +62,9 @@ class Worker:
 
             resource.setrlimit(resource.RLIMIT_DATA, (self.options.memory * 2**20,) * 2)
         self.log = (self.folder / ".steps").open("w", buffering=1)
+        # Reports and hints quote lines from linecache. The course's own may hold the answers.
+        for path in map(str, self.options.assignment.parent.glob("*.py")):
+            linecache.cache[path] = (0, None, [], path)
         self.attempt(START, self.mark, submission, load_questions(self.options.assignment))
 
     def attempt(self, step: str, action: Callable[..., Outcome | None], *arguments: Any) -> None:
@@ -76,7 +83,8 @@ class Worker:
     def mark(self, submission: Path, questions: dict[str, Any]) -> None:
         # The code runs in a copy, so the files that it writes reach nobody else.
         if submission.is_dir():
-            shutil.copytree(submission, self.folder, dirs_exist_ok=True)
+            with suppress(shutil.Error):  # raised at the end, for files such as a broken link
+                shutil.copytree(submission, self.folder, dirs_exist_ok=True)
         else:
             shutil.copy(submission, self.folder)
         os.chdir(self.folder)
@@ -119,19 +127,24 @@ class Worker:
             source, place = "".join(cell["source"]), f"{file}, cell {number}"
             # After most cell magics, such as %%bash, the cell is not Python.
             if cell["cell_type"] == "code" and not re.match(r"\s*%%(?!time|capture)", source):
-                source = MAGIC.sub(lambda found: found[1] or f"{found[2]}pass", source)
-                self.attempt(place, self.run_source, source, place, names)
+                self.attempt(place, self.run_source, dedent(source), place, names)
 
     def run_source(self, source: str, place: str, names: dict[str, Any]) -> None:
         # Tracebacks and the checker's hints look for the student's lines in linecache.
         linecache.cache[place] = (0, None, source.splitlines(keepends=True), place)
-        statements = ast.parse(source, place).body
+        try:
+            statements = ast.parse(source, place).body
+        except SyntaxError as error:  # a line is a magic only if Python cannot read it
+            *before, rest = source.split("\n", (error.lineno or 1) - 1)
+            if not MAGIC.match(rest):
+                raise
+            return self.run_source("\n".join([*before, MAGIC.sub(r"\1pass", rest)]), place, names)
         future = [s for s in statements if getattr(s, "module", None) == "__future__"]
         for statement in statements:
             code = compile(ast.Module([*future, statement], []), place, "exec")
             self.attempt(f"{place}, line {statement.lineno}", exec, code, names)
-            if isinstance(statement, ast.FunctionDef | ast.ClassDef):
-                self.definitions[id(names.get(statement.name))] = ast.dump(statement)
+            for value in filter(callable, map(names.get, DEFINED.findall(ast.unparse(statement)))):
+                self.definitions[id(value)] = ast.dump(statement)
 
 
 def _ask(question: Callable[[ModuleType], Any], code: ModuleType) -> Outcome:
