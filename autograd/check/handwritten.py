@@ -195,8 +195,7 @@ def _times(upstream: list[Array], jacobian: Array, variable: Variable) -> Array:
     g, x = upstream[0] if len(upstream) == 1 else np.hstack(upstream), variable.value
     shapes = g.shape + x.shape, (g.size, x.size)
     if jacobian.squeeze().shape not in [tuple(n for n in shape if n != 1) for shape in shapes]:
-        shape = f"shape {jacobian.shape}, not {shapes[0]}"
-        raise ValueError(f"the Jacobian for {variable.name} has {shape}. Is it transposed?")
+        raise ValueError(f"{variable.name}'s Jacobian needs shape {shapes[0]}. Is it transposed?")
     precision = np.result_type(jacobian, 1.0)  # float32 is allowed its rounding
     return (g.ravel() @ jacobian.reshape(shapes[1])).reshape(x.shape).astype(precision)
 

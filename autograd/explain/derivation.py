@@ -104,7 +104,7 @@ class Derivation:
             shown = str(formulas.symbols_in(line.left)[0].name)
             own |= dict.fromkeys([shown, shown.partition("^")[0].partition("_{")[0]], line.name)
         own = {spelling.text_name(x): own[x] for x in sorted(own)} | own
-        short = name.rpartition("/∂")[2] if "/∂" in name else name.removeprefix("d")
+        short = name.rpartition("/")[2][1:] if "/" in name else name.removeprefix("d")
         return own.get(name) or own.get(short, name)
 
     @property

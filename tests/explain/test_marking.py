@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from autograd import Derivation, explain, sigmoid
+from autograd import Derivation, explain, sigmoid, softmax
 from tests.explain import examples
 from tests.explain.courses import SPELLINGS
 from tests.explain.helpers import formulas, leaf, network, run
@@ -236,3 +236,55 @@ def test_local_steps_and_tuples_of_results_are_marked():
     h = np.tanh(c)
     sheet = explain((h, c)).exercise("c")
     assert sheet.check(c="dh * (1 - h**2) + dc") and not sheet.check(c="dh * (1 - h**2)")
+
+
+@pytest.mark.parametrize("data", [[[1.0, 1.0]], [[1.0, 0.0]], [[0.3, 0.7], [0.7, 0.3]]])
+def test_data_that_adds_up_to_1_by_chance_is_varied(data):
+    x, W = np.array(data), leaf([[0.3, -1], [2, 0.5]])
+    z = x @ W
+    sheet = explain(np.sum(z**2)).exercise("W")
+    assert sheet.check(W="x.T @ dz")
+    for W in ("(x**2).T @ dz", "dz", "abs(x).T @ dz", "x.T @ (dz * x.sum(1, keepdims=True))"):
+        assert not sheet.check(W=W)
+
+
+@pytest.mark.parametrize("simplify", [True, False])
+@pytest.mark.parametrize("dtype", [float, int, bool])
+def test_targets_add_up_to_1_only_along_the_stated_axis(simplify, dtype):
+    Y, S = np.eye(3, dtype=dtype)[[1, 2, 0]], leaf(np.arange(9.0).reshape(3, 3) ** 0.5)
+    P = softmax(S, axis=1)
+    sheet = explain(-np.sum(Y * np.log(P)), simplify=simplify).exercise("S")
+    assert sheet.check(S="P - Y")
+    assert dtype is bool or not sheet.check(S="P * Y.sum(axis=0) - Y")
+
+
+@pytest.fixture(scope="module")
+def logistic():
+    X, y = np.array([[1.0, 2.0], [3.0, -1.0], [0.0, 1.0]]), np.array([1.0, 0.0, 0.0])
+    w, b = leaf([0.5, -1.0]), leaf(0.0)
+    z = X @ w + b
+    p = sigmoid(z)
+    return explain(-np.mean(y * np.log(p) + (1 - y) * np.log(1 - p)), digits=3)
+
+
+def test_ways_to_write_an_answer(logistic):
+    sheet = logistic.exercise("z")
+    assert sheet.check({"dL/dz": "(p - y) / n"})
+
+
+def test_max_and_min_of_two_values_take_no_axis():
+    y, s = np.array([1.0, -1, 1]), leaf([0.2, 0.4, 2])
+    hinge = explain(np.sum(np.maximum(1 - y * s, 0) ** 2)).handout().exercise()
+    assert hinge.check(s="−2 max(1 − y ⊙ s, 0) ⊙ y ⊙ [1 − y ⊙ s > 0]")
+    x = leaf([1.0, 7, 3])
+    sheet = explain(np.sum(np.minimum(x, 5) ** 2)).exercise("x")
+    assert sheet.check(x="2 min(x, 5) ⊙ [x < 5]")
+    assert not sheet.check(x="2 x") and "to ." not in str(sheet.check(x="2 x"))
+    sheet = explain(np.max(s) ** 2).exercise("s")
+    assert sheet.check(s="2 np.max(s, 0) * (s == s.max(0))")
+
+
+def test_a_notebooks_earlier_results_give_no_names():
+    results = {7: (z := leaf([1.0, 2.0]) * 3), 6: leaf(1.0)}
+    names = {"Out": results, "_oh": results, "z": z, "explain": explain}
+    assert eval("explain((z**2).sum())", names).check(z="2 z")

@@ -58,7 +58,7 @@ OPERATORS |= {"Gt": "greater", "GtE": "greater_equal", "Lt": "less", "LtE": "les
 OPERATORS |= {"NotEq": "not_equal", "MatMult": "matmul", "Mod": "beside"}
 ENTRYWISE = "exp log square power abs sign sin cos tanh cosh maximum minimum where clip heaviside"
 NO_LARGER = "sum mean max min prod var std trace array transpose swapaxes reshape ravel ones_like"
-FUNCTIONS = {x: getattr(np, x) for x in [*NO_LARGER.split(), "squeeze", "expand_dims"]}
+FUNCTIONS = {x: getattr(np, x) for x in f"{NO_LARGER} squeeze expand_dims amax amin".split()}
 FUNCTIONS |= {x: partial(_entrywise, x) for x in [*ENTRYWISE.split(), *OPERATORS.values()]}
 FUNCTIONS |= {x: getattr(np.linalg, x) for x in ("inv", "det", "norm")}
 FUNCTIONS |= {x: getattr(softmax, x) for x in ("softmax", "log_softmax", "logsumexp")}
@@ -148,6 +148,8 @@ class Formula:
             case ast.Call(ast.Attribute(a, name), args, options):
                 args = [ast.Tuple(args)] if name in ("reshape", "transpose") and args[1:] else args
                 return value(ast.Call(ast.Name(name), [a, *args], options))
+            case ast.Call(ast.Name("max" | "min" as name), [a, b], []):
+                return FUNCTIONS[f"{name}imum"](value(a), value(b))
             case ast.Call(ast.Name("onehot"), [y]):
                 return FUNCTIONS["onehot"](value(y), shape[-1])
             case ast.Call(ast.Name(name), [a]) if name[:-1].endswith("_axis"):

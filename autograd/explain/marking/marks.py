@@ -140,15 +140,13 @@ class Marker:
         recording = self.working.recording
         program = program_of([recording.result], {step})
 
-        def loss(value: Array) -> Any:
+        def f(value: Array) -> Any:
             (out,) = program.run(value if x is step else recording.value(x) for x in program.inputs)
             return np.sum(out * recording.gradients[recording.result])
 
         is_small = given.shape == step.shape and given.size * len(program.steps) <= 2000
         is_ok = is_small and not any(x.has_effect for x in program.steps)
-        return (
-            is_ok and gradcheck(loss, recording.value(step), grad=lambda _: given).status == "kink"
-        )
+        return is_ok and gradcheck(f, recording.value(step), grad=lambda _: given).status == "kink"
 
     def _feedback(self, line: Line, step: Step, numbers: list[Array]) -> Iterator[str]:
         """The rows that say what is wrong with an answer."""
@@ -174,7 +172,7 @@ class Marker:
         """Does the answer leave out one use of the value, or all uses but one?"""
         paths, names = self.working.paths[step][:10], self.working.names  # more would be slow
         for gone in [*([x] for x in paths), *(set(paths) - {x} for x in paths)]:
-            if given.any() and point.agrees(given, point.follows(step, gone)):
+            if gone and given.any() and point.agrees(given, point.follows(step, gone)):
                 users = " and ".join(sorted({self.write.name(names[user]) for user, _ in gone}))
                 return f"you left out the path from {self.write.name(names[step])} to {users}"
         return None

@@ -6,8 +6,8 @@ from itertools import islice
 import numpy as np
 
 from autograd.explain.recording.lines import Working
-from autograd.explain.simplifying.formulas import evaluate, is_gradient
-from autograd.graph import Array
+from autograd.explain.simplifying.formulas import evaluate, is_gradient, program_of, symbols_in
+from autograd.graph import Array, known
 from autograd.program.program import Step
 
 # Shares of the gradient's largest entry. A numeral in a printed formula has 7 digits.
@@ -64,14 +64,19 @@ def random_points(working: Working) -> Iterator[Point]:
     given = {x.symbol: np.asarray(working.values[x.symbol]) for x in working.sheet.given}
     whole = [x for x, value in given.items() if value.dtype.kind in "iu"]
     labels = [x for x in whole if not _point(working, {x: given[x] + 0.5})]
+    # A textbook assumes that probabilities add up to 1 where their sum is in the gradient.
+    simple = working if working.simplify else Working(working.recording, working.counts, True)
+    steps = program_of(line.right or line.left for line in simple.sheet.backward).steps
+    ones = [x for x in steps if x.op is known.sum and np.allclose(evaluate(x, simple.values), 1)]
 
     def moved(x: Step, value: Array, distance: float) -> Array:
+        axes = [y.options["axis"] for y in ones if [z.name for z in symbols_in(y)] == [x.name]]
         if x in labels or value.dtype == bool:
             new = rng.integers(int(value.max(initial=0)) + 1, size=value.shape).astype(value.dtype)
-            return new if distance == 1 else value
+            return new if distance == 1 and not axes else value
         size = np.abs(value).clip(0.5, 1) if distance == 1 else np.where(value, np.abs(value), 1)
         new = (1 - distance) * value.astype(float) + distance * size * rng.normal(size=value.shape)
-        for axis in [i for i in range(value.ndim) if np.allclose(value.sum(i), 1)] * 50:
+        for axis in axes:
             new = np.abs(new) / np.abs(new).sum(axis, keepdims=True)  # they stay probabilities
         is_fixed = x in whole and not x.shape or x.name == "pi"  # a length, such as the d of √d
         return np.where(is_fixed | ~np.isfinite(value), value, new)

@@ -23,7 +23,7 @@ CALL = rf"(?:{'|'.join(FUNCTIONS)}|σ|Σ)(?:_rows|_columns|_axis\d)?\("
 # A single = becomes ==, but not after the s of axis or keepdims.
 SPELLINGS = {r"\^T\b": "ᵀ", r"\^": "**", "⁻¹": ".inv()", "⁻ᵀ": ".inv()ᵀ", "ᵀ": ".t()"}
 SPELLINGS |= {"(⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+)": r"**\1 ", r"\|([^|]+)\|": r" abs(\1)", "‖(.+?)‖": r" norm(\1)"}
-SPELLINGS |= {r"σ\(": " sigmoid(", r"\bmax(?=\(0,)": "maximum", r"π|\bpi\b": " 3.141592653589793"}
+SPELLINGS |= {r"σ\(": " sigmoid(", r"π|\bpi\b": " 3.141592653589793"}
 SPELLINGS |= {r"(?<![\w.])e\b": "exp(1)", "one_hot": "onehot", r"\btr\(": "trace(", r"\b1\[": "["}
 SPELLINGS |= {"_rows": "_axis0", "_columns": "_axis1", r"Σ(?=\(|_axis)": " sum", "flatten": "ravel"}
 SPELLINGS |= {"≠": "!=", "≥": ">=", "≤": "<=", r"(?<![<>!=s])(?<!s )=+": "==", "newaxis": "None"}
@@ -39,6 +39,8 @@ def read(text: str, name: str, left: Step, symbols: set[Step], folder: handout.F
     if not 0 < len(text.strip()) <= LONGEST:
         raise BadAnswer(f"it is empty, or has more than {LONGEST} characters")
     _, letter, now = folder.turn(name)
+    # max(x, 0) goes entry by entry, but in np.max(x, 0) and x.max(0) the number is an axis.
+    text = re.sub(r"\.(max|min)\(", r".a\1(", text)
     text = re.sub(IGNORED, "", _in_round(text, letter, now) if letter else text)
     sides = re.findall(r"(?s)^([^=<>!(\[]+(?:\(\d+\))?)(\[[\w, ]*\])?\s*=(?!=)(.*)", text)
     _, indices, text = sides[0] if sides else ("", folder.write(left).partition("[")[2], text)

@@ -43,6 +43,7 @@ class Variables:
     def __init__(self) -> None:
         frame = [*user_frames(), sys._getframe()][0]
         visible = {**frame.f_locals, **frame.f_globals, **frame.f_locals}  # the locals first
+        visible.pop("Out" if "_oh" in visible else "", None)  # a notebook's earlier results
         self.held = {key: x for key, x in visible.items() if key.isidentifier() and key[0] != "_"}
         # The numerals in its own code, where they may also define variables,
         self.numerals = set(frame.f_code.co_consts)
