@@ -1,6 +1,7 @@
 """The README and the docs: their examples run, and what they say is so."""
 
 import configparser
+import importlib.util
 import re
 import shlex
 import subprocess
@@ -15,6 +16,7 @@ from autograd.graph import REGISTRY
 from autograd.ops import plain
 from autograd.support.dispatch import load_scipy_rules
 from docs.redraw import DOCS, PAGES, with_fresh_output
+from tests.conftest import need
 from tests.nn.test_command import ROOT, accuracy, train
 
 TEXTS = {path: path.read_text("utf-8") for path in PAGES}
@@ -29,8 +31,10 @@ COMMANDS = [
 
 @every_page
 def test_examples_print_what_the_page_shows(path, program, tmp_path, monkeypatch):
-    if "draw(" in TEXTS[path]:
+    if "draw(" in TEXTS[path] or ".html(" in TEXTS[path]:
         program("dot")
+    if "import torch" in TEXTS[path]:
+        need(importlib.util.find_spec("torch"), "PyTorch")
     monkeypatch.chdir(tmp_path)
     load_scipy_rules()  # now, or the lines below would take them out again
     registry = dict(REGISTRY)
