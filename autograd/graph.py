@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from types import SimpleNamespace
@@ -24,12 +24,23 @@ from autograd.support.errors import name_the_inputs
 
 Function: TypeAlias = Callable[..., Value]
 Kind: TypeAlias = Literal["elementwise", "selection", "routing", "product", "along_axis", "nested"]
+Entry = TypeVar("Entry", bound=Function)
 
 FLOATS = {float32, float64}  # NumPy returns a result with no axes as one of these
 
 # Where the Tensor and the tools find the operations. The folder ops/ fills both tables.
 REGISTRY: dict[Any, Any] = {}  # a NumPy function -> its version for Tensors
 known = SimpleNamespace()  # the built-in Operations, as known.add, known.reshape and so on
+
+
+def enter_in(table: dict[Any, Any], keys: Iterable[Any]) -> Callable[[Entry], Entry]:
+    """A decorator that puts a function into the table, under each of the keys."""
+
+    def enter(function: Entry) -> Entry:
+        table.update(dict.fromkeys(keys, function))
+        return function
+
+    return enter
 
 
 def built_in_named(key: str) -> Any:

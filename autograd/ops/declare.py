@@ -2,19 +2,17 @@
 
 import importlib
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from autograd import engine
-from autograd.graph import REGISTRY, Function, Kind, Operation, Rule, known
+from autograd.graph import REGISTRY, Entry, Function, Kind, Operation, Rule, enter_in, known
 from autograd.support.dispatch import load_scipy_rules
 from autograd.support.operands import holds_tensor
 from autograd.support.outputs import SeveralOutputs, output
 from autograd.support.refusals import unsupported
 from autograd.support.views import MayMakeView
-
-Ours = TypeVar("Ours", bound=Function)
 
 
 def primitive(
@@ -117,14 +115,9 @@ def _is_ours(function: Any) -> bool:
     return str(getattr(function, "__module__", "")).startswith("autograd.")
 
 
-def implements(*functions: Any) -> Callable[[Ours], Ours]:
+def implements(*functions: Any) -> Callable[[Entry], Entry]:
     """Use the decorated function for these NumPy functions. Its signature is what we support."""
-
-    def register(ours: Ours) -> Ours:
-        REGISTRY.update(dict.fromkeys(functions, ours))
-        return ours
-
-    return register
+    return enter_in(REGISTRY, functions)
 
 
 def operation(*rules: Rule | None, **traits: Any) -> Callable[[Function], Operation]:

@@ -114,25 +114,22 @@ class Program:
     def uses(self) -> Counter[Step]:
         return Counter([*(x for step in self.steps for x in step.operands), *self.results])
 
-    def run(
-        self, inputs: Iterable[Value], apply: Apply = apply_step, wanted: list[Step] | None = None
-    ) -> list[Value]:
-        """Replay the steps on arrays or Tensors, and return the outputs, or the wanted steps.
+    def run(self, inputs: Iterable[Value], apply: Apply = apply_step) -> list[Value]:
+        """Replay the steps on arrays or Tensors, and return the outputs.
 
         A tool gives the steps another meaning with its own `apply(step, args)`. Nothing is
-        written to the inputs: ask for `wanted=program.results` to get their new values.
+        written to the inputs.
         """
-        wanted = self.outputs if wanted is None else wanted
         values = dict(zip(self.inputs, inputs, strict=True))
         last_user = {x: step for step in self.steps for x in step.operands}
-        for step in wanted:
+        for step in self.outputs:
             last_user.pop(step, None)
         for step in self.steps:
             values[step] = apply(step, [values[x] if type(x) is Step else x for x in step.args])
             for x in step.args:
                 if type(x) is Step and last_user.get(x) is step:
                     values.pop(x, None)  # free its memory
-        return [values[step] for step in wanted]
+        return [values[step] for step in self.outputs]
 
     def rewrite(self, rule: Callable[[Step], Step | None]) -> "Program":
         """Offer each step to the rule, which may return another step to replace it.

@@ -1,12 +1,13 @@
 """From a Program to statements. Each step becomes loops of its own; fusion merges them later."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from autograd.compiler.calls import triangular_solve
-from autograd.graph import Operation, known
+from autograd.graph import Function, Operation, enter_in, known
 from autograd.program.overwriting import WRITES, write_in_place
 from autograd.program.program import Program, Step, example_of, results_in
 from autograd.program.rewrites import checked_result, tidy
@@ -17,9 +18,8 @@ from .writer import C_TYPES, COMBINE, suffix
 
 # A form is called like its operation's forward function, but with Views for the arrays, and after
 # two more arguments: the Lowering and the Step. It returns the result's View.
-Form: TypeAlias = Callable[..., Any]
-FORMS: dict[Any, Form] = {}  # by operation, or by its class
-REWRITTEN: dict[Operation, Callable[..., Any]] = {}  # what to trace in place of a forward function
+FORMS: dict[Any, Function] = {}  # by operation, or by its class
+REWRITTEN: dict[Operation, Function] = {}  # what to trace in place of a forward function
 
 # By way of these, 300.0 wraps round as it does in NumPy. A direct cast would be undefined in C.
 CAST_VIA = dict.fromkeys(("int8", "uint8", "int16", "uint16"), "int32_t") | {"uint32": "int64_t"}
@@ -33,17 +33,14 @@ class NotForC(Exception):
     """The whole program must stay in NumPy. The message says why."""
 
 
-def form(*ops: Operation | type[Operation]) -> Callable[[Form], Form]:
-    def register(function: Form) -> Form:
-        FORMS.update(dict.fromkeys(ops, function))
-        return function
-
-    return register
+def form(*ops: Operation | type[Operation]) -> Callable[[Function], Function]:
+    """A decorator that makes a function the form of these operations."""
+    return enter_in(FORMS, ops)
 
 
-def written_as(op: Operation) -> Callable[[Callable[..., Any]], None]:
+def written_as(op: Operation) -> Callable[[Function], Function]:
     """Give an operation a C form by writing it with other operations."""
-    return lambda function: REWRITTEN.update({op: function})
+    return enter_in(REWRITTEN, [op])
 
 
 def dtype_of(example: Any) -> np.dtype[Any]:
@@ -93,7 +90,7 @@ class Lowering:
         `own` has the inputs that may be changed in place, as for `write_in_place`.
         """
         program = write_in_place(program, own)
-        return [*map(as_view, program.run(inputs, self._step, program.results))]
+        return [*map(as_view, replace(program, outputs=program.results).run(inputs, self._step))]
 
     def _step(self, step: Step, args: list[Any]) -> Any:
         if step.is_constant:  # a Python number stays one, and takes on the dtype that it meets
@@ -121,12 +118,11 @@ class Lowering:
 
     def in_numpy_if(self, flags: View, step: Step, args: Sequence[Any], *results: View) -> None:
         """If C has set any of the flags, NumPy does the step, and raises its own error."""
-        flag = (
-            self.reduce(flags, range(len(flags.shape)), known.any, bool) if flags.shape else flags
-        )
-        self.statements.append(NumpyCall(step, list(args), list(results), flag))
+        if flags.shape:
+            flags = self.reduce(flags, range(len(flags.shape)), known.any, bool)
+        self.statements.append(NumpyCall(step, list(args), list(results), flags))
 
-    def traced(self, step: Step, function: Callable[..., Any], *args: Any, **options: Any) -> View:
+    def traced(self, step: Step, function: Function, *args: Any, **options: Any) -> View:
         """Lower a NumPy function of the step's arguments, by recording the operations in it."""
         tracer = Tracer(fixed_shapes=True)
         tensors = [

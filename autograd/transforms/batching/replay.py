@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from autograd.graph import Operation, Value, known, mode
+from autograd.graph import Operation, Value, enter_in, known, mode
 from autograd.program.program import Program, apply_step
 from autograd.transforms.call import requires_grad
 from autograd.transforms.tracing import has_users_rule, stop_gradient
@@ -72,12 +72,7 @@ def _rule_for(op: Operation, options: dict[str, Any]) -> Rule | None:
 
 def rule_of(*operations: Any) -> Callable[[Rule], Rule]:
     """A decorator that makes a function the batching rule of these operations."""
-
-    def register(rule: Rule) -> Rule:
-        RULES.update(dict.fromkeys(operations, rule))
-        return rule
-
-    return register
+    return enter_in(RULES, operations)
 
 
 def _one_by_one(step: Any, args: Args, size: int) -> Value:
