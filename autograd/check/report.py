@@ -37,11 +37,14 @@ class Verdict:
 
     @property
     def ok(self) -> bool:
-        """Whether the gradient passed."""
+        """Whether it is a pass."""
         return self.status in ("correct", "kink")
 
     def __bool__(self) -> bool:
         return self.ok
+
+    def _repr_markdown_(self) -> str:
+        return f"`````text\n{self!r}\n`````"
 
 
 @dataclass(eq=False)

@@ -297,3 +297,8 @@ def test_strict_asks_for_every_gradient_beside_a_loss():
     assert gradcheck(loss, X[0], X[1], X, grad=True)
     assert statuses(gradcheck(loss, X[0], X[1], X, grad=True, strict=True))["v"] == "wrong"
     assert gradcheck(loss, X[0], X[1], X, grad=True, strict=True, constants=["v"])
+
+
+def test_a_notebook_shows_a_report_with_its_columns_in_line():
+    report = gradcheck(np.sin, X, grad=np.sin)
+    assert report._repr_markdown_() == f"`````text\n{report}\n`````"

@@ -8,6 +8,7 @@ import numpy as np
 
 from autograd.check.gradcheck import gradcheck
 from autograd.check.hints import Target, slip_in_numbers
+from autograd.check.report import Verdict
 from autograd.explain.marking import evaluating, points, reading
 from autograd.explain.printing.handout import Folder
 from autograd.explain.printing.sheet import Line
@@ -26,7 +27,7 @@ class Mark(NamedTuple):
     text: str
 
 
-class Marking:
+class Marking(Verdict):
     """What `check` returns. It is true if it is `ok`.
 
     Attributes:
@@ -44,11 +45,8 @@ class Marking:
         self.first_wrong = next((x for x, mark in marks.items() if mark.verdict != "right"), None)
         self.score = verdicts.count("right") / len(asked)
         self.credit = (len(verdicts) - verdicts.count("wrong")) / len(asked)
-        self.ok = self.first_wrong is None and is_finished
+        self.status = "correct" if self.first_wrong is None and is_finished else "wrong"
         self._tally = f"Score: {verdicts.count('right')} of {len(asked)}"
-
-    def __bool__(self) -> bool:
-        return self.ok
 
     def __repr__(self) -> str:
         rows = [f"First wrong step: {self.first_wrong}"] if self.first_wrong else []
@@ -57,9 +55,6 @@ class Marking:
         rows += [f"Missing: {', '.join(self.missing)}"] if self.missing else []
         credit = f". Credit: {self.credit:.0%}" if self.credit > self.score else ""
         return "\n".join([*rows, self._tally + credit])
-
-    def _repr_markdown_(self) -> str:
-        return f"`````text\n{self!r}\n`````"
 
 
 class Marker:
