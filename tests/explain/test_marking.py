@@ -267,6 +267,18 @@ def logistic():
     return explain(-np.mean(y * np.log(p) + (1 - y) * np.log(1 - p)), digits=3)
 
 
+def test_right_arithmetic_on_the_printed_numbers_is_right(logistic):
+    p, dp = np.array([0.182, 0.924, 0.269]), np.array([-1.83, 4.39, 0.456])
+    X = np.array([[1.0, 2.0], [3.0, -1.0], [0.0, 1.0]])
+    sheet = logistic.exercise(["z", "w", "b"])
+    for exact in ((p - [1, 0, 0]) / 3, dp * p * (1 - p)):
+        for dz in (exact, exact.round(4), exact.round(3)):
+            assert sheet.check(z=dz, w=X.T @ dz, b=dz.sum())
+        assert sheet.check(z=-exact, w=-X.T @ exact, b=-exact.sum()).credit == 2 / 3
+    assert logistic.exercise("z").check(z=[-0.273, 0.308, 0.0897])
+    assert not logistic.exercise("z").check(z=[-0.273, 0.308, 0.0899])
+
+
 def test_ways_to_write_an_answer(logistic):
     sheet = logistic.exercise("z")
     assert sheet.check({"dL/dz": "(p - y) / n"})

@@ -98,6 +98,8 @@ class Marker:
         is_right = all(point.agrees(x, point.right[own]) for point, x in tries)
         is_zero = all(point.agrees(x, np.zeros(own.shape)) for point, x in tries)
         follows = not is_zero and all(point.agrees(x, point.yours[own]) for point, x in tries)
+        if len(numbers) == 1 and not (is_right or is_zero or follows):  # the sheet is rounded
+            follows = self.points[0].fits_on_paper(numbers[0], step, line.right or REST)
         if is_right or follows and not self.causes[step]:
             mark = Mark("right", "is right.")
         elif len(numbers) == 1 and self._is_subgradient(step, numbers[0]):

@@ -1,13 +1,14 @@
 """The points at which answers are compared: the sheet's own numbers, and random ones."""
 
 from collections.abc import Container, Iterator
-from itertools import islice
+from itertools import islice, product
 
 import numpy as np
 
 from autograd.explain.recording.lines import Working
+from autograd.explain.simplifying import formulas
 from autograd.explain.simplifying.formulas import evaluate, is_gradient, program_of, symbols_in
-from autograd.graph import Array, known
+from autograd.graph import Array, Value, known
 from autograd.program.program import Step
 
 # Shares of the gradient's largest entry. A numeral in a printed formula has 7 digits.
@@ -35,6 +36,19 @@ class Point:
             total = total + ((0 if path in gone else term) - right)
         return np.asarray(total)
 
+    def fits_on_paper(self, given: Array, step: Step, key: Step) -> bool:
+        """Whether the chain rule, or the key's formula, gives an answer from the printed numbers.
+
+        An earlier gradient may be the printed one, or the student's own.
+        """
+        units = {x: _unit(y, self.digits) for x, y in self.right.items() if x.dtype.kind == "f"}
+        shown = self.right | {x: np.round(self.right[x] / u) * u for x, u in units.items()}
+        own = shown | {x: y for x, y in self.yours.items() if is_gradient(x)}
+        terms = [term for _, term in self.working.paths[step]]
+        chain = self.working.shortest(formulas.added(terms or [key]))
+        ways = product([chain] if formulas.REST in symbols_in(key) else [chain, key], [shown, own])
+        return any(self.agrees(given, evaluate(*way) + np.zeros(step.shape)) for way in ways)
+
     def agrees(self, given: Array, right: Array) -> bool:
         """Whether an answer has the shape and the numbers of `right`."""
         error = _largest(right) * (NUMBERS_TOLERANCE if self.digits else FORMULA_TOLERANCE)
@@ -48,12 +62,17 @@ def _largest(array: Array) -> float:
     return float(np.max(np.abs(array), initial=0, where=np.isfinite(array)))
 
 
+def _unit(array: Array, digits: int) -> Array:
+    """The place value of each entry's last digit, if it has so many significant digits."""
+    first = np.floor(np.log10(np.abs(np.where(array == 0, 1e-290, array))))
+    return np.asarray(10.0 ** (first + 1 - digits))
+
+
 def _roundings(given: Array, digits: int) -> list[float | Array]:
     """Half of the last digit, if the answer was rounded to some decimals or to some digits."""
-    first = np.floor(np.log10(np.abs(np.where(given == 0, 1e-300, given))))
     # An answer of 3 does not look rounded, but 148 does.
-    units = [10.0**-n for n in range(0 if _largest(given) >= 10 else 1, 9)]
-    units += [10.0 ** (first + 1 - n) for n in range(min(digits, 2), 9)]
+    units: list[Value] = [10.0**-n for n in range(0 if _largest(given) >= 10 else 1, 9)]
+    units += [_unit(given, n) for n in range(min(digits, 2), 9)]
     fitting = (x for x in units if np.allclose(np.round(given / x) * x, given, 1e-12, 0))
     return [0.501 * x for x in fitting] if given.any() and np.isfinite(given).all() else []
 
