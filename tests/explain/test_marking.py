@@ -231,7 +231,8 @@ def test_local_steps_and_tuples_of_results_are_marked():
     q = x * y
     sheet = explain(q**2, local=True).exercise()
     assert "∂q/∂x" not in str(sheet) and sheet.check(q=-20, x="∂L/∂q y", y="2 q x")
-    assert "'∂q/∂x' is not a name" in str(sheet.check(x="∂L/∂q ∂q/∂x"))
+    for x, verdict in {"∂L/∂q ∂q/∂x": "right", "dq * dq/dx": "right", "∂q/∂x": "wrong"}.items():
+        assert sheet.check(x=x).marks["x"].verdict == verdict
     c = leaf([1.0, 2.0]) * 2
     h = np.tanh(c)
     sheet = explain((h, c)).exercise("c")

@@ -13,7 +13,7 @@ from autograd.explain.marking import evaluating, points, reading
 from autograd.explain.printing.handout import Folder
 from autograd.explain.printing.sheet import Line
 from autograd.explain.recording.lines import Working
-from autograd.explain.simplifying.formulas import REST, program_of, symbols_in
+from autograd.explain.simplifying.formulas import REST, evaluate, program_of, symbols_in
 from autograd.graph import Array
 from autograd.program.program import Step
 
@@ -121,6 +121,9 @@ class Marker:
         if not isinstance(answer, str):
             return [_as_numbers(answer, right[0][line.symbol])], False
         order = [x.symbol for x in self.working.sheet.backward]
+        notes: list[Any] = self.shown[line.name].notes
+        slopes = {x[0]: x[2] for x in notes if "of" in getattr(x[0], "options", ())}
+        right = [at | {x: evaluate(y, at) for x, y in slopes.items()} for at in right]  # ∂q/∂a
         known = right[0].keys() - order[order.index(line.symbol) :]
         formula = reading.read(answer, line.name, self.shown[line.name].left, known, self.folder)
         if formula.used and (len(right) == 1 or REST in symbols_in(line.right or REST)):

@@ -73,6 +73,8 @@ def _spellings(symbols: set[Step], folder: handout.Folder) -> dict[str, Step]:
             forms = [name, re.sub(r"\^\((\d+)\)|_\{(\d+)\}", r"[\1\2]", name), printed]
             forms += [printed.replace(sign, word) for word, sign in WORDS if sign in printed]
             starts = ["d", f"d{loss}_d", f"d{loss}/d", f"∂{loss}/∂"] if is_gradient(shown) else [""]
+            if top := x.options.get("of"):  # a local derivative
+                starts = [f"d{top}/d", f"∂{folder.write.name(top)}/∂"]
             names |= {start + form: x for start in starts for form in forms}
     return names
 
