@@ -1,7 +1,7 @@
 """`gradcheck` and `assert_gradients`."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from traceback import format_exception_only, walk_tb
 from typing import Any, Literal
@@ -12,6 +12,7 @@ from tqdm import tqdm
 from autograd.check.experiments import add_hints
 from autograd.check.handwritten import HandWritten, Layer
 from autograd.check.probe import Probe
+from autograd.check.repairs import logs_without_epsilons
 from autograd.check.report import Finding, Report, Status, severity
 from autograd.check.subject import BackwardPass, Loan, Subject, TensorFunction
 from autograd.check.verdict import Examiner, check_ties
@@ -167,7 +168,12 @@ def _diagnose(probe: Probe, order: int, is_brief: bool = False) -> Report:
     witness, report = Witness(probe), _check_gradients(probe, order, is_brief)
     if not isinstance(probe.subject, TensorFunction):
         if report.status == "wrong" and witness.allow_for_epsilons():
-            return replace(_check_gradients(probe, order, is_brief), notes=[EPSILON]) or report
+            report = replace(_check_gradients(probe, order, is_brief), notes=[EPSILON]) or report
+        if report.status == "wrong" and not witness.is_whole:  # with no graph, edit f's source
+            with suppress(Exception), ExitStack() as edits:
+                if [*map(edits.enter_context, logs_without_epsilons(probe.subject.arrays))]:
+                    textbook = _check_gradients(probe.of(probe.subject), order, is_brief)
+                    report = replace(textbook, notes=[EPSILON]) or report
     elif report.status in ("wrong", "inconclusive"):
         # If each operation is right by itself, the graph may vouch as it does for plain code.
         probe.is_vouched = not blame(witness, report, _check_gradients)

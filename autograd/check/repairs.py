@@ -9,7 +9,7 @@ import linecache
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import permutations, product
 from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any
@@ -22,6 +22,7 @@ AXES = "0; 1; -1; 2; None; (0, 1); (0, 2, 3); 0, keepdims=True; 1, keepdims=True
 # The first two, three or four parts, in every order.
 ORDERS = "; ".join("{" + "}, {".join(p) + "}" for n in (2, 3, 4) for p in permutations("0123"[:n]))
 VALUE = r"Name (?!np$|self$)|BinOp|Call |Subscript|Attribute (?!np\.)|Compare"
+TINY = r"[\d.]+e-\d+|[\w.]*(?i:eps|tiny|delta)\w*"  # a constant that may be there only for safety
 # A slip, the code that it can be in, the edits that would undo it, and what ? stands for in them.
 # The code is matched as the name of its ast class, then its text. `; ` separates choices.
 # {x} is that code, {0} to {3} are its largest parts, and {n} is each of the values at hand.
@@ -84,6 +85,14 @@ def pieces(call: Callable[[], object]) -> Iterator[Piece]:
         names = sorted((name for name, *_ in values), key=len)[:30]
         tree = _syntax_tree(f.__code__)
         yield from (Piece(f, tree, *slot, names) for slot in _slots(tree.body[0].body[0]))
+
+
+def logs_without_epsilons(call: Callable[[], object]) -> Iterator[AbstractContextManager[None]]:
+    """An edit for each log(p + c) that runs in a call. It drops c, if that is at most 1e-5."""
+    added = rf"(?<=\+ )({TINY})(?=\)$)|(?<=log\()({TINY})(?= \+)"
+    for piece in list(pieces(call)):
+        if piece.kind == "Call" and re.match(rf"[\w.]*log\d*\(.*({added})", piece.text):
+            yield piece.replaced(re.sub(added, r"\g<0> * (\g<0> > 1e-5)", piece.text))
 
 
 def _slots(root: ast.AST) -> Iterator[tuple[Any, Any]]:

@@ -80,6 +80,19 @@ def test_the_textbooks_gradient_passes_with_an_epsilon_in_the_log(epsilon, scale
     assert report.status == "wrong" and "1 times" not in str(report)
 
 
+@pytest.mark.parametrize(("eps", "penalty"), [(1e-8, 0), (1e-6, 0), (1e-6, 1e-6), (1e-3, 0)])
+def test_an_epsilon_in_the_log_of_code_that_refuses_tensors(eps, penalty):
+    def loss(W):
+        p = np.exp(X @ np.asarray(W))
+        p /= p.sum(axis=1, keepdims=True)
+        value = -sum(math.log(q + eps) for q in p[Y == 1]) - np.sum(Y * np.log(1e-8 + p))
+        return value + penalty * np.sum(W**2), 2 * X.T @ (p - Y)
+
+    code, report = loss.__code__, gradcheck(loss, W, grad=True)
+    assert report.status == ("wrong" if penalty or eps > 1e-5 else "correct")
+    assert ("tiny constant" in str(report)) == report.ok and loss.__code__ is code
+
+
 def test_an_epsilon_that_matters_is_not_excused():
     def check(epsilon, scale):
         def back(g, x):
