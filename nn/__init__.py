@@ -6,11 +6,8 @@ Read module.py, layers.py, losses.py and optim.py first.
 import autograd
 
 if not hasattr(autograd, "Tensor"):  # `pip install -e` puts our folder behind other packages
-    raise ImportError(
-        f"{autograd.__file__} hides chalkgrad's autograd. If that is HIPS autograd, run\n"
-        "  pip uninstall -y autograd chalkgrad\n"
-        "  pip install ./chalkgrad    (give the folder, wheel or URL that it came from)"
-    )
+    cure = "run `pip uninstall -y autograd chalkgrad`, then `pip install .` in chalkgrad's folder"
+    raise ImportError(f"{autograd.__file__} hides chalkgrad's autograd. To mend that, {cure}")
 
 from nn.augment import random_distortion, random_shift
 from nn.convolution import Conv2d, MaxPool2d

@@ -84,15 +84,14 @@ class Call:
         is_nested = mode.nesting > 0
         self.results = Results(is_nested or is_tracing(), is_nested).given((argument, others))
         start = next(clock)
-        with switched(recording=True, nesting=mode.nesting + 1), keeping_gradients() as results:
+        with switched(recording=True, nesting=mode.nesting + 1), keeping_gradients() as outputs:
             self.argument = map_leaves(variable, argument)
             output = f(map_leaves(own_handle, self.argument))
-            output, aux = _pair(output) if has_aux else (output, None)
+            output, self._aux = _pair(output if has_aux else (output, None))
             self.output = map_leaves(as_tensor, output)
-            results += leaves(self.output)
-        self._aux: Any = aux
+            outputs += leaves(self.output)
         self.variables: list[Tensor] = leaves(self.argument)
-        self.outputs = results
+        self.outputs = outputs
         _check_arguments_are_used(argument, self, start)
 
         if mode.recording and not self.results.are_tracked and uses_older(self.outputs, start):
@@ -141,20 +140,17 @@ def variable(value: Value) -> Tensor:
 
 def _check_arguments_are_used(argument: Any, call: Call, start: int) -> None:
     """Refuse an f that takes a model's weights as its argument, and then uses the model's own."""
-    pairs = [(x, new) for x, new in zip(leaves(argument), call.variables) if _is_weight(x)]
-    if not pairs and not isinstance(argument, dict):
-        return
-    used = set(history((out.node for out in call.outputs), since=start))
-    is_mistake = any(x.node in used and new.node not in used for x, new in pairs)
-    if used.isdisjoint(x.node for x in call.variables):  # a state_dict holds only copies
-        shapes = {x.value.shape for x in used if x.handle and _is_weight(x.handle())}
-        is_mistake |= bool(shapes) and shapes <= {x.shape for x in call.variables}
-    if is_mistake:
-        raise ValueError(f"f uses the model's weights, and not its argument. {WEIGHTS_AS_ARGUMENT}")
-
-
-def _is_weight(x: Value) -> bool:
-    return isinstance(x, Tensor) and x._is_weight
+    pairs = zip(leaves(argument), call.variables)
+    weights = [(x.node, new.node) for x, new in pairs if getattr(x, "_is_weight", False)]
+    if weights or isinstance(argument, dict):
+        used = set(history((out.node for out in call.outputs), since=start))
+        is_mistake = any(own in used and new not in used for own, new in weights)
+        if used.isdisjoint(x.node for x in call.variables):  # a state_dict holds only copies
+            tensors = [node.handle() for node in used if node.handle]
+            shapes = {x.shape for x in tensors if x is not None and x._is_weight}
+            is_mistake |= bool(shapes) and shapes <= {x.shape for x in call.variables}
+        if is_mistake:
+            raise ValueError(f"f uses the model's weights, not its argument. {WEIGHTS_AS_ARGUMENT}")
 
 
 def own_handle(value: Value) -> Value:

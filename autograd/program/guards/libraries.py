@@ -112,8 +112,6 @@ def parts_of(thing: Any) -> list[Any] | None:
     kind = type(thing)
     if isinstance(thing, Operation) and thing.built_in or kind.__module__ == "typing":
         return list(getattr(thing, "__metadata__", ()))  # as in Annotated[int, settings]
-    if kind is operator.itemgetter:
-        return list(thing.__reduce__()[1])
     if base := next((base for base in kind.__mro__ if base in PARTS), None):
         return [getattr(thing, name) for name in PARTS[base]]
     if isinstance(thing, type) or is_written_in_c(kind) or origin_of(kind) != "pure":
