@@ -17,6 +17,7 @@ plugins:
         python:
           paths: [.]
           options:
+            extensions: [docs/fenced_examples.py]
             show_root_heading: true
             show_root_full_path: false
             show_source: false
