@@ -70,11 +70,10 @@ def gradcheck(
     Returns:
         A Report, which is true if the gradients pass, and says what is wrong if they do not.
 
-    Example:
-        >>> gradcheck(np.sin, [1.0, 2.0], grad=np.cos).status
-        'correct'
-        >>> gradcheck(np.cos, [1.0, 2.0], grad=np.sin).findings[0].hint
-        'the sign is flipped'
+    >>> gradcheck(np.sin, [1.0, 2.0], grad=np.cos).status
+    'correct'
+    >>> gradcheck(np.cos, [1.0, 2.0], grad=np.sin).findings[0].hint
+    'the sign is flipped'
     """
     given = {"grad": grad, "vjp": vjp, "backward": backward, "jacobian": jacobian}
     forms = [(form, code) for form, code in given.items() if code is not None]
