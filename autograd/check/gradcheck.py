@@ -14,7 +14,7 @@ from autograd.check.handwritten import HandWritten, Layer
 from autograd.check.probe import Probe
 from autograd.check.repairs import logs_without_epsilons
 from autograd.check.report import Finding, Report, Status, severity
-from autograd.check.subject import BackwardPass, Loan, Subject, TensorFunction
+from autograd.check.subject import GradientFunction, Loan, Subject, TensorFunction
 from autograd.check.verdict import Examiner, check_ties
 from autograd.check.witness import Witness, blame
 from autograd.graph import Function, switched
@@ -206,7 +206,7 @@ def _check_gradients(probe: Probe, order: int, is_brief: bool = False) -> Report
     if order == 1 or status != "correct" or not isinstance(subject, TensorFunction):
         return report
     try:
-        probe = probe.of(BackwardPass(subject, probe.upstream()))
+        probe = probe.of(GradientFunction(subject, probe.upstream()))
     except Exception as error:
         return _stopped(subject, "wrong", f"A rule does not run on Tensors: {_told(error)}", 2)
     return replace(_check_gradients(probe, 1), order=2)

@@ -181,7 +181,7 @@ class TensorFunction(Subject):
         return tries[0] if given else self
 
 
-class BackwardPass(TensorFunction):
+class GradientFunction(TensorFunction):
     """Another subject's backward pass, as a function of its variables and its upstream gradient."""
 
     def __init__(self, inner: TensorFunction, upstream: list[Array]) -> None:

@@ -27,9 +27,8 @@ def may_matter(order: Sequence[Node]) -> bool:
         if (op := node.op) is not None:
             if op.drops and any(map(_uses_a_mask, node.inputs)):
                 return True
-            can_overflow = (
-                can_overflow or op.overflows or op is known.power and overflow.grows(node)
-            )
+            # The same as overflow.grows(node), but with no call for most nodes.
+            can_overflow |= op.overflows or op is known.power and overflow.grows(node)
     return can_overflow and overflow.may_matter(order)
 
 

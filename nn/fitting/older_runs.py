@@ -25,6 +25,8 @@ def as_saved(
         categories = np.asarray(getattr(getattr(y, "dtype", None), "categories", ()))
         labels = np.asarray(categories if len(categories) == len(classes) else y, object)
         model.classes_ = labels.flat[np.unique(labels.astype(str), return_index=True)[1]]
+    elif all(given is None for given in weights):
+        return parts  # the two forms are the same, so do not read the file or the data again
     digest = digest_of_data(model, with_weights(model, older, *weights))
     if digest in str(Checkpoint.read(path).extras.get("run")):
         return older
